@@ -19,7 +19,8 @@
 #endif
 #define VEC_CONSTANT(float32, float64) vec_splat(VEC_BY_PRECISION(float32##f, float64))
 #define VEC_LIST(...) {__VA_ARGS__}
-#define VEC_TABLE(name, float32, float64) static const real name[] = VEC_BY_PRECISION(VEC_LIST float32, VEC_LIST float64)
+#define VEC_TABLE(name, float32, float64) \
+    static const real name[] = VEC_BY_PRECISION(VEC_LIST float32, VEC_LIST float64)
 
 #define VEC_MANTISSA VEC_BY_PRECISION(23, 52) /* stored bits */
 #define VEC_BIAS VEC_BY_PRECISION(127, 1023)
@@ -74,16 +75,15 @@ VEC_TABLE(VEC_COS, (-0.5f, 0.041666646f, -0.001388731f, 2.4432327e-05f),
           (-0.5, 0.041666666666666595, -0.0013888888888873307, 2.4801587288965298e-05,
            -2.7557314203122247e-07, 2.0875703148444622e-09, -1.1358617611045983e-11));
 /* Parts that add up to pi / 2. All but the last have 12 or 33 bits, so their products with a count of
- * quadrants below VEC_HUGE_ANGLE are exact. */
+ * quadrants are exact up to VEC_HUGE_ANGLE. */
 VEC_TABLE(VEC_HALF_PI, (0x1.922p+0f, -0x1.2aep-18f, -0x1.deap-31f, 0x1.184p-44f, 0x1.a62634p-58f),
           (0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69, 0x1.b839a252049c1p-104));
 #define VEC_HUGE_ANGLE VEC_CONSTANT(0x1p12, 0x1p20)
 
 /* ---- Building blocks ---- */
 
-#if defined(__clang__)
-#define VEC_UNROLL _Pragma("unroll")
-#elif defined(__GNUC__) && __GNUC__ >= 8
+/* Not for clang, which unrolls by itself, but with a pragma tries before inlining and then gives up. */
+#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
 #define VEC_UNROLL _Pragma("GCC unroll 16")
 #else
 #define VEC_UNROLL
@@ -97,6 +97,9 @@ ALWAYS_INLINE vec vec_horner(const real *coefficients, int count, vec x) {
     for (int i = count - 2; i >= 0; i--) sum = vec_fma(sum, x, vec_splat(coefficients[i]));
     return sum;
 }
+
+/* A lane of all ones is a NaN. */
+ALWAYS_INLINE vec vec_nan_where(vec_mask mask, vec x) { return vec_from_bits(vec_to_bits(x) | mask); }
 
 /* Keeps a NaN in x. */
 ALWAYS_INLINE vec vec_clamp(vec x, vec low, vec high) { return vec_smaller(high, vec_larger(low, x)); }
@@ -117,9 +120,9 @@ ALWAYS_INLINE vec vec_expm1_near_zero(vec r) { return vec_fma(r * r, VEC_POLYNOM
 ALWAYS_INLINE vec vec_abs(vec x) { return vec_from_bits(vec_to_bits(x) & ~VEC_SIGN); }
 ALWAYS_INLINE vec vec_relu(vec x) { return vec_larger(vec_splat(0), x); }
 
-/* A mask of all ones is a NaN, which puts back the NaN in a that the instruction may drop. */
-ALWAYS_INLINE vec vec_max(vec a, vec b) { return vec_from_bits(vec_to_bits(vec_larger(a, b)) | ~vec_eq(a, a)); }
-ALWAYS_INLINE vec vec_min(vec a, vec b) { return vec_from_bits(vec_to_bits(vec_smaller(a, b)) | ~vec_eq(a, a)); }
+/* The instructions alone may drop a NaN in a. */
+ALWAYS_INLINE vec vec_max(vec a, vec b) { return vec_nan_where(~vec_eq(a, a), vec_larger(a, b)); }
+ALWAYS_INLINE vec vec_min(vec a, vec b) { return vec_nan_where(~vec_eq(a, a), vec_smaller(a, b)); }
 
 /* A gradient times a derivative: zero where the gradient is, even if the derivative is not finite. */
 ALWAYS_INLINE vec vec_times(vec g, vec d) { return vec_select(vec_eq(g, vec_splat(0)), vec_splat(0), g * d); }
@@ -184,13 +187,20 @@ ALWAYS_INLINE vec vec_sigmoid(vec x) {
  * Nothing cancels near zero, where s = 1, and a negative a keeps the sign of -0. One part of ln 2 / 2 is
  * enough, as tanh flattens faster than the error in r grows. The result has rounded to 1 at the clamp. */
 ALWAYS_INLINE vec vec_tanh(vec x) {
-    const vec rounder = vec_splat(VEC_ROUNDER + VEC_BIAS), minus_half = vec_splat(VEC_REAL(-0.5));
+    const vec rounder = vec_splat(VEC_ROUNDER + VEC_BIAS);
     x = vec_clamp(x, vec_splat(-20), vec_splat(20));
     const vec rounded = vec_fma(x, vec_splat(2 * VEC_LOG2_E), rounder);
     const vec s = vec_power_of_two(vec_to_bits(rounded));
     const vec r = vec_fma(rounded - rounder, vec_splat(VEC_REAL(-0.34657359027997264)), x), square = r * r;
-    const vec a = vec_fma(square, VEC_POLYNOMIAL(VEC_TANH, square), vec_fma(r, minus_half, minus_half));
-    return vec_fma(vec_splat(1) - s, a, r) / vec_fma(vec_splat(-1) - s, a, -r);
+    const vec below = vec_splat(1) - s, above = vec_splat(-1) - s, p = VEC_POLYNOMIAL(VEC_TANH, square);
+#if VEC_FUSED
+    const vec a = vec_fma(square, p, vec_fma(r, vec_splat(VEC_REAL(-0.5)), vec_splat(VEC_REAL(-0.5))));
+    return vec_fma(below, a, r) / vec_fma(above, a, -r);
+#else
+    /* Rounded products would pass 4 ulp, so a is multiplied out and its constant term is added last. */
+    const vec rest = square * (p + p);
+    return (below * rest - above * r - below) / (above * rest - below * r - above);
+#endif
 }
 
 /* ---- Logarithms: log(1 + f) = 2 atanh s with s = f / (2 + f), and 2s = f - s f ---- */
@@ -211,7 +221,7 @@ ALWAYS_INLINE vec vec_log_reduce(vec x, vec *exponent) {
 ALWAYS_INLINE vec vec_log_limits(vec x, vec result) {
     result = vec_select(vec_lt(x, VEC_INFINITY), result, x);
     result = vec_select(vec_eq(x, vec_splat(0)), -VEC_INFINITY, result);
-    return vec_from_bits(vec_to_bits(result) | vec_lt(x, vec_splat(0)));
+    return vec_nan_where(vec_lt(x, vec_splat(0)), result);
 }
 
 /* log(x) + small, where `small` is added before the last roundings. */
@@ -243,7 +253,8 @@ ALWAYS_INLINE vec vec_logsigmoid(vec x) { return -vec_softplus(-x); }
 
 /* sin(x + quarters * pi / 2) for 0 or 1 quarters. Huge angles are rare, and go to the C library. */
 VEC_INLINE vec vec_sine_turned(vec x, vec_lane_bits quarters) {
-    const vec rounded = vec_fma(x, vec_splat(VEC_REAL(0.63661977236758134)), vec_splat(VEC_ROUNDER)); /* 2 / pi */
+    const vec two_over_pi = vec_splat(VEC_REAL(0.63661977236758134));
+    const vec rounded = vec_fma(x, two_over_pi, vec_splat(VEC_ROUNDER));
     const vec n = rounded - vec_splat(VEC_ROUNDER), size = vec_abs(x);
     vec r = x;
     VEC_UNROLL
@@ -255,7 +266,8 @@ VEC_INLINE vec vec_sine_turned(vec x, vec_lane_bits quarters) {
     const vec either = vec_select(0 - (quadrant & 1), cosine, sine);
     const vec result = vec_from_bits(vec_to_bits(either) ^ (quadrant & 2) << (REAL_BITS - 2));
 
-    const vec huge = vec_select(vec_gt(size, VEC_HUGE_ANGLE) & vec_lt(size, VEC_INFINITY), size, vec_splat(0));
+    const vec_mask too_large = vec_gt(size, VEC_HUGE_ANGLE) & vec_lt(size, VEC_INFINITY);
+    const vec huge = vec_select(too_large, size, vec_splat(0));
     if (vec_largest(huge) == 0) return result;
     real lanes[LANES];
     vec_store(lanes, result);
@@ -270,7 +282,7 @@ VEC_INLINE vec vec_sine_turned(vec x, vec_lane_bits quarters) {
 ALWAYS_INLINE vec vec_sin(vec x) { return vec_select(vec_eq(x, vec_splat(0)), x, vec_sine_turned(x, 0)); }
 ALWAYS_INLINE vec vec_cos(vec x) { return vec_sine_turned(x, 1); }
 
-/* ---- Powers: exp(b log a) magnifies the error of b log a up to 709 times, so that is kept in two parts ---- */
+/* ---- Powers: exp(b log a) magnifies the error of b log a, which is therefore kept in two parts ---- */
 
 typedef struct {
     vec head, tail;
@@ -312,7 +324,8 @@ ALWAYS_INLINE vec_pair vec_long_log(vec x) {
     const vec_pair sum = vec_exact_sum(first.head, third.head);
     vec tail = first.tail + sum.tail + third.tail + two_thirds * vec_fma(square.tail, s, cube.tail);
     tail = vec_fma(s_tail, two / (vec_splat(1) - square.head), tail); /* the slope of 2 atanh s */
-    tail = vec_fma(cube.head, vec_fma(square.head, VEC_POLYNOMIAL(VEC_POW, square.head), two_thirds_tail), tail);
+    const vec higher = vec_fma(square.head, VEC_POLYNOMIAL(VEC_POW, square.head), two_thirds_tail);
+    tail = vec_fma(cube.head, higher, tail);
     return vec_exact_sum(sum.head, vec_fma(exponent, VEC_LN2_TAIL, tail));
 }
 
@@ -341,7 +354,7 @@ VEC_INLINE vec vec_pow(vec a, vec b) {
     const vec_mask integer = vec_is_integer(power);
     const vec_mask odd = integer & ~vec_is_integer(power * vec_splat(VEC_REAL(0.5)));
     const vec_mask undefined = vec_lt(a, zero) & vec_lt(base, VEC_INFINITY) & ~integer;
-    return vec_from_bits(vec_to_bits(size) | (vec_to_bits(a) & odd & VEC_SIGN) | undefined);
+    return vec_nan_where(undefined, vec_from_bits(vec_to_bits(size) | (vec_to_bits(a) & odd & VEC_SIGN)));
 }
 
 #endif
