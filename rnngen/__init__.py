@@ -1,0 +1,1 @@
+"""rnngen: a compiler for recurrent networks."""

@@ -1,0 +1,337 @@
+"""Turns Python's expression trees into `Expr`, admitting only what the language has.
+
+Calls of the file's own functions are expanded here, and sizes, slices and delays become whole numbers,
+so that no later stage deals with scopes.
+"""
+
+import ast
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Any, Literal
+
+from rnngen import limits
+from rnngen.errors import ModelError
+from rnngen.syntax import numbers
+from rnngen.syntax.statements import BUILT_IN, Statements, is_name, is_text, picks_one, targets_of
+from rnngen.syntax.tree import Expr
+
+_OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "div",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+}
+_TESTS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
+_RANDOM = {"uniform": ("lo", "hi"), "normal": ("std",), "orthogonal": ()}
+_NOT_ALLOWED: dict[type, str] = {
+    ast.Compare: "a comparison belongs in where(a > b, p, q); for 0 or 1 write where(a > b, 1, 0)",
+    ast.IfExp: "write where(a > b, p, q) for 'p if a > b else q'",
+    ast.BoolOp: "'and' and 'or' are not allowed; put one where(...) inside another",
+    ast.List: "a list is not a value; write concat(a, b, ...) for a vector",
+    ast.Tuple: "one value is expected here, not several",
+}
+
+
+@dataclass(frozen=True)
+class Scope:
+    place: Literal["equation", "claim", "initialiser"] = "equation"
+    function: str | None = None
+    local: Mapping[str, Expr] = field(default_factory=dict)
+    depth: int = 0
+
+
+class Reader:
+    def __init__(self, statements: Statements) -> None:
+        self.statements = statements
+        self.document = statements.document
+        self.error = self.document.error
+        self.exact: dict[str, Fraction | None] = {}  # of the constants read so far
+        self._operations = 0
+
+    def make(self, op: str, args: Sequence[Expr], attr: Any, node: ast.expr) -> Expr:
+        span = self.document.span(node)
+        self._operations += 1
+        if self._operations > limits.OPERATIONS:
+            message = f"with its functions expanded, the model passes the limit of {limits.OPERATIONS} operations"
+            raise ModelError(message, span)
+        known = [arg.exact for arg in args if arg.exact is not None]
+        exact = numbers.fold(op, known, span) if args and len(known) == len(args) else None
+        if op in ("floordiv", "mod"):
+            if exact is None:
+                raise ModelError("'//' and '%' work on constants only", span)
+            op, args, attr = "number", (), exact
+        if op == "div" and args[1].exact == 0:
+            raise ModelError("this divides by zero", span)
+        if op in ("number", "name"):
+            exact = attr if op == "number" else self.exact.get(attr)
+        return Expr(op, tuple(args), attr, span, exact)
+
+    def read(self, node: ast.expr, scope: Scope) -> Expr:
+        scope = self._deeper(scope, node)
+        match node:
+            case ast.Constant(value=int() as value) if not isinstance(value, bool):
+                return self.make("number", (), numbers.within_limit(Fraction(value), self.document.span(node)), node)
+            case ast.Constant(value=float()):
+                exact = numbers.from_decimal(self.document.spelling(node), self.document.span(node))
+                return self.make("number", (), exact, node)
+            case ast.Name():
+                return self._name(node, scope)
+            case ast.UnaryOp(op=ast.UAdd()):
+                return self.read(node.operand, scope)
+            case ast.UnaryOp(op=ast.USub()):
+                return self.make("neg", [self.read(node.operand, scope)], None, node)
+            case ast.BinOp():
+                return self._arithmetic(node, scope)
+            case ast.Attribute(attr="T"):
+                return self.make("transpose", [self.read(node.value, scope)], None, node)
+            case ast.Attribute():
+                raise self.error("the only attribute is .T; functions are written as in sum(v)", node)
+            case ast.Subscript():
+                return self._subscript(node, scope)
+            case ast.Call():
+                return self.read_several(node, 1, scope)[0]
+        raise self.error(_NOT_ALLOWED.get(type(node), "this is not part of the model language"), node)
+
+    def read_several(self, node: ast.expr, count: int | None, scope: Scope) -> list[Expr]:
+        """The values of a tuple, a `split` or a function. There must be `count`, if that is given."""
+        if isinstance(node, ast.Tuple):
+            values = [self.read(part, scope) for part in node.elts]
+        elif isinstance(node, ast.Call):
+            values = self._call(node, self._deeper(scope, node))
+        else:
+            values = [self.read(node, scope)]
+        if count is not None and len(values) != count:
+            mend = "; to cut a vector write split(v, n)" if len(values) == 1 else ""
+            raise self.error(f"this gives {len(values)} value(s) where {count} are expected{mend}", node)
+        return values
+
+    def whole(self, node: ast.expr, scope: Scope, what: str, low: int, high: int) -> int:
+        """A constant whole number from `low` to `high`."""
+        exact = self.read(node, scope).exact
+        if exact is None:
+            raise self.error(f"{what} must be a constant whole number", node)
+        if exact.denominator != 1:
+            raise self.error(f"{what} must be a whole number; '//' divides and rounds down", node)
+        if not low <= exact <= high:
+            bound = f"at least {low}" if exact < low else f"within the limit of {high}"
+            raise self.error(f"{what} must be {bound}, not {str(exact)[:30]}", node)
+        return int(exact)
+
+    def check_function(self, function: ast.FunctionDef) -> None:
+        """Refuse what does not belong in a function, whether or not anything calls it."""
+        given = function.args
+        if given.vararg or given.kwarg or given.kwonlyargs or given.posonlyargs or function.decorator_list:
+            raise self.error("a function takes plain named arguments, and no decorator", function)
+        if function.returns or any(argument.annotation for argument in given.args):
+            raise self.error("a function has no annotations: its shapes are inferred", function)
+        for position, argument in enumerate(given.args):
+            self.statements.check_free(argument.arg, argument)
+            if argument.arg in [earlier.arg for earlier in given.args[:position]]:
+                raise self.error(f"two arguments are named {argument.arg}", argument)
+        *body, last = function.body
+        for statement in body:
+            if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
+                for target in targets_of(statement):
+                    if not isinstance(target, ast.Name):
+                        raise self.error("a function assigns plain names; series are defined outside", target)
+                    self.statements.check_free(target.id, target)
+            elif not is_text(statement):
+                raise self.error("a function holds assignments and then one return", statement)
+        if not (isinstance(last, ast.Return) and last.value):
+            raise self.error("a function ends with 'return' and a value", last)
+        for node in ast.walk(function):
+            if isinstance(node, ast.Call):
+                self._callee(node, Scope())
+
+    def unknown(self, name: str, known: Iterable[str], what: str, node: ast.expr, mend: str) -> ModelError:
+        spellings = {other.lower(): other for other in known}
+        close = difflib.get_close_matches(name.lower()[:50], spellings, n=1, cutoff=0.7)
+        hint = f"did you mean {spellings[close[0]]}?" if close else mend
+        return self.error(f"unknown {what} '{name}'; {hint}", node)
+
+    def _deeper(self, scope: Scope, node: ast.expr) -> Scope:
+        if scope.depth >= 2 * limits.NESTING:  # a call counts twice: as a value, and as its arguments
+            raise self.error(f"this is nested deeper than the limit of {limits.NESTING}", node)
+        return replace(scope, depth=scope.depth + 1)
+
+    def _name(self, node: ast.Name, scope: Scope) -> Expr:
+        name = node.id
+        if name in scope.local:
+            return scope.local[name]
+        if name == "T":
+            return self.make("length", (), None, node)
+        if name == "t":
+            message = "t only picks a step of a series, as in h[t-1]; to count steps write n[t] = n[t-1] + 1"
+            raise self.error(message, node)
+        if name in self.statements.series:
+            return self._series("step", (name, 0), node, scope)
+        if name in BUILT_IN or name in self.statements.functions:
+            raise self.error(f"{name} is a function; call it as {name}(...)", node)
+        if name in self.statements.lines:
+            return self.make("name", (), name, node)
+        if name == "pi":
+            return self.make("pi", (), None, node)
+        mend = f"define it, or declare it as in '{name}: param[H]'"
+        raise self.unknown(name, [*self.statements.lines, *scope.local], "name", node, mend)
+
+    def _series(self, op: str, attr: Any, node: ast.expr, scope: Scope) -> Expr:
+        if scope.function:
+            raise self.error(f"{scope.function} cannot read a series; pass it as an argument", node)
+        return self.make(op, (), attr, node)
+
+    def _arithmetic(self, node: ast.BinOp, scope: Scope) -> Expr:
+        chain = [node]  # a long sum leans left; following it in a loop keeps it clear of the nesting limit
+        while isinstance(chain[-1].left, ast.BinOp):
+            chain.append(chain[-1].left)
+        value = self.read(chain[-1].left, scope)
+        for link in reversed(chain):
+            if isinstance(link.op, ast.BitXor):
+                raise self.error("'^' is not a power; write '**', or .T for a transpose", link)
+            if type(link.op) not in _OPERATORS:
+                raise self.error("the operators are + - * / ** and @", link)
+            value = self.make(_OPERATORS[type(link.op)], [value, self.read(link.right, scope)], None, link)
+        return value
+
+    def _subscript(self, node: ast.Subscript, scope: Scope) -> Expr:
+        base = node.value
+        if isinstance(base, ast.Name) and picks_one(node):
+            if base.id in self.statements.series and base.id not in scope.local:
+                return self._step(base.id, node, scope)
+            if any(is_name(part, "t") for part in ast.walk(node.slice)):
+                self.read(base, scope)
+                raise self.error(f"{base.id} is not a series here, so it takes no step; write {base.id}", node)
+        values = self.read_several(base, None, scope)
+        if len(values) != 1 or (isinstance(base, ast.Call) and is_name(base.func, "split")):
+            return values[self.whole(node.slice, scope, "the position", -len(values), len(values) - 1)]
+        items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        return self.make("index", values, tuple(self._index(item, scope) for item in items), node)
+
+    def _index(self, item: ast.expr, scope: Scope) -> int | slice | None:
+        def position(node: ast.expr) -> int:
+            return self.whole(node, scope, "an index", -limits.AXIS, limits.AXIS)
+
+        if isinstance(item, ast.Constant) and item.value is None:
+            return None
+        if not isinstance(item, ast.Slice):
+            return position(item)
+        if item.step:
+            raise self.error("a slice has no stride; take parts with v[a:b] and join them with concat", item.step)
+        return slice(*(position(end) if end else None for end in (item.lower, item.upper)))
+
+    def _step(self, name: str, node: ast.Subscript, scope: Scope) -> Expr:
+        anchor, offset = node.slice, 0
+        while isinstance(anchor, ast.BinOp) and isinstance(anchor.op, ast.Add | ast.Sub):
+            rest, term = anchor.left, anchor.right
+            if isinstance(anchor.op, ast.Add) and is_name(term, "t"):
+                rest, term = term, rest
+            sign = 1 if isinstance(anchor.op, ast.Add) else -1
+            offset += sign * self.whole(term, scope, "the k of t-k or t+k", -limits.DELAY, limits.DELAY)
+            anchor = rest
+        if abs(offset) > limits.DELAY:
+            raise self.error(f"the k of t-k or t+k must be within the limit of {limits.DELAY}", node.slice)
+        if is_name(anchor, "t"):
+            return self._series("step", (name, offset), node, scope)
+        if is_name(anchor, "T") and offset == 0:
+            return self._series("last", name, node, scope)
+        if isinstance(anchor, ast.Constant | ast.Name) and self.read(anchor, scope).exact == 1 - offset:
+            return self._series("first", name, node, scope)
+        message = (
+            f"{name} is a series, read at t, t-k, t+k, 1 or T. For an element write {name}[t][0]; "
+            f"for another step name it, as in p[t] = {name}[t-1] and p[T]"
+        )
+        raise self.error(message, node.slice)
+
+    def _callee(self, node: ast.Call, scope: Scope) -> str:
+        if not isinstance(node.func, ast.Name):
+            raise self.error("only built-in functions and the file's own are called, as in tanh(v)", node)
+        name = node.func.id
+        if name in BUILT_IN or name in self.statements.functions:
+            return name
+        if name in _RANDOM and scope.place == "initialiser":
+            return name
+        if name in self.statements.series:
+            raise self.error(f"a step goes in square brackets: write {name}[t-1], not {name}(t-1)", node)
+        if name in self.statements.lines:
+            raise self.error(f"{name} is not a function; a product needs '*' or '@'", node)
+        if name in _RANDOM:
+            raise self.error(f"{name}() only initialises a parameter; pass noise as an input", node)
+        known = [*BUILT_IN, *self.statements.functions, *(_RANDOM if scope.place == "initialiser" else ())]
+        raise self.unknown(name, known, "function", node, "define it with def")
+
+    def _bind(self, node: ast.Call, name: str, names: Sequence[str], required: int) -> dict[str, ast.expr]:
+        usage = f"{name}({', '.join(names)})"
+        if len(node.args) > len(names):
+            raise self.error(f"too many arguments for {usage}", node)
+        bound = dict(zip(names, node.args, strict=False))
+        for keyword in node.keywords:
+            if keyword.arg is None or keyword.arg not in names or keyword.arg in bound:
+                raise self.error(f"unexpected argument for {usage}", keyword)
+            bound[keyword.arg] = keyword.value
+        if missing := [argument for argument in names[:required] if argument not in bound]:
+            raise self.error(f"{usage} is missing {', '.join(missing)}", node)
+        return bound
+
+    def _call(self, node: ast.Call, scope: Scope) -> list[Expr]:
+        name = self._callee(node, scope)
+        if name in self.statements.functions:
+            return self._expand(self.statements.functions[name], node, scope)
+        if name == "concat":
+            if node.keywords or not node.args:
+                raise self.error("concat takes the parts to join, as in concat(a, b)", node)
+            return [self.make(name, [self.read(part, scope) for part in node.args], None, node)]
+        names = (BUILT_IN | _RANDOM)[name]
+        given = self._bind(node, name, names, len(names) - ("axis" in names))
+        if name == "where":
+            return [self._where(node, given, scope)]
+        args = [self.read(given[key], scope) for key in names if key not in ("n", "axis")]
+        attr = None
+        if "n" in given:
+            attr = self.whole(given["n"], scope, f"the n of {name}", 1, limits.AXIS)
+        elif "axis" in given and self.document.spelling(given["axis"]) != "None":
+            attr = self.whole(given["axis"], scope, "the axis", -2, 1)
+        if name == "split":
+            assert attr is not None
+            return [self.make("part", args, (which, attr), node) for which in range(attr)]
+        if name == "clip":
+            name, args = "min", [self.make("max", args[:2], None, node), args[2]]
+        if name == "total" and scope.function:
+            raise self.error("a function sees one step; call total outside it", node)
+        if name == "grad" and scope.place != "claim":
+            raise self.error("grad belongs in a claim, as in assert grad(W) == ...", node)
+        if name == "grad" and (args[0].op not in ("name", "step", "first", "last") or args[0].exact is not None):
+            raise self.error("grad takes a parameter or a named value, as in grad(W) or grad(h[t])", node)
+        return [self.make(name, args, attr, node)]
+
+    def _where(self, node: ast.Call, given: Mapping[str, ast.expr], scope: Scope) -> Expr:
+        test = given["test"]
+        if not (isinstance(test, ast.Compare) and len(test.ops) == 1 and type(test.ops[0]) in _TESTS):
+            raise self.error("where starts with one comparison by <, <=, > or >=, as in where(a > b, p, q)", test)
+        args = [self.read(part, scope) for part in (test.left, test.comparators[0], given["p"], given["q"])]
+        return self.make("where", args, _TESTS[type(test.ops[0])], node)
+
+    def _expand(self, function: ast.FunctionDef, node: ast.Call, scope: Scope) -> list[Expr]:
+        names = [argument.arg for argument in function.args.args]
+        required = len(names) - len(function.args.defaults)
+        given = self._bind(node, function.name, names, required)
+        inside = Scope(function=function.name, depth=scope.depth)
+        self.make("local", (), None, node)  # a call that computes nothing still counts toward the limit
+        local = {name: self.read(value, scope) for name, value in given.items()}
+        for name, default in zip(names[required:], function.args.defaults, strict=True):
+            local.setdefault(name, self.read(default, inside))
+        inside = replace(inside, local=local)
+        for statement in function.body:
+            if isinstance(statement, ast.Assign):
+                targets = targets_of(statement)
+                values = self.read_several(statement.value, len(targets), inside)
+                for target, value in zip(targets, values, strict=True):
+                    assert isinstance(target, ast.Name)
+                    local[target.id] = self.make("local", [value], target.id, target)
+        returned = function.body[-1]
+        assert isinstance(returned, ast.Return) and returned.value
+        return self.read_several(returned.value, None, inside)

@@ -1,0 +1,118 @@
+"""What the parser hands on: a file's statements, with names resolved and functions expanded."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, Literal
+
+from rnngen.errors import Span
+from rnngen.ordering import postorder
+
+UNARY = (
+    *("tanh", "sigmoid", "relu", "softplus", "logsigmoid", "exp", "expm1"),
+    *("log", "log1p", "sqrt", "abs", "sin", "cos"),
+)
+COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+RANDOM = ("uniform", "normal", "orthogonal")
+
+
+@dataclass(frozen=True, eq=False)
+class Expr:
+    """One operation. Expressions share their parts, so walk them with `walk` rather than by recursion.
+
+    ===========================================  ==========  ===========================================
+    op                                           args        attr
+    ===========================================  ==========  ===========================================
+    number                                                   its `Fraction`
+    pi, length (`T`)
+    name (anything that is not a series)                     the name
+    step (`h[t+k]`; a bare series has k = 0)                 (name, k)
+    first (`h[1]`), last (`h[T]`)                            the name
+    local (assigned inside a function)           value       the name
+    add, sub, mul, div, pow, matmul, min, max    a, b
+    neg, transpose, each of `UNARY`              a
+    where                                        a, b, p, q  the key in `COMPARISONS` that tests a and b
+    index                                        a           a tuple of int, slice and None, as in NumPy
+    part (of a `split`)                          a           (which, of how many)
+    sum, mean                                    a           the axis, or None
+    softmax, log_softmax, logsumexp, cumsum      a
+    diag, stop_grad, total                       a
+    dot, outer, surrogate                        a, b
+    concat                                       parts
+    repeat                                       a           the count
+    eye                                                      the size
+    grad (in claims)                             a name, step, first or last
+    uniform, normal, orthogonal (initialisers)   (lo, hi), (std,), ()
+    ===========================================  ==========  ===========================================
+
+    `clip` arrives as `min` of `max`, and `//` and `%` as the number that they give.
+    """
+
+    op: str
+    args: tuple["Expr", ...]
+    attr: Any
+    span: Span = field(repr=False)
+    exact: Fraction | None = field(default=None, repr=False)  # its value, if that is a rational constant
+
+    def __repr__(self) -> str:
+        return f"Expr({self.op}, {self.attr!r}, {len(self.args)} args, line {self.span.line})"
+
+
+def walk(*roots: Expr) -> list[Expr]:
+    """Each distinct part of the expressions, arguments first."""
+    return postorder(roots, lambda expr: expr.args)
+
+
+def names_read(roots: Iterable[Expr]) -> list[str]:
+    """The file's names that the expressions read, at any step."""
+    reads = (e for e in walk(*roots) if e.op in ("name", "step", "first", "last"))
+    return list(dict.fromkeys(e.attr[0] if e.op == "step" else e.attr for e in reads))
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: str
+    kind: Literal["input", "onehot", "param", "fixed"]
+    per_step: bool
+    shape: tuple[int, ...]
+    initialiser: Expr | None
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True)
+class Equation:
+    """`name = value`, `name[t] = value`, or a boundary value."""
+
+    name: str
+    per_step: bool
+    value: Expr
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True)
+class Claim:
+    left: Expr
+    right: Expr
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str
+    text: str = field(repr=False)
+    settings: Mapping[str, Fraction]  # the constants that were overridden
+    doc: str
+    declarations: Mapping[str, Declaration]  # in the file's order
+    equations: Mapping[str, Equation]  # each after those that it reads at the same step
+    constants: tuple[str, ...]  # the equations that read nothing but numbers and other constants
+    before: Mapping[str, Equation]  # h[0] = ...
+    after: Mapping[str, Equation]  # g[T+1] = ...
+    outputs: tuple[str, ...]
+    claims: tuple[Claim, ...]
+    warnings: tuple[str, ...]
+
+    def is_series(self, name: str) -> bool:
+        return (self.declarations.get(name) or self.equations[name]).per_step
