@@ -1,0 +1,115 @@
+"""Compiles a package's C files and cffi's wrapper side by side, and links them into the package's binary.
+
+The binary is named by a hash of its sources and toolchain, so a process that has loaded an earlier build
+never takes it for this one. It also holds the record of its sources that `_native.py` checks.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rnngen.build import cpu
+from rnngen.build.toolchain import Toolchain, require_python_headers
+from rnngen.errors import BuildError
+
+_MOST_LINES = 40  # of a compiler's complaint
+
+
+@contextlib.contextmanager
+def compiling(files: Mapping[str, str], package: Path, scratch: Path, toolchain: Toolchain) -> Iterator[None]:
+    """Writes `files` to `package`, and compiles them while the body runs. On leaving, the binary is there."""
+    require_python_headers()
+    hashes = {}
+    for name, text in sorted(files.items()):
+        content = text.encode()
+        (package / name).write_bytes(content)
+        hashes[name] = hashlib.sha256(content).hexdigest()
+    module = f"_binary_{hashlib.sha256(repr((hashes, toolchain)).encode()).hexdigest()[:20]}"
+    request = scratch / "wrapper.json"
+    request.write_text(json.dumps(_wrapper_request(module, files["api.h"], hashes, toolchain, scratch)))
+
+    units = sorted((name for name in files if name.endswith(".c")), key=lambda name: -len(files[name]))
+    objects = [scratch / f"{position}.o" for position in range(len(units) + 1)]
+    wrapper_job: list[_Command] = [
+        [sys.executable, "-P", "-X", "utf8", Path(__file__).with_name("wrapper.py"), request],
+        [*toolchain.compile_wrapper(), "-iquote", package, scratch / "wrapper.c", "-o", objects[0]],
+    ]
+    jobs: list[list[_Command]] = [
+        [[*toolchain.compile_model(), package / unit, "-o", output]]
+        for unit, output in zip(units, objects[1:], strict=True)
+    ]
+    children = _Children()
+    with ThreadPoolExecutor(max(2, os.cpu_count() or 1)) as pool:
+        try:
+            results = [pool.submit(children.run, *job) for job in (*jobs, wrapper_job)]
+            yield
+            for result in results:
+                result.result()
+            children.run([*toolchain.link(), *objects, "-lm", "-o", package / f"{module}{_suffix()}"])
+        finally:
+            children.stop()
+
+
+def binaries(package: Path) -> list[Path]:
+    return [path for path in package.glob("_binary_*.so") if re.match(r"_binary_[0-9a-f]{20}\.", path.name)]
+
+
+def recorded_sources(binary: Path) -> list[str]:
+    """The names of the files that were generated along with a binary."""
+    record = re.search(rb"rnngen sources: (\{.*?\})\0", binary.read_bytes())
+    return list(json.loads(record[1])) if record else []
+
+
+def _wrapper_request(
+    module: str, api: str, hashes: Mapping[str, str], toolchain: Toolchain, scratch: Path
+) -> dict[str, str]:
+    declarations = [line for line in api.split("\n") if not line.startswith("#")]
+    record = json.dumps(f"rnngen sources: {json.dumps(hashes)}")  # JSON's escapes of ASCII text are also C's
+    return {
+        "module": module,
+        "declarations": "\n".join([*declarations, cpu.DECLARATION, "static char *const rnngen_sources;"]),
+        "source": f'#include "api.h"\n#define rnngen_sources {record}\n{cpu.check_source(toolchain.defined())}',
+        "output": str(scratch / "wrapper.c"),
+    }
+
+
+def _suffix() -> str:
+    """cffi keeps to Python's stable ABI where it can, and then one binary serves every version of Python."""
+    return sysconfig.get_config_var("EXT_SUFFIX") if sys.abiflags else ".abi3.so"
+
+
+_Command = Sequence[str | Path]
+
+
+class _Children:
+    """The processes of one build, so that an error or Ctrl-C does not have to wait for them."""
+
+    def __init__(self) -> None:
+        self._started: list[subprocess.Popen[bytes]] = []
+        self._stopped = False
+
+    def run(self, *commands: _Command) -> None:
+        for command in commands:
+            if self._stopped:
+                return
+            with subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            ) as child:
+                self._started.append(child)
+                output = child.communicate()[0].decode(errors="replace")
+            if child.returncode:
+                complaint = "\n".join(output.splitlines()[:_MOST_LINES])
+                raise BuildError(f"compiling failed: {command[0]} ended with status {child.returncode}\n{complaint}")
+
+    def stop(self) -> None:
+        self._stopped = True
+        for child in self._started:
+            child.terminate()

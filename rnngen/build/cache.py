@@ -1,0 +1,108 @@
+"""`rnngen.compile` and `rnngen.compile_text`: builds kept in the user's cache folder.
+
+A package is filed under a hash of all that decides its binary, and gets there only once it is verified.
+A hit parses the model, for its settings and warnings, and imports neither SymPy nor Jinja2.
+"""
+
+import functools
+import hashlib
+import os
+import sys
+import textwrap
+import threading
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rnngen.build.load import load_package
+from rnngen.build.locate import ModelText, read_model
+from rnngen.build.toolchain import find_toolchain
+from rnngen.errors import ModelError, ModelWarning
+from rnngen.syntax import parse
+from rnngen.syntax.tree import Source
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+_loaded: dict[Path, ModuleType] = {}
+_loading = threading.RLock()
+
+
+def compile(model: str | os.PathLike[str], /, dtype: "DTypeLike" = "float32", **constants: object) -> ModuleType:
+    """The compiled and verified module of a model file, or of a shipped model such as "lstm".
+
+    `dtype` is float32 or float64, and `constants` override the file's, as in `compile("lstm", H=256)`.
+    Raises `ModelError`, `BuildError` or `VerificationError`.
+    """
+    return _compile(read_model(model), dtype, constants)
+
+
+def compile_text(text: str, /, dtype: "DTypeLike" = "float32", **constants: object) -> ModuleType:
+    """Like `compile`, for the text of a model. It may be indented as a whole."""
+    return _compile(ModelText("model", "<text>", textwrap.dedent(text)), dtype, constants)
+
+
+def compile_source(source: Source, name: str, dtype: "DTypeLike") -> ModuleType:
+    """The module of a model that is already parsed. The same model gives the same object within a process."""
+    precision = dtype_name(dtype)
+    recipe = (source.text, sorted(source.settings.items()), name, precision)
+    tools = (_own_hash(), find_toolchain(), sys.implementation.cache_tag, sys.abiflags)
+    folder = cache_folder() / f"{name}_{hashlib.sha256(repr((recipe, tools)).encode()).hexdigest()[:24]}"
+    try:
+        return _load(folder)
+    except (ImportError, OSError, SyntaxError):  # not built yet, or damaged since
+        pass
+    from rnngen.build.package import build_package
+
+    build_package(source, name, precision, folder)
+    return _load(folder)
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("RNNGEN_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual), "rnngen").absolute()
+
+
+def dtype_name(dtype: "DTypeLike") -> str:
+    try:
+        name = "" if dtype is None else np.dtype(dtype).name
+    except (TypeError, ValueError):
+        name = ""
+    if name not in ("float32", "float64"):
+        raise ModelError(f'dtype must be "float32" or "float64", not {dtype!r}')
+    return name
+
+
+def _compile(model: ModelText, dtype: "DTypeLike", constants: Mapping[str, object]) -> ModuleType:
+    source = parse(model.text, model.file, constants)
+    for warning in source.warnings:
+        warnings.warn(warning, ModelWarning, stacklevel=3)
+    return compile_source(source, model.name, dtype)
+
+
+def _load(folder: Path) -> ModuleType:
+    with _loading:
+        if folder not in _loaded:
+            name = f"rnngen_{folder.name}"
+            if name in sys.modules:  # from another cache folder
+                name += f"_{len(_loaded)}"
+            _loaded[folder] = load_package(folder, name)
+        return _loaded[folder]
+
+
+@functools.cache
+def _own_hash() -> str:
+    """Of rnngen's code and templates, so that no upgrade or edit is served an earlier build."""
+    root = Path(__file__).parent.parent
+    digest = hashlib.sha256()
+    for folder, inner, names in os.walk(root, followlinks=True):
+        inner[:] = sorted(set(inner) - {"__pycache__", "models"})
+        for path in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
+            digest.update(bytes(path.relative_to(root)) + hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()

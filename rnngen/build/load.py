@@ -1,0 +1,26 @@
+"""Imports a built package from a folder that is not on `sys.path`."""
+
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+
+
+def load_package(folder: Path, name: str) -> ModuleType:
+    """The package, entered in `sys.modules` as `name`."""
+    spec = importlib.util.spec_from_file_location(name, folder / "__init__.py")
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path_importer_cache.pop(str(folder), None)  # it may remember the folder as missing
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        forget_package(name)
+        raise
+    return module
+
+
+def forget_package(name: str) -> None:
+    for loaded in list(sys.modules):
+        if loaded.partition(".")[0] == name:
+            del sys.modules[loaded]

@@ -1,0 +1,27 @@
+"""One build, from a parsed model to an installed package: generate, compile, verify, install."""
+
+from pathlib import Path
+
+from rnngen import pipeline
+from rnngen.build.binary import compiling
+from rnngen.build.install import check_destination, install, staging
+from rnngen.build.toolchain import find_toolchain
+from rnngen.errors import BuildError
+from rnngen.syntax.tree import Source
+
+
+def build_package(source: Source, name: str, dtype: str, destination: Path) -> None:
+    """Raises `ModelError`, `BuildError` or `VerificationError`, and then leaves `destination` as it was."""
+    files = pipeline.generate(source, name, dtype)
+    toolchain = find_toolchain()
+    try:
+        check_destination(destination, files)
+        place = destination.resolve()
+        with staging(place.parent) as scratch:
+            package = scratch / "package"
+            package.mkdir()
+            with compiling(files, package, scratch, toolchain):
+                pass
+            install(package, place)
+    except OSError as error:
+        raise BuildError(f"cannot write {destination}: {error.strerror or error}") from None

@@ -1,0 +1,182 @@
+"""The `rnngen` command. Each subcommand imports only the stages that it needs.
+
+The exit status is 0 if all is well, 1 if a claim, a proof or verification failed, and 2 for bad input.
+"""
+
+import argparse
+import io
+import math
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from rnngen.build.locate import read_model, shipped
+from rnngen.errors import ModelError, RnngenError, VerificationError
+from rnngen.syntax import parse
+from rnngen.syntax.tree import Source
+
+FINE, FAILED, BAD_INPUT = 0, 1, 2
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a model's names may be beyond the terminal
+    try:
+        status = _run(argv)
+        print(end="", flush=True)
+        return status
+    except KeyboardInterrupt:
+        return _complain("rnngen: interrupted", _INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits
+        return _PIPE_CLOSED
+    except VerificationError as error:
+        return _complain(f"rnngen: {error}", FAILED)
+    except ModelError as error:
+        return _complain(str(error) if error.span else f"rnngen: {error}", BAD_INPUT)
+    except (RnngenError, OSError) as error:
+        return _complain(f"rnngen: {error}", BAD_INPUT)
+    except MemoryError:
+        return _complain("rnngen: this model needs more memory than there is; choose smaller sizes", BAD_INPUT)
+    except Exception as error:
+        if os.environ.get("RNNGEN_DEBUG"):
+            raise
+        cause = f"{type(error).__name__}: {error}"
+        return _complain(f"rnngen: internal error ({cause}); RNNGEN_DEBUG=1 shows where it arose", FAILED)
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    try:
+        options = _parser().parse_args(argv)
+    except SystemExit as stop:  # argparse has printed the help, or what is wrong
+        return BAD_INPUT if stop.code else FINE
+    return options.run(options)
+
+
+def _complain(message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status
+
+
+def _read(model: str, options: argparse.Namespace) -> tuple[Source, str]:
+    found = read_model(model)
+    source = parse(found.text, found.file, dict(options.set))
+    for warning in source.warnings:
+        print(warning, file=sys.stderr)
+    return source, found.name
+
+
+def _build(options: argparse.Namespace) -> int:
+    sources: dict[str, Source] = {}
+    for model in dict.fromkeys(options.models or ["elman"]):
+        source, name = _read(model, options)
+        if sources.setdefault(name, source).text != source.text:
+            both = f"{sources[name].file} and {source.file}"
+            raise ModelError(f"{both} would both be built as {options.output / name}; rename one of them")
+
+    from rnngen.build.package import build_package
+
+    for name, source in sources.items():
+        build_package(source, name, options.dtype, options.output / name)
+        print(f"built {options.output / name} from {source.file}, in {options.dtype}", flush=True)
+    return FINE
+
+
+def _derive(options: argparse.Namespace) -> int:
+    source, _ = _read(options.model, options)
+
+    from rnngen.explain import explain
+
+    derivation = explain(source)
+    print((derivation.latex() if options.latex else derivation.text()).rstrip("\n"))
+    return FINE
+
+
+def _check(options: argparse.Namespace) -> int:
+    source, _ = _read(options.model, options)
+
+    from rnngen.proof import prove
+
+    report = prove(source, seconds=options.timeout)
+    print(report)
+    return FINE if report.ok else FAILED
+
+
+def _export(options: argparse.Namespace) -> int:
+    source, name = _read(options.model, options)
+
+    from rnngen.standalone import write_export
+
+    print(write_export(source, name, options.weights, options.output, options.dtype))
+    return FINE
+
+
+def _models(options: argparse.Namespace) -> int:
+    if options.name is not None:
+        text = read_model(options.name).text
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # what is printed is a model file
+        print(text, end="")
+        return FINE
+    width = max(map(len, shipped()))
+    for model in map(read_model, shipped()):
+        summary = parse(model.text, model.file).doc.partition("\n")[0]
+        print(f"{model.name:{width}}  {summary}")
+    return FINE
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, _, value = (part.strip() for part in text.partition("="))
+    if not (name and value):
+        raise argparse.ArgumentTypeError(f"write NAME=VALUE, as in H=256, not {text!r}")
+    return name, value
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"give a positive number of seconds, not {text!r}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="rnngen", description="A compiler for recurrent networks: equations in, fast verified C out."
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, run: Callable[[argparse.Namespace], int], summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        added.set_defaults(run=run)
+        return added
+
+    build = command("build", _build, "write a model's Python package, compile it and verify it")
+    derive = command("derive", _derive, "print the forward equations and backpropagation through time")
+    check = command("check", _check, "prove the derivation, and prove or refute each claim")
+    models = command("models", _models, "list the shipped models, or print one to start from")
+    export = command("export", _export, "write a trained model as standalone C")
+
+    model = "a model file, or the name of a shipped model"
+    build.add_argument("models", metavar="MODEL", nargs="*", help=f"{model} (default: elman)")
+    for each in (derive, check, export):
+        each.add_argument("model", metavar="MODEL", help=model)
+    for each in (build, derive, check, export):
+        each.add_argument(
+            "--set", metavar="NAME=VALUE", type=_setting, action="append", default=[], help="override a constant"
+        )
+    for each in (build, export):
+        each.add_argument("--dtype", choices=("float32", "float64"), default="float32", help="default: float32")
+    build.add_argument(
+        "-o", "--output", metavar="DIR", type=Path, default="generated", help="write DIR/NAME/ (default: generated)"
+    )
+    derive.add_argument("--latex", action="store_true", help="print LaTeX in place of text")
+    check.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="the time allowed for proving")
+    models.add_argument("name", metavar="NAME", nargs="?", help="the model to print")
+    export.add_argument("--weights", metavar="FILE", type=Path, required=True, help="as written by rnngen.save")
+    export.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="write NAME.c and NAME.h here")
+    return parser
