@@ -7,12 +7,15 @@ could be (`W @ h` has the rows of W). What still fails once nothing grows is the
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
+from rnngen import limits
 from rnngen.errors import ModelError
 from rnngen.model import operations as ops
 from rnngen.model.graph import ELEMENTWISE, Node, Shape, make
 from rnngen.model.translate import translate
+from rnngen.ordering import components, postorder
 from rnngen.syntax.tree import RANDOM, Declaration, Equation, Expr, Source, names_read, walk
 
 _MOST_CHANGES = 64  # of one name's shape; only one that is built from itself, ever larger, gets there
@@ -33,35 +36,81 @@ def _stand_in(shape: Shape) -> Node:
     return make("input", (), shape)
 
 
+class _Failure(NamedTuple):
+    expr: Expr
+    shapes: list[Shape]  # of its arguments
+    message: str
+
+
 class _Inference:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.shapes: dict[str, Shape] = dict.fromkeys(source.equations, ())
         self.shapes |= {name: declared.shape for name, declared in source.declarations.items()}
-        self.failures: list[tuple[Expr, ModelError]] = []
+        self.failures: list[_Failure] = []
+        self.guessing_ranks = False
 
     def statements(self, name: str) -> list[Equation]:
         return [side[name] for side in (self.source.equations, self.source.before, self.source.after) if name in side]
 
     def settle(self) -> None:
-        readers: dict[str, list[str]] = {}
-        for name in self.source.equations:
-            for read in names_read(statement.value for statement in self.statements(name)):
-                readers.setdefault(read, []).append(name)
+        """Take each recurrence after all that it reads, so that only its own sizes are ever guesses."""
+        equations = self.source.equations
+        reads = {
+            name: [n for n in names_read(s.value for s in self.statements(name)) if n in equations]
+            for name in equations
+        }
+        for group in components(equations, reads.__getitem__):
+            readers: dict[str, list[str]] = {name: [] for name in group}
+            for name in group:
+                for read in reads[name]:
+                    readers.get(read, []).append(name)
+            recurs = any(readers.values())
+            self.guessing_ranks = recurs
+            self.grow(readers)
+            if recurs:
+                self.guessing_ranks = False
+                self.grow(readers)
+                self.check_determined(readers)
+
+    def grow(self, readers: Mapping[str, list[str]], first: Iterable[str] = ()) -> None:
         changes: Counter[str] = Counter()
-        stale = set(self.source.equations)
-        rank = {name: position for position, name in enumerate(self.source.equations)}
+        stale = set(first or readers)
+        rank = {name: position for position, name in enumerate(readers)}
         while stale:
             for name in sorted(stale, key=rank.__getitem__):
                 stale.discard(name)
                 shape = max((self.shape_of(statement.value) for statement in self.statements(name)), key=_bulk)
                 if shape != self.shapes[name]:
                     self.shapes[name] = shape
-                    stale.update(readers.get(name, ()))
+                    stale.update(readers[name])
                     changes[name] += 1
                     if changes[name] > _MOST_CHANGES:
                         message = f"{name} is built from itself and changes size at every step; give it one size"
                         raise ModelError(message, self.source.equations[name].span)
+
+    def check_determined(self, readers: Mapping[str, list[str]]) -> None:
+        """Refuse a shift register such as s[t] = concat(x[t], s[t-1][:-1]), which every length would fit."""
+        sliced = (
+            part.args[0].attr[0]
+            for part in walk(*(self.source.equations[name].value for name in readers))
+            if part.op == "index" and part.args[0].op == "step" and part.args[0].attr[1] and _is_open(part.attr[0])
+        )
+        name = next((n for n in sliced if n in readers and self.shapes[n]), None)
+        if name is None or any(self.has_shaped_boundary(member) for member in readers):
+            return
+        least = {member: self.shapes[member] for member in readers}
+        longer = self.shapes[name] = ops.resized(least[name], 0, least[name][0] + 1)
+        self.grow(readers, first=readers[name])
+        self.failures.clear()
+        shapes = {member: self.shape_of(self.source.equations[member].value) for member in readers}
+        if shapes[name] == longer and not self.failures:
+            message = f"nothing sets the length of {name}; {_fix_size(name, len(longer))}"
+            raise ModelError(message, self.source.equations[name].span)
+        self.shapes |= least
+
+    def has_shaped_boundary(self, name: str) -> bool:
+        return any(self.shape_of(boundary.value) for boundary in self.statements(name)[1:])
 
     def report(self) -> None:
         self.failures.clear()
@@ -73,10 +122,14 @@ class _Inference:
                 raise ModelError(message, claim.span)
         if self.failures:
             # A wrong size spreads around a recurrence and breaks its products; the sum it came in by is the cause.
-            raise min(self.failures, key=lambda failure: failure[0].op not in ELEMENTWISE)[1]
+            raise self.explain(min(self.failures, key=lambda failure: failure.expr.op not in ELEMENTWISE))
         defined = {s.name: shape for s, shape in given if s is self.source.equations.get(s.name)}
         for statement, shape in given:
             self.check_fit(shape, defined.get(statement.name, self.shapes[statement.name]), statement)
+        for part in walk(*(statement.value for statement, _ in given)):
+            if part.op == "step" and abs(part.attr[1]) * math.prod(self.shapes[part.attr[0]]) > limits.ELEMENTS:
+                message = f"this many steps of {part.attr[0]} pass the limit of {limits.ELEMENTS} elements"
+                raise ModelError(message, part.span)
         for declared in self.source.declarations.values():
             if declared.initialiser:
                 self.check_initialiser(declared, declared.initialiser)
@@ -104,7 +157,7 @@ class _Inference:
                 self.check_fit(self.shape_of(arg, declared.shape), declared.shape, declared)
         shape = self.shape_of(value, declared.shape)
         if self.failures:
-            raise self.failures[0][1]
+            raise self.explain(self.failures[0])
         self.check_fit(shape, declared.shape, declared)
 
     def shape_of(self, root: Expr, drawn: Shape = ()) -> Shape:
@@ -115,25 +168,61 @@ class _Inference:
                 shape = self.shapes[expr.attr[0] if expr.op == "step" else expr.attr]
             elif expr.op in RANDOM:
                 shape = drawn
+            elif expr.op == "diag" and self.guessing_ranks:
+                shape = args[0].shape[:1]  # a vector may yet turn out a matrix, whose diag is the smaller result
             else:
                 try:
                     shape = translate(expr, args).shape
                 except ops.ShapeError as error:
-                    self.failures.append((expr, self.explain(expr, args, str(error))))
-                    shape = _least_shape(expr, [arg.shape for arg in args])
+                    self.failures.append(_Failure(expr, [arg.shape for arg in args], str(error)))
+                    shape = _least_shape(expr, self.failures[-1].shapes)
             nodes[expr] = _stand_in(shape)
         return nodes[root].shape
 
-    def explain(self, expr: Expr, args: Sequence[Node], message: str) -> ModelError:
-        for arg, node in zip(expr.args, args, strict=True):
-            mixes_ranks = expr.op in ELEMENTWISE and any(len(other.shape) == 1 for other in args)
-            if mixes_ranks and arg.op == "mul" and len(node.shape) == 2:
-                slip = "'*' works element by element and gives a matrix here, which then meets a vector"
-                return ModelError(f"{slip}; write '@' for a matrix product, as in W @ h[t-1]", arg.span)
-            if arg.op == "step" and arg.attr[1] and not node.shape and arg.attr[0] in self.source.equations:
-                name = arg.attr[0]
-                message += f". If {name} is not a scalar, fix its size with a boundary: {name}[0] = repeat(0, n)"
+    def explain(self, failure: _Failure) -> ModelError:
+        expr, message = failure.expr, failure.message
+        if expr.op in ELEMENTWISE and {1, 2} <= set(map(len, failure.shapes)) and (product := self.mistyped(expr)):
+            slip = "'*' works element by element and gives a matrix here, which then meets a vector"
+            return ModelError(f"{slip}; write '@' for a matrix product, as in W @ h[t-1]", product.span)
+        for arg, shape in zip(expr.args, failure.shapes, strict=True):
+            if arg.op == "step" and arg.attr[1] and not shape and arg.attr[0] in self.source.equations:
+                message += f". If {arg.attr[0]} is not a scalar, {_fix_size(arg.attr[0], 1)}"
+        callers = [s for name in self.shapes for s in self.statements(name) if expr in walk(s.value)]
+        if callers and not 0 <= expr.span.line - callers[0].span.line <= callers[0].text.count("\n"):
+            message += f" (in the call on line {callers[0].span.line})"
         return ModelError(message, expr.span)
+
+    def mistyped(self, failed: Expr) -> Expr | None:
+        """A `W * h` upstream of a failure. It is no error in itself, since it makes the series h a matrix."""
+
+        def sources(expr: Expr) -> Sequence[Expr]:
+            if expr.op == "step" and expr.attr[0] in self.source.equations:
+                return [self.source.equations[expr.attr[0]].value]
+            return _through_elementwise(expr)
+
+        def is_weights(expr: Expr) -> bool:
+            expr = expr.args[0] if expr.op == "transpose" else expr
+            return expr.op == "name" and len(self.shapes[expr.attr]) == 2
+
+        def is_matrix_series(expr: Expr) -> bool:
+            return expr.op == "step" and expr.attr[0] in self.source.equations and len(self.shapes[expr.attr[0]]) == 2
+
+        products = (e for e in postorder([failed], sources) if e.op == "mul" and any(map(is_weights, e.args)))
+        return next((e for e in products if any(map(is_matrix_series, postorder(e.args, _through_elementwise)))), None)
+
+
+def _through_elementwise(expr: Expr) -> Sequence[Expr]:
+    return expr.args if expr.op in ELEMENTWISE or expr.op == "local" else ()
+
+
+def _is_open(item: int | slice | None) -> bool:
+    """Whether the length of a slice follows that of what it cuts."""
+    return isinstance(item, slice) and ((item.start or 0) < 0) != (item.stop is None or item.stop < 0)
+
+
+def _fix_size(name: str, rank: int) -> str:
+    zeros = "repeat(0, n)" if rank == 1 else "outer(repeat(0, m), repeat(0, n))"
+    return f"give its size with a boundary value: {name}[0] = {zeros}"
 
 
 def _least_shape(expr: Expr, shapes: Sequence[Shape]) -> Shape:
@@ -143,7 +232,12 @@ def _least_shape(expr: Expr, shapes: Sequence[Shape]) -> Shape:
         return shapes[0][:-1] + shapes[1][1:]
     if expr.op == "outer":
         return max(shapes[0], default=1), max(shapes[1], default=1)
+    if expr.op == "concat":
+        return sum((*shape, 1)[0] for shape in shapes), *max(shape[1:] for shape in shapes)
+    if expr.op == "part" and shapes[0]:
+        return ops.resized(shapes[0], 0, -(-shapes[0][0] // expr.attr[1]))
     if expr.op == "index":
-        kept = [item or slice(1) for item in expr.attr if not isinstance(item, int)][:2]
-        return tuple(max(1, (item.stop or 0) - (item.start or 0)) for item in kept)
+        kept = [item or slice(1) for item in expr.attr if not isinstance(item, int)]
+        lengths = [1 if _is_open(item) else max(1, (item.stop or 0) - (item.start or 0)) for item in kept]
+        return (*lengths, *shapes[0][sum(item is not None for item in expr.attr) :])[:2]
     return ()

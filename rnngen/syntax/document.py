@@ -1,12 +1,14 @@
 """A model file's text as a Python syntax tree, with the places and spellings of its parts."""
 
 import ast
-import keyword
 import re
 import warnings
+from bisect import bisect_left
+from itertools import accumulate
 
 from rnngen import limits
 from rnngen.errors import ModelError, Span
+from rnngen.syntax import mends
 
 
 class Document:
@@ -17,6 +19,7 @@ class Document:
         self.text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
         self.lines = self.text.split("\n")
         self._encoded = [line.encode(errors="replace") for line in self.lines]
+        self._starts: dict[int, list[int]] = {}  # the byte offset of each character, for lines that are not ASCII
         self.statements = self._parse()
 
     def at(self, line: int, column: int) -> Span:
@@ -26,8 +29,10 @@ class Document:
 
     def span(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> Span:
         column = node.col_offset  # in bytes
-        if not self.lines[node.lineno - 1].isascii():
-            column = len(self._encoded[node.lineno - 1][:column].decode(errors="ignore"))
+        if not (line := self.lines[node.lineno - 1]).isascii():
+            if node.lineno not in self._starts:
+                self._starts[node.lineno] = list(accumulate((len(c.encode()) for c in line), initial=0))
+            column = bisect_left(self._starts[node.lineno], column)
         return self.at(node.lineno, column + 1)
 
     def error(self, message: str, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> ModelError:
@@ -51,24 +56,8 @@ class Document:
                 return ast.parse(self.text).body
         except SyntaxError as error:
             span = self.at(error.lineno or 1, error.offset or 1)
-            raise ModelError(_explain(error.msg, span.text), span) from None
+            raise ModelError(mends.for_syntax(error.msg, span.text), span) from None
         except (RecursionError, MemoryError):
             longest = max(range(len(self.lines)), key=lambda index: len(self.lines[index]))
             message = f"an expression is too long, or nested deeper than the limit of {limits.NESTING}"
             raise ModelError(message, self.at(longest + 1, 1)) from None
-
-
-def _explain(message: str, line: str) -> str:
-    """Python's complaint, with the mend for slips that are particular to equations."""
-    if "too many nested" in message:
-        return f"brackets are nested deeper than the limit of {limits.NESTING}"
-    if call := re.match(r"\s*(\w+)\(t\)\s*[=:]", line):
-        return f"a step goes in square brackets: write {call[1]}[t]"
-    word = re.match(r"\s*(\w+)\s*(\[.*?\])?\s*(=|:\s*(param|input|onehot|fixed))", line)
-    if word and keyword.iskeyword(word[1]):
-        return f"'{word[1]}' is a word of Python's syntax and cannot be a name; write {word[1]}_"
-    if "invalid decimal literal" in message:
-        return "a product needs its sign: write 2 * h for 2h"
-    if "invalid character" in message or "invalid non-printable" in message:
-        return f"{message}; operators, quotes and spaces are typed in plain ASCII"
-    return message

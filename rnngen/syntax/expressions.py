@@ -5,16 +5,15 @@ so that no later stage deals with scopes.
 """
 
 import ast
-import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, Literal
 
 from rnngen import limits
 from rnngen.errors import ModelError
-from rnngen.syntax import numbers
-from rnngen.syntax.statements import BUILT_IN, Statements, is_name, is_text, picks_one, targets_of
+from rnngen.syntax import mends, numbers
+from rnngen.syntax.statements import BUILT_IN, TOO_MANY_OPERATIONS, Statements, is_name, is_text, picks_one, targets_of
 from rnngen.syntax.tree import Expr
 
 _OPERATORS = {
@@ -34,16 +33,21 @@ _NOT_ALLOWED: dict[type, str] = {
     ast.IfExp: "write where(a > b, p, q) for 'p if a > b else q'",
     ast.BoolOp: "'and' and 'or' are not allowed; put one where(...) inside another",
     ast.List: "a list is not a value; write concat(a, b, ...) for a vector",
-    ast.Tuple: "one value is expected here, not several",
+    ast.Tuple: "one value is expected here, not several; concat(a, b) joins them",
+    ast.Constant: "a value is a real number; text, truth values and complex numbers are not allowed",
 }
 
 
 @dataclass(frozen=True)
 class Scope:
-    place: Literal["equation", "claim", "initialiser"] = "equation"
+    place: Literal["equation", "claim", "initialiser", "size"] = "equation"
     function: str | None = None
     local: Mapping[str, Expr] = field(default_factory=dict)
     depth: int = 0
+
+
+def _mentions_step(index: ast.expr) -> bool:
+    return any(is_name(part, "t") for part in ast.walk(index))
 
 
 class Reader:
@@ -54,12 +58,14 @@ class Reader:
         self.exact: dict[str, Fraction | None] = {}  # of the constants read so far
         self._operations = 0
 
+    def spend(self, operations: int, node: ast.expr) -> None:
+        self._operations += operations
+        if self._operations > limits.OPERATIONS:
+            raise self.error(TOO_MANY_OPERATIONS, node)
+
     def make(self, op: str, args: Sequence[Expr], attr: Any, node: ast.expr) -> Expr:
         span = self.document.span(node)
-        self._operations += 1
-        if self._operations > limits.OPERATIONS:
-            message = f"with its functions expanded, the model passes the limit of {limits.OPERATIONS} operations"
-            raise ModelError(message, span)
+        self.spend(1, node)
         known = [arg.exact for arg in args if arg.exact is not None]
         exact = numbers.fold(op, known, span) if args and len(known) == len(args) else None
         if op in ("floordiv", "mod"):
@@ -107,8 +113,13 @@ class Reader:
         else:
             values = [self.read(node, scope)]
         if count is not None and len(values) != count:
-            mend = "; to cut a vector write split(v, n)" if len(values) == 1 else ""
-            raise self.error(f"this gives {len(values)} value(s) where {count} are expected{mend}", node)
+            if count == 1:
+                message = f"this gives {len(values)} values where one is expected; name each, as in 'a, b = ...'"
+            elif len(values) == 1:
+                message = f"this gives one value for {count} names; to cut a vector write split(v, {count})"
+            else:
+                message = f"this gives {len(values)} values for {count} names; give each value one name"
+            raise self.error(message, node)
         return values
 
     def whole(self, node: ast.expr, scope: Scope, what: str, low: int, high: int) -> int:
@@ -130,10 +141,12 @@ class Reader:
             raise self.error("a function takes plain named arguments, and no decorator", function)
         if function.returns or any(argument.annotation for argument in given.args):
             raise self.error("a function has no annotations: its shapes are inferred", function)
-        for position, argument in enumerate(given.args):
+        bound: set[str] = set()
+        for argument in given.args:
             self.statements.check_free(argument.arg, argument)
-            if argument.arg in [earlier.arg for earlier in given.args[:position]]:
+            if argument.arg in bound:
                 raise self.error(f"two arguments are named {argument.arg}", argument)
+            bound.add(argument.arg)
         *body, last = function.body
         for statement in body:
             if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
@@ -141,6 +154,7 @@ class Reader:
                     if not isinstance(target, ast.Name):
                         raise self.error("a function assigns plain names; series are defined outside", target)
                     self.statements.check_free(target.id, target)
+                    bound.add(target.id)
             elif not is_text(statement):
                 raise self.error("a function holds assignments and then one return", statement)
         if not (isinstance(last, ast.Return) and last.value):
@@ -148,12 +162,9 @@ class Reader:
         for node in ast.walk(function):
             if isinstance(node, ast.Call):
                 self._callee(node, Scope())
-
-    def unknown(self, name: str, known: Iterable[str], what: str, node: ast.expr, mend: str) -> ModelError:
-        spellings = {other.lower(): other for other in known}
-        close = difflib.get_close_matches(name.lower()[:50], spellings, n=1, cutoff=0.7)
-        hint = f"did you mean {spellings[close[0]]}?" if close else mend
-        return self.error(f"unknown {what} '{name}'; {hint}", node)
+            if isinstance(node, ast.Name) and not (node.id in bound or self.statements.knows(node.id)):
+                mend = mends.for_name(node.id, [*self.statements.lines, *bound], is_size=False)
+                raise self.error(f"unknown name '{node.id}'; {mend}", node)
 
     def _deeper(self, scope: Scope, node: ast.expr) -> Scope:
         if scope.depth >= 2 * limits.NESTING:  # a call counts twice: as a value, and as its arguments
@@ -163,6 +174,7 @@ class Reader:
     def _name(self, node: ast.Name, scope: Scope) -> Expr:
         name = node.id
         if name in scope.local:
+            self.spend(1, node)
             return scope.local[name]
         if name == "T":
             return self.make("length", (), None, node)
@@ -177,8 +189,10 @@ class Reader:
             return self.make("name", (), name, node)
         if name == "pi":
             return self.make("pi", (), None, node)
-        mend = f"define it, or declare it as in '{name}: param[H]'"
-        raise self.unknown(name, [*self.statements.lines, *scope.local], "name", node, mend)
+        if name in _RANDOM and scope.place == "initialiser":
+            raise self.error(f"{name} is a function; call it as {name}({', '.join(_RANDOM[name])})", node)
+        mend = mends.for_name(name, [*self.statements.lines, *scope.local], is_size=scope.place == "size")
+        raise self.error(f"unknown name '{name}'; {mend}", node)
 
     def _series(self, op: str, attr: Any, node: ast.expr, scope: Scope) -> Expr:
         if scope.function:
@@ -200,17 +214,27 @@ class Reader:
 
     def _subscript(self, node: ast.Subscript, scope: Scope) -> Expr:
         base = node.value
+        if isinstance(base, ast.Name) and isinstance(node.slice, ast.Tuple) and _mentions_step(node.slice):
+            raise self.error(f"a step has brackets of its own, as in {base.id}[t] and {base.id}[t][0]", node)
         if isinstance(base, ast.Name) and picks_one(node):
             if base.id in self.statements.series and base.id not in scope.local:
                 return self._step(base.id, node, scope)
-            if any(is_name(part, "t") for part in ast.walk(node.slice)):
+            if _mentions_step(node.slice):
                 self.read(base, scope)
-                raise self.error(f"{base.id} is not a series here, so it takes no step; write {base.id}", node)
+                raise self.error(self._not_a_series(base.id, scope), node)
         values = self.read_several(base, None, scope)
         if len(values) != 1 or (isinstance(base, ast.Call) and is_name(base.func, "split")):
             return values[self.whole(node.slice, scope, "the position", -len(values), len(values) - 1)]
         items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         return self.make("index", values, tuple(self._index(item, scope) for item in items), node)
+
+    def _not_a_series(self, name: str, scope: Scope) -> str:
+        if name in scope.local:
+            return f"a function sees one step; write {name}, and pass another step as another argument"
+        declared = self.statements.declarations.get(name)
+        if declared and self.document.spelling(declared.annotation).startswith(("input", "onehot")):
+            return f"{name} is declared once for a whole sequence; write {name}, or declare it as '{name}[t]: ...'"
+        return f"{name} does not change with t, so it takes no step; write {name}"
 
     def _index(self, item: ast.expr, scope: Scope) -> int | slice | None:
         def position(node: ast.expr) -> int:
@@ -225,6 +249,9 @@ class Reader:
         return slice(*(position(end) if end else None for end in (item.lower, item.upper)))
 
     def _step(self, name: str, node: ast.Subscript, scope: Scope) -> Expr:
+        if any(is_name(part, "T") for part in ast.walk(node.slice)) and _mentions_step(node.slice):
+            message = "a series cannot be read from its end; for a backward pass write g[t] = ... g[t+1] ..."
+            raise self.error(message, node.slice)
         anchor, offset = node.slice, 0
         while isinstance(anchor, ast.BinOp) and isinstance(anchor.op, ast.Add | ast.Sub):
             rest, term = anchor.left, anchor.right
@@ -242,14 +269,17 @@ class Reader:
         if isinstance(anchor, ast.Constant | ast.Name) and self.read(anchor, scope).exact == 1 - offset:
             return self._series("first", name, node, scope)
         message = (
-            f"{name} is a series, read at t, t-k, t+k, 1 or T. For an element write {name}[t][0]; "
-            f"for another step name it, as in p[t] = {name}[t-1] and p[T]"
+            f"{name} is a series, read at t, t-k, t+k, 1 (its first step) or T (its last). For an element write "
+            f"{name}[t][0]; for another step name it, as in p[t] = {name}[t-1] and p[T]"
         )
         raise self.error(message, node.slice)
 
     def _callee(self, node: ast.Call, scope: Scope) -> str:
+        if isinstance(node.func, ast.Attribute) and node.func.attr != "T":
+            mend = f"write {node.func.attr}(...)" if node.func.attr in BUILT_IN else "call a built-in, as in tanh(v)"
+            raise self.error(f"there are no modules and no methods; {mend}", node)
         if not isinstance(node.func, ast.Name):
-            raise self.error("only built-in functions and the file's own are called, as in tanh(v)", node)
+            raise self.error("this is not a function; a product needs '*' or '@'", node)
         name = node.func.id
         if name in BUILT_IN or name in self.statements.functions:
             return name
@@ -262,19 +292,21 @@ class Reader:
         if name in _RANDOM:
             raise self.error(f"{name}() only initialises a parameter; pass noise as an input", node)
         known = [*BUILT_IN, *self.statements.functions, *(_RANDOM if scope.place == "initialiser" else ())]
-        raise self.unknown(name, known, "function", node, "define it with def")
+        raise self.error(f"unknown function '{name}'; {mends.for_function(name, known)}", node)
 
     def _bind(self, node: ast.Call, name: str, names: Sequence[str], required: int) -> dict[str, ast.expr]:
         usage = f"{name}({', '.join(names)})"
         if len(node.args) > len(names):
-            raise self.error(f"too many arguments for {usage}", node)
+            mend = "; for another mean write m + normal(std)" if usage == "normal(std)" else ""
+            raise self.error(f"too many arguments for {usage}{mend}", node)
         bound = dict(zip(names, node.args, strict=False))
         for keyword in node.keywords:
             if keyword.arg is None or keyword.arg not in names or keyword.arg in bound:
                 raise self.error(f"unexpected argument for {usage}", keyword)
             bound[keyword.arg] = keyword.value
         if missing := [argument for argument in names[:required] if argument not in bound]:
-            raise self.error(f"{usage} is missing {', '.join(missing)}", node)
+            mend = "; it compares two values, element by element" if name in ("min", "max") else ""
+            raise self.error(f"{usage} is missing {', '.join(missing)}{mend}", node)
         return bound
 
     def _call(self, node: ast.Call, scope: Scope) -> list[Expr]:
@@ -282,7 +314,7 @@ class Reader:
         if name in self.statements.functions:
             return self._expand(self.statements.functions[name], node, scope)
         if name == "concat":
-            if node.keywords or not node.args:
+            if node.keywords or not node.args or isinstance(node.args[0], ast.List | ast.Tuple):
                 raise self.error("concat takes the parts to join, as in concat(a, b)", node)
             return [self.make(name, [self.read(part, scope) for part in node.args], None, node)]
         names = (BUILT_IN | _RANDOM)[name]
@@ -320,7 +352,7 @@ class Reader:
         required = len(names) - len(function.args.defaults)
         given = self._bind(node, function.name, names, required)
         inside = Scope(function=function.name, depth=scope.depth)
-        self.make("local", (), None, node)  # a call that computes nothing still counts toward the limit
+        self.spend(len(function.body), node)  # a call that computes nothing still takes time to expand
         local = {name: self.read(value, scope) for name, value in given.items()}
         for name, default in zip(names[required:], function.args.defaults, strict=True):
             local.setdefault(name, self.read(default, inside))

@@ -6,15 +6,16 @@ import math
 import unicodedata
 from collections.abc import Mapping
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 from rnngen import limits
 from rnngen.errors import ModelError
 from rnngen.ordering import components, postorder
-from rnngen.syntax import numbers
+from rnngen.syntax import mends, numbers
 from rnngen.syntax.document import Document
 from rnngen.syntax.expressions import Reader, Scope
-from rnngen.syntax.statements import Assignment, Statements, is_text, targets_of
+from rnngen.syntax.statements import Assignment, Statements, is_name, is_text, own_value, targets_of
 from rnngen.syntax.tree import Claim, Declaration, Equation, Expr, Source, names_read, walk
 
 _KINDS = ("input", "onehot", "param", "fixed")
@@ -40,6 +41,7 @@ class _Parser:
         self.equations: dict[str, Equation] = {}
         self.constants: dict[str, None] = {}
         self._values: dict[ast.Assign, list[Expr]] = {}
+        self._spelling = cache(document.spelling)  # the names of `a, b = ...` share one text
 
     def source(self) -> Source:
         statements = self.statements
@@ -59,6 +61,7 @@ class _Parser:
             for side in (statements.before, statements.after)
         )
         outputs = self._outputs()
+        claims = tuple(map(self._claim, statements.claims))
         first = self.document.statements[0]
         return Source(
             file=self.document.file,
@@ -71,8 +74,8 @@ class _Parser:
             before=before,
             after=after,
             outputs=outputs,
-            claims=tuple(map(self._claim, statements.claims)),
-            warnings=self._unread(declarations, outputs, before, after),
+            claims=claims,
+            warnings=self._unread(declarations, outputs, before, after) + self._unread_boundaries(before, after),
         )
 
     def _setting(self, name: str, value: object) -> Fraction:
@@ -93,15 +96,16 @@ class _Parser:
 
     def _equation(self, name: str, assignment: Assignment, per_step: bool) -> Equation:
         statement = assignment.statement
-        if isinstance(statement.value, ast.Tuple) and len(statement.value.elts) == len(targets_of(statement)):
-            value = self.reader.read(statement.value.elts[assignment.position], Scope())
+        if own_value(assignment) is not statement.value:
+            value = self.reader.read(own_value(assignment), Scope())
+        elif statement in self._values:
+            value = self._values[statement][assignment.position]
+            self.reader.spend(len(walk(value)), assignment.target)  # later stages walk it once for each name
         else:
-            if statement not in self._values:
-                count = len(targets_of(statement))
-                self._values[statement] = self.reader.read_several(statement.value, count, Scope())
+            self._values[statement] = self.reader.read_several(statement.value, len(targets_of(statement)), Scope())
             value = self._values[statement][assignment.position]
         span = self.document.span(assignment.target)
-        return Equation(name, per_step, value, span, self.document.spelling(statement))
+        return Equation(name, per_step, value, span, self._spelling(statement))
 
     def _define_timeless(self, name: str) -> None:
         equation = self._equation(name, self.statements.definitions[name], per_step=False)
@@ -128,10 +132,12 @@ class _Parser:
             raise self.error(usage, annotation)
         kind: Any = annotation.id
         if kind not in _KINDS:
-            raise self.reader.unknown(kind, _KINDS, "kind", annotation, usage)
+            raise self.error(f"unknown kind '{kind}'; {mends.for_spelling(kind, _KINDS) or usage}", annotation)
         if len(sizes) > 2:
             raise self.error("a value is a scalar, a vector or a matrix: it has at most two sizes", sizes[2])
-        shape = tuple(self.reader.whole(size, Scope(), "a size", 1, limits.AXIS) for size in sizes)
+        if steps := next((size for size in sizes if is_name(size, "T")), None):
+            raise self.error(f"sizes are those of one step; an input per step is '{name}[t]: input[D]'", steps)
+        shape = tuple(self.reader.whole(size, Scope("size"), "a size", 1, limits.AXIS) for size in sizes)
         per_step = name in self.statements.series
         if kind == "onehot" and len(shape) != 1:
             raise self.error("onehot takes the number of classes, as in onehot[K]", annotation)
@@ -210,17 +216,20 @@ class _Parser:
 
     def _in_step_order(self) -> dict[str, Equation]:
         reads: dict[str, dict[str, Expr]] = {}
+        summing = set()
         for name in self.statements.definitions:
             parts = walk(self.equations[name].value)
             now = {e.attr: e for e in parts if e.op == "name"}
             now |= {e.attr[0]: e for e in parts if e.op == "step" and e.attr[1] == 0}
+            if any(e.op == "total" for e in parts):
+                summing.add(name)
             reads[name] = {read: part for read, part in now.items() if read in self.equations}
         ordered = {}
         for cycle in components(reads, reads.__getitem__):
             name, *others = sorted(cycle, key=self.statements.lines.__getitem__)
             if read := next((other for other in cycle if other in reads[name]), None):
                 through = f", through {', '.join(others[:5])}" if others else ""
-                if all(self.equations[member].per_step for member in cycle):
+                if all(self.equations[member].per_step and member not in summing for member in cycle):
                     mend = f"at the same step{through}; read an earlier one, as in {read}[t-1]"
                 else:
                     mend = f"over the whole sequence{through}; a running sum is s[t] = s[t-1] + ..."
@@ -242,4 +251,18 @@ class _Parser:
             declaration.span.show(f"warning: no output and no loss reads {name}; use it or remove it")
             for name, declaration in declarations.items()
             if name not in read
+        )
+
+    def _unread_boundaries(self, before: Mapping[str, Equation], after: Mapping[str, Equation]) -> tuple[str, ...]:
+        """Such as g[0] for a series that runs backward, and so starts from g[T+1]."""
+        parts = walk(*(equation.value for side in (self.equations, before, after) for equation in side.values()))
+        read = {(e.attr[0], e.attr[1] > 0) for e in parts if e.op == "step" and e.attr[1]}
+        return tuple(
+            equation.span.show(
+                f"warning: nothing reads {name}[{step}], so no step sees this value"
+                + (f"; did you mean {name}[{other}]?" if (name, not ahead) in read else "")
+            )
+            for side, ahead, step, other in ((before, False, "t-k", "T+1"), (after, True, "t+k", "0"))
+            for name, equation in side.items()
+            if (name, ahead) not in read
         )

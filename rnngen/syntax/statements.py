@@ -8,7 +8,9 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from rnngen import limits
 from rnngen.ordering import components, postorder
+from rnngen.syntax import mends
 from rnngen.syntax.document import Document
 from rnngen.syntax.tree import UNARY
 
@@ -26,6 +28,7 @@ BUILT_IN: dict[str, tuple[str, ...]] = {
     "total": ("e",),
     "grad": ("v",),
 }
+TOO_MANY_OPERATIONS = f"with its functions expanded, the model passes the limit of {limits.OPERATIONS} operations"
 
 
 @dataclass(frozen=True)
@@ -71,17 +74,20 @@ class Statements:
 
     def check_free(self, name: str, node: ast.expr | ast.stmt | ast.arg) -> None:
         if name in ("t", "T"):
-            meaning = "the step" if name == "t" else "the length of the sequence"
+            meaning = "the step" if name == "t" else "the length of the sequence, which each call sets"
             raise self.document.error(f"'{name}' is {meaning}; choose another name", node)
         if name in BUILT_IN:
             raise self.document.error(f"'{name}' is a built-in function; choose another name", node)
+
+    def knows(self, name: str) -> bool:
+        return name in self.lines or name in BUILT_IN or name in ("t", "T", "pi")
 
     def timeless_order(self) -> list[str]:
         """The functions and the definitions that are not series, each after those that it mentions."""
         mentions = {name: _free_names(function) for name, function in self.functions.items()}
         for name, assignment in self.definitions.items():
             if name not in self.series:
-                mentions[name] = _names_in(assignment.statement.value)
+                mentions[name] = _names_in(own_value(assignment))
         needs = {name: [m for m in mentioned if m in mentions] for name, mentioned in mentions.items()}
         order = []
         for name, *others in components(needs, needs.__getitem__):
@@ -106,8 +112,12 @@ class Statements:
                 self._introduce(name, target, per_step=step == "t")
                 self.declarations[name] = statement
             case ast.Assign(targets=[_]) if targets_of(statement):
-                for position, part in enumerate(targets_of(statement)):
-                    self._assign(Assignment(statement, part, position))
+                parts = [Assignment(statement, part, position) for position, part in enumerate(targets_of(statement))]
+                # Each name of `a, b = f(...)` is traced through the whole right side.
+                if (len(parts) - 1) * len(list(ast.walk(own_value(parts[0])))) > limits.OPERATIONS:
+                    raise self.document.error(TOO_MANY_OPERATIONS, statement)
+                for part in parts:
+                    self._assign(part)
             case ast.Assign():
                 raise self.document.error("an equation has one left side; give each its own line", statement)
             case ast.FunctionDef(name=name):
@@ -125,6 +135,11 @@ class Statements:
                 raise self.document.error(message, statement)
             case ast.Expr(value=ast.Compare(ops=[ast.Eq()])):
                 raise self.document.error("an equation has one '='; a claim starts with assert", statement)
+            case ast.Expr(value=ast.Lambda()):
+                raise self.document.error(mends.reserved("lambda"), statement)
+            case ast.Expr(value=ast.BinOp() | ast.UnaryOp()):
+                message = "this has no left side; to go on over several lines, put the right side in brackets"
+                raise self.document.error(message, statement)
             case _ if not is_text(statement):
                 message = (
                     "a model file holds constants, declarations, equations, def, return and assert; "
@@ -156,6 +171,9 @@ class Statements:
                         return name, "0"
                     case ast.BinOp(left=ast.Name(id="T"), op=ast.Add(), right=ast.Constant(value=1)):
                         return name, "T+1"
+                    case ast.BinOp(left=ast.Name(id="t")):
+                        message = f"the left side is {name}[t]; shift the steps, as in {name}[t] = ... {name}[t-1] ..."
+                        raise self.document.error(message, step)
                 message = (
                     f"the left side is {name}[t], or a boundary value: {name}[0] for all steps before "
                     f"the first, {name}[T+1] for all after the last"
@@ -174,12 +192,13 @@ class Statements:
     def _find_shorthand_series(self) -> None:
         readers: dict[str, list[str]] = {}
         for name, assignment in self.definitions.items():
-            for read in _varies_with(_own_value(assignment)):
+            for read in _varies_with(own_value(assignment)):
                 readers.setdefault(read, []).append(name)
         self.series = set(postorder(["t", *self.series], lambda name: readers.get(name, ()))) - {"t"}
 
 
-def _own_value(assignment: Assignment) -> ast.expr:
+def own_value(assignment: Assignment) -> ast.expr:
+    """The right side, or this name's part of it in `a, b = p, q`."""
     value = assignment.statement.value
     if isinstance(value, ast.Tuple) and len(value.elts) == len(targets_of(assignment.statement)):
         return value.elts[assignment.position]

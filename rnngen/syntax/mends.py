@@ -1,0 +1,104 @@
+"""What to write instead, for the slips that people bring from papers, NumPy and PyTorch."""
+
+import difflib
+import keyword
+import re
+from collections.abc import Iterable
+
+from rnngen import limits
+
+_KINDS = "param|input|onehot|fixed"
+_OURS = {
+    "max(a, b)": "maximum fmax",
+    "min(a, b)": "minimum fmin",
+    "log(v)": "ln",
+    "a ** b": "pow power square",
+    "A @ b": "matmul mm mv",
+    "M.T": "transpose",
+    "concat(a, b)": "cat concatenate hstack vstack stack",
+    "split(v, n)": "chunk",
+    "clip(v, lo, hi)": "clamp hardtanh",
+    "stop_grad(v)": "detach stop_gradient",
+    "eye(n)": "identity",
+    "sigmoid(v)": "σ sigma expit logistic",
+    "v * sigmoid(v)": "silu swish",
+    "v * sigmoid(1.702 * v), which is close to it": "gelu",
+    "where(v > 0, v, expm1(v))": "elu",
+    "max(v, 0.01 * v)": "leaky_relu",
+    "where(v > 0, 1, 0)": "heaviside step",
+    "sqrt(dot(v, v))": "norm",
+    "0, which fits any shape, or repeat(0, n) for a vector": "zeros zeros_like",
+    "1, which fits any shape, or repeat(1, n) for a vector": "ones ones_like",
+    "normal(std)": "randn",
+    "uniform(lo, hi)": "rand",
+}
+_FUNCTIONS = {foreign: ours for ours, names in _OURS.items() for foreign in names.split()}
+_NAMES = {"e": "for Euler's number write exp(1)", "inf": "numbers are finite; write a large one, such as 1e30"}
+_CONTINUE = "to go on over several lines, put the right side in brackets"
+
+# Tried in order on the line that Python could not read, less its comment.
+_LINES = (
+    (r"^\s*(\w+)\(t\)\s*[=:]", r"a step goes in square brackets: write \1[t]"),
+    (r"(\w+)_\{(t.*?)\}", r"a step goes in square brackets: write \1[\2]"),
+    (r"^\s*assert\b[^=]*=[^=]*$", "a claim is written with '==': assert A == B"),
+    (r"^[^'\"]*\w'[^']*$", "a name cannot hold a prime; a transpose is .T"),
+    (r"^[^'\"]*\blambda\b", "'lambda' is a word of Python's syntax and cannot be a name; write lambda_"),
+    (r"\.\*", "'*' already works element by element, and '@' is the matrix product"),
+    (r"^\s*(%|//)|(%|//)\s+\w+\s+\w+", "a comment starts with '#'"),
+    (r"^[^=]*=.*[-+*/@]\s*$|^\s*[-+*/@]", _CONTINUE),
+)
+
+
+def for_syntax(message: str, line: str) -> str:
+    """Python's complaint about a line, or a better one for slips that are particular to equations."""
+    line = line[:1000].partition("#")[0]
+    if "too many nested" in message:
+        return f"brackets are nested deeper than the limit of {limits.NESTING}"
+    if "integer string conversion" in message:
+        return f"this number needs more than the limit of {limits.NUMBER_BITS} bits"
+    if "invalid character" in message or "invalid non-printable" in message:
+        return f"{message}; operators, quotes and spaces are typed in plain ASCII"
+    if "invalid decimal literal" in message:
+        return "a product needs its sign: write 2 * h for 2h"
+    word = re.match(rf"\s*(\w+)\s*(\[.*?\])?\s*(=|:\s*({_KINDS}))", line)
+    if word and keyword.iskeyword(word[1]):
+        return reserved(word[1])
+    for pattern, mend in _LINES:
+        if slip := re.search(pattern, line):
+            return slip.expand(mend)
+    if "unexpected indent" in message:
+        return f"only the body of a def is indented; {_CONTINUE}"
+    pair = re.search(r"=.*?(?<![\w.])(\w+)[\])]*\s+(\w+)", line)
+    if pair and "invalid syntax" in message and not any(map(keyword.iskeyword, pair.groups())):
+        return f"an operator is missing before {pair[2]}; a product needs '*' or '@'"
+    return message
+
+
+def reserved(word: str) -> str:
+    return f"'{word}' is a word of Python's syntax and cannot be a name; write {word}_"
+
+
+def for_spelling(name: str, known: Iterable[str]) -> str | None:
+    spellings = {other.lower(): other for other in known}
+    close = difflib.get_close_matches(name.lower()[:50], spellings, n=1, cutoff=0.7)
+    return f"did you mean {spellings[close[0]]}?" if close else None
+
+
+def for_function(name: str, known: Iterable[str]) -> str:
+    if name in _FUNCTIONS:
+        return f"write {_FUNCTIONS[name]}"
+    return _for_kind(name) or for_spelling(name, known) or "define it with def"
+
+
+def for_name(name: str, known: Iterable[str], is_size: bool) -> str:
+    known = set(known)
+    if (step := re.fullmatch(r"(.+)_(t|prev|tm1)", name)) and step[1] in known:
+        return f"a step goes in square brackets: write {step[1]}[{'t' if step[2] == 't' else 't-1'}]"
+    define = f"define it, as in '{name} = 16'" if is_size else f"define it, or declare it as in '{name}: param[H]'"
+    return _NAMES.get(name) or _for_kind(name) or for_spelling(name, known) or define
+
+
+def _for_kind(name: str) -> str | None:
+    if re.fullmatch(_KINDS, name):
+        return f"a declaration has a colon and square brackets, as in 'a: {name}[H]'"
+    return None
