@@ -1,0 +1,41 @@
+"""The object that `rnngen.derive` returns: one outline, as text, as LaTeX, as claims and in SymPy."""
+
+import unicodedata
+from dataclasses import replace
+
+from rnngen.explain.outline import Outline
+from rnngen.explain.text import TextWriter
+
+
+class Derivation:
+    """A model's forward equations and their backpropagation through time. Notebooks typeset it."""
+
+    def __init__(self, outline: Outline) -> None:
+        self._outline = outline
+        self._writer = TextWriter(outline)
+
+    def text(self) -> str:
+        """What `rnngen derive` prints."""
+        return self._writer.document()
+
+    def claims(self) -> list[str]:
+        """Each gradient line of the text, ready to follow `assert`. A model without a loss has none."""
+        shown = self._outline.with_abbreviations(*self._outline.gradient_parts)
+        return [claim for _, formula in shown if (claim := self._writer.claim(formula))]
+
+    def formula(self, name: str) -> str | None:
+        """The lines for `grad(name)`, or None if the backward pass does not go through that name."""
+        name = unicodedata.normalize("NFKC", name)
+        kept = [
+            replace(formula, part="backward") if formula.left.op == "grad" else formula
+            for formula in self._outline.formulas
+            if formula.part == "abbreviation" or (formula.left.op == "grad" and formula.left.attr.name == name)
+        ]
+        shown = replace(self._outline, formulas=tuple(kept)).with_abbreviations("backward")
+        return "\n".join(line for _, formula in shown for line in self._writer.lines(formula)) or None
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __repr__(self) -> str:
+        return self.text()

@@ -1,0 +1,147 @@
+"""Chooses the formulas of a derivation and their order. Every rendering starts from this `Outline`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from rnngen.derivation import Adjoint, differentiate
+from rnngen.explain import steps, tidy
+from rnngen.explain.abbreviate import abbreviate
+from rnngen.explain.bypassed import bypassed_names
+from rnngen.explain.claims import ClaimWriter, NoClaim
+from rnngen.explain.reading import AdjointReader, Reader
+from rnngen.explain.terms import Ref, Term, named, parts, timed_parts
+from rnngen.model import analyse
+from rnngen.model.graph import Model, depending_on, reachable
+from rnngen.ordering import postorder
+from rnngen.pipeline import adjoints
+from rnngen.syntax.tree import Source
+
+Part = Literal["forward", "backward", "parameters", "inputs", "abbreviation"]
+
+
+@dataclass(frozen=True)
+class Formula:
+    part: Part
+    left: Term
+    right: Term
+    only: Literal["", "t < T", "t > 1"] = ""  # the steps that it holds for, if not all
+    claim: Term | None = None  # the right side as a claim, for every step
+    no_claim: str = ""  # why a gradient of a loss has none
+
+    def mapped(self, change: Callable[[Term], Term]) -> "Formula":
+        return replace(self, right=change(self.right), claim=self.claim and change(self.claim))
+
+
+@dataclass(frozen=True)
+class Outline:
+    source: Source
+    formulas: tuple[Formula, ...]
+    has_loss: bool
+    has_state: bool
+    stabilised: bool  # False if the adjoint of the stable forms has a recurrence that no name can state
+
+    def with_abbreviations(self, *chosen: Part) -> Iterator[tuple[Part, Formula]]:
+        """The formulas of these parts, each after the abbreviations that it is the first to use."""
+        meanings = {f.left.attr.name: f for f in self.formulas if f.part == "abbreviation"}
+
+        def needs(formula: Formula) -> Iterator[Formula]:
+            return (meanings[term.attr.name] for term in parts(formula.right) if term.op == "short")
+
+        seen: set[Formula] = set()
+        for part in chosen:
+            own = [formula for formula in self.formulas if formula.part == part]
+            new = [f for f in postorder(own, lambda f: () if f in seen else needs(f)) if f not in seen]
+            seen.update(new)
+            yield from ((part, formula) for formula in new)
+
+    @property
+    def gradient_parts(self) -> tuple[Part, ...]:
+        """Training needs no gradient by the inputs, so a model with a loss and parameters shows none."""
+        trains = self.has_loss and any(formula.part == "parameters" for formula in self.formulas)
+        return ("backward", "parameters") if trains else ("backward", "parameters", "inputs")
+
+
+def outline(source: Source) -> Outline:
+    """Raises `ModelError`."""
+    written = analyse(source)
+    adjoint = adjoints(written)["outputs" if written.loss is None else "loss"]
+    names = _varying_names(adjoint, bypassed_names(written, adjoint.model))
+    backward = AdjointReader(adjoint, names)
+    stabilised = not backward.has_unnamed_recurrence()
+    if not stabilised:
+        adjoint = differentiate(written, adjoint.objective)
+        names = _varying_names(adjoint, set())
+        backward = AdjointReader(adjoint, names)
+    forward = Reader(written)
+    formulas = [*_forward(written, forward), *_gradients(backward, names)]
+    rights, meanings = abbreviate([f.right for f in formulas], backward.hints | forward.hints, written.values)
+    formulas = [replace(formula, right=right) for formula, right in zip(formulas, rights, strict=True)]
+    formulas += [Formula("abbreviation", left, right) for left, right in meanings.items()]
+    finished = tuple(formula.mapped(_finish) for formula in formulas)
+    return Outline(source, finished, written.loss is not None, bool(adjoint.states), stabilised)
+
+
+def _finish(term: Term) -> Term:
+    term = steps.apply_shifts(term)
+    return term if tidy.unspread(term).shape else tidy.unspread(term)  # a scalar may stand for a whole array
+
+
+def _varying_names(adjoint: Adjoint, bypassed: set[str]) -> list[str]:
+    """The names through which a gradient passes on its way to a parameter or a real input, last first."""
+    model = adjoint.model
+    nodes = reachable(model.values.values(), model.lines)
+    varying = depending_on(lambda node: node.op in ("param", "input"), nodes, model.lines)
+    reached = {node.attr for node in adjoint.adjoints if node.op == "define" and node in varying}
+    return [name for name in reversed(list(model.source.equations)) if name in reached - bypassed]
+
+
+def _forward(model: Model, reader: Reader) -> Iterator[Formula]:
+    source = model.source
+    for name in in_file_order(source):
+        yield Formula("forward", reader.value(name), reader.read(model.values[name].args[0]))
+    for name in model.values:
+        for side in (-1, 1):
+            if boundary := reader.boundary(name, side):
+                yield Formula("forward", named("value", Ref(name, steps.end_of(side), side), boundary.shape), boundary)
+
+
+def in_file_order(source: Source) -> list[str]:
+    """The names that have an equation, other than the constants."""
+    equations = sorted(source.equations.values(), key=lambda equation: (equation.span.line, equation.span.column))
+    return [equation.name for equation in equations if equation.name not in source.constants]
+
+
+def _gradients(reader: AdjointReader, names: Sequence[str]) -> Iterator[Formula]:
+    declarations = reader.model.source.declarations.values()
+    wanted: dict[str, Part] = {d.name: "parameters" for d in declarations if d.kind == "param"}
+    wanted |= {d.name: "inputs" for d in declarations if d.kind == "input" and d.name in reader.adjoint.inputs}
+    rights = {name: reader.gradient(name) for name in [*names, *wanted]}
+
+    def same_step(name: str) -> list[str]:
+        now = postorder([rights[name]], lambda term: () if term.op == "shift" else term.args)
+        return [term.attr.name for term in now if term.op == "grad"]
+
+    writer = ClaimWriter(reader, names) if reader.adjoint.objective == "loss" else None
+    for name in postorder([*names, *wanted], same_step):
+        if name == "loss" and writer and rights[name].op == "number":
+            continue
+        for formula, exact in _cases(wanted.get(name, "backward"), reader.value(name, op="grad"), rights[name], reader):
+            try:
+                yield replace(formula, claim=writer and writer.right_side(formula.left, exact))
+            except NoClaim as reason:
+                yield replace(formula, no_claim=str(reason))
+
+
+def _cases(part: Part, left: Term, right: Term, reader: Reader) -> Iterator[tuple[Formula, Term]]:
+    """A gradient at any step, and at each end where its recurrence starts; each with its unreduced right side."""
+    offsets = steps.edges(right)
+    if offsets in ({1}, {-1}):
+        usual = steps.drop_plain_tests(steps.interior(right, offsets))
+        yield Formula(part, left, usual, "t < T" if offsets == {1} else "t > 1"), right
+    else:
+        yield Formula(part, left, steps.drop_plain_tests(right)), right
+    ends = {steps.end_of(term.attr[0]) for term in timed_parts(right) if term.op == "within"}
+    for end in sorted(ends, reverse=True):
+        there = steps.at_end(right, end, reader.outside)
+        yield Formula(part, steps.at_end(left, end, reader.outside), steps.drop_plain_tests(there)), there

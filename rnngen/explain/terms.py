@@ -1,0 +1,154 @@
+"""The expressions that a derivation is printed from: the graph's operations, over the user's names.
+
+Terms are immutable and interned, and may be deep, so they are walked with `parts` and `rewrite`.
+
+==================================  ==============  ====================================================
+op                                  args            attr
+==================================  ==============  ====================================================
+number                                              its `Fraction`
+size (follows from the constants)                   its value
+pi, length (`T`)
+value, grad                                         a `Ref`
+arriving (at an output)                             a `Ref` to the output
+short (an abbreviation)                             a `Ref`
+add                                 terms
+product                             factors         (the coefficient, each factor's whole power)
+pow, min, max, floordiv, surrogate  a, b
+stop_grad, each of `UNARY`          a
+where                               a, b, p, q      the test of a and b
+shift (a, at step t + k)            a               k
+within (p if step t + k exists)     p, q            (k, whether p is q of its own accord where it does not)
+spread (broadcast)                  a, its sizes
+slice                               a, start, stop  (axis, start)
+repeat, pool                        a, n, count     `count` is the number of runs of n
+eye                                 n
+sum, mean                           a               the axis, or None
+others                              as in `rnngen.model.graph`
+==================================  ==============  ====================================================
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Literal
+from weakref import WeakValueDictionary
+
+from rnngen.model.graph import Shape
+from rnngen.ordering import postorder
+
+NAMED = ("value", "grad", "arriving", "short")
+Anchor = Literal["t", "T", "1"]
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A name, and for a series the step: `anchor + offset`."""
+
+    name: str
+    anchor: Anchor | None = None
+    offset: int = 0
+    positive: bool = False  # known only of constants
+    onehot: bool = False
+
+    @property
+    def step(self) -> str:
+        if self.anchor == "1":
+            return str(1 + self.offset)
+        return f"{self.anchor}{self.offset:+}" if self.offset else self.anchor or ""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Term:
+    op: str
+    args: tuple["Term", ...]
+    attr: Any
+    shape: Shape
+    timed: bool  # changes with t
+    backward: bool  # holds a gradient
+    sign: Literal["", ">=0", ">0"]
+    partial: bool  # divides by, or takes a root or logarithm of, a value that may be zero or negative
+    partial_in_time: bool  # and that value changes with t, so it may be zero past the end
+    bulk: int  # operations and names, when written out in full
+    depth: int
+
+
+_interned: "WeakValueDictionary[tuple, Term]" = WeakValueDictionary()
+
+
+def make(op: str, args: Sequence[Term], shape: Shape, attr: Any = None) -> Term:
+    """The one term with these parts, as it stands."""
+    key = (op, tuple(args), attr, shape)
+    if known := _interned.get(key):
+        return known
+    poles = [arg for arg in _restricted(op, args, attr) if arg.sign != ">0"]
+    timed = op != "total" and (op == "within" or (op in NAMED and attr.anchor == "t") or any(a.timed for a in args))
+    term = Term(
+        op,
+        tuple(args),
+        attr,
+        shape,
+        timed=timed,
+        backward=op in ("grad", "arriving") or any(arg.backward for arg in args),
+        sign=_sign(op, args, attr),
+        partial=bool(poles) or any(arg.partial for arg in args),
+        partial_in_time=timed and (any(p.timed for p in poles) or any(arg.partial_in_time for arg in args)),
+        bulk=1 + sum(arg.bulk for arg in args),
+        depth=1 + max((arg.depth for arg in args), default=0),
+    )
+    return _interned.setdefault(key, term)
+
+
+def _restricted(op: str, args: Sequence[Term], attr: Any) -> Sequence[Term]:
+    """The arguments for which the operation is not defined at every real number."""
+    if op == "product":
+        return [arg for arg, power in zip(args, attr[1], strict=True) if power < 0]
+    return args[:1] if op in ("log", "log1p", "sqrt", "pow") else ()
+
+
+def _sign(op: str, args: Sequence[Term], attr: Any) -> Literal["", ">=0", ">0"]:
+    signs = [arg.sign for arg in args]
+    if op in ("number", "size"):
+        return ">0" if attr > 0 else ">=0" if attr == 0 else ""
+    if op in ("pi", "length", "exp", "sigmoid", "softplus", "softmax") or (op == "value" and attr.positive):
+        return ">0"
+    if op in ("sum", "mean", "total", "spread", "slice", "reshape", "shift", "sqrt", "pow"):
+        return signs[0]
+    if op == "max" or (op == "add" and all(signs)):
+        return ">0" if ">0" in signs else ">=0" if any(signs) else ""
+    if op == "product" and attr[0] > 0 and all(s or p % 2 == 0 for s, p in zip(signs, attr[1], strict=True)):
+        return ">0" if set(signs) == {">0"} else ">=0"
+    return ">=0" if op in ("abs", "relu") else ""
+
+
+def number(value: Fraction | int) -> Term:
+    return make("number", (), (), Fraction(value))
+
+
+def size(value: int) -> Term:
+    return make("size", (), (), value)
+
+
+def named(op: str, ref: Ref, shape: Shape) -> Term:
+    return make(op, (), shape, ref)
+
+
+def with_args(term: Term, args: Sequence[Term]) -> Term:
+    return make(term.op, args, term.shape, term.attr)
+
+
+def parts(*roots: Term) -> list[Term]:
+    """Each distinct part, arguments first."""
+    return postorder(roots, lambda term: term.args)
+
+
+def timed_parts(root: Term) -> list[Term]:
+    """The parts that change with the root's own t. A total has a t of its own."""
+    return postorder([root], lambda term: (arg for arg in term.args if arg.timed)) if root.timed else []
+
+
+def rewrite(chosen: Iterable[Term], rule: Callable[[Term, list[Term]], Term], root: Term) -> Term:
+    """`root`, once `rule` has remade each chosen part from its new arguments. Arguments are chosen first."""
+    new: dict[Term, Term] = {}
+    for term in chosen:
+        new[term] = rule(term, [new.get(arg, arg) for arg in term.args])
+    return new.get(root, root)

@@ -1,0 +1,96 @@
+"""Lays a derivation out as plain text.
+
+With a loss, every line that starts with `grad` is a claim. A formula that reads better in a notation which
+claims lack (a range of steps, an abbreviation) is shown that way in a comment, and as a claim besides.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from rnngen.explain import prose
+from rnngen.explain.outline import Formula, Outline, in_file_order
+from rnngen.explain.spelling import spell
+from rnngen.explain.terms import Term, parts
+from rnngen.syntax.document import Document
+from rnngen.syntax.statements import is_text
+
+
+class TextWriter:
+    def __init__(self, outline: Outline) -> None:
+        self.outline = outline
+        self.source = outline.source
+        self.taken = {*self.source.equations, *self.source.declarations}
+        self.taken |= {formula.left.attr.name for formula in outline.formulas}
+
+    def arriving(self, output: str) -> str:
+        name = f"d{output}"
+        while name in self.taken:
+            name += "_out"
+        return name
+
+    def spell(self, term: Term) -> str:
+        return spell(term, self.arriving)
+
+    def claim(self, formula: Formula) -> str | None:
+        return formula.claim and f"{self.spell(formula.left)} == {self.spell(formula.claim)}"
+
+    def readable(self, formula: Formula, equals: str) -> str:
+        only = f"   for {formula.only}" if formula.only else ""
+        return f"{self.spell(formula.left)} {equals} {self.spell(formula.right)}{only}"
+
+    def lines(self, formula: Formula) -> Iterator[str]:
+        """A formula as it reads best, and its claim unless that is left for the end."""
+        claim = self.claim(formula)
+        if not self.outline.has_loss:
+            yield self.readable(formula, "=" if formula.part == "abbreviation" else "==")
+            return
+        if claim != self.readable(formula, "=="):
+            yield f"# {self.readable(formula, '=')}"
+        if formula.no_claim:
+            yield f"#   (not given as a claim: {formula.no_claim})"
+        if claim and not _is_abbreviated(formula):
+            yield claim
+
+    def document(self) -> str:
+        blocks = [[f"# {line}".rstrip() for line in self.source.doc.splitlines()], self.declarations()]
+        blocks.append([f"# {prose.HEADINGS['forward']}, for t = 1 ... T", *self.forward()])
+        sections: dict[str, list[str]] = {}
+        written_out = []
+        for part, formula in self.outline.with_abbreviations(*self.outline.gradient_parts):
+            heading = [f"# {prose.HEADINGS[part]}", *(() if sections else (f"# {line}" for line in self.legend()))]
+            sections.setdefault(part, heading).extend(self.lines(formula))
+            if _is_abbreviated(formula) and (claim := self.claim(formula)):
+                written_out.append(claim)
+        blocks += sections.values()
+        if written_out:
+            blocks.append(["# The abbreviated gradients once more, written out as claims", *written_out])
+        return "\n\n".join("\n".join(map(prose.printable, block)) for block in blocks if block)
+
+    def declarations(self) -> list[str]:
+        statements = [*(self.source.equations[name] for name in self.source.constants)]
+        constants = dict.fromkeys(s.text for s in sorted(statements, key=lambda s: s.span.line))
+        return "\n".join([*constants, *(d.text for d in self.source.declarations.values())]).splitlines()
+
+    def forward(self) -> list[str]:
+        document = Document(self.source.text, self.source.file)
+        texts = []
+        for function in (s for s in document.statements if isinstance(s, ast.FunctionDef)):
+            body = (f"\n    {document.spelling(statement)}" for statement in function.body if not is_text(statement))
+            texts.append(f"def {function.name}({ast.unparse(function.args)}):{''.join(body)}")
+        equations = [self.source.equations[name] for name in in_file_order(self.source)]
+        texts += dict.fromkeys(e.text for e in [*equations, *self.source.before.values(), *self.source.after.values()])
+        return "\n".join(texts).split("\n")
+
+    def legend(self) -> Iterator[str]:
+        if self.outline.has_loss:
+            yield "grad(v) is the gradient of one sequence's loss by v, and is zero outside steps 1 ... T."
+        else:
+            for name in self.source.outputs:
+                step = "[t]" if self.source.is_series(name) else ""
+                yield f"{self.arriving(name)}{step} is the gradient that arrives at the output {name}{step}."
+            yield "grad(v) is the whole gradient by v. Gradients are zero outside steps 1 ... T."
+        yield from prose.remarks(self.outline)
+
+
+def _is_abbreviated(formula: Formula) -> bool:
+    return any(term.op == "short" for term in parts(formula.right))
