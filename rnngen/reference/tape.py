@@ -1,0 +1,121 @@
+"""Reverse-mode differentiation of NumPy arrays: a list of what was computed, read backwards.
+
+Every array has the batch as its first axis, of length 1 where all sequences share the value.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rnngen.reference.rounding import Rounding
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """A gradient that is zero but at `index`, which names no element twice."""
+
+    index: Any
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class Outer:
+    """The gradient `adjoint.T @ vectors` of a shared matrix. Those of all steps are taken in one product."""
+
+    adjoint: np.ndarray
+    vectors: np.ndarray
+    transposed: bool
+
+
+Term = np.ndarray | Scatter | Outer
+Pull = Callable[[np.ndarray, np.ndarray], Term]  # the result's adjoint and the result -> an argument's term
+
+
+def times(adjoint: np.ndarray, derivative: np.ndarray | float) -> np.ndarray:
+    """A zero adjoint gives zero, even against an infinite or NaN derivative."""
+    return np.where(adjoint == 0, 0.0, adjoint * derivative)
+
+
+def product(adjoint: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """`adjoint @ matrix`, with the rule of `times` for each term."""
+    result = adjoint @ matrix
+    if np.isfinite(result).all():
+        return result
+    wild = ~np.isfinite(matrix)
+    touched = (adjoint != 0).astype(float) @ wild.astype(float) > 0
+    return np.where(touched, np.nan, adjoint @ np.where(wild, 0.0, matrix))
+
+
+def with_rank(data: np.ndarray, rank: int) -> np.ndarray:
+    """Adds axes of length 1 at the end, which is how a batch of scalars meets a batch of vectors."""
+    return data.reshape(data.shape + (1,) * (rank - data.ndim))
+
+
+class Value:
+    __slots__ = ("_outers", "_sum", "data", "wanted")
+
+    def __init__(self, data: np.ndarray, wanted: bool = False) -> None:
+        self.data = data
+        self.wanted = wanted  # whether a gradient is to reach it
+        self._sum: np.ndarray | None = None
+        self._outers: list[Outer] = []
+
+    def add(self, term: Term) -> None:
+        if isinstance(term, Outer):
+            self._outers.append(term)
+            return
+        if self._sum is None:
+            self._sum = np.zeros(self.data.shape)
+        if isinstance(term, Scatter):
+            self._sum[term.index] += term.values
+            return
+        if term.shape != self.data.shape:
+            own = with_rank(self.data, term.ndim).shape
+            spread = tuple(axis for axis, length in enumerate(own) if length == 1 and term.shape[axis] != 1)
+            term = term.sum(spread, keepdims=True)
+            term = term.reshape(term.shape[: self.data.ndim])
+        self._sum += term
+
+    def take_adjoint(self) -> np.ndarray | None:
+        """The sum of the terms added so far, which are then forgotten. None if there were none."""
+        outers, self._outers = self._outers, []
+        for transposed in (False, True):
+            if terms := [term for term in outers if term.transposed == transposed]:
+                adjoints = np.concatenate([term.adjoint for term in terms])
+                matrix = product(adjoints.T, np.concatenate([term.vectors for term in terms]))
+                self.add((matrix.T if transposed else matrix)[None])
+        adjoint, self._sum = self._sum, None
+        return adjoint
+
+
+class Tape:
+    def __init__(self, rounding: Rounding | None) -> None:
+        self.rounding = rounding
+        self._entries: list[tuple[Value, list[tuple[Value, Pull]]]] = []
+
+    def record(self, data: np.ndarray, args: Sequence[Value], pulls: Sequence[Pull | None]) -> Value:
+        """A result. An argument whose pull is None gets no gradient from it."""
+        links = [(arg, pull) for arg, pull in zip(args, pulls, strict=True) if pull and arg.wanted]
+        result = Value(data, bool(links))
+        if links:
+            self._entries.append((result, links))
+        return result
+
+    def count_non_finite(self) -> int:
+        return sum(int(np.sum(~np.isfinite(value.data))) for value, _ in self._entries)
+
+    def sweep(self, seeds: Sequence[tuple[Value, np.ndarray]], leaves: Sequence[Value]) -> dict[Value, np.ndarray]:
+        """The adjoint of each leaf, given those of some results. It can be run again."""
+        for value, adjoint in seeds:
+            if value.wanted:
+                value.add(adjoint)
+        for value, links in reversed(self._entries):
+            g = value.take_adjoint()
+            if g is not None:
+                g = self.rounding(g) if self.rounding else g
+                for arg, pull in links:
+                    arg.add(pull(g, value.data))
+        found = {leaf: leaf.take_adjoint() for leaf in leaves}
+        return {leaf: np.zeros(leaf.data.shape) if g is None else g for leaf, g in found.items()}

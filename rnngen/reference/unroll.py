@@ -1,0 +1,191 @@
+"""Runs a model's equations over one batch, step by step, onto a tape.
+
+All rows are computed at every step, and those of sequences that have ended are then set to zero. Nothing
+flows back into them, and a zero adjoint stays zero whatever they held.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from rnngen.ordering import postorder
+from rnngen.reference import primitives
+from rnngen.reference.shapes import Shape, Shapes
+from rnngen.reference.structure import AFTER, BEFORE, OWN, Item, Job, Structure
+from rnngen.reference.tape import Scatter, Tape, Value, with_rank
+from rnngen.syntax.tree import Expr
+
+
+class Unrolled:
+    def __init__(self, structure: Structure, shapes: Shapes, tape: Tape, lengths: np.ndarray, steps: int) -> None:
+        self.structure = structure
+        self.source = structure.source
+        self.shapes = shapes
+        self.tape = tape
+        self.lengths = lengths
+        self.steps = steps
+        self.rows = np.arange(len(lengths))
+        self.values: dict[str, Value] = {}  # what does not change with t
+        self.series: dict[str, dict[int, Value]] = {}  # by step, counted from 0
+        self.boundaries: dict[Item, Value] = {}  # [B, steps beyond the end, ...], in time order
+        self._timeless: dict[Expr, Value] = {}
+
+    def run(
+        self, job: Job, given: Mapping[str, Value], state: Mapping[str, Value], offsets: Mapping[str, Value]
+    ) -> None:
+        """`given` has the parameters and inputs, and `state` the entries that were passed, as [B, k, ...].
+
+        Each of `offsets` is a zero that is added to an entry's initial value, and so collects its gradient.
+        """
+        for group in job.groups:
+            name, side = group[0]
+            if side != OWN:
+                entry = self.structure.states.get(name)
+                covered = entry is not None and entry.side == side
+                start = state[name] if covered and name in state else self._boundary(name, side)
+                if covered and name in offsets:
+                    start = self._apply("add", None, [start, offsets[name]])
+                self.boundaries[name, side] = start
+            elif name in self.source.declarations:
+                self._declare(name, given[name])
+            elif self.source.is_series(name):
+                self._pass([member for member, _ in group])
+            else:
+                self.values[name] = self.evaluate(self.source.equations[name].value)
+
+    def result(self, name: str) -> Value:
+        """A name as a call returns it: [B, T, ...] or [B, ...], and zero where there is no step."""
+        if name not in self.series:
+            return self._masked(self.values[name], self.lengths > 0, self.shapes[name])
+        steps = [self.series[name][t] for t in range(self.steps)]
+        data = np.zeros((len(self.rows), self.steps, *self.shapes[name]))
+        for t, step in enumerate(steps):
+            data[:, t] = step.data
+        return self.tape.record(data, steps, [partial(_at_step, t) for t in range(self.steps)])
+
+    def final_state(self, name: str) -> Value:
+        """[B, k, ...]: the last k steps of the boundary and then the series, or the mirror image of that."""
+        entry = self.structure.states[name]
+        parts = [self.boundaries[name, entry.side], self.result(name)]
+        slots, lengths = np.arange(entry.depth), self.lengths[:, None]
+        if entry.side == BEFORE:
+            places = lengths + slots
+        else:
+            places = np.where(slots < lengths, entry.depth + slots, slots - lengths)
+        return self._pick(self._apply("concat", None, parts), (self.rows[:, None], places))
+
+    def evaluate(self, root: Expr, t: int = 0) -> Value:
+        """What does not change with t is computed once, for all steps."""
+        once = self._timeless
+        now: dict[Expr, Value] = {}
+        for expr in postorder([root], lambda e: () if e in once or e.op == "total" else e.args):
+            if expr in once:
+                continue
+            if expr.op == "step":
+                now[expr] = self._read(expr.attr[0], t + expr.attr[1], expr.attr[1])
+            elif expr.exact is not None:  # arithmetic on constants is exact
+                once[expr] = self._constant(as_float(expr.exact))
+            elif not expr.args or expr.op == "total":
+                once[expr] = self._leaf(expr)
+            else:
+                args = [now.get(arg) or once[arg] for arg in expr.args]
+                (now if any(arg in now for arg in expr.args) else once)[expr] = self._apply(expr.op, expr.attr, args)
+        return now.get(root) or once[root]
+
+    def _declare(self, name: str, value: Value) -> None:
+        shape = self.shapes[name]
+        if self.source.is_series(name):
+            picks = (self._pick(value, (slice(None), t)) for t in range(self.steps))
+            self.series[name] = {t: self._masked(pick, t < self.lengths, shape) for t, pick in enumerate(picks)}
+        else:
+            self.values[name] = value
+
+    def _pass(self, names: list[str]) -> None:
+        steps = range(self.steps)
+        for name in names:
+            self.series[name] = {}
+        for t in steps if self.structure.backward.isdisjoint(names) else reversed(steps):
+            for name in names:
+                value = self.evaluate(self.source.equations[name].value, t)
+                self.series[name][t] = self._masked(value, t < self.lengths, self.shapes[name])
+
+    def _boundary(self, name: str, side: int) -> Value:
+        equation = self.structure.equation((name, side))
+        value = self.evaluate(equation.value) if equation else Value(np.zeros(1))
+        shape = (len(self.rows), self.structure.reach.get((name, side), 1), *self.shapes[name])
+        data = np.broadcast_to(with_rank(value.data, len(shape) - 1)[:, None], shape)
+        real = with_rank(self.lengths > 0, len(shape) - 1)  # an empty sequence adds nothing to any gradient
+        return self.tape.record(data, [value], [lambda g, y: np.where(real, g.sum(1), 0)])
+
+    def _read(self, name: str, step: int, offset: int) -> Value:
+        if step < 0:
+            return self._pick(self.boundaries[name, BEFORE], (slice(None), step))
+        if offset <= 0:
+            return self.series[name][step]
+        beyond = np.clip(step - self.lengths, 0, offset - 1)
+        after = self._pick(self.boundaries[name, AFTER], (self.rows, beyond))
+        return self._choose(step < self.lengths, self.series[name][step], after) if step < self.steps else after
+
+    def _leaf(self, expr: Expr) -> Value:
+        match expr.op:
+            case "pi":
+                return self._constant(math.pi)
+            case "length":
+                return Value(self.lengths.astype(float))
+            case "eye":
+                return Value(np.eye(expr.attr)[None])
+            case "name":
+                return self.values[expr.attr]
+            case "total":
+                return self._total(expr.args[0])
+        name = expr.attr
+        side, slot = (BEFORE, -1) if expr.op == "last" else (AFTER, 0)
+        outside = self._pick(self.boundaries[name, side], (slice(None), slot))
+        if not self.steps:
+            return outside
+        step = np.maximum(self.lengths - 1, 0) if expr.op == "last" else 0
+        return self._choose(self.lengths > 0, self._pick(self.result(name), (self.rows, step)), outside)
+
+    def _total(self, term: Expr) -> Value:
+        total = Value(np.zeros((len(self.rows), *self.shapes[term])))
+        for t in range(self.steps):
+            value = self._masked(self.evaluate(term, t), t < self.lengths, total.data.shape[1:])
+            total = self._apply("add", None, [total, value])
+        return total
+
+    def _apply(self, op: str, attr: object, args: Sequence[Value]) -> Value:
+        data, pulls = primitives.apply(op, attr, [arg.data for arg in args])
+        if self.tape.rounding and op in primitives.ROUNDED:
+            data = self.tape.rounding(data, may_be_exact=op not in primitives.APPROXIMATED)
+        return self.tape.record(data, args, pulls)
+
+    def _constant(self, number: float) -> Value:
+        data = np.array([number])
+        return Value(self.tape.rounding(data) if self.tape.rounding else data)
+
+    def _pick(self, value: Value, index: tuple) -> Value:
+        return self.tape.record(value.data[index], [value], [lambda g, y: Scatter(index, g)])
+
+    def _choose(self, rows: np.ndarray, these: Value, others: Value) -> Value:
+        rows = with_rank(rows, these.data.ndim)
+        pulls = [lambda g, y: np.where(rows, g, 0), lambda g, y: np.where(rows, 0, g)]
+        return self.tape.record(np.where(rows, these.data, others.data), [these, others], pulls)
+
+    def _masked(self, value: Value, rows: np.ndarray, shape: Shape) -> Value:
+        rows = with_rank(rows, 1 + len(shape))
+        data = np.broadcast_to(np.where(rows, with_rank(value.data, rows.ndim), 0.0), (len(rows), *shape))
+        return self.tape.record(data, [value], [lambda g, y: np.where(rows, g, 0)])
+
+
+def _at_step(t: int, g: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return g[:, t]
+
+
+def as_float(number: Fraction) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
