@@ -25,7 +25,7 @@
 #define VEC_MANTISSA VEC_BY_PRECISION(23, 52) /* stored bits */
 #define VEC_BIAS VEC_BY_PRECISION(127, 1023)
 #define VEC_SIGN ((vec_lane_bits)1 << (REAL_BITS - 1))
-#define VEC_INFINITY vec_splat((real)INFINITY)
+#define VEC_INFINITY vec_power_of_two(vec_to_bits(vec_splat(0)) + (2 * VEC_BIAS + 1))
 #define VEC_LOG2_E VEC_REAL(1.4426950408889634)
 /* From here up every real is an integer. */
 #define VEC_INTEGERS ((real)((vec_lane_bits)1 << VEC_MANTISSA))

@@ -81,7 +81,7 @@ static void check_flushing(void) {
     flushed = smallest / 2;
     vec_restore_mode(mode);
     kept = smallest / 2;
-    CHECK(kept > 0 && flushed == (VEC_FLUSH_BITS ? 0 : kept));
+    CHECK(kept > 0 && flushed == (VEC_FLUSH_BITS == 0 ? kept : 0));
 }
 
 int main(int argc, char **argv) {
