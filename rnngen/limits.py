@@ -7,3 +7,10 @@ NUMBER_BITS = 4096  # of the numerator or denominator of a constant
 AXIS = 2**20  # elements along one axis
 ELEMENTS = 2**28  # of one value, and of all parameters together
 DELAY = 2**16  # the k of t-k and t+k
+
+PROOF_SECONDS = 300  # for all of `rnngen check`; what is left then is undecided
+CLAIM_SECONDS = 20  # for one claim
+PROOF_TERMS = 100_000  # of one polynomial
+PROOF_STEPS = 5000  # of a sequence that is tried as a counterexample
+PROOF_DECIMAL_WORK = 10**7  # scalar operations of one high-precision run; a larger one uses doubles
+PROOF_DOUBLE_WORK = 4 * 10**8  # of one run in doubles; a claim that needs more is undecided

@@ -1,0 +1,172 @@
+"""Decides whether a polynomial is zero for all values of its unknowns, and for every step and length.
+
+Sums over time are dealt with first: term by term, or else by lining up their steps. Then each comparison
+is split into its branches and ties, and each one-hot input into its classes. What is left has no branch,
+and goes to `functions`. True is a proof; False only means that none was found.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from itertools import pairwise
+
+from rnngen.model.graph import Level
+from rnngen.proof.functions import Rewriter, is_identity
+from rnngen.proof.polynomial import INDICATORS, ZERO, Atom, Poly, all_atoms, term, variable
+from rnngen.proof.terms import HALF, Step, bounds, count, moved, power, replaced, step_counts, substitute, summed
+
+Interval = tuple[float | Fraction, float | Fraction]  # open, or one point
+Facts = Mapping[Poly, Interval]
+
+_WIDEST_MARGIN = 12  # steps at each end of a sum that are written out to line it up with another
+
+
+def vanishes(u: Poly) -> bool:
+    if not u:
+        return True
+    if not any(v.op == "sum" for v in all_atoms(u)):
+        return _in_every_case(u, {})
+    for level in (Level.SEQUENCE, Level.STEP):
+        if (summand := _summand(u, level)) is not None and vanishes(summand):
+            return True
+    return _in_every_case(_sealed(Rewriter(), u), {}) or _lined_up(u)
+
+
+def _sealed(rewriter: Rewriter, u: Poly) -> Poly:
+    """u with an unknown for each sum, after its terms are put in normal form."""
+    normal = substitute([u], lambda v: summed(rewriter.normal(v.args[0]), v.attr) if v.op == "sum" else None)
+    return _hidden(normal[0], (Level.SEQUENCE, Level.STEP))
+
+
+def _hidden(u: Poly, levels: tuple[Level, ...]) -> Poly:
+    def rule(v: Atom) -> Poly | None:
+        return variable("sealed", (), v, v.level) if v.op == "sum" and v.attr in levels else None
+
+    return substitute([u], rule)[0]
+
+
+def _summand(u: Poly, level: Level) -> Poly | None:
+    """An e whose sum is u, if u is linear in the sums at this level."""
+    sums = {v: v.args[0] for v in u.atoms if v.op == "sum" and v.attr == level}
+    if not sums or any(v.level >= level for v in u.atoms):
+        return None
+    share = power(count("T" if level == Level.STEP else "B"), -1)
+    parts = []
+    for monomial, coefficient in u.terms.items():
+        own, alone = [e for v, e in monomial if v in sums], term(monomial, coefficient)
+        if own not in ([], [1]):
+            return None
+        parts.append(replaced(alone, sums) if own else alone * share)
+    return _hidden(Poly.sum(parts), (level,))
+
+
+def _lined_up(u: Poly) -> bool:
+    """Prove u with the ends of each sum written out, and its middle shifted to start at a common step."""
+    sums = [v for v in all_atoms(u) if v.op == "sum"]
+    if any(v.attr != Level.STEP or any(w.op == "sum" for w in all_atoms(*v.args)) for v in sums):
+        return False
+    inside = all_atoms(*(v.args[0] for v in sums))
+    reaches = [abs(offset) for v in sums for offset in _offsets(v.args[0])]
+    margin = max([1, *reaches, *(math.ceil(abs(v.attr)) for v in inside if _is_edge(v))])
+    if margin > _WIDEST_MARGIN:
+        return False
+
+    def at(summand: Poly, anchor: str, offsets: range) -> Poly:
+        return Poly.sum(moved(summand, "s", Step(anchor, offset)) for offset in offsets)
+
+    def middle_and_ends(summand: Poly) -> Poly:
+        parts = [at(summand, "0", range(1, margin + 1)), at(summand, "T", range(1 - margin, 1))]
+        for monomial, coefficient in substitute([summand], _far_from_the_ends)[0].terms.items():
+            part = term(monomial, coefficient)
+            shift = max(_offsets(part), default=0)
+            part = moved(part, "s", Step("s", -shift))
+            gained = range(min(shift, 0) + 1, max(shift, 0) + 1)
+            ends = at(moved(part, "s", Step("s", -margin)), "T", gained)
+            ends -= at(moved(part, "s", Step("s", margin)), "0", gained)
+            # The middle is summed over all steps less the margins, so that it is an ordinary sum again.
+            margins = at(part, "0", range(1, margin + 1)) + at(part, "T", range(1 - margin, 1))
+            parts += [summed(part, Level.STEP) - margins, ends if shift > 0 else -ends]
+        return Poly.sum(parts)
+
+    long = substitute([u], lambda v: middle_and_ends(v.args[0]) if v.op == "sum" else None)[0]
+    facts = {count("T"): (2 * margin - HALF, math.inf)}
+    if not _in_every_case(_sealed(Rewriter(), long), facts):
+        return False
+    for length in range(1, 2 * margin):
+        written_out = {v: at(v.args[0], "0", range(1, length + 1)) for v in sums}
+        short = moved(substitute([u], written_out.get)[0], "T", Step("0", length))
+        if not _in_every_case(short, {count("t"): (HALF, length + HALF)}):
+            return False
+    return True
+
+
+def _offsets(u: Poly) -> list[int]:
+    """The k of each read at s + k."""
+    return [v.attr.step.offset for v in all_atoms(u) if v.op in ("value", "hot") and v.level == Level.STEP]
+
+
+def _is_edge(v: Atom) -> bool:
+    return v.op in ("above", "below") and "s" in (step_counts(v.args[0]) or ())
+
+
+def _far_from_the_ends(v: Atom) -> Poly | None:
+    if not _is_edge(v):
+        return None
+    counts = step_counts(v.args[0]) or {}
+    grows = counts["s"] + 2 * counts.get("T", 0) > 0  # at s = T / 2, as T grows
+    return Poly.of(int(grows == (v.op == "above")))
+
+
+def _in_every_case(u: Poly, facts: Facts) -> bool:
+    def decided(v: Atom) -> Poly | None:
+        if v.op not in ("above", "below") or v.args[0] not in facts:
+            return None
+        low, high = facts[v.args[0]]
+        if low < v.attr < high:
+            return None
+        return Poly.of(int(v.attr <= low and v.attr < high if v.op == "above" else v.attr >= high and v.attr > low))
+
+    while (simpler := substitute([u], decided)[0]) is not u:
+        u = simpler
+    atoms = all_atoms(u)
+    innermost = next((v for v in atoms if v.op in INDICATORS), None)
+    if innermost is None:
+        return is_identity(u)
+    if innermost.op == "hot":
+        classes = [v for v in atoms if v.op == "hot" and v.attr[:2] == innermost.attr[:2]]
+        choices = ({v: Poly.of(int(v is chosen)) for v in classes} for chosen in (None, *classes))
+        return all(_in_every_case(substitute([u], choice.get)[0], facts) for choice in choices)
+    form = innermost.args[0]
+    thresholds = {v.attr for v in atoms if v.op in ("above", "below") and v.args[0] == form}
+    return all(
+        _in_every_case(_pinned(u, form, interval), {**facts, form: interval})
+        for interval in _regions(form, thresholds, facts.get(form) or bounds(form))
+    )
+
+
+def _regions(form: Poly, thresholds: set[Fraction], within: Interval) -> Iterator[Interval]:
+    yield from pairwise([within[0], *sorted(thresholds), within[1]])
+    if step_counts(form) is None:
+        yield from ((tie, tie) for tie in sorted(thresholds))
+
+
+def _pinned(u: Poly, form: Poly, interval: Interval) -> Poly:
+    """u with one variable eliminated, if the interval leaves the form only one value."""
+    low, high = interval
+    counts = step_counts(form)
+    if counts is not None and math.inf not in (-low, high) and high - low == 1:
+        value = int(low + HALF)
+        anchor = min(counts, key="stTB".index)
+        if counts == {anchor: 1} and anchor != "B":
+            return moved(u, anchor, Step("0", value))
+        if counts in ({anchor: 1, "T": -1}, {anchor: -1, "T": 1}) and anchor != "T":
+            return moved(u, anchor, Step("T", value * int(counts[anchor])))
+    if low == high:
+        for v in reversed(form.atoms):
+            if coefficient := form.terms.get(frozenset([(v, 1)])):
+                solved = term([(v, 1)]) + (Fraction(low) - form) * Fraction(1, coefficient)
+                settled = {
+                    w: ZERO for w in all_atoms(u) if w.op in ("above", "below") and (*w.args, w.attr) == (form, low)
+                }
+                return substitute([u], (settled | {v: solved}).get)[0]
+    return u

@@ -1,0 +1,145 @@
+"""Looks for values at which the two sides of a claim differ.
+
+A difference counts only if both sides are defined, it is far above the rounding of the precision used, and
+it comes out the same with twice the digits. Samples take their lengths and magnitudes from the numbers in
+the claim's own equations, which is where a claim that is nearly always true goes wrong.
+"""
+
+import decimal
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from itertools import pairwise
+
+import numpy as np
+
+from rnngen import limits
+from rnngen.model.graph import Feed, Level, Line, Node, reachable
+from rnngen.proof.numeric import Run, Sample, work
+from rnngen.proof.sizes import Sizes
+
+_POSITIVE = tuple(Fraction(n, 10) for n in range(1, 10))
+_SIGNED = (*_POSITIVE, *(-value for value in _POSITIVE))
+ORDINARY = (
+    *(Sample(length, _SIGNED, _SIGNED, seed) for seed, length in enumerate((1, 2, 3, 5))),
+    Sample(3, _POSITIVE, _POSITIVE),
+)
+_GUARD_DIGITS = 20  # that rounding may spoil
+_DOUBLE_TOLERANCE = Decimal("1e-6")
+_SHOWN_VALUES = 120  # elements of parameters and inputs, beyond which a counterexample lists none
+
+
+def unusual(nodes: Sequence[Node], constants: Iterable[Fraction]) -> Iterator[Sample]:
+    """Samples for what ordinary ones miss: kinks, far or narrow regions, and long sequences."""
+    marks = sorted({abs(number) for number in constants if number})
+    delays = [abs(node.attr.offset) for node in nodes if node.op == "delayed"]
+    spans = {8, 20, 70, sum(delays) + 2, *(factor * n + 2 for n in (*delays, *map(int, marks)) for factor in (1, 2))}
+    lengths = sorted(length for length in spans if 5 < length <= limits.PROOF_STEPS)
+    zero, near = (
+        (Fraction(0),),
+        [m * (1 + side * Fraction(1, 10**k)) for m in marks for side in (-1, 1) for k in (1, 9)],
+    )
+    between = [(m + n) / 2 for m, n in pairwise(marks)]
+    tables = [tuple(value * scale for value in _SIGNED) for scale in (4, 30, *(10 * m for m in marks[-3:] if m > 1))]
+    tables += [zero, *(tuple(sign * v for v in own for sign in (1, -1)) for own in (marks, near, between) if own)]
+    for seed in range(8):
+        for table in tables:
+            for parameters, inputs in ((_SIGNED, table), (table, _SIGNED), (table, table)):
+                yield Sample(2 + seed % 3, parameters, inputs, seed)
+        if seed < 2:
+            yield from (Sample(length, *[(_SIGNED, _POSITIVE)[seed]] * 2) for length in lengths)
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    run: Run
+    step: int | None
+    element: tuple[int, ...]
+    left: Decimal
+    right: Decimal
+    declared: tuple[Node, ...]  # the parameters and inputs that the sides depend on
+
+    def describe(self) -> Iterator[str]:
+        where = [f"T = {self.run.sample.length}"]
+        where += [f"t = {self.step}"] if self.step else []
+        where += [f"element {list(self.element)}"] if self.element else []
+        yield f"counterexample at {self.run.sizes}, with {', '.join(where)}:"
+        with decimal.localcontext(self.run.context):
+            gap = self.left - self.right
+        digits = min(max(6, max(self.left.adjusted(), self.right.adjusted()) - gap.adjusted() + 3), 40)
+        yield f"  left  = {_rounded(self.left, digits)}"
+        yield f"  right = {_rounded(self.right, digits)}"
+        yield f"  left - right = {_rounded(gap, 6)}"
+        values = {}
+        for node in self.declared:
+            steps = self.run.steps(node)
+            name = node.args[0].attr if node.op == "onehot" else node.attr
+            values[name] = np.array(steps if node.level == Level.STEP else steps[0])
+        if sum(value.size for value in values.values()) <= _SHOWN_VALUES:
+            yield from (f"  {name} = {_spelled(value)}" for name, value in sorted(values.items()))
+        else:
+            yield f"  (the values drawn for {', '.join(sorted(values))} are too many to list)"
+
+
+def _rounded(value: Decimal, digits: int) -> str:
+    value = decimal.Context(prec=digits).normalize(value) if value else Decimal(0)
+    return format(value, "f" if -5 < value.adjusted() < digits else "e")
+
+
+def _spelled(value: np.ndarray | Decimal) -> str:
+    if isinstance(value, np.ndarray) and value.ndim:
+        return f"[{', '.join(map(_spelled, value))}]"
+    return _rounded(Decimal(np.asarray(value).item()), 40)
+
+
+class Search:
+    """Keeps its runs, since the claims of a file share most of their values."""
+
+    def __init__(self, lines: Mapping[Line, Feed]) -> None:
+        self.lines = lines
+        self._runs: dict[tuple[Sizes, Sample, int | None], Run] = {}
+
+    def affordable(self, sides: Sequence[Node], sizes: Sizes, sample: Sample, digits: int) -> int | None:
+        """`digits`, or None for doubles where decimals would take too long."""
+        return digits if work(sides, self.lines, sizes) * sample.length <= limits.PROOF_DECIMAL_WORK else None
+
+    def defined(self, sides: Sequence[Node], sizes: Sizes, sample: Sample, digits: int | None) -> bool:
+        return next(self._values(sides, self._run(sizes, sample, digits)), None) is not None
+
+    def find(self, sides: Sequence[Node], sizes: Sizes, sample: Sample, digits: int | None) -> Counterexample | None:
+        run = self._run(sizes, sample, digits)
+        tolerance = Decimal(10) ** (_GUARD_DIGITS - digits) if digits else _DOUBLE_TOLERANCE
+        with decimal.localcontext(run.context):
+            for step, element, left, right in self._values(sides, run):
+                if abs(left - right) <= tolerance * max(1, abs(left), abs(right)):
+                    continue
+                if digits:
+                    finer = self._run(sizes, sample, 2 * digits)
+                    again = _side_by_side(sides, finer)[step]
+                    if not abs(again[0][element] - again[1][element] - (left - right)) < abs(left - right) / 10**6:
+                        continue
+                nodes = reachable(sides, self.lines)
+                hot = [n for n in nodes if n.op == "onehot" and n.args[0].op == "label"]
+                declared = (*(n for n in nodes if n.op in ("param", "fixed", "input")), *hot)
+                per_step = any(side.level == Level.STEP for side in sides)
+                return Counterexample(run, step + 1 if per_step else None, element, left, right, declared)
+        return None
+
+    def _run(self, sizes: Sizes, sample: Sample, digits: int | None) -> Run:
+        run = Run(self.lines, sizes, sample, digits)
+        return self._runs.setdefault((sizes, sample, digits), run) if sample in ORDINARY else run
+
+    def _values(self, sides: Sequence[Node], run: Run) -> Iterator[tuple[int, tuple[int, ...], Decimal, Decimal]]:
+        """Each step and element at which both sides are defined."""
+        for step, (lefts, rights) in enumerate(_side_by_side(sides, run)):
+            for element in np.ndindex(lefts.shape):
+                left, right = Decimal(lefts[element]), Decimal(rights[element])
+                if left.is_finite() and right.is_finite():
+                    yield step, element, left, right
+
+
+def _side_by_side(sides: Sequence[Node], run: Run) -> list[Sequence[np.ndarray]]:
+    steps = list(zip(*map(run.steps, sides), strict=True))
+    per_step = any(side.level == Level.STEP for side in sides)
+    return [np.broadcast_arrays(*pair) for pair in steps[: None if per_step else 1]]

@@ -1,0 +1,296 @@
+"""Proves that an `Adjoint` is the gradient of its model, and that a model's stable forms equal it as written.
+
+The gradient of a sequence of any length obeys one equation for each node: its adjoint is the sum, over the
+nodes that read it, of their adjoints times their derivatives by it. A read at t+k passes its adjoint to the
+source k steps away, or to the boundary; a value shared by steps or sequences collects the sum of theirs.
+The unrolled graph has no cycle, so these equations have one solution. Each is proved here on its own, with
+the derivatives taken by `sympy.diff` and the neighbouring adjoints left unknown.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import sympy
+
+from rnngen.derivation import Adjoint
+from rnngen.model import operations as ops
+from rnngen.model.graph import Feed, Level, Line, Model, Node, depending_on, make, reachable, with_args
+from rnngen.ordering import postorder
+from rnngen.proof.budget import TooLarge, check_time
+from rnngen.proof.cases import vanishes
+from rnngen.proof.identity import Identities
+from rnngen.proof.meaning import ARGUMENTS, DIFFERENTIATED_AS, Scalars, compute, definition
+from rnngen.proof.polynomial import Poly
+from rnngen.proof.sizes import Sizes
+from rnngen.proof.terms import Step
+from rnngen.proof.unfolding import NOW, SUMMED, SmoothPolynomials, Unfolding, cuts_in, sum_over
+
+_ENDS = ("delayed", "leftover")
+_SPARE_UNFOLDINGS = 12  # beyond a node's own terms and readers, before its identity counts as failed
+
+
+class Unproved(Exception):
+    """An equation of the derivation does not follow. The message says which."""
+
+
+class _Differentiable(Scalars):
+    """SymPy's scalars, with `stop_grad` and `surrogate` standing for what their gradient is that of."""
+
+    def number(self, value: Fraction) -> sympy.Expr:
+        return sympy.Rational(value.numerator, value.denominator)
+
+    def pi(self) -> sympy.Expr:
+        return sympy.pi
+
+    def elementwise(self, op: str, test: str | None, *args: Any) -> Any:
+        function = DIFFERENTIATED_AS[op] if op in DIFFERENTIATED_AS else definition(op, test)
+
+        def apply(*scalars: sympy.Expr) -> sympy.Expr:
+            check_time()
+            return function.xreplace(dict(zip(ARGUMENTS, scalars, strict=False)))
+
+        return np.frompyfunc(apply, len(args), 1)(*args)
+
+
+@dataclass(frozen=True)
+class _Jacobian:
+    symbols: list[np.ndarray]  # for each argument
+    entries: list[list[tuple[tuple[int, ...], tuple[int, ...], sympy.Expr]]]  # (element of result, of argument, d)
+
+
+def _jacobian(node: Node, sizes: Sizes) -> _Jacobian:
+    symbols = [np.empty(sizes.shape(arg), object) for arg in node.args]
+    places = {}
+    for position, array in enumerate(symbols):
+        for element in np.ndindex(array.shape):
+            check_time()
+            array[element] = sympy.Symbol(f"x{position}{list(element)}", real=True)
+            places[array[element]] = position, element
+    jacobian = _Jacobian(symbols, [[] for _ in symbols])
+    result = symbols[0] if node.op == "total" else compute(node, symbols, _Differentiable(), sizes)
+    for element, value in np.ndenumerate(result):
+        for symbol in sorted(value.free_symbols, key=places.__getitem__):
+            check_time()
+            position, by = places[symbol]
+            if (derivative := sympy.diff(value, symbol)) != 0:
+                jacobian.entries[position].append((element, by, derivative))
+    return jacobian
+
+
+@dataclass(frozen=True)
+class _Arrival:
+    """A term of an adjoint that comes from outside the step: a cotangent, or the end of a transposed line."""
+
+    value: Node
+    level: Level  # it arrives at every step, or once for each sequence
+
+
+class ChainRule:
+    """Proves adjoints at one choice of sizes, and counts the scalar identities."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        self.unfolding = Unfolding(sizes, None)
+        self.identities = 0
+        self._jacobians: dict[tuple, _Jacobian] = {}
+
+    def prove(self, adjoint: Adjoint) -> None:
+        """Raises `Unproved`."""
+        model = adjoint.model
+        carried = _check_interface(adjoint)
+        forward = reachable([*adjoint.results.values(), *carried], model.lines)
+        whole = [*forward, *adjoint.adjoints]
+        labels = {n.args[0] for n in whole if n.op == "onehot"} | {n for n in whole if n.op in ("label", "given")}
+        nodes = [n for n in dict.fromkeys(whole) if n.level > Level.CONSTANT and n not in labels]
+        readers: dict[Node, list[tuple[Node, int]]] = {node: [] for node in nodes}
+        for node in nodes:
+            for position, arg in enumerate(node.args):
+                if arg in readers and node in adjoint.adjoints:
+                    readers[arg].append((node, position))
+        arrivals = _arrivals(adjoint, [n for n in nodes if n.op in _ENDS], set(carried))
+        _check_graph(adjoint, set(forward))
+        rank = {n: place for place, n in enumerate(postorder([*nodes, *adjoint.adjoints.values()], lambda n: n.args))}
+        for node in reversed(nodes):
+            derived = adjoint.adjoints.get(node) or ops.zeros(node.shape)
+            try:
+                proved = self._holds(adjoint, node, derived, readers, arrivals.get(node, []), rank)
+            except (TooLarge, ValueError):  # NumPy's, where the adjoint's shapes do not fit
+                proved = False
+            if not proved:
+                raise Unproved(f"the gradient of {_describe(node, model)} does not follow from the chain rule")
+
+    def _holds(
+        self,
+        adjoint: Adjoint,
+        node: Node,
+        derived: Node,
+        readers: Mapping[Node, list[tuple[Node, int]]],
+        arrivals: list[_Arrival],
+        rank: Mapping[Node, int],
+    ) -> bool:
+        if derived.shape != node.shape or derived.level > node.level:
+            return False
+        spell = self.unfolding.spell
+        expected = self.unfolding.scalars.zeros(self.unfolding.sizes.shape(node))
+        incoming: list[Poly] = []
+        for arrival in arrivals:
+            expected = expected + _collected(spell(arrival.value, _step(node, arrival.level)), arrival.level, node)
+        for reader, position in readers[node]:
+            level = Level.STEP if reader.op == "total" else reader.level
+            step = _step(node, level)
+            g = spell(adjoint.adjoints[reader], step)
+            incoming += list(g.flat)
+            expected = expected + _collected(self._pulled_back(reader, position, g, step), level, node)
+        differences = list(np.ravel(spell(derived, NOW) - expected))
+        self.identities += len(differences)
+
+        given = {cut.node for cut in cuts_in(*incoming)}
+        near = {reader for reader, _ in readers[node]}
+
+        def urgency(other: Node) -> tuple[int, int]:
+            """First the adjoint's own terms, then the readers, in whose values derivatives are put."""
+            return 2 if other not in given and other not in readers else int(other in near), rank.get(other, 0)
+
+        spare = _SPARE_UNFOLDINGS
+        while differences := [u for u in differences if u]:
+            cuts = [cut for cut in cuts_in(*differences) if self.unfolding.can_unfold(cut.node)]
+            cut = max(cuts, key=lambda c: urgency(c.node), default=None)
+            if cut is None or urgency(cut.node)[0] == 0:
+                if all(map(vanishes, differences)):
+                    break
+                spare -= 1
+                if cut is None or spare < 0:
+                    return False
+            differences = self.unfolding.unfold(differences, cut)
+        return True
+
+    def _pulled_back(self, reader: Node, position: int, g: np.ndarray, step: Step) -> np.ndarray:
+        """g times the reader's derivative by one of its arguments."""
+        attr = None if reader.op == "define" else reader.attr
+        key = reader.op, attr, reader.shape, tuple(arg.shape for arg in reader.args)
+        if key not in self._jacobians:
+            self._jacobians[key] = _jacobian(reader, self.unfolding.sizes)
+        jacobian, scalars = self._jacobians[key], self.unfolding.scalars
+        values = {}
+        for symbols, arg in zip(jacobian.symbols, reader.args, strict=True):
+            values |= dict(zip(symbols.flat, self.unfolding.spell(arg, step).flat, strict=True))
+        result = scalars.zeros(jacobian.symbols[position].shape)
+        for element, by, derivative in jacobian.entries[position]:
+            result[by] += g[element] * scalars.evaluate(derivative, values)
+        return result
+
+
+def _step(node: Node, level: Level) -> Step:
+    return SUMMED if level == Level.STEP > node.level else NOW
+
+
+def _collected(term: np.ndarray, level: Level, node: Node) -> np.ndarray:
+    """A term that arises at `level`, summed over the steps and sequences that share the node."""
+    for over in (Level.STEP, Level.SEQUENCE):
+        if level >= over > node.level:
+            term = sum_over(over, term)
+    return term
+
+
+def _check_interface(adjoint: Adjoint) -> list[Node]:
+    """Check what is differentiated. Returns the ends of the lines whose final state has a cotangent."""
+    model = adjoint.model
+    if dict(adjoint.results) != (model.outputs if adjoint.objective == "outputs" else {"loss": model.loss}):
+        raise Unproved(f"what is differentiated is not the model's {adjoint.objective}")
+    ends = {name: ops.delayed(state.line, state.shape) for name, state in model.states.items()}
+    read = {n for n in reachable(adjoint.results.values(), model.lines) if n.op in ("input", "label")}
+    everything = reachable(ends.values(), model.lines)
+    unknown = depending_on(lambda n: n.op in ("input", "label") and n not in read, everything, model.lines)
+    states = {name: model.states[name] for name, end in ends.items() if end not in unknown}
+    if dict(adjoint.states) != states:
+        raise Unproved("the state is not the one that the inputs determine")
+    return [ends[name] for name, state in states.items() if adjoint.objective == "outputs" and not state.classes]
+
+
+def _check_graph(adjoint: Adjoint, forward: set[Node]) -> None:
+    """Check that only forward nodes have adjoints, and that no node claims to change less often than it does."""
+    for node in adjoint.adjoints.keys() - forward:
+        raise Unproved(f"{_describe(node, adjoint.model)} has a gradient, and nothing depends on it")
+    for node in postorder([*forward, *adjoint.adjoints.values()], lambda n: n.args):
+        allowed = node.level + (node.op in ("total", "batch_sum"))
+        if any(arg.level > allowed for arg in node.args):
+            raise Unproved(f"{_describe(node, adjoint.model)} is computed less often than what it reads")
+
+
+def _arrivals(adjoint: Adjoint, ends: list[Node], carried: set[Node]) -> dict[Node, list[_Arrival]]:
+    """The terms that enter a step from outside. Checks that each transposed line carries what it should."""
+    arrivals: dict[Node, list[_Arrival]] = {}
+
+    def add(node: Node, value: Node, level: Level) -> None:
+        arrivals.setdefault(node, []).append(_Arrival(value, level))
+
+    for name, result in adjoint.results.items():
+        level = max(result.level, Level.SEQUENCE)
+        add(
+            result,
+            ops.number(1) if adjoint.objective == "loss" else make("cotangent", (), result.shape, name, level),
+            level,
+        )
+    for line, shape in {end.attr: end.shape for end in ends}.items():
+        feed, reverse = adjoint.model.lines[line], Line(line.series, -line.offset, adjoint=True)
+        name = f"{line.series}[t{line.offset:+}]"
+        if adjoint.lines.get(line) != feed:
+            raise Unproved(f"{name} is not read as the model reads it")
+        reads = ops.delayed(line, shape), ops.leftover(line, shape)
+        if reverse not in adjoint.lines:
+            if any(read in adjoint.adjoints or read in carried for read in reads):
+                raise Unproved(f"the gradient of {name} is not carried {abs(line.offset)} step(s) the other way")
+            continue
+        if adjoint.lines[reverse] != Feed(*(adjoint.adjoints.get(read) or ops.zeros(shape) for read in reads)):
+            raise Unproved(f"what is carried for {name} is not its gradient")
+        add(feed.source, ops.delayed(reverse, shape), Level.STEP)
+        add(feed.boundary, ops.leftover(reverse, shape), Level.SEQUENCE)
+    return arrivals
+
+
+def _describe(node: Node, model: Model) -> str:
+    origin = model.notes.origins.get(node)
+    what = model.notes.names.get(node) or f"a '{node.op}'"
+    return f"{what} on line {origin.span.line}" if origin else what
+
+
+def prove_stable_forms(written: Model, stable: Model, sizes: Sizes) -> int:
+    """Prove each equation and boundary equal to what the compiler put for it. Returns how many differ."""
+    if stable.values.keys() != written.values.keys() or stable.states != written.states:
+        raise Unproved("the stable model has other names than the model as written")
+    # Each equation is compared on top of the stable versions of the names that it reads.
+    over_stable: dict[Node, Node] = {}
+    ends = [node for feed in written.lines.values() for node in (feed.source, feed.boundary)]
+    for node in reachable([*written.values.values(), *ends], written.lines):
+        own = with_args(node, [over_stable[arg] for arg in node.args])
+        over_stable[node] = stable.values[node.attr] if node.op == "define" else own
+    pairs = [
+        (with_args(node, [over_stable[arg] for arg in node.args]), stable.values[name], name)
+        for name, node in written.values.items()
+    ]
+    for line, feed in written.lines.items():
+        own_feed = stable.lines[line]
+        pairs += [(over_stable[feed.source], own_feed.source, line.series)]
+        pairs += [(over_stable[feed.boundary], own_feed.boundary, f"the boundary of {line.series}")]
+    different = {pair: name for left, right, name in pairs for pair in _differing(left, right)}
+    if different:
+        identities = Identities([n for pair in different for n in pair], stable.lines, sizes, SmoothPolynomials())
+        for (left, right), name in different.items():
+            if left.shape != right.shape or not identities.equal(left, right):
+                raise Unproved(f"the stable form of {name} is not shown equal to it as written")
+    return len(different)
+
+
+def _differing(left: Node, right: Node) -> Iterator[tuple[Node, Node]]:
+    """The outermost parts in which two expressions differ."""
+
+    def alike(a: Node, b: Node) -> bool:
+        return (a.op, a.attr, a.shape, a.level, len(a.args)) == (b.op, b.attr, b.shape, b.level, len(b.args))
+
+    def parts(pair: tuple[Node, Node]) -> list[tuple[Node, Node]]:
+        a, b = pair
+        return list(zip(a.args, b.args, strict=True)) if a is not b and alike(a, b) else []
+
+    return (pair for pair in postorder([(left, right)], parts) if not alike(*pair))

@@ -1,0 +1,100 @@
+"""The whole of `rnngen check`: the derivation first, then each claim, all against one clock."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cache
+
+from rnngen import limits, pipeline
+from rnngen.build.locate import read_model
+from rnngen.derivation import Adjoint, Objective, differentiate
+from rnngen.explain import explain
+from rnngen.model import analyse
+from rnngen.model.graph import Model, Node, reachable
+from rnngen.ordering import postorder
+from rnngen.proof.budget import OutOfTime, within
+from rnngen.proof.claims import Judge, grads_in, subject
+from rnngen.proof.derivation import ChainRule, Unproved, prove_stable_forms
+from rnngen.proof.gradients import Gradients
+from rnngen.proof.meaning import KINKED
+from rnngen.proof.report import Report, Verdict
+from rnngen.proof.sizes import shrink
+from rnngen.syntax import parse
+from rnngen.syntax.tree import Source
+
+
+def check(model: str | os.PathLike[str], /, **constants: object) -> Report:
+    """Prove the derivation of a model, given by path or by name, and judge its claims. Raises `ModelError`."""
+    found = read_model(model)
+    return prove(parse(found.text, found.file, constants))
+
+
+def prove(source: Source, seconds: float | None = None) -> Report:
+    """What is not settled within `seconds`, by default `limits.PROOF_SECONDS`, is undecided."""
+    if seconds is not None and not seconds > 0:
+        raise ValueError(f"seconds must be positive, not {seconds}")
+    written = analyse(source)
+    adjoints = pipeline.adjoints(written)
+    allowed = seconds or limits.PROOF_SECONDS
+    with within(allowed):
+        derivation = prove_derivation(written, adjoints, allowed)
+        return Report(derivation, _judge_claims(written, allowed, seconds or limits.CLAIM_SECONDS))
+
+
+def prove_derivation(written: Model, adjoints: Mapping[Objective, Adjoint], seconds: float) -> Verdict:
+    """The verdict on adjoints that are said to be those of `written`."""
+    title = f"the derivation: gradients of the {' and of the '.join(adjoints)}, by parameters, inputs and state"
+    try:
+        with within(seconds):
+            sizes = shrink(node for adjoint in adjoints.values() for node in _nodes(written, adjoint))
+            chain_rule, forms = ChainRule(sizes), 0
+            for model in {id(adjoint.model): adjoint.model for adjoint in adjoints.values()}.values():
+                forms = prove_stable_forms(written, model, sizes)
+            for adjoint in adjoints.values():
+                chain_rule.prove(adjoint)
+    except Unproved as reason:
+        return Verdict("failed", title, (f"{reason}", "this is a fault in rnngen: do not trust this model's gradients"))
+    except OutOfTime:
+        return Verdict("undecided", title, (f"not finished within {seconds:.3g} s",))
+    details = [
+        f"{chain_rule.identities} exact identities against sympy.diff, at {sizes},",
+        "for all values at which the derivatives exist, and by induction for every length T >= 1",
+    ]
+    if forms:
+        details.append(f"{forms} stable form(s) equal the equations as written")
+    used = {n.op for n in reachable(written.values.values(), written.lines) if n.args and n.args[0].op != "given"}
+    if kinked := [op for op in KINKED if op in used]:
+        details.append(f"{', '.join(kinked)}: branch by branch, and at the kinks against the language's conventions")
+    if controls := [op for op in ("stop_grad", "surrogate") if op in used]:
+        details.append(f"{', '.join(controls)}: against the gradient that the language defines")
+    return Verdict("proved", title, tuple(details))
+
+
+def _nodes(written: Model, adjoint: Adjoint) -> list[Node]:
+    roots = [*written.values.values(), *adjoint.model.values.values(), *adjoint.adjoints.values()]
+    ends = [node for feed in adjoint.lines.values() for node in (feed.source, feed.boundary)]
+    return postorder([*roots, *ends], lambda node: node.args)
+
+
+def _judge_claims(written: Model, allowed: float, each: float) -> tuple[Verdict, ...]:
+    adjoint, obstacle = None, None
+    if any(grads_in(left, right) for _, left, right in written.claims):
+        adjoint = differentiate(written, "loss")
+        try:
+            ChainRule(shrink(_nodes(written, adjoint))).prove(adjoint)
+        except Unproved as reason:
+            obstacle = f"the gradients that it is about are not proved: {reason}"
+        except OutOfTime:
+            obstacle = f"not reached within {allowed:.3g} s"
+    judge = Judge(written, Gradients(written, adjoint), _formulas(written.source))
+    return tuple(
+        Verdict("undecided", subject(claim), (obstacle,))
+        if obstacle and grads_in(left, right)
+        else judge.verdict(claim, left, right, each)
+        for claim, left, right in written.claims
+    )
+
+
+def _formulas(source: Source) -> Callable[[str], str | None]:
+    """The derived formula for a name's gradient, worked out only if a claim needs it."""
+    explanation = cache(lambda: explain(source))
+    return lambda name: explanation().formula(name)

@@ -1,0 +1,162 @@
+"""Spells nodes out as polynomials, one operation at a time.
+
+A node at a step starts as a `Cut`: an array of unknowns. Unfolding puts its definition in their place, in
+terms of the cuts of its arguments. An identity that holds with some nodes still unknown holds for their
+true values, so a proof unfolds only what it needs, and its cost does not grow with the rest of the model.
+
+A read at another step is guarded: `inside * source + (1 - inside) * boundary`, where `inside` compares
+the step with 1 or T. With t and T left as unknowns, one identity covers every step of every length.
+"""
+
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnngen.model.graph import Feed, Level, Line, Node, make
+from rnngen.ordering import postorder
+from rnngen.proof import terms
+from rnngen.proof.meaning import KINKED, Interpreted, compute
+from rnngen.proof.polynomial import ZERO, Atom, Poly, all_atoms, variable
+from rnngen.proof.sizes import Sizes
+from rnngen.proof.terms import Place, Step, count, is_positive, substitute, summed, unknown
+
+NOW, SUMMED = Step("t"), Step("s")
+LEAVES = ("param", "fixed", "input", "label", "given", "cotangent")
+# These only move elements about, so they are never cut.
+_LAYOUT = frozenset(
+    ("define", "broadcast", "reshape", "transpose", "slice", "pad", "concat", "repeat", "diag", "diagonal")
+) | {"neg", "outer", "heeded", "length"}
+
+
+class Cut(NamedTuple):
+    node: Node
+    step: Step | None
+
+    @staticmethod
+    def of(node: Node, step: Step | None) -> "Cut":
+        return Cut(node, step if node.level == Level.STEP else None)
+
+
+def cuts_in(*polys: Poly) -> list[Cut]:
+    return list(dict.fromkeys(Cut(*v.attr[:2]) for v in all_atoms(*polys) if v.op == "value"))
+
+
+class Polynomials(Interpreted):
+    def number(self, value: Fraction) -> Poly:
+        return Poly.of(value)
+
+    def pi(self) -> Poly:
+        return terms.PI
+
+    def call(self, function: str, argument: Any) -> Any:
+        return np.frompyfunc(lambda u: terms.call(function, u), 1, 1)(argument)
+
+    def power(self, base: Any, exponent: Any) -> Any:
+        return np.frompyfunc(terms.raised, 2, 1)(base, exponent)
+
+    def select(self, margin: Any, then: Any, otherwise: Any) -> Any:
+        return np.frompyfunc(lambda u, p, q: q + is_positive(u) * (p - q), 3, 1)(margin, then, otherwise)
+
+
+class SmoothPolynomials(Polynomials):
+    """Leaves alone the functions whose gradient is a convention, so equal values have equal gradients too."""
+
+    def elementwise(self, op: str, test: str | None, *args: Any) -> Any:
+        if op in (*KINKED, "stop_grad", "surrogate"):
+            return np.frompyfunc(lambda *own: variable("opaque", own, (op, test)), len(args), 1)(*args)
+        return super().elementwise(op, test, *args)
+
+
+class Unfolding:
+    """With `lines`, of one whole sequence that is passed no state. Without, of one step in a batch."""
+
+    def __init__(self, sizes: Sizes, lines: Mapping[Line, Feed] | None, scalars: Polynomials | None = None) -> None:
+        self.sizes, self.lines = sizes, lines
+        self.scalars = scalars or Polynomials()
+        self._spelled: dict[Cut, np.ndarray] = {}
+        self._defined: dict[Cut, np.ndarray] = {}
+
+    def is_cut(self, node: Node) -> bool:
+        fixed_by_the_sequence = self.lines is not None and node.op in ("given", "batch_sum")
+        return not (node.op in _LAYOUT or node.level == Level.CONSTANT or fixed_by_the_sequence)
+
+    def can_unfold(self, node: Node) -> bool:
+        source = node.args[0] if node.op == "onehot" else node
+        return source.op not in LEAVES and (self.lines is not None or source.op not in ("delayed", "leftover"))
+
+    def spell(self, root: Node, step: Step | None) -> np.ndarray:
+        """The elements of a node, in terms of the nearest cuts."""
+
+        def needs(node: Node) -> Iterable[Node]:
+            return () if self.is_cut(node) or Cut.of(node, step) in self._spelled else node.args
+
+        for node in postorder([root], needs):
+            if (cut := Cut.of(node, step)) not in self._spelled:
+                self._spelled[cut] = self._unknowns(cut) if self.is_cut(node) else self._define(cut)
+        return self._spelled[Cut.of(root, step)]
+
+    def definition(self, cut: Cut) -> np.ndarray:
+        if cut not in self._defined:
+            self._defined[cut] = self._define(cut)
+        return self._defined[cut]
+
+    def unfold(self, polys: Iterable[Poly], cut: Cut, definition: np.ndarray | None = None) -> list[Poly]:
+        elements = self.definition(cut) if definition is None else definition
+
+        def rule(old: Atom) -> Poly | None:
+            return elements[old.attr.element] if old.op == "value" and old.attr[:2] == cut else None
+
+        return substitute(polys, rule)
+
+    def inside(self, step: Step, direction: int) -> Poly:
+        """Whether a step is in the sequence, given that it was reached in this direction from one that is."""
+        return is_positive(step.number if direction < 0 else count("T") + 1 - step.number)
+
+    def _unknowns(self, cut: Cut) -> np.ndarray:
+        hot = cut.node.op == "onehot" and cut.node.args[0].op == "label"
+        elements = np.empty(self.sizes.shape(cut.node), object)
+        for element in np.ndindex(elements.shape):
+            elements[element] = unknown("hot" if hot else "value", Place(*cut, element))
+        if hot:
+            elements[-1] = 1 - Poly.sum(elements[:-1])
+        return elements
+
+    def _define(self, cut: Cut) -> np.ndarray:
+        node, step = cut
+        match node.op:
+            case "given":
+                value: Any = ZERO
+            case "length":
+                value = count("T")
+            case "total":
+                value = sum_over(Level.STEP, self.spell(node.args[0], SUMMED))
+            case "batch_sum":
+                value = self.spell(node.args[0], NOW)
+                value = value if self.lines is not None else sum_over(Level.SEQUENCE, value)
+            case "delayed" | "leftover" | "onehot":
+                value = self._read(node, step)
+            case _:
+                return compute(node, [self.spell(arg, step) for arg in node.args], self.scalars, self.sizes)
+        return self.scalars.array(value)
+
+    def _read(self, node: Node, step: Step | None) -> Any:
+        assert self.lines is not None
+        end = node.args[0] if node.op == "onehot" else node
+        offset, feed = end.attr.offset, self.lines[end.attr]
+        source = make("onehot", [feed.source], node.shape) if node.op == "onehot" else feed.source
+        if end.op == "delayed":
+            assert step is not None
+            inside = self.inside(step.plus(offset), offset)
+            boundary = ZERO if node.op == "onehot" else self.spell(feed.boundary, None)
+            return self.spell(source, step.plus(offset)) * inside + boundary * (1 - inside)
+        if abs(offset) == 1:
+            return self.spell(source, Step("T") if offset < 0 else Step("0", 1))
+        # A transposed line of several steps ends up holding several terms of its boundary's gradient.
+        held = 1 - self.inside(SUMMED.plus(-offset), -offset)
+        return sum_over(Level.STEP, self.spell(source, SUMMED) * held)
+
+
+def sum_over(level: Level, elements: Any) -> np.ndarray:
+    return np.asarray(np.frompyfunc(lambda u: summed(u, level), 1, 1)(elements), object)
