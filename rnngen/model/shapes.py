@@ -1,14 +1,16 @@
 """Finds the shape of every name, and reports the operation that does not fit.
 
 A recurrence reads itself, so its shape is a fixed point. Each series starts as a scalar and grows to
-whatever its equation gives. An operation that fails on such an underestimate yields the least that it
-could be (`W @ h` has the rows of W). What still fails once nothing grows is the user's mistake.
+whatever its equation gives. An operation that fails on such an underestimate is taken, cautiously, for a
+scalar. Only when nothing grows that way does it yield, boldly, the least that it could be (`W @ h` has the
+rows of W), since that may have the wrong rank. What still fails in the end is the user's mistake.
 """
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Literal, NamedTuple
 
 from rnngen import limits
 from rnngen.errors import ModelError
@@ -17,6 +19,8 @@ from rnngen.model.graph import ELEMENTWISE, Node, Shape, make
 from rnngen.model.translate import translate
 from rnngen.ordering import components, postorder
 from rnngen.syntax.tree import RANDOM, Declaration, Equation, Expr, Source, names_read, walk
+
+Mode = Literal["cautious", "bold", "final"]
 
 _MOST_CHANGES = 64  # of one name's shape; only one that is built from itself, ever larger, gets there
 
@@ -28,8 +32,10 @@ def infer_shapes(source: Source) -> dict[str, Shape]:
     return inference.shapes
 
 
-def _bulk(shape: Shape) -> tuple[int, int]:
-    return len(shape), math.prod(shape)
+def _covering(shapes: Sequence[Shape]) -> Shape:
+    """The highest rank among the shapes, with the longest axes that it has."""
+    rank = max(map(len, shapes))
+    return tuple(map(max, zip(*(shape for shape in shapes if len(shape) == rank), strict=True)))
 
 
 def _stand_in(shape: Shape) -> Node:
@@ -48,7 +54,6 @@ class _Inference:
         self.shapes: dict[str, Shape] = dict.fromkeys(source.equations, ())
         self.shapes |= {name: declared.shape for name, declared in source.declarations.items()}
         self.failures: list[_Failure] = []
-        self.guessing_ranks = False
 
     def statements(self, name: str) -> list[Equation]:
         return [side[name] for side in (self.source.equations, self.source.before, self.source.after) if name in side]
@@ -65,29 +70,42 @@ class _Inference:
             for name in group:
                 for read in reads[name]:
                     readers.get(read, []).append(name)
-            recurs = any(readers.values())
-            self.guessing_ranks = recurs
-            self.grow(readers)
-            if recurs:
-                self.guessing_ranks = False
-                self.grow(readers)
-                self.check_determined(readers)
+            changes: Counter[str] = Counter()
+            stale = group
+            while stale and any(readers.values()):
+                self.grow(readers, stale, changes, "cautious")
+                stale = self.guess(readers, changes)
+            self.grow(readers, group, changes, "final")
+            self.check_determined(readers)
 
-    def grow(self, readers: Mapping[str, list[str]], first: Iterable[str] = ()) -> None:
-        changes: Counter[str] = Counter()
-        stale = set(first or readers)
+    def estimate(self, name: str, mode: Mode) -> Shape:
+        shapes = [self.shape_of(statement.value, mode=mode) for statement in self.statements(name)]
+        return _covering(shapes if mode == "final" else [*shapes, self.shapes[name]])
+
+    def change(self, name: str, shape: Shape, changes: Counter[str]) -> None:
+        self.shapes[name] = shape
+        changes[name] += 1
+        if changes[name] > _MOST_CHANGES:
+            message = f"{name} is built from itself and changes size at every step; give it one size"
+            raise ModelError(message, self.source.equations[name].span)
+
+    def grow(self, readers: Mapping[str, list[str]], first: Iterable[str], changes: Counter[str], mode: Mode) -> None:
+        stale = set(first)
         rank = {name: position for position, name in enumerate(readers)}
         while stale:
             for name in sorted(stale, key=rank.__getitem__):
                 stale.discard(name)
-                shape = max((self.shape_of(statement.value) for statement in self.statements(name)), key=_bulk)
-                if shape != self.shapes[name]:
-                    self.shapes[name] = shape
+                if (shape := self.estimate(name, mode)) != self.shapes[name]:
+                    self.change(name, shape, changes)
                     stale.update(readers[name])
-                    changes[name] += 1
-                    if changes[name] > _MOST_CHANGES:
-                        message = f"{name} is built from itself and changes size at every step; give it one size"
-                        raise ModelError(message, self.source.equations[name].span)
+
+    def guess(self, readers: Mapping[str, list[str]], changes: Counter[str]) -> list[str]:
+        """Grow the series that only a guess can, and return their readers. Vectors are the safer guess."""
+        grown = {name: shape for name in readers if (shape := self.estimate(name, "bold")) != self.shapes[name]}
+        chosen = [name for name in grown if len(grown[name]) == 1] or list(grown)
+        for name in chosen:
+            self.change(name, grown[name], changes)
+        return [reader for name in chosen for reader in readers[name]]
 
     def check_determined(self, readers: Mapping[str, list[str]]) -> None:
         """Refuse a shift register such as s[t] = concat(x[t], s[t-1][:-1]), which every length would fit."""
@@ -96,12 +114,13 @@ class _Inference:
             for part in walk(*(self.source.equations[name].value for name in readers))
             if part.op == "index" and part.args[0].op == "step" and part.args[0].attr[1] and _is_open(part.attr[0])
         )
-        name = next((n for n in sliced if n in readers and self.shapes[n]), None)
+        name = next((n for n in sliced if n in readers and self.shapes[n][:1] > (1,)), None)
         if name is None or any(self.has_shaped_boundary(member) for member in readers):
             return
         least = {member: self.shapes[member] for member in readers}
         longer = self.shapes[name] = ops.resized(least[name], 0, least[name][0] + 1)
-        self.grow(readers, first=readers[name])
+        with suppress(ModelError):  # growing without end shows that the longer one does not fit
+            self.grow(readers, readers[name], Counter(), "final")
         self.failures.clear()
         shapes = {member: self.shape_of(self.source.equations[member].value) for member in readers}
         if shapes[name] == longer and not self.failures:
@@ -160,7 +179,7 @@ class _Inference:
             raise self.explain(self.failures[0])
         self.check_fit(shape, declared.shape, declared)
 
-    def shape_of(self, root: Expr, drawn: Shape = ()) -> Shape:
+    def shape_of(self, root: Expr, drawn: Shape = (), mode: Mode = "final") -> Shape:
         nodes: dict[Expr, Node] = {}
         for expr in walk(root):
             args = [nodes[arg] for arg in expr.args]
@@ -168,14 +187,15 @@ class _Inference:
                 shape = self.shapes[expr.attr[0] if expr.op == "step" else expr.attr]
             elif expr.op in RANDOM:
                 shape = drawn
-            elif expr.op == "diag" and self.guessing_ranks:
+            elif expr.op == "diag" and mode == "bold":
                 shape = args[0].shape[:1]  # a vector may yet turn out a matrix, whose diag is the smaller result
             else:
                 try:
                     shape = translate(expr, args).shape
                 except ops.ShapeError as error:
                     self.failures.append(_Failure(expr, [arg.shape for arg in args], str(error)))
-                    shape = _least_shape(expr, self.failures[-1].shapes)
+                    holds_back = mode == "cautious" and expr.op not in ELEMENTWISE
+                    shape = () if holds_back else _least_shape(expr, self.failures[-1].shapes)
             nodes[expr] = _stand_in(shape)
         return nodes[root].shape
 
@@ -227,7 +247,7 @@ def _fix_size(name: str, rank: int) -> str:
 
 def _least_shape(expr: Expr, shapes: Sequence[Shape]) -> Shape:
     if expr.op in ELEMENTWISE:
-        return max(shapes, key=_bulk)
+        return _covering(shapes)
     if expr.op == "matmul":
         return shapes[0][:-1] + shapes[1][1:]
     if expr.op == "outer":

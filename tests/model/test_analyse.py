@@ -1,0 +1,43 @@
+"""How often each value changes, and which series make up the state."""
+
+import pytest
+
+from rnngen.model import analyse
+from rnngen.model.graph import Level
+from rnngen.syntax import parse
+
+HEAD = "x[t]: input[3]\ny[t]: onehot[5]\nm: input[3]\nW: param[3, 3]\n"
+
+
+@pytest.mark.parametrize(
+    ("equation", "level"),
+    [
+        ("a = pi * eye(2)", Level.CONSTANT),
+        ("a = W - W.T", Level.CALL),
+        ("a = W @ m", Level.SEQUENCE),
+        ("a = W @ x[T] + x[1]", Level.SEQUENCE),
+        ("a = total(x[t])", Level.SEQUENCE),
+        ("a = W / T", Level.SEQUENCE),
+        ("a = m * x[t]", Level.STEP),
+        ("a[t] = W", Level.STEP),
+    ],
+)
+def test_a_value_changes_as_often_as_what_it_reads(equation, level):
+    assert analyse(parse(f"{HEAD}{equation}\nreturn a")).values["a"].level == level
+
+
+@pytest.mark.parametrize(
+    ("equations", "depths"),
+    [
+        ("a[t] = x[t] + x[T]", {}),
+        ("a[t] = a[t-1] + a[t-3] + x[t-2]", {"a": -3, "x": -2}),
+        ("a[t] = x[t+1]", {}),
+        ("a[t] = a[t+2] + x[t]", {"a": 2}),
+        ("a[t] = x[t-1] + x[t+4]", {"x": -1}),
+        ("g[t] = g[t+1] + x[t]\na[t] = g[t-2]", {"g": -2}),
+        ("a[t] = y[t-1]", {"y": -1}),
+    ],
+)
+def test_the_state_holds_look_backs_and_backward_recurrences(equations, depths):
+    states = analyse(parse(f"{HEAD}{equations}\nreturn a")).states
+    assert {name: state.line.offset for name, state in states.items()} == depths

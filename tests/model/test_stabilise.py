@@ -1,0 +1,47 @@
+"""Each formula that overflows as written becomes its stable equal, and nothing else is touched."""
+
+import pytest
+
+from rnngen.model import analyse, stabilise
+from rnngen.model.graph import bare
+from rnngen.syntax import parse
+
+HEAD = "a: input[3]\nb: input[3]\ny: onehot[3]\np = softmax(a)\ne = exp(a)\n"
+
+
+def graph(expression):
+    return analyse(parse(f"{HEAD}r = {expression}\nreturn r"))
+
+
+@pytest.mark.parametrize(
+    ("written", "stable"),
+    [
+        ("1 / (1 + exp(-a))", "sigmoid(a)"),
+        ("(exp(-a) + 1)**-1", "sigmoid(a)"),
+        ("b / (1 + exp(-a))", "b * sigmoid(a)"),
+        ("e / (1 + e)", "sigmoid(a)"),
+        ("log(1 + exp(a))", "softplus(a)"),
+        ("log1p(e)", "softplus(a)"),
+        ("log(sigmoid(a))", "logsigmoid(a)"),
+        ("log(1 / (1 + exp(-a)))", "logsigmoid(a)"),
+        ("log(1 - sigmoid(a))", "logsigmoid(-a)"),
+        ("log1p(-sigmoid(a))", "logsigmoid(-a)"),
+        ("e / sum(e)", "softmax(a)"),
+        ("log(sum(exp(a)))", "logsumexp(a)"),
+        ("log(p)", "log_softmax(a)"),
+        ("log(p[0])", "log_softmax(a)[0]"),
+        ("log(dot(y, p))", "sum(y * log_softmax(a))"),
+        ("(exp(a) - exp(-a)) / (exp(a) + exp(-a))", "tanh(a)"),
+        ("(exp(a) - 1) / (exp(a) + 1)", "tanh(a / 2)"),
+    ],
+)
+def test_an_overflowing_formula_is_rewritten(written, stable):
+    assert bare(stabilise(graph(written)).values["r"]) is bare(graph(stable).values["r"])
+
+
+@pytest.mark.parametrize(
+    "written", ["(a - b) * 1e4", "exp(a - b)", "exp(log(a))", "1 / (2 + exp(a))", "exp(b) / sum(e)", "log(dot(b, p))"]
+)
+def test_other_arithmetic_stays_as_written(written):
+    model = graph(written)
+    assert stabilise(model).values["r"] is model.values["r"]

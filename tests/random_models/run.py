@@ -1,0 +1,110 @@
+"""Builds random models and holds each to the NumPy reference, gradients included.
+
+    python -m tests.random_models.run 2000 --seed 0 --jobs 2    # models 0 to 1999
+    python -m tests.random_models.run 2000 --generate-only      # no C compiler: finds crashes only
+    python -m tests.random_models.run 1 --seed 1234 --reduce    # model 1234 alone, shrunk if it fails
+
+Each failure is printed with its text, and the run goes on. Nine builds in ten are unoptimised, which is quicker.
+"""
+
+import argparse
+import multiprocessing
+import os
+import random
+import sys
+import tempfile
+import traceback
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from unittest import mock
+
+import rnngen
+from rnngen import pipeline
+from rnngen.syntax import parse
+from tests.random_models.generator import random_model
+from tests.random_models.reduce import reduce
+
+BATCH = 50  # models for one process, which cannot unload the libraries that it has built
+
+
+def failure(text, dtype, flags):
+    """The exception that the model raises, if any. Without `flags` it is only turned into C."""
+    try:
+        if flags is None:
+            pipeline.generate(parse(text), "model", dtype)
+            return None
+        with tempfile.TemporaryDirectory() as cache, warnings.catch_warnings():
+            warnings.simplefilter("ignore", rnngen.ModelWarning)
+            with mock.patch.dict(os.environ, RNNGEN_CACHE=cache, CFLAGS=f"{flags} {os.environ.get('CFLAGS', '')}"):
+                rnngen.compile_text(text, dtype=dtype)
+    except Exception as error:
+        return error
+    return None
+
+
+def kind(error):
+    """What tells one fault from another while a model shrinks."""
+    if error is None:
+        return None
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return type(error), frame.filename, frame.lineno
+
+
+def report(number, options):
+    """What to print about one model: nothing if it passes."""
+    model = random_model(random.Random(number))
+    flags = None if options.generate_only else "-O0" if number % 10 else "-O2"
+    text, error = model.text, failure(model.text, model.dtype, flags)
+    if error is None:
+        return ""
+    if options.reduce:
+        text = reduce(text, lambda shorter: kind(failure(shorter, model.dtype, flags)) == kind(error))
+        error = failure(text, model.dtype, flags)
+    frames = 0 if isinstance(error, rnngen.RnngenError) else -3
+    return f"--- model {number}, {model.dtype}\n{text}{''.join(traceback.format_exception(error, limit=frames))}\n"
+
+
+def run_batch(numbers, options, current, failed):
+    for number in numbers:
+        current.value = number
+        if message := report(number, options):
+            failed.value += 1
+            print(message, end="", flush=True)
+
+
+def run_share(numbers, options):
+    """The count of failures. Models run in a child process, so that one that crashes it is only a failure."""
+    current, failed = multiprocessing.Value("q"), multiprocessing.Value("q")
+    while numbers:
+        child = multiprocessing.Process(target=run_batch, args=(numbers[:BATCH], options, current, failed))
+        current.value = numbers[0]
+        child.start()
+        child.join()
+        if child.exitcode:
+            model = random_model(random.Random(current.value))
+            print(f"--- model {current.value}, {model.dtype}\n{model.text}exit code {child.exitcode}\n", flush=True)
+            failed.value += 1
+        numbers = numbers[numbers.index(current.value) + 1 :]
+        print(f"done up to model {current.value}", file=sys.stderr)
+    return failed.value
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("count", type=int)
+    parser.add_argument("--seed", type=int, default=0, help="the number of the first model")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--generate-only", action="store_true")
+    parser.add_argument("--reduce", action="store_true", help="shrink each model that fails")
+    options = parser.parse_args()
+    numbers = range(options.seed, options.seed + options.count)
+    with ProcessPoolExecutor(options.jobs) as pool:
+        shares = [numbers[job :: options.jobs] for job in range(options.jobs)]
+        failed = sum(pool.map(partial(run_share, options=options), shares))
+    print(f"{options.count - failed} of {options.count} models passed")
+    return failed > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,91 @@
+"""Fuzzes the front of the compiler: any text must give a model or a located `ModelError`, and quickly.
+
+    pip install atheris
+    python tests/syntax/fuzz.py /tmp/corpus -max_total_time=1800
+
+The folder starts from the shipped models and keeps what the fuzzer learns. Any other outcome stops the run and
+leaves its input in a `crash-*` or `timeout-*` file; add it to test_errors.py. Further flags are libFuzzer's.
+"""
+
+import ast
+import random
+import sys
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["rnngen"]):
+    from rnngen import pipeline
+    from rnngen.errors import ModelError
+    from rnngen.model import analyse
+    from rnngen.syntax import parse
+    from rnngen.syntax.statements import BUILT_IN
+
+ROOT = Path(__file__).parents[2]
+SEEDS = [*ROOT.glob("rnngen/models/*.rnn"), *ROOT.glob("examples/models/*.rnn")]
+ATOMS = (
+    *("0", "1", "-1", "2", "0.5", "1e50", "1e-400", "2**20", "10**400", "1j", "True", "None", "...", "''", "()"),
+    *("t", "T", "pi", "loss", "eye(3)", "orthogonal()"),
+)
+# Each $ becomes an expression that the file already has, each # one of its names, and F a built-in function.
+EXPRESSIONS = (
+    *("F($)", "F($, $)", "F($, 2)", "F($, $, $)", "F($, axis=$)", "sum($, axis=0)", "where($ > $, $, $)"),
+    *("uniform($, $)", "normal($)", "#($)", "$ + $", "$ - $", "$ * $", "$ / $", "$ ** $", "$ @ $", "$ // $"),
+    *("$ % $", "-$", "$.T", "$, $", "$[$]", "$[0]", "$[:$]", "$[1:]", "$[:, None]", "$[None, :]", "#", "#[t]"),
+    *("#[t-1]", "#[t+1]", "#[t-$]", "#[T]", "#[1]", "*$", "1 / (1 + exp($))", "log(1 - $)", "split($, 2)[0]"),
+)
+STATEMENTS = (
+    *("# = $", "#[t] = $", "#[0] = $", "#[T+1] = $", "#, # = $", "loss = sum($)", "loss[t] = sum($)", "new = $"),
+    *("new[t] = $", "return #, #", "#: param[$]", "new: param[$, $] = $", "new: fixed = $", "new[t]: onehot[$]"),
+    *("new: input[$]", "assert $ == $", "assert grad($) == $", "def new(#, #=$): return $"),
+)
+
+
+def check(data):
+    try:
+        pipeline.adjoints(analyse(parse(data.decode(errors="surrogateescape"), "m.rnn")))
+    except ModelError as error:
+        assert error.span and str(error).startswith(f"m.rnn:{error.span.line}:{error.span.column}: ")
+
+
+def mutate(data, max_size, seed):
+    """Random bytes rarely get past Python's grammar, so most mutations swap whole expressions and statements."""
+    rng = random.Random(seed)
+    try:
+        tree = ast.parse(data)
+        parts = [node for node in ast.walk(tree) if isinstance(node, ast.expr)]
+        names = [node.id for node in parts if isinstance(node, ast.Name)]
+        if not names or rng.random() < 0.2:
+            return atheris.Mutate(data, max_size)
+        part = rng.choice(parts)
+        fillers = {
+            "$": lambda: (
+                f"({rng.choice(ATOMS) if rng.random() < 0.2 else ast.unparse(rng.choice([part, *parts[-9:]]))})"
+            ),
+            "#": lambda: rng.choice(names),
+            "F": lambda: rng.choice(list(BUILT_IN)),
+        }
+
+        def fill(forms):
+            return "".join(fillers[c]() if c in fillers else c for c in rng.choice(forms)).encode()
+
+        lines = data.split(b"\n")
+        if rng.random() < 0.1:
+            del lines[rng.randrange(len(lines))]
+        elif rng.random() < 0.2:
+            lines.append(fill(STATEMENTS))
+        else:
+            line = lines[part.lineno - 1]
+            lines[part.lineno - 1] = line[: part.col_offset] + fill([*EXPRESSIONS, "$"]) + line[part.end_col_offset :]
+        return b"\n".join(lines)[:max_size]
+    except (SyntaxError, ValueError, IndexError, RecursionError, MemoryError):
+        return atheris.Mutate(data, max_size)
+
+
+if __name__ == "__main__":
+    corpus = Path(sys.argv[1])
+    corpus.mkdir(parents=True, exist_ok=True)
+    for path in SEEDS:
+        (corpus / path.name).write_bytes(path.read_bytes())
+    atheris.Setup([sys.argv[0], "-timeout=30", "-max_len=4096", *sys.argv[1:]], check, custom_mutator=mutate)
+    atheris.Fuzz()

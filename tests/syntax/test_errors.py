@@ -1,0 +1,269 @@
+"""Each mistake in a model file gets a message with its place, its cause and its mend.
+
+In a case, § marks where the caret must point and | starts a new line.
+"""
+
+import pytest
+
+from rnngen.errors import ModelError
+from rnngen.model import analyse
+from rnngen.syntax import parse
+
+HEAD = "D = 3\nH = 4\nx[t]: input[D]\nU: param[H, D]\nW: param[H, H]\nb: param[H]\n"
+CELL = "h[t] = U @ x[t] + W @ h[t-1]|"
+SCORED = CELL + "loss[t] = sum(h[t])|"
+
+SPELLING = {
+    "h[t] = §sigmod(b)": "unknown function 'sigmod'; did you mean sigmoid?",
+    "h[t] = §Tanh(b)": "did you mean tanh?",
+    "def gate(a): return a|h[t] = §gaet(b)": "did you mean gate?",
+    "h[t] = §maximum(b, 0)": "write max(a, b)",
+    "h[t] = §σ(b)": "write sigmoid(v)",
+    "h[t] = §quux(b)": "define it with def",
+    "h[t] = §np.tanh(b)": "no modules and no methods; write tanh(...)",
+    "h[t] = §b.sum()": "write sum(...)",
+    "h[t] = §b.shape": "the only attribute is .T",
+    "h[t] = §w @ b": "unknown name 'w'; did you mean W?",
+    "αβγ = 1|h[t] = αβγ * §quux": "declare it as in 'quux: param[H]'",
+    "h[t] = W @ §h_prev": "write h[t-1]",
+    "h[t] = U @ §x_t": "write x[t]",
+    "h[t] = §e**b": "exp(1)",
+    "h[t] = §tanh": "call it as tanh(...)",
+    "def f(a): return a + §quux": "unknown name 'quux'",
+}
+OPERATORS = {
+    "h[t] = §h[t-1]^2": "'^' is not a power; write '**'",
+    "h[t] = §W^T @ b": "or .T for a transpose",
+    "h[t] = tanh(§b^2 + 1)": "'^' is not a power",
+    "h[t] = §b << 1": "the operators are + - * / ** and @",
+    "h[t] = U §x[t]": "an operator is missing before x",
+    "h[t] = §2b": "write 2 * h for 2h",
+    "h[t] = §2(b + 1)": "a product needs '*' or '@'",
+    "h[t] = §W(b)": "W is not a function",
+    "h[t] = U §· x[t]": "plain ASCII",
+    "h[t] = W§' @ b": "a transpose is .T",
+    "h[t] = b .§* b": "'*' already works element by element",
+    "h[t] = b % the §bias": "a comment starts with '#'",
+    "h[t] = b +§|  b": "put the right side in brackets",
+    "h[t] = b| § + b": "put the right side in brackets",
+    "h[t] = b|§+ b": "put the right side in brackets",
+    "h[t] = tanh§(b": "'(' was never closed",
+    "h[t] = §b // 2": "constants only",
+    "h[t] = §b / (H - 4)": "divides by zero",
+    "h[t] = §0**-1": "divides by zero",
+    "h[t] = §b > 0": "where(a > b, 1, 0)",
+    "h[t] = §b if b > 0 else 0": "write where(a > b, p, q)",
+    "h[t] = §b and b": "one where(...) inside another",
+    "h[t] = where(§b == 0, 1, 0)": "one comparison by <, <=, > or >=",
+    "h[t] = where(§0 < b < 1, 1, 0)": "one comparison",
+    "h[t] = U @ §[1, 2, 3]": "write concat(a, b, ...)",
+    "h[t] = W @ §(b, b)": "concat(a, b) joins them",
+    "h[t] = §True": "a value is a real number",
+    "h[t] = §2j": "a value is a real number",
+}
+CALLS = {
+    "h[t] = §tanh(b, b)": "too many arguments for tanh(v)",
+    "h[t] = §max(b)": "max(a, b) is missing b; it compares two values",
+    "h[t] = softmax(b, §axis=0)": "unexpected argument for softmax(v)",
+    "h[t] = §concat([b, b])": "as in concat(a, b)",
+    "h[t] = repeat(b, §b)": "must be a constant whole number",
+    "h[t] = sum(W, axis=§2)": "the axis must be",
+    "h[t] = §split(b, 2)": "name each, as in 'a, b = ...'",
+    "p, q = §b": "split(v, 2)",
+    "p, q = §split(b, 4)": "4 values for 2 names",
+    "h[t] = b[::§2]": "no stride",
+    "h[t] = §normal(1)": "pass noise as an input",
+    "h[t] = §grad(W)": "grad belongs in a claim",
+}
+TIME = {
+    "h[t] = W @ §h(t-1)": "write h[t-1], not h(t-1)",
+    "h[t] = U @ §x(t)": "square brackets",
+    "§h(t) = b": "write h[t]",
+    "h[t] = W @ h_§{t-1}": "write h[t-1]",
+    "h[§t+1] = W @ h[t]": "shift the steps",
+    CELL + "h[§1] = b": "h[0] for all steps before the first",
+    CELL + "h[§-1] = b": "h[0] for all steps before the first",
+    CELL + "s = h[§-1]": "T (its last)",
+    CELL + "s = h[§T-1]": "p[t] = h[t-1] and p[T]",
+    "h[t] = x[§T-t]": "for a backward pass",
+    "h[t] = §x[t, 0]": "x[t][0]",
+    "h[t] = x[t-§0.5]": "must be a whole number",
+    "h[t] = b * §t": "n[t] = n[t-1] + 1",
+    "h[t] = §W[t] @ b": "W does not change with t",
+    "m: input[H]|h[t] = §m[t]": "declare it as 'm[t]: ...'",
+    "h[t] = W @ §h[t]": "h is defined from itself at the same step; read an earlier one, as in h[t-1]",
+    "h = U @ x[t] + W @ §h": "defined from itself at the same step",
+    "a = tanh(§h[t])|h[t] = a + b": "through h",
+    "§a = W @ a": "a recurrence is written a[t] = ... a[t-1] ...",
+    "h[t] = b + total(§h[t])": "a running sum is s[t] = s[t-1] + ...",
+    "h[t] = b + h[t-1] + §h[t+1]": "needs both its past, h[t-1], and its future, h[t+1]",
+    "h[t] = b + g[t-2]|g[t] = §h[t+1]": "one series that runs forward and another that runs backward",
+    "h[t] = b + §h[T]": "known only once all of h is",
+    "h[t] = b + §total(h[t-1])": "known only once all of h is",
+    CELL + "h[0] = §h[T]": "known only once all of h is",
+    CELL + "h[0] = U @ §x[t]": "a boundary value cannot change with t",
+    CELL + "h[0] = b|§h[0] = b": "h[0] is already given on line 8",
+    "§b[0] = 1": "b is not a series",
+    "y[t]: onehot[3]|§y[0] = 1": "all zeros outside the sequence",
+}
+STATEMENTS = {
+    "§H = 5": "H is already defined on line 2",
+    "§x[t] = 1": "x is already defined on line 3",
+    "§T = 100": "which each call sets; choose another name",
+    "§sum = 1": "built-in function; choose another name",
+    "lambda §= 1": "write lambda_",
+    "§lambda: param": "write lambda_",
+    "§in[t]: input": "write in_",
+    "§a = c = 1": "one left side",
+    "§W.T = 1": "the left side is a name",
+    "§b += 1": "for a running sum",
+    "§h[t] == b": "an equation has one '='",
+    "V = §param[H, D]": "a declaration has a colon",
+    "V: §param(H, D)": "param[H, D]",
+    "V: §params[H]": "did you mean param?",
+    "V: param[§H / 3]": "'//' divides and rounds down",
+    "V: param[§Q]": "as in 'Q = 16'",
+    "V: param[§H - 4]": "at least 1, not 0",
+    "V: param[H, H, §H]": "at most two sizes",
+    "z: input[§T, D]": "an input per step is 'z[t]: input[D]'",
+    "§z[0]: input": "for z or for z[t]",
+    "y: §onehot": "the number of classes",
+    "§V[t]: param[H]": "the same at every step",
+    "§lengths: input": "give the input another name",
+    "§loss: param": "choose another name",
+    "z: input = §0": "has no initial value",
+    "V: param[H] = §b": "an initial value is made of constants",
+    "V: param[H] = §zeros(H)": "write 0",
+    "V: param[H] = §normal(0, 1)": "m + normal(std)",
+    "V: param[H] = §normal": "call it as normal(std)",
+    "V: param[H] = §normal(-1)": "std >= 0",
+    "V: param[H] = §uniform(1, 0)": "lo <= hi",
+    "V: param[H] = §orthogonal()": "for matrices",
+    "§V: param[H] = eye(H)": "V is a vector of 4, but this value is a 4 x 4 matrix",
+    CELL + "return §h[T]": "s = h[T] and 'return s'",
+    CELL + "return h, §h": "returned twice",
+    CELL + "return h|§return h": "already a return on line 8",
+    CELL + "§return": "name its outputs",
+    CELL + "assert §grad(W) == 0": "this model defines none",
+    SCORED + "assert §h[t] > 0": "assert A == B",
+    SCORED + "assert grad(W) §= 0": "written with '=='",
+    SCORED + "assert §grad(W @ b) == 0": "a parameter or a named value",
+    SCORED + "§assert grad(W) == b": "compares a 4 x 4 matrix with a vector of 4",
+}
+FUNCTIONS = {
+    "§def f(a): return f(a)": "cannot be recursive",
+    "§def f(*a): return 1": "plain named arguments",
+    "§def f(a: int): return a": "no annotations",
+    "def f(a, §a): return a": "two arguments are named a",
+    "def f(§t): return 1": "'t' is the step",
+    "def f(a):|    §c = a": "ends with 'return'",
+    "def f(a):|    §a += 1|    return a": "assignments and then one return",
+    "def f(a):|    §c[t] = a|    return a": "series are defined outside",
+    "def f(a): return a + §x[t]|h[t] = f(x[t])": "pass it as an argument",
+    "def f(a): return §a[t-1]|h[t] = f(x)": "pass another step as another argument",
+    "def f(a): return §total(a)|h[t] = f(x)": "call total outside it",
+    "def f(a): return §W @ a|h[t] = f(x[t])": "(in the call on line 8)",
+}
+PYTHON = {
+    '§__import__("os")': "other Python is not allowed",
+    'h[t] = §__import__("os")': "unknown function '__import__'",
+    'h[t] = §__import__("os").getcwd()': "no modules and no methods",
+    'def unused(): return §eval("1")': "unknown function 'eval'",
+    'V: param[§len("ab")]': "unknown function 'len'",
+    "§import os": "other Python is not allowed",
+    "§for i in range(3): pass": "other Python is not allowed",
+    "§class A: pass": "other Python is not allowed",
+    "h[t] = §[a for a in b]": "not part of the model language",
+    'h[t] = §f"{b}"': "not part of the model language",
+    "h[t] = (§a := 1)": "not part of the model language",
+    SCORED + "assert b == b, §print(1)": "only text may follow a claim",
+    "h[t] = §\0": "save the file as UTF-8",
+}
+SHAPES = {
+    "h[t] = tanh(U @ x[t] + §W * h[t-1])": "write '@' for a matrix product",
+    "h[t] = tanh(§h[t-1] * W.T + b)": "write '@' for a matrix product",
+    "a = §W * tanh(h[t-1])|h[t] = a + U @ x[t]": "write '@' for a matrix product",
+    "h[t] = §U * x[t]": "write W @ v for a matrix product",
+    "h[t] = §W + b": "v[:, None] or v[None, :]",
+    "h[t] = §W @ h[t-1] + x[t]": "a vector of 4 meets a vector of 3",
+    "h[t] = §x[t] @ U": "the wrong way round",
+    "h[t] = §W @ concat(x[t], h[t-1])": "the inner sizes 4 and 7 differ",
+    "h[t] = §2 @ b": "scale with '*'",
+    "n[t] = n[t-1] + 1|h[t] = §W @ n[t-1]": "n[0] = repeat(0, n)",
+    "§h[t] = concat(x[t], h[t-1])": "changes size at every step",
+    "§h[t] = concat(x[t][0], h[t-1][:-1])": "nothing sets the length of h",
+    "§h[t] = concat(h[t-1][3:], x[t])": "h[0] = repeat(0, n)",
+    "§h[t] = concat(x[t][None, :], h[t-1][:-1])": "h[0] = outer(",
+    "h[t] = §x[t][3]": "elements count from 0",
+    "h[t] = §b[2:2]": "is empty",
+    "h[t] = §b[0, 0]": "too many indices",
+    "h[t] = §W[:, :, None]": "three axes",
+    "p, q = §split(x[t], 2)": "a vector of 3 does not split into 2 equal parts",
+    "h[t] = §concat(W, b)": "concat cannot join",
+    "h[t] = §sum(b, axis=1)": "has no axis 1",
+    "h[t] = §softmax(W)": "needs a vector",
+    "h[t] = §dot(U, x[t])": "write '@'",
+    "h[t] = §dot(b, x[t])": "equal sizes, not 4 and 3",
+    "h[t] = §diag(U)": "square matrix",
+    CELL + "§h[0] = x[1]": "h is a vector of 4, but this value is a vector of 3",
+    CELL + "§loss[t] = h[t]": "write sum(...) or mean(...)",
+}
+CASES = SPELLING | OPERATORS | CALLS | TIME | STATEMENTS | FUNCTIONS | PYTHON | SHAPES
+
+
+def error_of(text, **settings):
+    with pytest.raises(ModelError) as caught:
+        analyse(parse(text, "m.rnn", settings))
+    return caught.value
+
+
+@pytest.mark.parametrize("case", CASES, ids=ascii)
+def test_a_mistake_is_located_and_explained(case):
+    text = HEAD + case.replace("|", "\n") + ("\n" if "|return" in case or "§return" in case else "\nreturn b\n")
+    before = text[: text.index("§")].split("\n")
+    error = error_of(text.replace("§", ""))
+    assert CASES[case] in error.message
+    assert (error.span.line, error.span.column) == (len(before), len(before[-1]) + 1)
+
+
+def test_an_error_shows_its_line_with_a_caret_under_wide_characters():
+    shown = str(error_of("入力: input\nh = 入力 + quux\nreturn h")).split("\n")
+    assert shown[0].startswith("m.rnn:2:10: unknown name 'quux'")
+    assert shown[1:] == ["    h = 入力 + quux", " " * 15 + "^"]
+
+
+@pytest.mark.parametrize("text", ["", "# nothing", '"""Only text."""', "x: input"])
+def test_a_file_without_results_is_refused(text):
+    assert "no outputs and no loss" in error_of(text).message
+
+
+@pytest.mark.parametrize(
+    ("settings", "line", "message"),
+    [
+        ({"Q": 1}, 1, "cannot set Q: it is not a constant of this model (its constants: D, H)"),
+        ({"W": "1"}, 5, "cannot set W: it is not a constant"),
+        ({"H": "many"}, 2, "cannot set H: 'many' is not a number"),
+        ({"H": float("nan")}, 2, "not a finite number"),
+        ({"H": "1/0"}, 2, "divides by zero"),
+        ({"H": 2.5}, 4, "a size must be a whole number"),
+        ({"H": -1}, 4, "a size must be at least 1"),
+    ],
+)
+def test_a_bad_setting_is_refused(settings, line, message):
+    error = error_of(HEAD + "return b", **settings)
+    assert message in error.message
+    assert error.span.line == line
+
+
+def test_nothing_in_a_file_is_executed(tmp_path):
+    call = f"open({str(tmp_path / 'made')!r}, 'w')"
+    for text in (
+        call,
+        f"H = {call}",
+        f"W: param[{call}]",
+        f"W: {call}",
+        f"def f(a={call}): return a",
+        f"return {call}",
+    ):
+        error_of(text)
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,119 @@
+"""What the parser makes of well-formed files."""
+
+from fractions import Fraction
+
+import pytest
+
+from rnngen.syntax import parse
+from rnngen.syntax.tree import walk
+
+CLEAN = '''"""A cell."""
+H = 4
+x[t]: input[H]
+def squash(v):
+    return tanh(v)  # bounded
+h[t] = squash(x[t] + h[t-1])
+return h
+'''
+
+
+def meaning(source):
+    equations = {name: [(e.op, e.attr) for e in walk(eq.value)] for name, eq in source.equations.items()}
+    return source.doc, {name: d.shape for name, d in source.declarations.items()}, equations, source.outputs
+
+
+def exact(expression, **settings):
+    return parse(f"H = 8\na = {expression}\nreturn a", settings=settings).equations["a"].value.exact
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("    ", "\t").replace(" = ", "\t=\t"),
+        "\ufeff" + CLEAN.replace("\n", " \t\r\n\r\n").replace("    ", "\t"),
+        CLEAN.rstrip(),
+        CLEAN.replace("# bounded", "# form feed \f, line separator \u2028 and a backslash \\"),
+        CLEAN.replace("x[t] + h", "\n    x[t]\n    + h"),
+    ],
+    ids=["bom", "crlf", "cr", "tabs", "all", "no final newline", "odd comment", "continued"],
+)
+def test_layout_changes_nothing(text):
+    assert meaning(parse(text)) == meaning(parse(CLEAN))
+
+
+def test_the_order_of_statements_changes_nothing():
+    lines = ["G = 2 * H", "H = 3", "x[t]: input[G]", "a = tanh(x[t])", "h[t] = a[t-1] + a[1]", "return h"]
+    assert meaning(parse("\n".join(lines))) == meaning(parse("\n".join(reversed(lines))))
+
+
+@pytest.mark.parametrize(
+    ("expression", "value"),
+    [
+        ("0.1 + 0.2", Fraction(3, 10)),
+        ("10**20", 10**20),
+        ("1_000.5e-3", Fraction(2001, 2000)),
+        ("0x10", 16),
+        ("(H + 3) // 4 + H % 3", 4),
+        ("max(1, H // 16) * sqrt(H / 2)", 2),
+        ("2**-H", Fraction(1, 256)),
+        ("sqrt(H)", None),
+    ],
+)
+def test_constants_are_exact(expression, value):
+    assert exact(expression) == value
+
+
+@pytest.mark.parametrize(("setting", "value"), [(3, 12), ("3", 12), (0.1, Fraction(2, 5)), ("1/8", Fraction(1, 2))])
+def test_derived_constants_follow_a_setting(setting, value):
+    assert exact("4 * H", H=setting) == value
+
+
+def test_one_of_several_constants_on_a_line_may_read_another():
+    assert parse("D, H = 3, 2 * D\nx: input[H]\nreturn x").declarations["x"].shape == (6,)
+
+
+def test_a_bare_name_is_a_series_if_it_changes_with_t():
+    source = parse("x[t]: input[2]\na = 2 * x\nb = a[t-1]\nc = a[T]\nd = total(a)\ne, f = a, c\ng = c[1]\nreturn a")
+    assert {name for name in source.equations if source.is_series(name)} == {"a", "b", "e"}
+
+
+@pytest.mark.parametrize(
+    ("step", "read"),
+    [("t", ("step", ("x", 0))), ("t-K-1", ("step", ("x", -3))), ("K+t", ("step", ("x", 2))), ("T", ("last", "x"))],
+)
+def test_steps_are_resolved(step, read):
+    value = parse(f"K = 2\nx[t]: input\na = x[{step}]\nreturn a").equations["a"].value
+    assert (value.op, value.attr) == read
+
+
+def test_functions_have_defaults_keywords_several_results_and_their_own_names():
+    function = "k = 10\nv = 100\ndef f(v, w=k):\n    v = v + 1\n    return v * w, v - w\n"
+    equations = parse(function + "a, b = f(2)\nc = f(w=1, v=4)[1]\nreturn a").equations
+    assert [equations[name].value.exact for name in "abc"] == [30, -7, 4]
+
+
+def test_a_sum_of_many_terms_is_not_nesting():
+    assert exact(" + ".join(["1"] * 500)) == 500
+
+
+@pytest.mark.parametrize(
+    ("extra", "warning"),
+    [
+        ("z[t]: input", "m.rnn:8:1: warning: no output and no loss reads z; use it or remove it"),
+        ("V: param\nunused = V * h[t]", "m.rnn:8:1: warning: no output and no loss reads V"),
+        ("A: fixed[2]\nassert A == A", "no output and no loss reads A"),
+        ("h[T+1] = 1", "m.rnn:8:1: warning: nothing reads h[t+k], so no step sees this value; did you mean h[0]?"),
+        ("g[t] = g[t+1]\ng[0] = 1", "did you mean g[T+1]?"),
+    ],
+)
+def test_what_nothing_reads_is_a_warning(extra, warning):
+    (given,) = parse(CLEAN + extra, "m.rnn").warnings
+    assert warning in given
+
+
+@pytest.mark.parametrize("extra", ["h0: param[H]\nh[0] = h0", "y[t]: input\nloss[t] = y[t]"])
+def test_what_only_a_boundary_or_the_loss_reads_is_no_warning(extra):
+    assert parse(CLEAN + extra).warnings == ()
