@@ -7,7 +7,7 @@ import os
 
 from rnngen.build.locate import read_model
 from rnngen.explain.derivation import Derivation
-from rnngen.explain.outline import outline
+from rnngen.explain.outline import outline_of
 from rnngen.explain.sizes import name_sizes
 from rnngen.syntax import parse
 from rnngen.syntax.tree import Source
@@ -17,7 +17,7 @@ __all__ = ["Derivation", "derive", "explain"]
 
 def explain(source: Source) -> Derivation:
     """Raises `ModelError`."""
-    return Derivation(name_sizes(outline(source)))
+    return Derivation(name_sizes(outline_of(source)))
 
 
 def derive(model: str | os.PathLike[str], /, **constants: object) -> Derivation:

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 from rnngen.explain.terms import Ref, Term, named, parts, with_args
 
-_SHORT = 45  # a formula of up to this bulk is left whole
+_SHORT = 40  # a formula of up to this bulk is left whole
 _LONG = 150  # a larger one is abbreviated even if it repeats only the parts of other formulas
-_WORTH_A_NAME = 16  # the bulk that a name must save, over all its uses
+_WORTH_A_NAME = 12  # the bulk that a name must save, over all its uses
 _DEEPEST = 24
 _TRIVIAL = ("shift", "spread", "within")
 

@@ -5,10 +5,12 @@ passes through `yhat`. The two models are walked side by side, and where they pa
 one of them goes through are the ones affected.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from rnngen.model.graph import Model, Node
+from rnngen.model.graph import Level, Model, Node
 from rnngen.ordering import postorder
+
+Mark = str | Node  # what is the same in both models: a name, or a leaf of the graph
 
 
 def bypassed_names(written: Model, stable: Model) -> set[str]:
@@ -29,20 +31,22 @@ def bypassed_names(written: Model, stable: Model) -> set[str]:
 
 
 def _gone_round(old: Node, written: Model, new: Node, stable: Model) -> set[str]:
-    shared = _names(new, stable, lambda name: False)
-    passed = _names(old, written, shared.__contains__)
+    shared = _marks(new, stable, stop=set())
+    passed = _marks(old, written, stop=shared)
     meeting = passed & shared
-    # A meeting point that the stable form reaches only through another takes that one's gradient with it.
-    direct = _names(new, stable, meeting.__contains__)
-    return (passed | direct) - meeting if meeting <= direct else (passed | shared) - (meeting - direct)
+    # Where the stable form reaches one meeting point only through another, that other carries both gradients.
+    hidden = meeting - _marks(new, stable, stop=meeting)
+    overloaded = _marks(new, stable, stop=hidden) - hidden if hidden else set()
+    return {mark for mark in (passed - meeting) | overloaded if isinstance(mark, str)}
 
 
-def _names(root: Node, model: Model, stop: Callable[[str], bool]) -> set[str]:
-    """The names that a node is computed from within a step, down to those at which to stop."""
+def _marks(root: Node, model: Model, stop: set[Mark]) -> set[Mark]:
+    """The names and leaves that a node is computed from within a step, down to those at which to stop."""
 
     def needs(node: Node) -> Iterable[Node]:
-        if node.op == "define" and stop(node.attr):
+        if node.op == "define" and node.attr in stop:
             return ()
         return [model.lines[node.attr].source] if node.op == "leftover" else node.args
 
-    return {node.attr for node in postorder([root], needs) if node.op == "define"}
+    varying = (node for node in postorder([root], needs) if node.level > Level.CONSTANT)
+    return {node.attr if node.op == "define" else node for node in varying if node.op == "define" or not needs(node)}

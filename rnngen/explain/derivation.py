@@ -2,7 +2,12 @@
 
 import unicodedata
 from dataclasses import replace
+from functools import cached_property
 
+import sympy
+
+from rnngen.explain import symbolic
+from rnngen.explain.latex import LatexWriter
 from rnngen.explain.outline import Outline
 from rnngen.explain.text import TextWriter
 
@@ -17,6 +22,23 @@ class Derivation:
     def text(self) -> str:
         """What `rnngen derive` prints."""
         return self._writer.document()
+
+    def latex(self) -> str:
+        """A complete document for pdflatex, which needs only amsmath and amssymb."""
+        return LatexWriter(self._outline).document()
+
+    @cached_property
+    def expressions(self) -> dict[str, sympy.Expr]:
+        """Each left side, as in "h[t]" or "grad(W)", with its element [i] or [i, j] as a SymPy expression.
+
+        A series is indexed by its step first: `h[t + 1, i]`, `grad(h)[t + 1, i]`. Steps count from 1, and
+        elements from 0. A formula that leaves out one end has a key like "grad(h[t]) for t < T".
+        """
+        writer = self._writer
+        return {
+            writer.spell(f.left) + (f.only and f" for {f.only}"): symbolic.expression(f.right, writer.arriving)
+            for f in self._outline.formulas
+        }
 
     def claims(self) -> list[str]:
         """Each gradient line of the text, ready to follow `assert`. A model without a loss has none."""
@@ -33,6 +55,9 @@ class Derivation:
         ]
         shown = replace(self._outline, formulas=tuple(kept)).with_abbreviations("backward")
         return "\n".join(line for _, formula in shown for line in self._writer.lines(formula)) or None
+
+    def _repr_latex_(self) -> str:
+        return LatexWriter(self._outline).notebook()
 
     def __str__(self) -> str:
         return self.text()

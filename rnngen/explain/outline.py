@@ -18,6 +18,7 @@ from rnngen.pipeline import adjoints
 from rnngen.syntax.tree import Source
 
 Part = Literal["forward", "backward", "parameters", "inputs", "abbreviation"]
+Only = Literal["", "t < T", "t > 1"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Formula:
     part: Part
     left: Term
     right: Term
-    only: Literal["", "t < T", "t > 1"] = ""  # the steps that it holds for, if not all
+    only: Only = ""  # the steps that it holds for, if not all
     claim: Term | None = None  # the right side as a claim, for every step
     no_claim: str = ""  # why a gradient of a loss has none
 
@@ -62,7 +63,7 @@ class Outline:
         return ("backward", "parameters") if trains else ("backward", "parameters", "inputs")
 
 
-def outline(source: Source) -> Outline:
+def outline_of(source: Source) -> Outline:
     """Raises `ModelError`."""
     written = analyse(source)
     adjoint = adjoints(written)["outputs" if written.loss is None else "loss"]
@@ -128,7 +129,7 @@ def _gradients(reader: AdjointReader, names: Sequence[str]) -> Iterator[Formula]
             continue
         for formula, exact in _cases(wanted.get(name, "backward"), reader.value(name, op="grad"), rights[name], reader):
             try:
-                yield replace(formula, claim=writer and writer.right_side(formula.left, exact))
+                yield replace(formula, claim=writer.right_side(formula.left, exact) if writer else None)
             except NoClaim as reason:
                 yield replace(formula, no_claim=str(reason))
 
@@ -136,12 +137,10 @@ def _gradients(reader: AdjointReader, names: Sequence[str]) -> Iterator[Formula]
 def _cases(part: Part, left: Term, right: Term, reader: Reader) -> Iterator[tuple[Formula, Term]]:
     """A gradient at any step, and at each end where its recurrence starts; each with its unreduced right side."""
     offsets = steps.edges(right)
-    if offsets in ({1}, {-1}):
-        usual = steps.drop_plain_tests(steps.interior(right, offsets))
-        yield Formula(part, left, usual, "t < T" if offsets == {1} else "t > 1"), right
-    else:
-        yield Formula(part, left, steps.drop_plain_tests(right)), right
-    ends = {steps.end_of(term.attr[0]) for term in timed_parts(right) if term.op == "within"}
-    for end in sorted(ends, reverse=True):
+    left_out = offsets if offsets in ({1}, {-1}) else set()  # the general formula omits that one end
+    only: Only = "t < T" if 1 in left_out else "t > 1" if left_out else ""
+    yield Formula(part, left, steps.drop_plain_tests(steps.interior(right, left_out)), only), right
+    carries = {term.attr[0] for term in timed_parts(right) if term.op == "within" and term.args[0].backward}
+    for end in sorted(set(map(steps.end_of, (carries | left_out) or offsets)), reverse=True):
         there = steps.at_end(right, end, reader.outside)
         yield Formula(part, steps.at_end(left, end, reader.outside), steps.drop_plain_tests(there)), there

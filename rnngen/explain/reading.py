@@ -10,8 +10,9 @@ from fractions import Fraction
 
 from rnngen.derivation import Adjoint
 from rnngen.explain import steps, tidy
-from rnngen.explain.terms import Anchor, Ref, Term, named, number, size
+from rnngen.explain.terms import Anchor, Ref, Term, named, number, size, timed_parts
 from rnngen.model.graph import Feed, Level, Line, Model, Node, bare, reachable
+from rnngen.model.operations import elementwise
 from rnngen.ordering import components, postorder
 
 
@@ -133,7 +134,8 @@ class AdjointReader(Reader):
         gradient = self.value(name, op="grad")
         if g.op == "neg":  # the sweep moves signs outward, so what follows holds only the inner node
             g, gradient = g.args[0], tidy.negate(gradient)
-        if g not in self.forward and g not in self.terms:
+        is_number = g.op == "batch_sum" and g.args[0].level == Level.CONSTANT
+        if not is_number and g not in self.forward and g not in self.terms:
             self.owners[g] = name
             self.terms[g] = gradient
 
@@ -148,7 +150,10 @@ class AdjointReader(Reader):
         g = self.adjoint.gradient(name)
         inner = g.args[0] if g.op == "neg" else g
         term = self.spell_out(inner) if self.owners.get(inner) == name else self.read(inner)
-        return term if inner is g else tidy.negate(term)
+        term = term if inner is g else tidy.negate(term)
+        if term.op == "add":  # this step's own terms first, then those carried from other steps
+            return tidy.add(*sorted(term.args, key=lambda part: any(p.op == "within" for p in timed_parts(part))))
+        return term
 
     def operation(self, node: Node, args: list[Term]) -> Term:
         match node.op:
@@ -156,8 +161,8 @@ class AdjointReader(Reader):
                 return args[0]
             case "add" | "sub":
                 return tidy.shortest(super().operation(node, args))
-            case "sigmoid" if tidy.is_negative(args[0]) and node not in self.forward:
-                return tidy.add(number(1), tidy.negate(self.sigmoid_of_minus(node.args[0])))
+            case "sigmoid" if node.args[0].op == "neg" and node not in self.forward:
+                return tidy.add(number(1), tidy.negate(self.read(elementwise("sigmoid", node.args[0].args[0]))))
             case "times" if tidy.unspread(args[0]).op == "where" and args[1].partial:
                 return _inside_branches(tidy.unspread(args[0]), args[1])
             case "where" if not _is_start(node):
@@ -166,12 +171,6 @@ class AdjointReader(Reader):
                 if tidy.is_zero(steps.interior(args[0], offsets)):
                     return steps.at_end(args[0], steps.end_of(*offsets), self.outside)
         return super().operation(node, args)
-
-    def sigmoid_of_minus(self, argument: Node) -> Term:
-        for name, node in self.model.values.items():
-            if bare(node).op == "sigmoid" and argument.op == "neg" and bare(node).args[0] is argument.args[0]:
-                return self.value(name) if node.level == argument.level else self.read(bare(node))
-        return tidy.elementwise("sigmoid", [tidy.negate(self.read(argument))])
 
 
 def _is_start(node: Node) -> bool:
@@ -201,5 +200,5 @@ def _selection(choice: Term) -> Term:
     weights = [tidy.unspread(tidy.product((branch, 1), (live[0], -1))) for branch in branches]
     if len(live) < 2 or live[0].partial or any(weight.op != "number" for weight in weights):
         return choice
-    otherwise = tidy.where(inner.attr, *inner.args[:2], *weights[1:])
-    return tidy.times(tidy.where(choice.attr, *choice.args[:2], weights[0], otherwise), live[0])
+    otherwise = tidy.where(inner.attr, inner.args[0], inner.args[1], weights[1], weights[2])
+    return tidy.times(tidy.where(choice.attr, choice.args[0], choice.args[1], weights[0], otherwise), live[0])

@@ -15,7 +15,7 @@ import numpy as np
 from rnngen import limits
 from rnngen.errors import ModelError
 from rnngen.explain import tidy
-from rnngen.explain.outline import Outline, outline
+from rnngen.explain.outline import Outline, outline_of
 from rnngen.explain.terms import Ref, Term, make, named, number, parts, with_args
 from rnngen.ordering import postorder
 from rnngen.syntax import parse
@@ -55,7 +55,9 @@ def _trials(plain: Outline) -> Iterator[Outline]:
     groups = [free, *([name] for name in free)] if len(free) > 1 else [free]
     for group in groups[:_MOST_TRIALS]:
         try:
-            trial = outline(parse(source.text, source.file, {**source.settings, **{n: 2 * values[n] for n in group}}))
+            trial = outline_of(
+                parse(source.text, source.file, {**source.settings, **{n: 2 * values[n] for n in group}})
+            )
         except ModelError:
             continue
         if [f.part for f in trial.formulas] == [f.part for f in plain.formulas]:

@@ -30,6 +30,17 @@ def unsigned(term: Term) -> Term:
     return make("product", term.args, term.shape, (-term.attr[0], term.attr[1]))
 
 
+def as_element(part: Term) -> Term:
+    """A part of a `concat`, which takes a scalar as it is."""
+    return part.args[0] if part.op == "reshape" and part.shape == (1,) and not part.args[0].shape else part
+
+
+def is_dot(term: Term) -> bool:
+    """Whether a sum is over the product of two vectors."""
+    summed = term.args[0]
+    return summed.attr == (1, (1, 1)) and len(summed.shape) == 1 and summed.args[0].shape == summed.args[1].shape
+
+
 def step_test(offset: int) -> str:
     """That step t + offset exists."""
     if offset < 0:
@@ -79,12 +90,10 @@ class _Speller:
             case "floordiv":
                 return f"{self.of(args[0], PRODUCT)} // {self.of(args[1], POWER)}", PRODUCT
             case "matmul":
-                return (
-                    f"{self.of(args[0], PRODUCT if args[0].op == 'matmul' else POWER)} @ {self.of(args[1], POWER)}",
-                    PRODUCT,
-                )
+                left = self.of(args[0], PRODUCT if args[0].op == "matmul" else POWER)
+                return f"{left} @ {self.of(args[1], POWER)}", PRODUCT
             case "transpose":
-                return f"{self.of(args[0], ATOM)}.T", ATOM
+                return self.transposed(args[0]), ATOM
             case "where":
                 return self.call("where", f"{self.of(args[0])} {COMPARISONS[term.attr]} {self.of(args[1])}", *args[2:])
             case "within":
@@ -96,12 +105,11 @@ class _Speller:
             case "reshape":
                 return self.reshape(args[0], term)
             case "concat" if term.attr:
-                return self.call("concat", *(f"{self.of(arg, ATOM)}.T" for arg in args))[0] + ".T", ATOM
+                return self.call("concat", *map(self.transposed, args))[0] + ".T", ATOM
             case "concat":
-                return self.call(
-                    "concat",
-                    *(a.args[0] if a.op == "reshape" and a.shape == (1,) and not a.args[0].shape else a for a in args),
-                )
+                return self.call("concat", *map(as_element, args))
+            case "sum" if is_dot(term):
+                return self.call("dot", *args[0].args)
             case "sum" | "mean" if term.attr is not None:
                 return self.call(term.op, args[0], f"axis={term.attr}")
             case "cumsum" if term.attr:
@@ -112,19 +120,19 @@ class _Speller:
                 return self.call("diag", *args)
         return self.call(term.op, *args)
 
+    def transposed(self, term: Term) -> str:
+        return self.of(term.args[0], ATOM) if term.op == "transpose" else f"{self.of(term, ATOM)}.T"
+
     def product(self, term: Term) -> Spelt:
         coefficient, powers = term.attr
         above, below = ([] if text == "1" else [text] for text in split_coefficient(abs(coefficient)))
+        # Scalars times a matrix product need no brackets: either order of operations gives the same.
+        arrays = [base for base in term.args if base.shape]
         for base, power in zip(term.args, powers, strict=True):
             if abs(power) != 1:
                 text = f"{self.of(base, ATOM)}**{abs(power)}"
-            else:  # a scalar times a matrix product needs no brackets, whichever is taken first
-                leads = (
-                    base.op == "matmul"
-                    and power > 0
-                    and (not above or not any(a.shape for a in term.args if a is not base))
-                )
-                text = self.of(base, PRODUCT if leads and len(term.args) - sum(p < 0 for p in powers) == 1 else POWER)
+            else:
+                text = self.of(base, PRODUCT if base.op == "matmul" and power > 0 and arrays == [base] else POWER)
             (above if power > 0 else below).append(text)
         text = " * ".join(above) or "1"
         if below:

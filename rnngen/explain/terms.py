@@ -92,10 +92,16 @@ def make(op: str, args: Sequence[Term], shape: Shape, attr: Any = None) -> Term:
         sign=_sign(op, args, attr),
         partial=bool(poles) or any(arg.partial for arg in args),
         partial_in_time=timed and (any(p.timed for p in poles) or any(arg.partial_in_time for arg in args)),
-        bulk=1 + sum(arg.bulk for arg in args),
+        bulk=_own_bulk(op, args, attr) + sum(arg.bulk for arg in args),
         depth=1 + max((arg.depth for arg in args), default=0),
     )
     return _interned.setdefault(key, term)
+
+
+def _own_bulk(op: str, args: Sequence[Term], attr: Any) -> int:
+    if op == "product":
+        return len(args) - 1 + 2 * (abs(attr[0]) != 1) + sum(abs(power) != 1 for power in attr[1])
+    return len(args) - 1 if op == "add" else 1
 
 
 def _restricted(op: str, args: Sequence[Term], attr: Any) -> Sequence[Term]:

@@ -14,6 +14,8 @@ from rnngen.explain.terms import Term, parts
 from rnngen.syntax.document import Document
 from rnngen.syntax.statements import is_text
 
+_LONGEST_RESTATEMENT = 200  # characters
+
 
 class TextWriter:
     def __init__(self, outline: Outline) -> None:
@@ -32,7 +34,7 @@ class TextWriter:
         return spell(term, self.arriving)
 
     def claim(self, formula: Formula) -> str | None:
-        return formula.claim and f"{self.spell(formula.left)} == {self.spell(formula.claim)}"
+        return f"{self.spell(formula.left)} == {self.spell(formula.claim)}" if formula.claim else None
 
     def readable(self, formula: Formula, equals: str) -> str:
         only = f"   for {formula.only}" if formula.only else ""
@@ -48,8 +50,13 @@ class TextWriter:
             yield f"# {self.readable(formula, '=')}"
         if formula.no_claim:
             yield f"#   (not given as a claim: {formula.no_claim})"
-        if claim and not _is_abbreviated(formula):
+        if claim and not self.is_deferred(formula):
             yield claim
+
+    def is_deferred(self, formula: Formula) -> bool:
+        """Whether the claim is a long restatement, which would get in a reader's way."""
+        claim = self.claim(formula)
+        return claim is not None and len(claim) > _LONGEST_RESTATEMENT and claim != self.readable(formula, "==")
 
     def document(self) -> str:
         blocks = [[f"# {line}".rstrip() for line in self.source.doc.splitlines()], self.declarations()]
@@ -59,11 +66,11 @@ class TextWriter:
         for part, formula in self.outline.with_abbreviations(*self.outline.gradient_parts):
             heading = [f"# {prose.HEADINGS[part]}", *(() if sections else (f"# {line}" for line in self.legend()))]
             sections.setdefault(part, heading).extend(self.lines(formula))
-            if _is_abbreviated(formula) and (claim := self.claim(formula)):
-                written_out.append(claim)
+            if self.is_deferred(formula):
+                written_out.append(self.claim(formula) or "")
         blocks += sections.values()
         if written_out:
-            blocks.append(["# The abbreviated gradients once more, written out as claims", *written_out])
+            blocks.append(["# The longer formulas above, written out as claims", *written_out])
         return "\n\n".join("\n".join(map(prose.printable, block)) for block in blocks if block)
 
     def declarations(self) -> list[str]:
@@ -89,8 +96,6 @@ class TextWriter:
                 step = "[t]" if self.source.is_series(name) else ""
                 yield f"{self.arriving(name)}{step} is the gradient that arrives at the output {name}{step}."
             yield "grad(v) is the whole gradient by v. Gradients are zero outside steps 1 ... T."
+        if any(f.claim and f.left in parts(f.claim) for f in self.outline.formulas):
+            yield "A claim cannot test t, so it asks whether a series is nonzero at a step to know that it exists."
         yield from prose.remarks(self.outline)
-
-
-def _is_abbreviated(formula: Formula) -> bool:
-    return any(term.op == "short" for term in parts(formula.right))

@@ -74,6 +74,9 @@ def product(*pairs: tuple[Term, int]) -> Term:
         coefficient *= own if power > 0 else 1 / own
         for base, exponent in inner.items():
             powers[base] = powers.get(base, 0) + exponent * power
+    for root in [base for base in powers if base.op == "sqrt" and base.sign]:
+        if root.args[0].op == "add" and powers[root] % 2 == 0:
+            powers[root.args[0]] = powers.get(root.args[0], 0) + powers.pop(root) // 2
     for base in [base for base in powers if base.op == "sum" and powers[base] == 1]:
         count = size(math.prod(base.args[0].shape) // math.prod(base.shape))
         if powers.get(count, 0) < 0 and (mean := make("mean", base.args, base.shape, base.attr)) not in powers:
@@ -99,10 +102,12 @@ def is_negative(term: Term) -> bool:
 
 def add(*terms: Term) -> Term:
     collected: dict[frozenset, tuple[Fraction, Powers]] = {}
+    # `v - mean(v)` keeps its v in one piece, so that v can be abbreviated.
+    reduced = {base.args[0] for term in terms for base in factors(unspread(term))[1] if base.op in ("sum", "mean")}
     for term in terms:
         outer, powers = factors(unspread(term))
         inner = [_product(Fraction(1), powers)]
-        if inner[0].op == "add" and abs(outer) == 1 and len(inner[0].args) <= _WIDEST:
+        if inner[0].op == "add" and abs(outer) == 1 and len(inner[0].args) <= _WIDEST and inner[0] not in reduced:
             inner = list(inner[0].args)
         for coefficient, powers in map(factors, inner):
             key = frozenset(powers.items())
@@ -117,36 +122,41 @@ def add(*terms: Term) -> Term:
 
 
 def shortest(term: Term) -> Term:
-    """A sum as it stands, multiplied out, or with a gradient factored out: whichever is shortest."""
-    inner = unspread(term)
-    if inner.op != "add" or len(inner.args) > _WIDEST:
+    """A sum, multiplied out if terms then cancel, and with common factors taken out where that is shorter."""
+    best = unspread(term)
+    if best.op != "add" or len(best.args) > _WIDEST:
         return term
-    forms = [inner, _factored(inner)]
-    if inner.bulk <= _WORTH_EXPANDING:
-        forms.append(add(*map(_expanded, inner.args)))
-    return spread(min(forms, key=lambda form: form.bulk), term.shape)
+    if best.bulk <= _WORTH_EXPANDING:
+        pieces = [piece for part in best.args for piece in _multiplied_out(part)]
+        expanded = unspread(add(*pieces))
+        if expanded.bulk < best.bulk and (expanded.op != "add" or len(expanded.args) < len(pieces)):
+            best = expanded
+    return spread(_factored(best) if best.op == "add" else best, term.shape)
 
 
-def _expanded(term: Term) -> Term:
+def _multiplied_out(term: Term) -> list[Term]:
     coefficient, powers = factors(term)
     base = next((base for base, power in powers.items() if base.op == "add" and power == 1), None)
     if base is None:
-        return term
-    rest = _product(coefficient, powers | {base: 0})
-    return add(*(times(rest, part) for part in base.args))
+        return [term]
+    return [times(_product(coefficient, powers | {base: 0}), part) for part in base.args]
 
 
 def _factored(term: Term) -> Term:
-    groups: dict[Term, list[Term]] = {}
+    """Take out the gradient or the compound factor that saves most, with all else that its terms share."""
+    groups: dict[tuple[Term, bool], list[Term]] = {}
     for part in term.args:
-        gradient = next((base for base, power in factors(part)[1].items() if base.backward and power == 1), part)
-        groups.setdefault(gradient, []).append(part)
-    return add(
-        *(
-            times(add(*(product((part, 1), (gradient, -1)) for part in group)), gradient) if group[1:] else group[0]
-            for gradient, group in groups.items()
-        )
-    )
+        for base, power in factors(part)[1].items():
+            if term.backward and (base.backward or base.args):
+                groups.setdefault((base, power > 0), []).append(part)
+    forms = []
+    for group in (group for group in groups.values() if len(group) > 1):
+        owns = [factors(part)[1] for part in group]
+        shared = {base: [own.get(base, 0) for own in owns] for base in owns[0]}
+        common = _product(Fraction(1), {b: min(p, key=abs) for b, p in shared.items() if min(p) * max(p) > 0})
+        joined = times(common, add(*(product((part, 1), (common, -1)) for part in group)))
+        forms.append(add(*(joined if part is group[0] else part for part in term.args if part not in group[1:])))
+    return min([*forms, term], key=lambda form: form.bulk)
 
 
 def elementwise(op: str, args: Sequence[Term], attr: Any = None) -> Term:

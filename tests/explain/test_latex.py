@@ -1,0 +1,68 @@
+"""The LaTeX compiles, fits the page, and keeps users' text as text."""
+
+import shutil
+import subprocess
+
+import pytest
+
+import rnngen
+from rnngen.explain import explain
+from rnngen.syntax import parse
+
+needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+
+
+def compile_cleanly(document, folder):
+    assert document.isascii()
+    (folder / "model.tex").write_text(document)
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "model.tex"]
+    run = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    assert run.returncode == 0, run.stdout[-1500:]
+    log = (folder / "model.log").read_text(errors="replace")
+    assert "Overfull" not in log
+    assert "Missing character" not in log
+
+
+def joined(documents):
+    """One document with the bodies of all, since starting TeX takes longer than setting a page."""
+    bodies = [document.split(r"\begin{document}")[1].removesuffix(r"\end{document}") for document in documents]
+    return documents[0].removesuffix(r"\end{document}") + "\n".join(bodies[1:]) + r"\end{document}"
+
+
+@needs_latex
+def test_the_catalogue_and_the_awkward_models_compile(kit, tmp_path):
+    derivations = [*map(rnngen.derive, kit.shipped()), *(explain(parse(text)) for text in kit.AWKWARD.values())]
+    compile_cleanly(joined([derivation.latex() for derivation in derivations]), tmp_path)
+
+
+@needs_latex
+def test_hostile_text_and_long_names_stay_on_the_page(tmp_path):
+    everything = "".join(map(chr, range(1, 0x400)))
+    long, wide, accented = "W" * 200, "隠" * 30, "a" + "\u0302" * 40
+    text = (
+        f"{everything + ' ' + 'M' * 500!r}\nk = 1 / 3**200\n{long}[t]: input\n{wide}: param\n{accented}: param\n"
+        f"a_{wide[:20]}: param\nh[t] = sqrt({long} * {wide}) / {accented} * 7**150 + k * a_{wide[:20]}\nreturn h, {long}"
+    )
+    compile_cleanly(explain(parse(text, "50% #1_{é}.rnn")).latex(), tmp_path)
+
+
+@needs_latex
+def test_the_notebook_form_is_valid_mathematics(kit, tmp_path):
+    derivations = [rnngen.derive("elman"), rnngen.derive("lstm"), explain(parse(kit.AWKWARD["names"]))]
+    body = "\n".join(rf"\setbox0\vbox{{\hsize=25cm {d._repr_latex_()}}}" for d in derivations)
+    preamble = r"\documentclass{article}\usepackage{amsmath,amssymb}\begin{document}"
+    compile_cleanly(preamble + body + r"\end{document}", tmp_path)
+
+
+def test_elman_in_matrix_notation():
+    shown = rnngen.derive("elman")._repr_latex_()
+    assert r"\nabla_{o_{t}}\mathcal{L} &= \hat{y}_{t} - y_{t}" in shown
+    assert r"W^{\top}\,\bigl((1 - h_{t+1}^{2}) \odot \nabla_{h_{t+1}}\mathcal{L}\bigr)" in shown
+
+
+def test_different_names_look_different():
+    names = ["W1", "W_1", "gamma", "γ", "yhat", "ŷ", "h_t"]
+    text = "".join(f"{name}: param\n" for name in names) + f"h[t] = h[t-1] + {' * '.join(names)}\nloss = h[T]"
+    rows = explain(parse(text))._repr_latex_().splitlines()
+    lefts = [row.split(" &= ")[0] for row in rows if row.startswith(r"\nabla")]
+    assert len(set(lefts)) == len(lefts) == len(names) + 2

@@ -1,0 +1,80 @@
+"""The SymPy expressions have the values that their left sides have.
+
+They are made from the formulas as they are shown, so this also covers abbreviations and ranges of steps.
+"""
+
+import re
+
+import numpy as np
+import pytest
+import sympy
+
+import rnngen
+from rnngen.explain import explain
+from rnngen.explain.symbolic import T, i, j, t
+from rnngen.syntax import parse
+
+LEFT = re.compile(r"(grad\()?(\w+)(?:\[(.*)\])?\)?(?: for (.*))?")
+
+
+class Evaluator:
+    def __init__(self, oracle, expressions):
+        self.oracle, self.expressions, self.known = oracle, expressions, {}
+
+    def element(self, label, index):
+        name = label.removeprefix("grad(").removesuffix(")")
+        if name not in self.oracle.shapes:
+            key = name if name in self.expressions else f"{name}[t]"
+            return self.number(self.expressions[key], dict(zip((t, i, j)[key == name :], index, strict=False)))
+        step, index = (index[0], index[1:]) if self.oracle.source.is_series(name) else (None, index)
+        return (self.oracle.value if name == label else self.oracle.grad)(name, step)[index].real
+
+    def number(self, expr, bound):
+        if expr in bound or expr == T:
+            return bound.get(expr, self.oracle.length)
+        if expr.is_Indexed or expr.is_Symbol:
+            key = str(getattr(expr, "base", expr)), tuple(int(self.number(k, bound)) for k in expr.args[1:])
+            if key not in self.known:
+                self.known[key] = self.element(*key)
+            return self.known[key]
+        if isinstance(expr, sympy.Sum):
+            *inner, (k, low, high) = expr.limits
+            body = sympy.Sum(expr.function, *inner) if inner else expr.function
+            ends = int(self.number(low, bound)), int(self.number(high, bound)) + 1
+            return sum(self.number(body, bound | {k: value}) for value in range(*ends))
+        if expr.is_Piecewise:
+            return next(self.number(value, bound) for value, test in expr.args if self.number(test, bound))
+        return expr.func(*(self.number(arg, bound) for arg in expr.args)) if expr.args else expr
+
+
+def check_values(kit, source):
+    expressions = explain(source).expressions
+    evaluator = Evaluator(kit.Oracle(source, 3), expressions)
+    checked = 0
+    for left, right in expressions.items():
+        is_gradient, name, step, only = LEFT.fullmatch(left).groups()
+        if name not in evaluator.oracle.shapes:
+            continue
+        steps = {None: [None], "0": [0], "1": [1], "T": [3], "T+1": [4], "t": [1, 2, 3]}[step]
+        for at in (s for s in steps if s != {"t < T": 3, "t > 1": 1}.get(only, -1)):
+            wanted = (evaluator.oracle.grad if is_gradient else evaluator.oracle.value)(name, at)
+            for index in np.ndindex(wanted.shape):
+                found = evaluator.number(right, {t: at} | dict(zip((i, j), index, strict=False)))
+                assert float(found) == pytest.approx(wanted[index].real, rel=1e-8, abs=1e-10), left
+                checked += 1
+    assert checked > len(source.declarations)
+
+
+def test_awkward_models(kit, awkward):
+    check_values(kit, parse(awkward))
+
+
+@pytest.mark.parametrize("name", ["elman", "layernorm_lstm", "on_lstm", "mamba"])
+def test_cells(kit, name):
+    text = kit.cell_with_loss(name)
+    check_values(kit, parse(text, settings=kit.small_sizes(text)))
+
+
+def test_they_are_ordinary_expressions():
+    y, yhat = (sympy.IndexedBase(name, real=True) for name in ("y", "yhat"))
+    assert rnngen.derive("elman").expressions["grad(o[t])"] == yhat[t, i] - y[t, i]
