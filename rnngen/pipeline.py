@@ -4,8 +4,10 @@ text -parse-> Source -analyse-> Model -differentiate-> Adjoint -schedule-> Plan 
 """
 
 from rnngen.derivation import Adjoint, Objective, differentiate
+from rnngen.emit import emit_package
 from rnngen.model import analyse, stabilise
 from rnngen.model.graph import Model
+from rnngen.schedule import schedule
 from rnngen.syntax.tree import Source
 
 
@@ -18,5 +20,6 @@ def adjoints(written: Model) -> dict[Objective, Adjoint]:
 
 def generate(source: Source, name: str, dtype: str) -> dict[str, str]:
     """The text of each file of the package `name`. Raises `ModelError`."""
-    adjoints(analyse(source))
-    raise NotImplementedError
+    model = analyse(source)
+    plans = {objective: schedule(adjoint, dtype) for objective, adjoint in adjoints(model).items()}
+    return emit_package(model, plans, name, dtype)

@@ -1,0 +1,85 @@
+"""Writes each parameter's initial value as NumPy, for the generated module's `init`."""
+
+import math
+from collections import Counter
+
+from rnngen.errors import ModelError
+from rnngen.ordering import postorder
+from rnngen.syntax.tree import COMPARISONS, RANDOM, Declaration, Expr, Source, walk
+
+_NUMPY = {
+    **{name: f"np.{name}({{}})" for name in ("tanh", "exp", "expm1", "log", "log1p", "sqrt", "abs", "sin", "cos")},
+    **{name: f"np.{name}({{}})" for name in ("cumsum", "diag", "transpose")},
+    **{name: f"np.{name}({{}}, {{}})" for name in ("dot", "outer", "matmul")},
+    **{name: f"({{}} {sign} {{}})" for name, sign in (("add", "+"), ("sub", "-"), ("mul", "*"))},
+    **dict.fromkeys(("local", "stop_grad", "surrogate"), "{}"),
+    "neg": "-{}",
+    "div": "np.divide({}, {})",
+    "pow": "np.float_power({}, {})",
+    "min": "np.minimum({}, {})",
+    "max": "np.maximum({}, {})",
+    "relu": "np.maximum({}, 0.0)",
+    "softplus": "np.logaddexp(0.0, {})",
+    "logsigmoid": "-np.logaddexp(0.0, -{})",
+    "sigmoid": "np.exp(-np.logaddexp(0.0, -{}))",
+    "logsumexp": "np.logaddexp.reduce({})",
+    "log_softmax": "({0} - np.logaddexp.reduce({0}))",
+    "softmax": "np.exp({0} - np.logaddexp.reduce({0}))",
+    "sum": "np.sum({}, axis={attr})",
+    "mean": "np.mean({}, axis={attr})",
+    "repeat": "np.repeat({}, {attr})",
+    "eye": "np.eye({attr})",
+    "index": "np.asarray({})[{attr}]",
+    "part": "np.split({}, {attr[1]})[{attr[0]}]",
+    "pi": "np.pi",
+    "uniform": "rng.uniform({}, {}, {shape})",
+    "normal": "rng.normal(0.0, {}, {shape})",
+    "orthogonal": "_model.orthogonal(rng, {shape})",
+}
+_LONGEST_INLINED = 60  # characters
+
+
+def initial_values(source: Source) -> tuple[list[str], dict[str, str]]:
+    """Statements to run first, and then an expression for each parameter."""
+    statements: list[str] = []
+    params = [declared for declared in source.declarations.values() if declared.kind in ("param", "fixed")]
+    return statements, {declared.name: _initial_value(declared, source, statements) for declared in params}
+
+
+def _initial_value(declared: Declaration, source: Source, statements: list[str]) -> str:
+    if declared.initialiser is None:
+        if not declared.shape:  # positive and below 1 is safe as a rate, a decay or a variance
+            return "rng.uniform(0.1, 0.5)"
+        bound = 1 / math.sqrt(declared.shape[-1])
+        return f"rng.uniform({-bound:.4g}, {bound:.4g}, {declared.shape})"
+
+    def parts(expr: Expr) -> tuple[Expr, ...]:
+        if expr.exact is not None:
+            return ()
+        return (source.equations[expr.attr].value,) if expr.op == "name" else expr.args
+
+    order = postorder([declared.initialiser], parts)
+    uses = Counter(part for expr in order for part in parts(expr))
+    code: dict[Expr, str] = {}
+    for expr in order:
+        code[expr] = _spell(expr, [code[part] for part in parts(expr)], declared)
+        is_long = len(code[expr]) > _LONGEST_INLINED and uses[expr] > 0
+        if is_long or (uses[expr] > 1 and any(part.op in RANDOM for part in walk(expr))):
+            statements.append(f"part_{len(statements)} = {code[expr]}")
+            code[expr] = f"part_{len(statements) - 1}"
+    return code[declared.initialiser]
+
+
+def _spell(expr: Expr, args: list[str], declared: Declaration) -> str:
+    if expr.exact is not None:
+        if abs(expr.exact) >= 2**1023:
+            raise ModelError("this constant is too large for float64", expr.span)
+        return repr(float(expr.exact))
+    match expr.op:
+        case "name":
+            return args[0]
+        case "where":
+            return f"np.where({args[0]} {COMPARISONS[expr.attr]} {args[1]}, {args[2]}, {args[3]})"
+        case "concat":
+            return f"np.concatenate([{', '.join(f'np.atleast_1d({arg})' for arg in args)}])"
+    return _NUMPY[expr.op].format(*args, attr=expr.attr, shape=declared.shape)

@@ -1,0 +1,79 @@
+"""Puts the user's names and words into generated code, where they must stay names and words."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import jinja2
+
+# C's and C++'s words, macros of the standard headers that look like ordinary names, and what kernels use.
+_TAKEN = """
+    alignas alignof and asm auto bool break case catch char class const constexpr continue default delete do double
+    else enum explicit export extern false float for friend goto if inline int long mutable namespace new not nullptr
+    operator or private protected public register restrict return short signed sizeof static static_assert struct
+    switch template this thread_local throw true try typedef typeof union unsigned using virtual void volatile while xor
+    linux unix i386 errno stdin stdout stderr assert complex imaginary math_errhandling noreturn
+    real vec mem io at row col line optional load_optional load_across store_across line_slot team_wait gradients
+"""
+_LOOKS_RESERVED = re.compile(r"_|[A-Z]{3}|[A-Z]{2}_[A-Z]|M_|vec_|atomic_|.*_t$")
+
+
+class Namer:
+    """Gives C identifiers that are distinct from one another and from everything that the C already names."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._given = set(taken)
+        self._last: dict[str, int] = {}
+
+    def __call__(self, wanted: str) -> str:
+        name = stem = re.sub(r"\W+", "_", "".join(map(_in_ascii, wanted)))[:48] or "value"
+        if stem in _TAKEN.split() or _LOOKS_RESERVED.match(stem):
+            name = stem = f"{'u' * stem.startswith('_')}{stem}_"
+        while name in self._given:
+            self._last[stem] = self._last.get(stem, 1) + 1
+            name = f"{stem}{'' if stem.endswith('_') else '_'}{self._last[stem]}"
+        self._given.add(name)
+        return name
+
+
+def _in_ascii(character: str) -> str:
+    """σ is sigma, and ŷ is yhat."""
+    if character.isascii():
+        return character
+    parts = unicodedata.normalize("NFD", character)
+    if len(parts) > 1:
+        return "".join(map(_in_ascii, parts))
+    words = unicodedata.name(character, "").split()
+    if words[:1] == ["GREEK"]:
+        return words[-1].title() if "CAPITAL" in words else words[-1].lower()
+    if words[:1] == ["COMBINING"]:
+        return {"CIRCUMFLEX": "hat", "TILDE": "tilde", "MACRON": "bar", "DOT": "dot"}.get(words[1], "")
+    return f"u{ord(character):x}"
+
+
+def comment(text: str) -> str:
+    """One line that can stand inside /* */."""
+    text = "".join(c if c.isprintable() else " " for c in text).rstrip()
+    text = re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", text)  # the ends of a comment, and trigraphs
+    return f"{text} ." if text.endswith("\\") else text
+
+
+def docstring(text: str) -> str:
+    """What to write between triple quotes to get `text`."""
+    return "".join(c if c == "\n" or (c.isprintable() and c not in '\\"') else _escaped(c) for c in text)
+
+
+def _escaped(character: str) -> str:
+    return '\\"' if character == '"' else character.encode("unicode_escape").decode()
+
+
+def templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rnngen"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"docstring": docstring, "repr": repr}
+    return environment

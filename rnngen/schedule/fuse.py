@@ -1,0 +1,59 @@
+"""Orders the tasks of one stage, and fuses those over the same shape into as few loops as it can.
+
+Routines run as soon as they are ready, since that lets more join the next loop. A loop is opened only
+for work that something else waits for; the rest is put off, and joins a later loop over its shape.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from rnngen.model.graph import Node, Shape
+from rnngen.ordering import postorder
+from rnngen.schedule.tasks import can_share_loop, is_loop, loop_shape
+
+
+def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Iterator[list[Node]]:
+    """Each routine alone, and each loop's tasks together. `tasks` come after their inputs."""
+    rank = {task: position for position, task in enumerate(tasks)}
+    producers = {task: [p for p in inputs(task) if p in rank] for task in tasks}
+    consumers: dict[Node, list[Node]] = {task: [] for task in tasks}
+    for task in tasks:
+        for producer in producers[task]:
+            consumers[producer].append(task)
+    waiting = {task: len(producers[task]) for task in tasks}
+    ready = dict.fromkeys(task for task in tasks if not waiting[task])
+
+    def largest_loop(shape: Shape) -> dict[Node, None]:
+        members = [task for task in ready if loop_shape(task) == shape]
+        joined: dict[Node, int] = {}
+        for member in members:  # grows as it goes
+            for consumer in (c for c in consumers[member] if can_share_loop(member, c)):
+                joined[consumer] = joined.get(consumer, 0) + 1
+                if joined[consumer] == waiting[consumer]:
+                    members.append(consumer)
+        return dict.fromkeys(members)
+
+    def urgent_part(loop: dict[Node, None]) -> list[Node]:
+        def inside(tasks: Sequence[Node]) -> list[Node]:
+            return [task for task in tasks if task in loop]
+
+        awaited = [task for task in loop if any(not can_share_loop(task, c) for c in consumers[task])]
+        needed = postorder(awaited, lambda task: inside(producers[task]))
+        riders = postorder(needed, lambda task: inside(consumers[task]))
+        return postorder(riders, lambda task: inside(producers[task]))
+
+    while ready:
+        group = next(([task] for task in ready if not is_loop(task)), None)
+        if group is None:
+            loops = [largest_loop(shape) for shape in sorted({loop_shape(task) for task in ready}, key=_smallest_first)]
+            group = next(filter(None, map(urgent_part, loops)), list(loops[0]))
+        yield (group := sorted(group, key=rank.__getitem__))
+        for task in group:
+            del ready[task]
+            for consumer in consumers[task]:
+                waiting[consumer] -= 1
+                if not waiting[consumer]:
+                    ready[consumer] = None
+
+
+def _smallest_first(shape: Shape) -> tuple[int, Shape]:
+    return len(shape), shape

@@ -1,0 +1,81 @@
+"""Chooses how each product is computed.
+
+Weights times a vector is a product on packed weights, or a look-up if the vector is one-hot. A matrix
+that changes with the step gains nothing from packing, so it multiplies and reduces inside fused loops.
+A sum of outer products over many rows is one large product.
+"""
+
+from rnngen.model.graph import Level, Node, Shape, make
+from rnngen.schedule.lowered import Block, apply, is_zero, reduce, routine, spread, stored, transposed
+
+_WIDEST_VECTOR = 16  # elements
+
+
+def outer(a: Node, b: Node) -> Node:
+    if not a.shape or not b.shape:
+        return apply("mul", a, b)
+    shape = a.shape + b.shape
+    return apply("mul", spread("columns", a, shape), spread("rows", b, shape))
+
+
+def matmul(a: Node, b: Node, a_shape: Shape, b_shape: Shape) -> Node:
+    """The shapes are those in the model, axes of length 1 included."""
+    if a_shape[1] == 1:
+        return outer(a, b)
+    if len(b.shape) == 1:
+        return _matrix_times(a, b)
+    if len(a.shape) == 1:
+        return _matrix_times(transposed(b), a)
+    return routine("matmul", [a, b], (a_shape[0], b_shape[1]))
+
+
+def _matrix_times(matrix: Node, vector: Node) -> Node:
+    if len(matrix.shape) == 1:
+        return reduce(apply("mul", matrix, vector))
+    outputs, inputs = matrix.shape
+    flipped = matrix.op == "transpose"
+    held = matrix.args[0] if flipped else matrix
+    if matrix.level > Level.CALL or vector.level <= Level.CALL:
+        terms = apply("mul", held, spread("columns" if flipped else "rows", vector, held.shape))
+        return reduce(terms, 0 if flipped else 1)
+    blocks = (Block(not flipped, 0, 0),)
+    if vector.op == "onehot":
+        return routine(
+            "lookup", [make("table", [_in_place(held)], (inputs, outputs), blocks), *vector.args], (outputs,)
+        )
+    return routine("product", [make("packed", [_in_place(held)], (inputs, outputs), blocks), vector], (outputs,))
+
+
+def _in_place(weights: Node) -> Node:
+    """Parameters are packed straight from the caller's array."""
+    if weights.op == "load":
+        return make("array", (), weights.shape, weights.attr, weights.level)
+    if weights.op == "window" and weights.args[0].op == "load":
+        return make("window", [_in_place(weights.args[0])], weights.shape, weights.attr)
+    return stored(weights)
+
+
+def gradient_sum(term: Node, over: Level) -> Node:
+    """The sum of `term` over all steps, or over all sequences."""
+
+    def summed(op: str, args: list[Node], shape: Shape) -> Node:
+        adding = make(op, [stored(arg, over) for arg in args], shape)
+        return make("summed", [adding], shape, level=Level.CALL)
+
+    if is_zero(term):
+        return term
+    factors = {arg.op: arg.args[0] for arg in term.args if arg.op in ("rows", "columns")}
+    if term.op != "mul" or len(factors) < 2:
+        return summed("row_sum", [term], term.shape)
+    a, b = factors["columns"], factors["rows"]
+    # Vectors run along b, so a short b wastes lanes.
+    swap = a.op != "onehot" and (b.op == "onehot" or _lanes_used(a.size) > 1.5 * _lanes_used(b.size))
+    if swap:
+        a, b = b, a
+    op, first = ("scatter_sum", a.args[0]) if a.op == "onehot" else ("outer_sum", a)
+    result = summed(op, [first, b], a.shape + b.shape)
+    return transposed(result) if swap else result
+
+
+def _lanes_used(length: int) -> float:
+    return length / (length + -length % _WIDEST_VECTOR)
