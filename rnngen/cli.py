@@ -50,7 +50,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str] | None) -> int:
     try:
-        options = _parser().parse_args(argv)
+        parser = _parser()
+        options, others = parser.parse_known_args(argv)
+        if "models" in options and not any(word.startswith("-") for word in others):
+            options.models += others  # argparse stops collecting them at the first option
+        elif others:
+            parser.error(f"unrecognized arguments: {' '.join(others)}")
     except SystemExit as stop:  # argparse has printed the help, or what is wrong
         return BAD_INPUT if stop.code else FINE
     return options.run(options)
@@ -80,8 +85,10 @@ def _build(options: argparse.Namespace) -> int:
     from rnngen.build.package import build_package
 
     for name, source in sources.items():
-        build_package(source, name, options.dtype, options.output / name)
-        print(f"built {options.output / name} from {source.file}, in {options.dtype}", flush=True)
+        report = build_package(source, name, options.dtype, options.output / name)
+        print(f"built {options.output / name} from {source.file}, in {options.dtype}\n{report}", flush=True)
+        if report.warning:
+            print(f"rnngen: {report.warning}", file=sys.stderr)
     return FINE
 
 

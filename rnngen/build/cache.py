@@ -58,7 +58,8 @@ def compile_source(source: Source, name: str, dtype: "DTypeLike") -> ModuleType:
         pass
     from rnngen.build.package import build_package
 
-    build_package(source, name, precision, folder)
+    if warning := build_package(source, name, precision, folder).warning:
+        warnings.warn(f"{source.file}: {warning}", ModelWarning, stacklevel=4)
     return _load(folder)
 
 

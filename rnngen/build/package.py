@@ -5,12 +5,14 @@ from pathlib import Path
 from rnngen import pipeline
 from rnngen.build.binary import compiling
 from rnngen.build.install import check_destination, install, staging
+from rnngen.build.load import forget_package, load_package
 from rnngen.build.toolchain import find_toolchain
+from rnngen.build.verify import Report, Verifier
 from rnngen.errors import BuildError
 from rnngen.syntax.tree import Source
 
 
-def build_package(source: Source, name: str, dtype: str, destination: Path) -> None:
+def build_package(source: Source, name: str, dtype: str, destination: Path) -> Report:
     """Raises `ModelError`, `BuildError` or `VerificationError`, and then leaves `destination` as it was."""
     files = pipeline.generate(source, name, dtype)
     toolchain = find_toolchain()
@@ -21,7 +23,18 @@ def build_package(source: Source, name: str, dtype: str, destination: Path) -> N
             package = scratch / "package"
             package.mkdir()
             with compiling(files, package, scratch, toolchain):
-                pass
+                verifier = Verifier(source, dtype)
+            report = _check(package, verifier, alias=scratch.name.lstrip("."))
             install(package, place)
     except OSError as error:
         raise BuildError(f"cannot write {destination}: {error.strerror or error}") from None
+    return report
+
+
+def _check(package: Path, verifier: Verifier, alias: str) -> Report:
+    try:
+        return verifier.check(load_package(package, alias))
+    except ImportError as error:
+        raise BuildError(f"what was compiled cannot be run here, so it cannot be verified: {error}") from None
+    finally:
+        forget_package(alias)

@@ -54,7 +54,7 @@ class Reference:
         self.source = source
         self.rounding = rounding
         self.structure = Structure(source)
-        self.shapes = find_shapes(self.structure)
+        self.shapes = find_shapes(source)
         self.outputs_job = self.structure.job(source.outputs)
         self.loss_job = self.structure.job(["loss"]) if "loss" in source.equations else None
 

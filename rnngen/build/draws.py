@@ -1,0 +1,185 @@
+"""The random arguments on which a build is verified.
+
+Nothing is known of where a model's equations are defined. Values are first drawn on both sides of zero,
+around each parameter's initial value. If that gives infinities or NaNs, `find_ranges` looks for a range
+for each name that does not.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rnngen.reference import Reference
+from rnngen.reference.initial import initial_value
+from rnngen.reference.structure import Job
+from rnngen.syntax.tree import Declaration, Expr
+
+Arrays = dict[str, np.ndarray]
+
+# WIDE has both signs. NEAR keeps close to a parameter's initial value, or to a state that the model reaches.
+WIDE, NEAR = "wide", "near"
+Range = str | tuple[float, float]
+Ranges = Mapping[tuple[str, bool], Range]  # by name, and whether it is that name's entry in the state
+_RANGES: tuple[Range, ...] = (NEAR, (0.1, 0.9), (1.1, 3), (-0.9, -0.1), (-3, -1.1), (10, 30), (300, 900), WIDE)
+_MOST_SEARCHES = 200
+
+# 18, 16, 11, 9, 4, 2 and 1 sequences run at the seven steps, so tiles of several heights are used.
+_MANY = (3, 7, 2, 0, 4, 1, 5, 2, 4, 6, 2, 4, 3, 1, 2, 4, 5, 2, 4)
+_FEW = (3, 0, 1, 2)
+_LONG = 70  # two such sequences fill more than one block of 128 rows
+# What the reference can afford in one run: the elements that it keeps, and operations times steps.
+_MOST_ELEMENTS = 20_000_000
+_USUAL_OPERATIONS, _MOST_OPERATIONS = 4_000, 40_000
+
+
+@dataclass(frozen=True)
+class Batch:
+    lengths: tuple[int, ...]
+    with_state: bool
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Draw:
+    params: Arrays
+    inputs: Arrays  # NaN, or the label -1, past each sequence's end
+    state: Arrays
+    cotangents: Arrays  # likewise NaN
+    state_cotangents: Arrays
+    lengths: np.ndarray
+    threads: int
+
+    def arguments(self, job: Job) -> dict[str, Any]:
+        inputs = {name: self.inputs[name] for name in job.inputs}
+        return {**inputs, "lengths": self.lengths, "state": self.state or None, "threads": self.threads}
+
+
+def choose_batches(reference: Reference) -> tuple[Batch, Batch]:
+    """Many short sequences that start from a state, and a few long ones that start from the boundary values."""
+    parts = {part: shape for part, shape in reference.shapes.items() if isinstance(part, Expr)}
+    per_step: set[Expr] = set()
+    for part in parts:  # arguments come first
+        if part.op == "step" or (part.op != "total" and not per_step.isdisjoint(part.args)):
+            per_step.add(part)
+    operations = max(1, len(per_step))
+    reach = reference.structure.reach
+    elements = max(1, sum(math.prod(parts[part]) for part in per_step))
+    held = sum(depth * math.prod(reference.shapes[name]) for (name, _), depth in reach.items())
+    many = _MANY if len(_MANY) * (max(_MANY) * elements + held) <= _MOST_ELEMENTS else _FEW
+    steps = max(min(_LONG, _USUAL_OPERATIONS // operations), 2 * max(reach.values(), default=0) + 3, 9)
+    steps = max(3, min(steps, _MOST_OPERATIONS // operations, _MOST_ELEMENTS // (3 * elements)))
+    return Batch(many, with_state=True, threads=2), Batch((steps - 1, 0, steps), with_state=False)
+
+
+class Drawer:
+    def __init__(self, reference: Reference, dtype: str) -> None:
+        self.reference = reference
+        self.source = reference.source
+        self.dtype = dtype
+
+    @np.errstate(all="ignore")
+    def draw(self, batch: Batch, ranges: Ranges, gain: float, seed: int) -> Draw:
+        """`gain` scales the values that are drawn wide."""
+        source, shapes = self.source, self.reference.shapes
+        random = np.random.default_rng(seed)
+        lengths = np.array(batch.lengths)
+        jobs = [job for job in (self.reference.outputs_job, self.reference.loss_job) if job]
+        # Only an input per step can tell a call of padding beyond the longest sequence.
+        steps = max(batch.lengths) + all(any(map(source.is_series, job.inputs)) for job in jobs)
+
+        def padded(name: str, array: np.ndarray) -> np.ndarray:
+            if source.is_series(name):
+                array[np.arange(steps) >= lengths[:, None]] = np.nan if array.dtype.kind == "f" else -1
+            return array
+
+        def front(name: str) -> tuple[int, ...]:
+            return (len(lengths), steps) if source.is_series(name) else (len(lengths),)
+
+        def normal(shape: tuple[int, ...]) -> np.ndarray:
+            return random.standard_normal(shape, np.float32).astype(self.dtype)
+
+        params, inputs = {}, {}
+        # A stream for each name, so that one name's range leaves the others' values alone.
+        for (name, declared), own in zip(
+            source.declarations.items(), random.spawn(len(source.declarations)), strict=True
+        ):
+            chosen = ranges.get((name, False), WIDE)
+            if declared.kind == "onehot":
+                inputs[name] = padded(name, own.integers(declared.shape[0], size=front(name)))
+            elif declared.kind == "input":
+                inputs[name] = padded(name, self._values(own, front(name) + declared.shape, chosen, gain))
+            else:
+                params[name] = self._parameter(own, declared, chosen, gain)
+        state = self._state(random, len(lengths), params, inputs, ranges, gain) if batch.with_state else {}
+        cotangents = {name: padded(name, normal(front(name) + shapes[name])) for name in source.outputs}
+        state_cotangents = {
+            name: normal(self._entry_shape(name, len(lengths)))
+            for name in self.reference.outputs_job.states
+            if not self.reference.classes(name)
+        }
+        return Draw(params, inputs, state, cotangents, state_cotangents, lengths, batch.threads)
+
+    def find_ranges(self, with_state: bool) -> Ranges:
+        """Ranges under which the fewest numbers are infinite or NaN: one for all names, then name by name."""
+        names = [(name, False) for name, each in self.source.declarations.items() if each.kind != "onehot"]
+        names += [(name, True) for name in self.reference.structure.states if with_state]
+
+        def faults(ranges: Ranges) -> int:
+            draw = self.draw(Batch((3,) * 6, with_state), ranges, 1, seed=0)
+            return self.reference.count_non_finite(draw.params, **draw.inputs, lengths=draw.lengths, state=draw.state)
+
+        best: Ranges = {}
+        fewest = faults(best)
+        changes = [dict.fromkeys(names, chosen) for chosen in _RANGES[:2]]
+        changes += [{name: chosen} for chosen in _RANGES for name in names] * 2
+        for change in changes[:_MOST_SEARCHES]:
+            if fewest and (count := faults({**best, **change})) < fewest:
+                best, fewest = {**best, **change}, count
+        return best
+
+    def _values(self, random: np.random.Generator, shape: tuple[int, ...], chosen: Range, gain: float) -> np.ndarray:
+        if isinstance(chosen, tuple):
+            return random.uniform(*chosen, shape).astype(self.dtype)
+        return np.asarray(random.standard_normal(shape) * (gain if chosen == WIDE else gain / 10), self.dtype)
+
+    def _parameter(self, random: np.random.Generator, declared: Declaration, chosen: Range, gain: float) -> np.ndarray:
+        """Never the initial value itself: zero biases and unit gains would hide faults."""
+        columns = math.prod(declared.shape[1:])
+        if isinstance(chosen, tuple):
+            return np.asarray(random.uniform(*chosen, declared.shape) / columns, self.dtype)
+        noise = random.uniform(-1, 1, declared.shape)
+        if declared.initialiser is None:
+            width = math.sqrt(3 / columns) if len(declared.shape) == 2 else 0.9
+            return np.asarray(noise * (width * (gain if chosen == WIDE else gain / 10)), self.dtype)
+        start = initial_value(self.source, declared, random)
+        value = gain * (start + noise * (0.5 / math.sqrt(columns))) if chosen == WIDE else start * (1 + noise / 10)
+        return np.asarray(value, self.dtype)
+
+    def _state(
+        self, random: np.random.Generator, rows: int, params: Arrays, inputs: Arrays, ranges: Ranges, gain: float
+    ) -> Arrays:
+        state, reached = {}, {}
+        if any(chosen == NEAR and in_state for (_, in_state), chosen in ranges.items()):
+            # Any real step will do as an input, and the first sequence is never empty.
+            steps = {n: np.repeat(a[:1, :1], rows, 0) if self.source.is_series(n) else a for n, a in inputs.items()}
+            reached = self.reference.forward(params, **steps, lengths=[1] * rows).state
+            if self.reference.loss_job:
+                reached |= self.reference.loss(params, **steps, lengths=[1] * rows).state
+        for name in self.reference.structure.states:
+            (own,) = random.spawn(1)
+            shape, chosen = self._entry_shape(name, rows), ranges.get((name, True), WIDE)
+            if classes := self.reference.classes(name):
+                state[name] = own.integers(-1, classes, shape)
+            elif chosen == NEAR and name in reached:
+                state[name] = (reached[name] * own.uniform(0.9, 1, shape)).astype(self.dtype)
+            else:
+                state[name] = self._values(own, shape, chosen, gain / 2)
+        return state
+
+    def _entry_shape(self, name: str, rows: int) -> tuple[int, ...]:
+        depth = self.reference.structure.states[name].depth
+        shape = () if self.reference.classes(name) else self.reference.shapes[name]
+        return (rows, *shape) if depth == 1 else (rows, depth, *shape)

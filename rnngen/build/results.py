@@ -1,0 +1,74 @@
+"""Collects everything that a module's public functions, or the reference's, return for one draw."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnngen.build.draws import Draw
+from rnngen.reference import Reference
+
+OUTPUT, LOSS, STATE = "output", "loss", "final state"
+BY_PARAM, BY_STATE, BY_INPUT = "gradient by parameter", "gradient by state", "gradient by input"
+KINDS = (OUTPUT, LOSS, STATE, BY_PARAM, BY_STATE, BY_INPUT)
+
+# Calls that give part of what another gives. The reference need not make them.
+_PART_OF = {"forward": "vjp", "loss": "loss_and_grad", "pullback": "pullback with inputs=True"}
+
+
+class Key(NamedTuple):
+    call: str
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.kind, self.name, "from", self.call)))
+
+
+Results = dict[Key, np.ndarray]
+
+
+def of_reference(reference: Reference, draw: Draw) -> Results:
+    results = _full_calls(reference, reference, draw, None)
+    for part, whole in _PART_OF.items():
+        left_out = BY_PARAM if part == "loss" else BY_INPUT
+        results |= {
+            key._replace(call=part): value
+            for key, value in results.items()
+            if key.call == whole and key.kind != left_out
+        }
+    return results
+
+
+def of_module(module: Any, reference: Reference, draw: Draw) -> Results:
+    parts: Results = {}
+    if reference.source.outputs:
+        outputs, state = module.forward(draw.params, **draw.arguments(reference.outputs_job))
+        parts |= _keyed("forward", {OUTPUT: outputs, STATE: state})
+    if reference.loss_job:
+        loss, state = module.loss(draw.params, **draw.arguments(reference.loss_job))
+        parts |= _keyed("loss", {LOSS: {"": loss}, STATE: state})
+    return _full_calls(module, reference, draw, parts) | parts
+
+
+def _full_calls(model: Any, reference: Reference, draw: Draw, parts: Results | None) -> Results:
+    """Also adds to `parts`, if it is given, what the pullback gives without `inputs=True`."""
+    results: Results = {}
+    if reference.source.outputs:
+        outputs, state, pullback = model.vjp(draw.params, **draw.arguments(reference.outputs_job))
+        results |= _keyed("vjp", {OUTPUT: outputs, STATE: state})
+        if parts is not None:
+            parts |= _gradients("pullback", pullback(draw.cotangents, state=draw.state_cotangents))
+        g = pullback(draw.cotangents, state=draw.state_cotangents, inputs=True)
+        results |= _gradients(_PART_OF["pullback"], g)
+    if reference.loss_job:
+        loss, grads, state = model.loss_and_grad(draw.params, **draw.arguments(reference.loss_job))
+        results |= _keyed("loss_and_grad", {LOSS: {"": loss}, BY_PARAM: grads, STATE: state})
+    return results
+
+
+def _gradients(call: str, g: Any) -> Results:
+    return _keyed(call, {BY_PARAM: g.params, BY_STATE: g.state, BY_INPUT: g.inputs})
+
+
+def _keyed(call: str, kinds: dict[str, dict[str, Any]]) -> Results:
+    return {Key(call, kind, name): np.asarray(value) for kind, named in kinds.items() for name, value in named.items()}

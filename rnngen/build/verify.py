@@ -1,0 +1,187 @@
+"""Compares a compiled module with the NumPy reference, through the module's public functions.
+
+Results that agree within a tight tolerance pass at once. A larger difference is a fault, or else it is
+rounding that the model magnifies: by cancellation, by chaos, or by tipping a value over a kink. To tell
+which, the reference is run again with rounding errors of its own. A difference far beyond what those do
+is a fault. If they move the result too much to judge by, a tamer draw is tried.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from rnngen.build.draws import Batch, Draw, Drawer, Ranges, choose_batches
+from rnngen.build.results import BY_STATE, KINDS, LOSS, OUTPUT, STATE, Key, Results, of_module, of_reference
+from rnngen.errors import VerificationError
+from rnngen.reference import Reference, Rounding
+from rnngen.syntax.tree import Source
+
+# Relative to an array's largest element: what always passes, and the most that rounding can excuse.
+TIGHT = {"float32": 1e-5, "float64": 1e-12}
+LOOSE = {"float32": 2e-3, "float64": 1e-8}
+
+# The errors put into the reference. They come in opposite pairs, so that one of the two moves toward a kink.
+_ULPS, _PROBING_ULPS = (8, -8, 8, -8), (128, -128)
+_MARGIN = 4  # how many times their effect a difference may be
+# Ever tamer draws: a factor on the values, and a limit on the steps.
+_ATTEMPTS = ((1, None), (0.7, None), (0.5, 20), (0.3, 8), (0.15, 4), (0.05, 2))
+_MOST_SHOWN = 8
+
+_Sizes = dict[Key, float]
+
+
+@dataclass(frozen=True)
+class Report:
+    errors: dict[Key, float]  # the largest of each result, relative to that result's size
+    unconfirmed: tuple[Key, ...]  # those that were not finite, or were drowned in rounding, on every draw
+
+    def __str__(self) -> str:
+        lines = ["verified against the NumPy reference; largest relative errors:"]
+        for kind in KINDS:
+            if keys := [key for key in self.errors if key.kind == kind]:
+                worst = max(keys, key=self.errors.__getitem__)
+                lines.append(f"  {kind:22} {self.errors[worst]:.1e}  {worst.name}".rstrip())
+        return "\n".join(lines)
+
+    @property
+    def warning(self) -> str | None:
+        if not self.unconfirmed:
+            return None
+        names = list(dict.fromkeys(f"{key.kind} {key.name}".strip() for key in self.unconfirmed))
+        return (
+            f"warning: could not verify {', '.join(names[:_MOST_SHOWN])}: on all values tried, the equations "
+            "gave infinities or NaNs there, or lost their digits to rounding"
+        )
+
+
+def verify(source: Source, module: ModuleType) -> Report:
+    """Raises `VerificationError`."""
+    return Verifier(source, np.dtype(module.spec.dtype).name).check(module)
+
+
+class _Trial(NamedTuple):
+    draw: Draw
+    expected: Results
+    last: bool
+
+
+class Verifier:
+    """Making one does the reference's share of the usual case, which a build overlaps with compiling."""
+
+    def __init__(self, source: Source, dtype: str) -> None:
+        self.source = source
+        self.dtype = dtype
+        self.reference = Reference(source)
+        self.drawer = Drawer(self.reference, dtype)
+        sequences = (self._trials(batch) for batch in choose_batches(self.reference))
+        self._pending = [(next(trials), trials) for trials in sequences]
+
+    @np.errstate(all="ignore")
+    def check(self, module: ModuleType) -> Report:
+        """Raises `VerificationError`. A verifier checks one module."""
+        errors: dict[Key, float] = {}
+        for trial, tamer in self._pending:
+            while (found := self._judge(module, trial)) is None:
+                trial = next(tamer)
+            errors |= {key: max(error, errors.get(key, 0)) for key, error in found.items()}
+        if not any(key.kind in (OUTPUT, LOSS) for key in errors):
+            raise VerificationError(
+                f"could not verify {self.source.file}: on all values tried, its equations gave infinities or NaNs, "
+                f"or lost their digits to rounding in {self.dtype}; look at each log, sqrt, power and division"
+            )
+        return Report(errors, tuple(key for key in trial.expected if key not in errors))
+
+    def _trials(self, batch: Batch) -> Iterator[_Trial]:
+        """Ever tamer draws on which the reference is finite, and the tamest in any case."""
+        ranges: Ranges | None = None
+        for attempt, (gain, steps) in enumerate(_ATTEMPTS):
+            short = replace(batch, lengths=tuple(min(length, steps or length) for length in batch.lengths))
+            last = attempt == len(_ATTEMPTS) - 1
+            while True:
+                draw = self.drawer.draw(short, ranges or {}, gain, seed=2 * attempt + batch.with_state)
+                expected = of_reference(self.reference, draw)
+                finite = self._is_finite(expected, draw)
+                if finite or ranges is not None:
+                    break
+                ranges = self.drawer.find_ranges(batch.with_state)
+            if finite or last:
+                yield _Trial(draw, expected, last)
+
+    def _is_finite(self, results: Results, draw: Draw) -> bool:
+        """But for what correct models have: a mean over no steps, or the slope of sqrt at a boundary of 0."""
+        return all(
+            np.isfinite(value[draw.lengths > 0] if key.kind == STATE else value).all()
+            for key, value in results.items()
+            if draw.state or key.kind != BY_STATE
+        )
+
+    def _judge(self, module: ModuleType, trial: _Trial) -> dict[Key, float] | None:
+        """The relative error of each result that was confirmed, or None if a tamer draw has to decide."""
+        actual = self._run(module, trial)
+        # The zeros of padding are finite in any case, and confirm nothing where all the rest is not.
+        finite = {key: np.isfinite(value) for key, value in trial.expected.items()}
+        expected = {
+            key: value for key, value in trial.expected.items() if finite[key].all() or value[finite[key]].any()
+        }
+        size = {key: _distance(np.zeros(()), value) for key, value in expected.items()}
+        error = {key: _distance(actual[key], value) for key, value in expected.items()}
+        doubtful = {key: expected[key] for key in expected if error[key] > TIGHT[self.dtype] * size[key]}
+        # A result that is zero on paper is all rounding, so it is held against the size of the others.
+        usual = min(1.0, max(size.values(), default=0))
+        most = {key: LOOSE[self.dtype] * max(size[key], usual) for key in expected}
+        allowed = self._allowance(trial.draw, doubtful, size, _ULPS)
+        if unsettled := [key for key in doubtful if not error[key] <= allowed[key] <= most[key]]:
+            if trial.last:
+                faults = [key for key in unsettled if error[key] > allowed[key]]
+            else:
+                probed = self._allowance(trial.draw, doubtful, size, _PROBING_ULPS)
+                faults = [key for key in unsettled if max(allowed[key], probed[key]) < min(error[key], most[key])]
+            if faults:
+                shown = (f"{key}: off by {error[key]:.1e} in values up to {size[key]:.1e}" for key in faults)
+                raise self._failure(list(shown))
+            if not trial.last:
+                return None
+        scale = {key: size[key] if error[key] <= LOOSE[self.dtype] * size[key] else usual for key in expected}
+        return {key: error[key] and error[key] / scale[key] for key in expected if key not in unsettled}
+
+    def _allowance(self, draw: Draw, expected: Results, size: _Sizes, ulps: tuple[int, ...]) -> _Sizes:
+        """How far each result may be from the reference's through rounding alone."""
+        moved = dict.fromkeys(expected, 0.0)
+        for run, amount in enumerate(ulps if expected else ()):
+            rounded = of_reference(Reference(self.source, Rounding(self.dtype, amount, seed=run // 2)), draw)
+            moved = {key: max(moved[key], _distance(rounded[key], expected[key])) for key in expected}
+        return {key: TIGHT[self.dtype] * size[key] + _MARGIN * moved[key] for key in expected}
+
+    def _run(self, module: ModuleType, trial: _Trial) -> Results:
+        try:
+            actual = of_module(module, self.reference, trial.draw)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise self._failure([f"a valid call raised {type(error).__name__}: {error}"]) from error
+        faults = [f"{key}: should not be there" for key in actual if key not in trial.expected]
+        for key, value in trial.expected.items():
+            if key not in actual:
+                faults.append(f"{key}: missing")
+            elif actual[key].shape != value.shape:
+                faults.append(f"{key}: has shape {actual[key].shape}, not {value.shape}")
+        if faults:
+            raise self._failure(faults)
+        return actual
+
+    def _failure(self, faults: list[str]) -> VerificationError:
+        more = [f"and {len(faults) - _MOST_SHOWN} more"] if len(faults) > _MOST_SHOWN else []
+        heading = (
+            f"verification failed: the code compiled from {self.source.file} disagrees with the NumPy reference. "
+            "This is a fault in rnngen or in the C compiler, not in the model."
+        )
+        return VerificationError("\n  ".join([heading, *faults[:_MOST_SHOWN], *more]))
+
+
+def _distance(actual: np.ndarray, expected: np.ndarray) -> float:
+    """The largest difference where `expected` is finite. A NaN there is infinitely far."""
+    largest = float(np.max(np.abs(actual - expected), where=np.isfinite(expected), initial=0))
+    return np.inf if np.isnan(largest) else largest

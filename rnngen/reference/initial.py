@@ -1,0 +1,43 @@
+"""Draws a parameter's initial value, as its declaration spells it."""
+
+import math
+
+import numpy as np
+
+from rnngen.ordering import postorder
+from rnngen.reference import primitives
+from rnngen.reference.tape import with_rank
+from rnngen.reference.unroll import as_float
+from rnngen.syntax.tree import Declaration, Expr, Source
+
+
+@np.errstate(all="ignore")
+def initial_value(source: Source, declared: Declaration, random: np.random.Generator) -> np.ndarray:
+    """For a declaration that has an initialiser."""
+    assert declared.initialiser
+    shape = (1, *declared.shape)
+
+    def parts(expr: Expr) -> tuple[Expr, ...]:
+        return (source.equations[expr.attr].value,) if expr.op == "name" else expr.args
+
+    values: dict[Expr, np.ndarray] = {}
+    for expr in postorder([declared.initialiser], parts):
+        args = [values[part] for part in parts(expr)]
+        if expr.exact is not None or expr.op == "pi":
+            value = np.array([math.pi if expr.exact is None else as_float(expr.exact)])
+        elif expr.op == "name":
+            value = args[0]
+        elif expr.op == "eye":
+            value = np.eye(expr.attr)[None]
+        elif expr.op == "uniform":
+            low, high = (with_rank(arg, len(shape)) for arg in args)
+            value = low + (high - low) * random.random(shape)
+        elif expr.op == "normal":
+            value = with_rank(args[0], len(shape)) * random.standard_normal(shape)
+        elif expr.op == "orthogonal":
+            tall = np.linalg.qr(random.standard_normal(sorted(declared.shape, reverse=True)))[0]
+            value = (tall if tall.shape == declared.shape else tall.T)[None]
+        else:
+            value = primitives.apply(expr.op, expr.attr, args)[0]
+        values[expr] = value
+    return np.broadcast_to(with_rank(values[declared.initialiser], len(shape)), shape)[0, ...]
