@@ -1,0 +1,62 @@
+"""Checks of the user's arrays, made once, whose errors give the name and the position of what is wrong."""
+
+from collections.abc import Collection, Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from rnngen.errors import RnngenError
+
+
+class DataError(RnngenError, ValueError):
+    """Data, weights or options that do not suit the model."""
+
+
+def as_numbers(what: str, value: Any) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise DataError(f"{what} is not an array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise DataError(f"{what} must hold real numbers, not {array.dtype.name}")
+    return array
+
+
+def subscript(position: Any) -> str:
+    return f"[{', '.join(map(str, position))}]" if len(position) else ""
+
+
+def check_names(what: str, given: Any, needed: Collection[str], known: Collection[str]) -> None:
+    if not isinstance(given, Mapping):
+        raise DataError(f"{what} must be a dict by name, not {type(given).__name__}")
+    faults = []
+    if missing := [name for name in needed if name not in given]:
+        faults.append(f"lacks {', '.join(map(repr, missing))}")
+    if unknown := [name for name in given if name not in known]:
+        faults.append(f"has the unknown {', '.join(map(repr, unknown))}")
+    if faults:
+        raise DataError(f"{what} {' and '.join(faults)}; the model takes: {', '.join(known) or 'nothing'}")
+
+
+def spec_of(model: ModuleType) -> Any:
+    if not hasattr(model, "spec"):
+        raise TypeError(f"model must be a compiled module, as from rnngen.compile, not {type(model).__name__}")
+    return model.spec
+
+
+def checked_params(model: ModuleType, params: Any, what: str = "params") -> dict[str, np.ndarray]:
+    """A copy in the model's dtype, if `params` has exactly the model's names and shapes, and finite values."""
+    spec = spec_of(model)
+    check_names(what, params, spec.params, spec.params)
+    copies = {}
+    for name, shape in spec.params.items():
+        array = as_numbers(f"{what}: {name}", params[name])
+        if array.shape != shape:
+            raise DataError(f"{what}: {name} must have shape {shape}, not {array.shape}")
+        with np.errstate(over="ignore"):
+            copies[name] = np.array(array, spec.dtype, order="C")
+        if not (finite := np.isfinite(copies[name])).all():
+            at = np.unravel_index(finite.argmin(), shape)
+            raise DataError(f"{what}: {name}{subscript(at)} is {array[at]}, but must be finite in {spec.dtype}")
+    return copies
