@@ -2,6 +2,8 @@
 
 The binary is named by a hash of its sources and toolchain, so a process that has loaded an earlier build
 never takes it for this one. It also holds the record of its sources that `_native.py` checks.
+
+The C that all models share is about a third of the work, so its object files are kept in the user's cache.
 """
 
 import contextlib
@@ -17,10 +19,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rnngen.build import cpu
+from rnngen.build.locate import cache_folder
 from rnngen.build.toolchain import Toolchain, require_python_headers
 from rnngen.errors import BuildError
 
 _MOST_LINES = 40  # of a compiler's complaint
+_CHECKSUM = 32  # bytes of SHA-256
+_SHARED_C = Path(__file__).parent.parent / "templates" / "c"
 
 
 @contextlib.contextmanager
@@ -36,23 +41,29 @@ def compiling(files: Mapping[str, str], package: Path, scratch: Path, toolchain:
     request = scratch / "wrapper.json"
     request.write_text(json.dumps(_wrapper_request(module, files["api.h"], hashes, toolchain, scratch)))
 
-    units = sorted((name for name in files if name.endswith(".c")), key=lambda name: -len(files[name]))
-    objects = [scratch / f"{position}.o" for position in range(len(units) + 1)]
-    wrapper_job: list[_Command] = [
-        [sys.executable, "-P", "-X", "utf8", Path(__file__).with_name("wrapper.py"), request],
-        [*toolchain.compile_wrapper(), "-iquote", package, scratch / "wrapper.c", "-o", objects[0]],
-    ]
-    jobs: list[list[_Command]] = [
-        [[*toolchain.compile_model(), package / unit, "-o", output]]
-        for unit, output in zip(units, objects[1:], strict=True)
-    ]
     children = _Children()
-    with ThreadPoolExecutor(max(2, os.cpu_count() or 1)) as pool:
+
+    def compile_wrapper() -> Path:
+        children.run([sys.executable, "-P", "-X", "utf8", Path(__file__).with_name("wrapper.py"), request])
+        output = scratch / "wrapper.o"
+        children.run([*toolchain.compile_wrapper(), "-iquote", package, scratch / "wrapper.c", "-o", output])
+        return output
+
+    def compile_unit(unit: str) -> Path:
+        output, kept = scratch / f"{unit}.o", _kept_object(unit, hashes, toolchain)
+        if kept and _fetch(kept, output):
+            return output
+        children.run([*toolchain.compile_model(), package / unit, "-o", output])
+        if kept:
+            _keep(output, kept)
+        return output
+
+    units = sorted((name for name in files if name.endswith(".c")), key=lambda name: -len(files[name]))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
         try:
-            results = [pool.submit(children.run, *job) for job in (*jobs, wrapper_job)]
+            jobs = [*(pool.submit(compile_unit, unit) for unit in units), pool.submit(compile_wrapper)]
             yield
-            for result in results:
-                result.result()
+            objects = [job.result() for job in jobs]
             children.run([*toolchain.link(), *objects, "-lm", "-o", package / f"{module}{_suffix()}"])
         finally:
             children.stop()
@@ -86,7 +97,30 @@ def _suffix() -> str:
     return sysconfig.get_config_var("EXT_SUFFIX") if sys.abiflags else ".abi3.so"
 
 
-_Command = Sequence[str | Path]
+def _kept_object(unit: str, hashes: Mapping[str, str], toolchain: Toolchain) -> Path | None:
+    """Where the cache has, or would have, the object file of a unit that is the same in many packages."""
+    if not (_SHARED_C / unit).exists():
+        return None
+    read = {name: digest for name, digest in hashes.items() if name == unit or name.endswith(".h")}
+    key = hashlib.sha256(repr((read, toolchain, sys.version)).encode()).hexdigest()[:24]
+    return cache_folder() / "objects" / f"{key}.o"
+
+
+def _fetch(kept: Path, output: Path) -> bool:
+    with contextlib.suppress(OSError):
+        content = kept.read_bytes()
+        if content[:_CHECKSUM] == hashlib.sha256(content[_CHECKSUM:]).digest():
+            output.write_bytes(content[_CHECKSUM:])
+            return True
+    return False
+
+
+def _keep(output: Path, kept: Path) -> None:
+    """With a checksum first, so that a file cut short, or half written by another build, is not used."""
+    content = output.read_bytes()
+    with contextlib.suppress(OSError):  # `rnngen build` works without a cache
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_bytes(hashlib.sha256(content).digest() + content)
 
 
 class _Children:
@@ -96,18 +130,17 @@ class _Children:
         self._started: list[subprocess.Popen[bytes]] = []
         self._stopped = False
 
-    def run(self, *commands: _Command) -> None:
-        for command in commands:
-            if self._stopped:
-                return
-            with subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-            ) as child:
-                self._started.append(child)
-                output = child.communicate()[0].decode(errors="replace")
-            if child.returncode:
-                complaint = "\n".join(output.splitlines()[:_MOST_LINES])
-                raise BuildError(f"compiling failed: {command[0]} ended with status {child.returncode}\n{complaint}")
+    def run(self, command: Sequence[str | Path]) -> None:
+        if self._stopped:
+            raise BuildError("the build was stopped")
+        with subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ) as child:
+            self._started.append(child)
+            output = child.communicate()[0].decode(errors="replace")
+        if child.returncode:
+            complaint = "\n".join(output.splitlines()[:_MOST_LINES])
+            raise BuildError(f"compiling failed: {command[0]} ended with status {child.returncode}\n{complaint}")
 
     def stop(self) -> None:
         self._stopped = True

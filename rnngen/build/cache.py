@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rnngen.build.load import load_package
-from rnngen.build.locate import ModelText, read_model
+from rnngen.build.locate import ModelText, cache_folder, read_model
 from rnngen.build.toolchain import find_toolchain
 from rnngen.errors import ModelError, ModelWarning
 from rnngen.syntax import parse
@@ -49,7 +49,7 @@ def compile_text(text: str, /, dtype: "DTypeLike" = "float32", **constants: obje
 def compile_source(source: Source, name: str, dtype: "DTypeLike") -> ModuleType:
     """The module of a model that is already parsed. The same model gives the same object within a process."""
     precision = dtype_name(dtype)
-    recipe = (source.text, sorted(source.settings.items()), name, precision)
+    recipe = (source.text, sorted(source.settings.items()), name, Path(source.file).name, precision)
     tools = (_own_hash(), find_toolchain(), sys.implementation.cache_tag, sys.abiflags)
     folder = cache_folder() / f"{name}_{hashlib.sha256(repr((recipe, tools)).encode()).hexdigest()[:24]}"
     try:
@@ -61,13 +61,6 @@ def compile_source(source: Source, name: str, dtype: "DTypeLike") -> ModuleType:
     if warning := build_package(source, name, precision, folder).warning:
         warnings.warn(f"{source.file}: {warning}", ModelWarning, stacklevel=4)
     return _load(folder)
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("RNNGEN_CACHE"):
-        return Path(chosen).expanduser().absolute()
-    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual), "rnngen").absolute()
 
 
 def dtype_name(dtype: "DTypeLike") -> str:

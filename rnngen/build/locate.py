@@ -1,8 +1,9 @@
-"""Finds and reads a MODEL: the path of a file, or the name of a model that ships with the package."""
+"""Where things are: a MODEL, which is a path or the name of a shipped model, and the user's cache."""
 
 import difflib
 import keyword
 import os
+import sys
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,13 @@ def read_model(model: str | os.PathLike[str]) -> ModelText:
         raise ModelError(f"{file}: no such file or shipped model; {_suggestion(file)}") from None
     except OSError as error:
         raise ModelError(f"{file[:200]}: cannot read this model file: {error.strerror}") from None
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("RNNGEN_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual), "rnngen").absolute()
 
 
 def package_name(stem: str) -> str:

@@ -10,6 +10,7 @@ from rnngen.reference import Reference
 OUTPUT, LOSS, STATE = "output", "loss", "final state"
 BY_PARAM, BY_STATE, BY_INPUT = "gradient by parameter", "gradient by state", "gradient by input"
 KINDS = (OUTPUT, LOSS, STATE, BY_PARAM, BY_STATE, BY_INPUT)
+STREAM = "stream"
 
 # Calls that give part of what another gives. The reference need not make them.
 _PART_OF = {"forward": "vjp", "loss": "loss_and_grad", "pullback": "pullback with inputs=True"}
@@ -36,6 +37,8 @@ def of_reference(reference: Reference, draw: Draw) -> Results:
             for key, value in results.items()
             if key.call == whole and key.kind != left_out
         }
+    for name in _streamed(reference, draw):
+        results[Key(STREAM, OUTPUT, name)] = results[Key("vjp", OUTPUT, name)][0, : draw.lengths[0]]
     return results
 
 
@@ -47,7 +50,24 @@ def of_module(module: Any, reference: Reference, draw: Draw) -> Results:
     if reference.loss_job:
         loss, state = module.loss(draw.params, **draw.arguments(reference.loss_job))
         parts |= _keyed("loss", {LOSS: {"": loss}, STATE: state})
+    if _streamed(reference, draw) and not module.spec.cannot_stream:
+        parts |= _keyed(STREAM, {OUTPUT: _stream(module, reference, draw)})
     return _full_calls(module, reference, draw, parts) | parts
+
+
+def _streamed(reference: Reference, draw: Draw) -> list[str]:
+    """The outputs to compare. A stream starts from the boundary values, and has no use for a state."""
+    return [] if draw.state else [name for name in reference.source.outputs if reference.source.is_series(name)]
+
+
+def _stream(module: Any, reference: Reference, draw: Draw) -> dict[str, np.ndarray]:
+    """The first sequence: one step, and then a block."""
+    inputs = {name: draw.inputs[name][0] for name in reference.outputs_job.inputs}
+    series = {name: inputs.pop(name) for name in list(inputs) if reference.source.is_series(name)}
+    stream, length = module.stream(draw.params, **inputs), int(draw.lengths[0])
+    first = stream.step(**{name: steps[0] for name, steps in series.items()})
+    rest = stream.run(length - 1, **{name: steps[1:length] for name, steps in series.items()})
+    return {name: np.concatenate([first[name][None], rest[name]]) for name in _streamed(reference, draw)}
 
 
 def _full_calls(model: Any, reference: Reference, draw: Draw, parts: Results | None) -> Results:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rnngen.build.draws import Batch, Draw, Drawer, Ranges, choose_batches
-from rnngen.build.results import BY_STATE, KINDS, LOSS, OUTPUT, STATE, Key, Results, of_module, of_reference
+from rnngen.build.results import BY_STATE, KINDS, LOSS, OUTPUT, STATE, STREAM, Key, Results, of_module, of_reference
 from rnngen.errors import VerificationError
 from rnngen.reference import Reference, Rounding
 from rnngen.syntax.tree import Source
@@ -59,7 +59,7 @@ class Report:
 
 def verify(source: Source, module: ModuleType) -> Report:
     """Raises `VerificationError`."""
-    return Verifier(source, np.dtype(module.spec.dtype).name).check(module)
+    return Verifier(source, module.spec.dtype).check(module)
 
 
 class _Trial(NamedTuple):
@@ -83,16 +83,18 @@ class Verifier:
     def check(self, module: ModuleType) -> Report:
         """Raises `VerificationError`. A verifier checks one module."""
         errors: dict[Key, float] = {}
+        wanted: dict[Key, None] = {}
         for trial, tamer in self._pending:
             while (found := self._judge(module, trial)) is None:
                 trial = next(tamer)
+            wanted |= dict.fromkeys(_offered(trial.expected, module))
             errors |= {key: max(error, errors.get(key, 0)) for key, error in found.items()}
         if not any(key.kind in (OUTPUT, LOSS) for key in errors):
             raise VerificationError(
                 f"could not verify {self.source.file}: on all values tried, its equations gave infinities or NaNs, "
                 f"or lost their digits to rounding in {self.dtype}; look at each log, sqrt, power and division"
             )
-        return Report(errors, tuple(key for key in trial.expected if key not in errors))
+        return Report(errors, tuple(key for key in wanted if key not in errors))
 
     def _trials(self, batch: Batch) -> Iterator[_Trial]:
         """Ever tamer draws on which the reference is finite, and the tamest in any case."""
@@ -120,6 +122,7 @@ class Verifier:
 
     def _judge(self, module: ModuleType, trial: _Trial) -> dict[Key, float] | None:
         """The relative error of each result that was confirmed, or None if a tamer draw has to decide."""
+        trial = trial._replace(expected=_offered(trial.expected, module))
         actual = self._run(module, trial)
         # The zeros of padding are finite in any case, and confirm nothing where all the rest is not.
         finite = {key: np.isfinite(value) for key, value in trial.expected.items()}
@@ -179,6 +182,10 @@ class Verifier:
             "This is a fault in rnngen or in the C compiler, not in the model."
         )
         return VerificationError("\n  ".join([heading, *faults[:_MOST_SHOWN], *more]))
+
+
+def _offered(results: Results, module: ModuleType) -> Results:
+    return {key: value for key, value in results.items() if key.call != STREAM or not module.spec.cannot_stream}
 
 
 def _distance(actual: np.ndarray, expected: np.ndarray) -> float:

@@ -191,6 +191,7 @@ def _rearrange(op: str, attr: Any, a: Array) -> Result:
             matrix[:, places, places] = a
             return matrix, [lambda g, y: g[:, places, places]]
         case "diag":
+            _require(a.ndim == 3 and a.shape[1] == a.shape[2])
             places = np.arange(a.shape[1])
             return _index(a, (places, places))
     raise AssertionError(f"no primitive for {op}")

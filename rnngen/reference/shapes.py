@@ -1,10 +1,13 @@
 """Finds the shape of every name by running the equations on a batch of no sequences, which costs nothing.
 
-A recurrence has the smallest shapes that fit it. Its series are first taken for scalars, and run again
-until no shape changes. An operation that fails on such a guess gives the smallest shape that it could have.
+A recurrence has the smallest shapes that fit it. Its series start as scalars and grow with each run of its
+equations. An operation that fails on such an underestimate counts as a scalar, until nothing grows. Then it
+is guessed to give the smallest shape that it could have, and growing goes on.
 """
 
 import math
+from collections import Counter
+from typing import Literal
 
 import numpy as np
 
@@ -15,46 +18,71 @@ from rnngen.syntax.tree import Expr, Source, names_read, walk
 
 Shape = tuple[int, ...]
 Shapes = dict[str | Expr, Shape]  # of each name, and of every part of the equations
+_Mode = Literal["growing", "guessing", "final"]
 _MOST_CHANGES = 100  # of one name's shape
 
 
 def find_shapes(source: Source) -> Shapes:
-    shapes: Shapes = dict.fromkeys(source.equations, ())
-    shapes |= {name: declared.shape for name, declared in source.declarations.items()}
-    values = {
-        name: [side[name].value for side in (source.equations, source.before, source.after) if name in side]
-        for name in (*source.declarations, *source.equations)
-    }
-    reads = {name: names_read(roots) for name, roots in values.items()}
+    search = _Search(source)
+    reads = {name: names_read(roots) for name, roots in search.values.items()}
     for group in components(reads, reads.__getitem__):
         readers: dict[str, set[str]] = {name: set() for name in group}
         for name in group:
             for read in readers.keys() & reads[name]:
                 readers[read].add(name)
-        for ranks_known in (False, True) if any(readers.values()) else (True,):
-            stale, changes = set(group), dict.fromkeys(group, 0)
-            while stale:
-                for name in [member for member in group if member in stale]:
-                    stale.remove(name)
-                    for expr in walk(*values[name]):
-                        shapes[expr] = _shape(expr, shapes, ranks_known)
-                    if (
-                        name in source.equations
-                        and (new := _largest([shapes[v] for v in values[name]])) != shapes[name]
-                    ):
-                        shapes[name] = new
-                        stale |= readers[name]
-                        changes[name] += 1
-                    if changes[name] > _MOST_CHANGES:
-                        raise ModelError(f"{name} changes size at every step", source.equations[name].span)
-    return shapes
+        while any(readers.values()):
+            search.settle(readers, "growing")
+            guesses = {name: new for name in group if (new := search.run(name, "guessing")) != search.shapes[name]}
+            if not guesses:
+                break
+            for name in [name for name, new in guesses.items() if len(new) == 1] or guesses:  # a rank never shrinks
+                search.change(name, guesses[name])
+        search.settle(readers, "final")
+    return search.shapes
+
+
+class _Search:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.shapes: Shapes = dict.fromkeys(source.equations, ())
+        self.shapes |= {name: declared.shape for name, declared in source.declarations.items()}
+        self.values = {
+            name: [side[name].value for side in (source.equations, source.before, source.after) if name in side]
+            for name in (*source.declarations, *source.equations)
+        }
+        self.changes: Counter[str] = Counter()
+
+    def settle(self, readers: dict[str, set[str]], mode: _Mode) -> None:
+        stale = set(readers)
+        while stale:
+            for name in (member for member in readers if member in stale):
+                stale.remove(name)
+                if (shape := self.run(name, mode)) != self.shapes[name]:
+                    self.change(name, shape)
+                    stale |= readers[name]
+
+    def run(self, name: str, mode: _Mode) -> Shape:
+        """The shape that a name's equation and boundary values give it."""
+        for expr in walk(*self.values[name]):
+            self.shapes[expr] = _shape(expr, self.shapes, mode)
+        if name in self.source.declarations:
+            return self.shapes[name]
+        found = [self.shapes[value] for value in self.values[name]]
+        return _largest(found if mode == "final" else [*found, self.shapes[name]])
+
+    def change(self, name: str, shape: Shape) -> None:
+        self.shapes[name] = shape
+        self.changes[name] += 1
+        if self.changes[name] > _MOST_CHANGES:
+            raise ModelError(f"{name} changes size at every step", self.source.equations[name].span)
 
 
 def _largest(shapes: list[Shape]) -> Shape:
-    return max(shapes, key=lambda shape: (len(shape), math.prod(shape)))
+    rank = max(map(len, shapes))
+    return tuple(max(shape[axis] for shape in shapes if len(shape) == rank) for axis in range(rank))
 
 
-def _shape(expr: Expr, shapes: Shapes, ranks_known: bool) -> Shape:
+def _shape(expr: Expr, shapes: Shapes, mode: _Mode) -> Shape:
     args = [shapes[arg] for arg in expr.args]
     match expr.op:
         case "name" | "first" | "last":
@@ -67,12 +95,14 @@ def _shape(expr: Expr, shapes: Shapes, ranks_known: bool) -> Shape:
             return expr.attr, expr.attr
         case "total":
             return args[0]
-        case "diag" if not ranks_known:  # of a matrix it is a vector, and so smaller than of a vector
+        case "diag" if mode == "guessing":  # of a matrix it is a vector, and so smaller than of a vector
             return args[0][:1]
     try:
         return primitives.apply(expr.op, expr.attr, [np.zeros((0, *shape)) for shape in args])[0].shape[1:]
     except (ValueError, IndexError):
-        return _smallest_possible(expr, args)
+        if expr.op in primitives.ELEMENTWISE:
+            return _largest(args)
+        return () if mode == "growing" else _smallest_possible(expr, args)
 
 
 def _smallest_possible(expr: Expr, args: list[Shape]) -> Shape:
@@ -88,7 +118,7 @@ def _smallest_possible(expr: Expr, args: list[Shape]) -> Shape:
         case "index":
             cut = [_shortest(item) for item in expr.attr if not isinstance(item, int)]
             return (*cut, *args[0][len(expr.attr) - expr.attr.count(None) :])[:2]
-    return _largest(args) if expr.op in primitives.ELEMENTWISE else ()
+    return ()
 
 
 def _shortest(item: slice | None) -> int:

@@ -122,3 +122,17 @@ def test_only_the_parser_is_shared_with_the_compiler():
     script = "import sys, rnngen.reference; print(*{m.split('.')[1] for m in sys.modules if m[:7] == 'rnngen.'})"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert set(loaded.split()) == {"reference", "syntax", "errors", "limits", "ordering"}
+
+
+@pytest.mark.parametrize(
+    ("equations", "shape"),
+    [
+        ("h[t] = A @ A.T @ h[t-1]", (4,)),
+        ("h[t] = concat(x[t], h[t-1][:5])", (8,)),
+        ("p, q = split(h[t-1], 2)\nh[t] = concat(p + x[t], q * x[t])", (6,)),
+        ("h[t] = A @ A.T * diag(h[t-1])[:, None]", (4, 4)),
+        ("h[t] = A + concat(A.T @ h[t-1], x[t][None, :]) + concat(A[:, :1].T @ h[t-1] @ eye(3), A[1:])", (4, 3)),
+    ],
+)
+def test_shapes_of_recurrences(equations, shape):
+    assert reference(f"A: param[4, 3]\nx[t]: input[3]\n{equations}\nreturn h").shapes["h"] == shape
