@@ -42,9 +42,13 @@ class Address:
         return _sum(self.array, _product(self.first, self.stride), self.offset)
 
     def row(self) -> str:
+        return _sum(self.whole_row(), self.offset)
+
+    def whole_row(self) -> str:
+        """The start of the row that the value is part of."""
         number = _sum(self.first, f"{self.index}[row]" if self.index else "row")
         distance = _product(number, self.stride)
-        return f"optional({self.array}, {distance})" if self.optional else _sum(self.array, distance, self.offset)
+        return f"optional({self.array}, {distance})" if self.optional else _sum(self.array, distance)
 
 
 def _sum(*terms: str) -> str:

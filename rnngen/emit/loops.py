@@ -15,7 +15,7 @@ from rnngen.emit.text import Namer, comment
 from rnngen.model.graph import Node, Notes, Origin
 from rnngen.model.operations import number
 from rnngen.schedule.lowered import REDUCTIONS
-from rnngen.schedule.plan import Access, Loop, Need, Write
+from rnngen.schedule.plan import Access, Buffer, Loop, Need, Port, Write
 
 _OPERATORS = {"add": ("+", 1), "sub": ("-", 1), "mul": ("*", 2), "div": ("/", 2)}
 _ATOM = 4
@@ -73,13 +73,14 @@ class _Writer:
         self.uses = Counter(arg for node in loop.nodes for arg in node.args)
         self.uses.update(2 * [write.value for write in loop.writes])
         self.code: dict[tuple[Node, bool], _Code] = {}
-        self.pointers: dict[Access, str] = {}
+        self.pointers: dict[tuple[Buffer | Port, int, bool], str] = {}
         self.origin: Origin | None = None
         # The statements before and after the loop over lines, before and after that over columns, and within.
         self.row_start: list[str] = []
         self.row_end: list[str] = []
         self.line_start: list[str] = []
         self.line_end: list[str] = []
+        self.loads: list[str] = []
         self.inner: list[str] = []
 
     def function(self, name: str) -> Function:
@@ -100,7 +101,7 @@ class _Writer:
             if condition and len(statements) == 1:
                 statements = [f"if ({condition}) {statements[0]}"]
             self.inner += block(f"if ({condition})", statements) if condition and len(statements) > 1 else statements
-        body = self.inner
+        body = [*self.loads, *self.inner]
         if self.loop.shape:
             body = [
                 *self.line_start,
@@ -182,12 +183,17 @@ class _Writer:
     def address(self, access: Access) -> Address:
         return self.addresses.of(access, self.loop.level)
 
-    def pointer(self, access: Access, written: bool, hint: str = "") -> str:
-        if access not in self.pointers:
-            address = self.address(access)
-            self.pointers[access] = self.name(f"{hint or address.name}_row")
-            self.row_start.append(f"{'' if written else 'const '}real *{self.pointers[access]} = {address.row()};")
-        return self.pointers[access]
+    def pointer(self, access: Access, written: bool) -> str:
+        """The value's place in this row. The parts of one buffer share a variable."""
+        address, store = self.address(access), access.store
+        key = (store, access.time, written)
+        if key not in self.pointers:
+            name = f"{address.name}_{'io' if isinstance(store, Port) else 'row'}"
+            if isinstance(store, Buffer) and store.line:
+                name = f"{address.name}_{'in' if written else 'out'}"
+            self.pointers[key] = self.name(name)
+            self.row_start.append(f"{'' if written else 'const '}real *{self.pointers[key]} = {address.whole_row()};")
+        return f"{self.pointers[key]} + {address.offset}" if address.offset else self.pointers[key]
 
     def element(self, node: Node, address: Address) -> str:
         return f"line * {address.pitch} + col" if len(node.shape) == 2 else "col"
@@ -205,13 +211,13 @@ class _Writer:
                 f"vec_splat(*({address.base()}))" if address.stride == "0" else f"load_across({self.across(address)})"
             )
         elif down or not node.shape:
-            pointer, constant = self.pointer(access, False, name), self.name(name or address.name)
+            pointer, constant = self.pointer(access, False), self.name(name or address.name)
             (self.line_start if down else self.row_start).append(
-                f"const vec {constant} = vec_splat({pointer}[{'line' if down else 0}]);"
+                f"const vec {constant} = vec_splat({_Code(pointer, _ATOM - (' ' in pointer)).at_least(_ATOM)}[{'line' if down else 0}]);"
             )
             return _Code(constant)
         else:
-            pointer, element = self.pointer(access, False, name), self.element(node, address)
+            pointer, element = self.pointer(access, False), self.element(node, address)
             rest = f"{self.n} - col" if self.ragged else "LANES"
             if address.optional:
                 text = f"load_optional({pointer}, {element}, {rest})"
@@ -222,11 +228,8 @@ class _Writer:
         if not name and self.uses[node] < 2:
             return _Code(text)
         constant = self.name(name or address.name)
-        self.inner.insert(self.loads, f"const vec {constant} = {text};")
-        self.loads += 1
+        self.loads.append(f"const vec {constant} = {text};")
         return _Code(constant)
-
-    loads = 0  # how many statements at the start of `inner` only load a named value
 
     def store(self, write: Write) -> tuple[str, str]:
         """The condition, if any, and the statement."""
@@ -234,8 +237,7 @@ class _Writer:
         condition = CONDITIONS[write.need] if write.need > self.loop.need else ""
         if not self.loop.shape:
             return address.array if address.optional else condition, f"store_across({self.across(address)}, {value});"
-        hint = self.notes.names.get(write.value, "") if write.to.start else ""
-        pointer = self.pointer(write.to, True, hint)
+        pointer = self.pointer(write.to, True)
         target = f"{pointer} + {self.element(write.value, address)}"
         statement = f"vec_store({target}, {value});"
         if write.exact and self.ragged:

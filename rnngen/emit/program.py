@@ -8,7 +8,8 @@ from rnngen.emit import routines
 from rnngen.emit.addresses import Addresses, stride_of
 from rnngen.emit.loops import CONDITIONS, Function, block, equation_comment, unused_parameters, write_loop
 from rnngen.emit.text import Namer, comment
-from rnngen.model.graph import Level
+from rnngen.model.graph import Level, Node
+from rnngen.schedule.naming import name_of
 from rnngen.schedule.plan import Buffer, Loop, Phase, Plan, Port, Routine
 from rnngen.schedule.sizing import sizing
 
@@ -114,19 +115,38 @@ class ProgramWriter:
                 call = [f"{name}(mem, io, at);"]
             else:
                 call = routines.write_routine(item, self.addresses)
-                origin = self.plan.notes.origins.get(item.node)
-                if origin and item.node.level > Level.CALL and item.node.op != "label":
-                    lines.append(equation_comment(origin))
+                lines += self.explanation(item.node)
             if item.need in CONDITIONS:
                 head = f"if ({CONDITIONS[item.need]})"
                 call = block(head, call) if len(call) > 1 else [f"{head} {call[0]}"]
             lines += call
         return lines
 
+    def explanation(self, node: Node) -> list[str]:
+        """The equation that a routine is part of or, if it serves several, what it computes."""
+        names, origin = self.plan.notes.names, self.plan.notes.origins.get(node)
+
+        def listed(value: Node) -> str:
+            parts = value.args if value.op in ("concat", "packed", "table") else [value]
+            known = [name_of(part, names) or "..." for part in parts]
+            return known[0] if len(known) == 1 else f"[{', '.join(known)}]"
+
+        if node.op in ("product", "lookup") and len(node.args[0].args) > 1:
+            weights, vector = node.args
+            formula = f"{listed(weights)}{'' if weights.attr[0].transposed else '.T'} @ {listed(vector)}"
+        elif node.op in ("outer_sum", "row_sum") and node in names:
+            terms = ", ".join(map(listed, node.args))
+            formula = f"{names[node]} += {f'outer({terms})' if node.op == 'outer_sum' else terms}"
+        else:
+            return [equation_comment(origin)] if origin and node.level > Level.CALL and node.op != "label" else []
+        return [f"/* {comment(formula)} */"]
+
     def subject(self, loop: Loop) -> str:
-        """What a loop is named for: the last named value that it writes."""
-        named = [self.plan.notes.names[n] for n in loop.nodes if n in self.plan.notes.names and n.op != "copy"]
-        return named[-1] if named else self.addresses.names[loop.writes[-1].to.store]
+        """What a loop is named for: the last named values that it writes."""
+        names = self.plan.notes.names
+        written = {write.value for write in loop.writes}
+        named = [names[node] for node in loop.nodes if node in names and node in written and node.attr != "kept"]
+        return "_and_".join(dict.fromkeys(named[-2:])) or self.addresses.names[loop.writes[-1].to.store]
 
     def port(self, port: Port) -> Member:
         name = self.addresses.names[port]

@@ -8,8 +8,9 @@ from typing import Literal
 from rnngen.model.graph import Level, Line, Node, make
 from rnngen.schedule.fuse import fuse
 from rnngen.schedule.lowered import GRADIENT_SUMS, VIEWS, is_zero
+from rnngen.schedule.naming import buffer_name
 from rnngen.schedule.place import FINISH, PREPARE, Position
-from rnngen.schedule.plan import Access, Buffer, Loop, Need, Phase, Plan, Port, Ring, Routine, Scope, Stage, Write
+from rnngen.schedule.plan import Access, Buffer, Loop, Need, Phase, Plan, Ring, Routine, Scope, Stage, Write
 from rnngen.schedule.tasks import Slot, Tasks, is_loop, loop_shape, source_of
 
 _ADDRESSED_VIEWS = ("window", "saved", "summed", "array")
@@ -23,7 +24,6 @@ class _Allocation:
     def __init__(self, tasks: Tasks, positions: dict[Node, Position]) -> None:
         self.tasks = tasks
         self.graph = tasks.graph
-        self.names = tasks.graph.notes.names
         self.position = dict(positions)
         self.need = dict(tasks.need)
         self.buffers: list[Buffer] = []
@@ -143,7 +143,7 @@ class _Allocation:
         if task.op in ("packed", "accumulate"):
             layout = "packed" if task.op == "packed" else "double"
         scope, backward = self.scope(task, positions, replayed), positions[0] >= self.backward_from
-        self.buffers.append(Buffer(self.name(task), task.shape, scope, backward, layout))
+        self.buffers.append(Buffer(buffer_name(task, self.graph.notes.names), task.shape, scope, backward, layout))
         return self.buffers[-1]
 
     def ring(self, line: Line, replayed: Iterable[int]) -> Buffer:
@@ -153,31 +153,6 @@ class _Allocation:
         checkpoint = number if number in replayed else 0
         self.buffers.append(Buffer(name, reader.shape, Scope.LINE, line.adjoint, line=line, checkpoint=checkpoint))
         return self.buffers[-1]
-
-    def name(self, node: Node) -> str:
-        """The user's name for a value, or one made of the names that it comes from."""
-
-        def known(node: Node) -> str:
-            node = node.args[0] if node.op in ("put", "window", "saved") and node not in self.names else node
-            return self.names.get(node) or (node.attr.name if isinstance(node.attr, Port) else "")
-
-        def together(nodes: Sequence[Node]) -> str:
-            names = list(dict.fromkeys(map(known, nodes)))
-            stems = {name.rsplit("_", 1)[0] for name in names}
-            return stems.pop() if len(stems) == 1 < len(names) else "_".join(filter(None, names[:4]))
-
-        match node.op:
-            case _ if node in self.names:
-                return self.names[node]
-            case "packed" | "table":
-                return f"{together(node.args) or 'weights'}{'' if node.attr[0].transposed else 'T'}_{node.op}"
-            case "product" | "lookup":
-                return f"{self.name(node.args[0]).rsplit('_', 1)[0]}_{known(node.args[1]) or node.op}"
-            case "concat":
-                return together(node.args) or "joined"
-            case "outer_sum" | "scatter_sum" | "row_sum":
-                return f"sum_{together(node.args) or 'terms'}"
-        return node.op
 
     def access(self, node: Node, reader: Position) -> Access:
         if node.op == "window":

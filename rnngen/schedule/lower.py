@@ -23,6 +23,7 @@ from rnngen.schedule.lowered import (
     transposed,
     window,
 )
+from rnngen.schedule.naming import with_made_up_names
 from rnngen.schedule.plan import Port
 from rnngen.schedule.ports import ports_of
 
@@ -38,8 +39,9 @@ def lower(adjoint: Adjoint, dtype: str, gradients: bool) -> Graph:
     flows = {line: lowering.flow(line) for line in adjoint.lines}
     leaving = [delayed(line, adjoint.lines[line].source.shape) for line, (_, port) in flows.items() if port]
     nodes = reachable([*written.values(), *leaving], adjoint.lines)
+    names = with_made_up_names(adjoint, nodes)
     for node in nodes:
-        lowering.visit(node)
+        lowering.visit(node, names.get(node))
     new = lowering.new
     lines = {}
     for line in dict.fromkeys(node.attr for node in nodes if node.op in ("delayed", "leftover")):
@@ -78,14 +80,15 @@ class _Lowering:
         self.notes.attribute(put, self.notes.origins.get(value))
         return put
 
-    def visit(self, node: Node) -> None:
-        old = self.adjoint.notes
-        origin = old.origins.get(node)
+    def visit(self, node: Node, name: str | None) -> None:
+        origin = self.adjoint.notes.origins.get(node)
         new = self.new[node] = self.lowered(node, [self.new[arg] for arg in node.args], origin.span if origin else None)
         assert new.shape == squeeze(node.shape), node
         self.notes.attribute(new, origin)
-        if node in old.names:
-            self.notes.names.setdefault(new, old.names[node])
+        if name:
+            self.notes.names.setdefault(new, name)
+            if new.op == "summed":
+                self.notes.names.setdefault(new.args[0], name)
 
     def lowered(self, node: Node, args: list[Node], span: Span | None) -> Node:
         shape = squeeze(node.shape)

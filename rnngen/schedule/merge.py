@@ -6,6 +6,7 @@ from dataclasses import replace
 from rnngen.model.graph import ELEMENTWISE, Level, Node, make
 from rnngen.ordering import components, postorder
 from rnngen.schedule.lowered import Block, Graph, apply, rebuilt, window
+from rnngen.schedule.naming import together
 
 
 def merge_products(graph: Graph) -> Graph:
@@ -40,13 +41,25 @@ def _joined(weights: Sequence[Node], axis: int) -> Node:
     return make(weights[0].op, [arg for part in weights for arg in part.args], shape, tuple(blocks))
 
 
+def _weight_order(graph: Graph) -> Callable[[Node], tuple[int, int]]:
+    """Sorts products as their weights are declared. Then sums that share their terms join them in one order."""
+    declared = {port: position for position, port in enumerate(graph.ports)}
+    found = {node: position for position, node in enumerate(graph.nodes())}
+
+    def key(product: Node) -> tuple[int, int]:
+        weights = product.args[0].args[0]
+        return declared.get(weights.attr, len(declared)), found[weights]
+
+    return key
+
+
 def _offset(node: Node, group: Sequence[Node]) -> int:
     return sum(other.shape[0] for other in group[: group.index(node)])
 
 
 def _merge_shared_operands(graph: Graph) -> Graph:
     recurrence, forward = _recurrences(graph), set(graph.forward_nodes())
-    products = [node for node in graph.nodes() if node.op in ("product", "lookup")]
+    products = sorted((node for node in graph.nodes() if node.op in ("product", "lookup")), key=_weight_order(graph))
     groups = _grouped(products, lambda node: (node.op, node.args[1], recurrence.get(node), node in forward))
 
     def change(node: Node, args: list[Node]) -> Node | None:
@@ -74,8 +87,7 @@ def _users(graph: Graph) -> dict[Node, list[Node | None]]:
 def _merge_summed_products(graph: Graph) -> Graph:
     """`A @ a + B @ b` becomes `[A B] @ concat(a, b)`. The order of a sum is ours only in the backward pass."""
     recurrence, forward, users = _recurrences(graph), set(graph.forward_nodes()), _users(graph)
-    order = {node: position for position, node in enumerate(graph.nodes())}
-    weight_order = {arg: order[node] for node in reversed(order) if node.op == "packed" for arg in node.args}
+    weight_order = _weight_order(graph)
     new: dict[Node, Node] = {}
 
     def is_inner(node: Node) -> bool:
@@ -93,7 +105,7 @@ def _merge_summed_products(graph: Graph) -> Graph:
             stack += term.args if is_inner(term) else ()
             terms += () if is_inner(term) else [term]
         products = [t for t in terms if t.op == "product" and t not in forward and len(users[t]) == 1]
-        products.sort(key=lambda t: (weight_order[t.args[0].args[0]], t.args[0].attr))
+        products.sort(key=weight_order)
         groups = _grouped(products, lambda term: (term.level, recurrence.get(term)))
         if groups:
             sums = [new[term] for term in reversed(terms) if term not in groups]
@@ -122,6 +134,7 @@ def _merge_gradient_sums(graph: Graph) -> Graph:
             group = [sums[part, second] for part in joined.args if (part, second) in sums]
             if len(set(group)) == len(joined.args) and not any(member in merged for member in group):
                 whole = make("outer_sum", [joined, second], joined.shape + second.shape)
+                graph.notes.names[whole] = together(group, graph.notes.names) or "outer_sum"
                 total = make("summed", [whole], whole.shape, level=Level.CALL)
                 merged |= {member: (total, _offset(member, group)) for member in group}
 

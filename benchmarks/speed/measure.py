@@ -1,0 +1,60 @@
+"""Times contenders in turn, so that a noisy machine treats them alike, and measures its multiply-add peak."""
+
+import ctypes
+import gc
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import rnngen
+from rnngen.build.toolchain import find_toolchain
+
+_TURN = 0.02  # seconds of calls in one sample
+_SETTLE = 0.004  # seconds for the last contender's threads to stop spinning
+
+
+def interleaved(calls: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, list[float]]:
+    """Seconds a call: one sample for each contender in each round."""
+    repeats = {}
+    for name, call in calls.items():
+        repeats[name] = max(1, round(_TURN / _time(call, 1)))
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    gc.disable()
+    for _ in range(rounds):
+        for name, call in calls.items():
+            time.sleep(_SETTLE)
+            if repeats[name] > 1:
+                call()  # brings its memory back into the caches
+            samples[name].append(_time(call, repeats[name]))
+    gc.enable()
+    return samples
+
+
+def _time(call: Callable[[], Any], repeats: int) -> float:
+    start = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    return (time.perf_counter() - start) / repeats
+
+
+def peak_flops(threads: int) -> float:
+    """The best of several short runs, with the compiler and flags that models are built with."""
+    toolchain, headers = find_toolchain(), Path(rnngen.__file__).parent / "templates" / "c"
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["-O2", *toolchain.native, *toolchain.user_flags, "-shared", "-fPIC", "-I", headers]
+        subprocess.run(
+            [*toolchain.command, *flags, Path(__file__).with_name("peak.c"), "-o", f"{folder}/peak.so"], check=True
+        )
+        run = ctypes.CDLL(f"{folder}/peak.so").multiply_adds
+    run.restype = ctypes.c_double
+    best = 0.0
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(10):
+            start = time.perf_counter()
+            done = pool.map(lambda _: run(ctypes.c_int64(20_000_000), (ctypes.c_float * 3)(0.5, 1)), range(threads))
+            best = max(best, sum(done) / (time.perf_counter() - start))
+    return best
