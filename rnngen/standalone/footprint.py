@@ -1,0 +1,71 @@
+"""How much memory an export takes, on each kind of target."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rnngen.emit.addresses import as_matrix
+from rnngen.schedule.plan import Buffer, Loop, Ring
+from rnngen.standalone.live import Live
+
+WIDEST_BYTES = 64
+_VECTOR_BYTES = (0, 16, WIDEST_BYTES)  # none, aarch64 and x86, as in model.h.j2
+_FRAME_BYTES = 384  # return addresses, saved registers, the red zone, and the C library's sine of a huge angle
+_SPILLED_VECTORS = 48  # a product's sums and the constants of the functions, besides one for each fused value
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """In bytes. The tuples are for no vectors, aarch64 and x86."""
+
+    weights: int  # without padding
+    state: tuple[int, ...]
+    stack: tuple[int, ...]
+
+
+def slots(ring: Ring) -> int:
+    assert ring.buffer.line
+    return abs(ring.buffer.line.offset) + 1
+
+
+def periods(live: Live) -> list[int]:
+    """The state counts steps modulo each of these. Products use 2, to take turns in direction."""
+    return sorted({2, *map(slots, live.rings)})
+
+
+def overrun(live: Live, buffers: Iterable[Buffer]) -> bool:
+    """Whether one of them is read from the middle of a vector, so that a load may pass its end."""
+    lanes = WIDEST_BYTES // np.dtype(live.dtype).itemsize
+    return not {access.store for access in live.reads if access.start and access.start[-1] % lanes}.isdisjoint(buffers)
+
+
+def measure(live: Live) -> Footprint:
+    size = np.dtype(live.dtype).itemsize
+    widths = [max(1, width // size) for width in _VECTOR_BYTES]
+    weights = size * sum(math.prod(buffer.shape) for buffer in live.constants)
+    return Footprint(
+        weights, tuple(_state(live, n, size) for n in widths), tuple(_stack(live, n, size) for n in widths)
+    )
+
+
+def _padded(buffer: Buffer, lanes: int) -> int:
+    m, n = as_matrix(buffer.shape)
+    return m * (n + -n % lanes) if buffer.shape else 1
+
+
+def _state(live: Live, lanes: int, size: int) -> int:
+    reals = sum(slots(ring) * _padded(ring.buffer, lanes) for ring in live.rings)
+    reals += lanes * overrun(live, (ring.buffer for ring in live.rings))
+    total = size * reals + 4 * (len(periods(live)) + any(ring.boundary for ring in live.rings))
+    return total + (-total % size if reals else 0)
+
+
+def _stack(live: Live, lanes: int, size: int) -> int:
+    arrays = sum(max(lanes, _padded(buffer, lanes)) for buffer in (*live.held, *live.working))
+    arrays += sum(math.prod(port.shape) for port in live.plan.ports if port.role == "input")
+    fused = sum(len(item.nodes) for item in live.each_call + live.each_step if isinstance(item, Loop))
+    pointers = 8 * (len(live.plan.buffers) + len(live.plan.ports))
+    total = size * (arrays + lanes * (fused + _SPILLED_VECTORS)) + pointers + _FRAME_BYTES
+    return total + -total % 64

@@ -1,0 +1,100 @@
+"""Inputs for an export, and what the NumPy reference makes of them with the user's own weights.
+
+The weights cannot be tamed as a build's random ones are, and may be chaotic or sit on a kink. So the reference
+is also run with rounding errors put in. How far those move an output sets its tolerance, and from the step
+at which they move it too far, its values count as unknown. Inputs are drawn from several ranges, until all is known.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from rnngen.build.draws import choose_batches
+from rnngen.build.verify import LOOSE, TIGHT
+from rnngen.errors import VerificationError
+from rnngen.reference import Reference, Rounding
+from rnngen.syntax.tree import Source
+
+Arrays = dict[str, np.ndarray]
+
+_RANGES = ((-1, 1), (0.1, 0.9), (-0.05, 0.05), (1.1, 3), (-0.9, -0.1), (-3, -1.1), (10, 30), (300, 900))
+_MIXTURES = 16  # further draws, with a range for each input
+_ULPS = (8, -8, 8, -8)  # in opposite pairs, so that one of the two moves toward a kink
+_SETTLING = 8  # steps; fewer say too little of an output's size and noise
+_MARGIN = 4  # how many times their effect a difference may be
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One sequence, without the batch axis."""
+
+    steps: int
+    inputs: Arrays
+    outputs: Arrays  # NaN where unknown
+    tolerances: Arrays  # for each step; they never shrink, and follow an output that grows
+
+    @property
+    def known(self) -> float:
+        return float(np.mean([np.isfinite(values).mean() for values in self.outputs.values()]))
+
+
+@np.errstate(all="ignore")
+def record(source: Source, params: Mapping[str, np.ndarray], dtype: str) -> Recording:
+    """Raises `VerificationError` if nothing can be known."""
+    reference = Reference(source)
+    steps = max(choose_batches(reference)[1].lengths)
+    tried = []
+    for inputs in _draws(reference, steps, dtype):
+        tried.append(_record(reference, params, inputs, steps, dtype))
+        # Finite values from a sensitive model are as good as it gets, once a few ranges have been tried.
+        if tried[-1].known == 1 or (len(tried) >= 3 and max(each.known for each in tried) > 0.25):
+            break
+    best = max(tried, key=lambda each: each.known)
+    if not best.known:
+        raise VerificationError(
+            f"could not verify {source.file}: with these weights and all inputs tried, its equations gave infinities "
+            f"or NaNs, or lost their digits to rounding in {dtype}; look at each log, sqrt, power and division"
+        )
+    return best
+
+
+def _draws(reference: Reference, steps: int, dtype: str) -> Iterator[Arrays]:
+    random = np.random.default_rng(0)
+    declared = [reference.source.declarations[name] for name in reference.outputs_job.inputs]
+    for attempt in range(len(_RANGES) + _MIXTURES * (len(declared) > 1)):
+        inputs: Arrays = {}
+        for each in declared:
+            front = (steps,) * each.per_step
+            low, high = _RANGES[attempt if attempt < len(_RANGES) else random.integers(len(_RANGES))]
+            if each.kind == "onehot":
+                inputs[each.name] = random.integers(each.shape[0], size=front, dtype=np.int32)
+            else:
+                inputs[each.name] = random.uniform(low, high, front + each.shape).astype(dtype)
+        yield inputs
+
+
+def _record(
+    reference: Reference, params: Mapping[str, np.ndarray], inputs: Arrays, steps: int, dtype: str
+) -> Recording:
+    def run(model: Reference) -> Arrays:
+        batch = {name: values[None] for name, values in inputs.items()}
+        return {
+            name: values[0, ...] for name, values in model.forward(params, **batch, lengths=[steps]).outputs.items()
+        }
+
+    source, exact = reference.source, run(reference)
+    rounded = [run(Reference(source, Rounding(dtype, ulps, seed=index // 2))) for index, ulps in enumerate(_ULPS)]
+    outputs, tolerances = {}, {}
+    for name, values in exact.items():
+        rows = values.reshape(steps if source.is_series(name) else 1, -1)
+        finite = np.abs(rows) < np.finfo(dtype).max
+        moved = np.max([np.abs(other[name].reshape(rows.shape) - rows) for other in rounded], axis=0)
+        # Up to each step: the largest value, and how far rounding could take any.
+        size = np.maximum.accumulate(np.where(finite, np.abs(rows), 0).max(axis=1))
+        noise = _MARGIN * np.maximum.accumulate(np.where(finite, moved, 0).max(axis=1))
+        sound = np.logical_and.accumulate(noise <= LOOSE[dtype] * np.maximum(size, 1))
+        outputs[name] = np.where(finite & sound[:, None], rows, np.nan).reshape(values.shape)
+        allowed = np.maximum.accumulate(np.where(sound, TIGHT[dtype] * size + noise, 0))
+        tolerances[name] = np.maximum(allowed, allowed[:_SETTLING][-1]) + np.finfo(dtype).tiny
+    return Recording(steps, inputs, outputs, tolerances)

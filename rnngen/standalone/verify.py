@@ -1,0 +1,73 @@
+"""Compiles the very files that will be handed over, and compares what they compute with the recording."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cffi
+import numpy as np
+
+from rnngen.build.toolchain import Toolchain
+from rnngen.errors import VerificationError
+from rnngen.standalone.compiler import compile_c
+from rnngen.standalone.recording import Recording
+from rnngen.standalone.sources import Argument, file_names
+
+# Fixed names for what is called, whatever the model is called.
+_ENTRY = """#include "{name}.h"
+int {name}_selftest(void);
+size_t state_bytes(void) {{ return {name}_STATE_BYTES; }}
+int selftest(void) {{ return {name}_selftest(); }}
+void reset(void *state) {{ {name}_reset(state); }}
+int run(void *state, size_t steps, void **arrays) {{ return {name}_run(state, steps, {arrays}); }}
+"""
+_DECLARATIONS = "size_t state_bytes(void); int selftest(void); void reset(void *); int run(void *, size_t, void **);"
+
+
+def verify(
+    name: str, arguments: Sequence[Argument], recording: Recording, dtype: str, toolchain: Toolchain, folder: Path
+) -> dict[str, float]:
+    """The largest relative error of each output that can be checked. Raises `BuildError` or `VerificationError`."""
+    arrays = ", ".join(f"arrays[{index}]" for index in range(len(arguments)))
+    (folder / "entry-points.c").write_text(_ENTRY.format(name=name, arrays=arrays), "utf-8")
+    flags = ["-O2", *toolchain.native, "-fPIC", "-shared", "-DRNNGEN_NO_MAIN"]
+    binary = compile_c(toolchain, folder, flags, [*file_names(name)[1:], "entry-points.c"], "export.so")
+    ffi = cffi.FFI()
+    ffi.cdef(_DECLARATIONS)
+    library: Any = ffi.dlopen(str(binary))
+    try:
+        whole, single = (_run(ffi, library, arguments, recording, dtype, block) for block in (recording.steps, 1))
+        faults = ["its self-test fails"] if library.selftest() else []
+    finally:
+        ffi.dlclose(library)
+    errors = {}
+    for output, expected in recording.outputs.items():
+        if not np.array_equal(whole[output], single[output], equal_nan=True):
+            faults.append(f"output {output} depends on the block size")
+        if (known := np.isfinite(expected)).any():
+            tolerances, size = recording.tolerances[output], float(np.abs(expected[known]).max())
+            off = np.abs(np.where(known, whole[output] - expected, 0)).reshape(len(tolerances), -1).max(axis=1)
+            errors[output] = float(off.max()) / (size or 1)
+            if not (off <= tolerances).all():
+                faults.append(f"output {output}: off by {off.max():.1e} in values up to {size:.1e}")
+    if faults:
+        heading = (
+            f"verification failed: {name}.c disagrees with the NumPy reference, so nothing was written. "
+            "This is a fault in rnngen or in the C compiler, not in the model."
+        )
+        raise VerificationError("\n  ".join([heading, *faults]))
+    return errors
+
+
+def _run(
+    ffi: cffi.FFI, library: Any, arguments: Sequence[Argument], recording: Recording, dtype: str, block: int
+) -> dict[str, np.ndarray]:
+    outputs = {name: np.full(values.shape, np.nan, dtype) for name, values in recording.outputs.items()}
+    state = ffi.new("double[]", library.state_bytes() // 8 + 1)
+    library.reset(state)
+    for start in range(0, recording.steps, block):
+        arrays = ((each, (outputs if each.port.written else recording.inputs)[each.port.name]) for each in arguments)
+        buffers = [ffi.from_buffer(array[start:] if each.per_step else array) for each, array in arrays]
+        if status := library.run(state, block, buffers):
+            raise VerificationError(f"verification failed: the exported C returned {status} for valid inputs")
+    return outputs
