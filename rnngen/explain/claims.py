@@ -13,7 +13,7 @@ from fractions import Fraction
 from rnngen import limits
 from rnngen.explain import steps, tidy
 from rnngen.explain.reading import AdjointReader
-from rnngen.explain.terms import NAMED, Term, make, named, number, parts, rewrite, size, timed_parts
+from rnngen.explain.terms import Term, make, named, number, parts, rewrite, size, timed_parts
 
 LARGEST = 4000  # the bulk of a claim; written out in full, nested functions grow exponentially
 
@@ -64,7 +64,7 @@ class ClaimWriter:
             return self.restate_test(term, args)
         if term.op == "total" and steps.edges(args[0]):
             return self.restate_total(args[0])
-        if term.op in NAMED and term.attr.anchor in ("T", "1") and term.attr.offset:
+        if steps.is_near_end(term):
             return self.restate_step(term)
         if term.op == "cumsum" and term.attr:
             running = tidy.linear("cumsum", args, term.shape, False)

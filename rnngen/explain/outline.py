@@ -13,7 +13,7 @@ from rnngen.explain.reading import AdjointReader, Reader
 from rnngen.explain.terms import Ref, Term, named, parts, timed_parts
 from rnngen.model import analyse
 from rnngen.model.graph import Model, depending_on, reachable
-from rnngen.ordering import postorder
+from rnngen.ordering import components, postorder
 from rnngen.pipeline import adjoints
 from rnngen.syntax.tree import Source
 
@@ -123,19 +123,23 @@ def _gradients(reader: AdjointReader, names: Sequence[str]) -> Iterator[Formula]
         now = postorder([rights[name]], lambda term: () if term.op == "shift" else term.args)
         return [term.attr.name for term in now if term.op == "grad"]
 
+    reads = {name: {term.attr.name for term in parts(right) if term.op == "grad"} for name, right in rights.items()}
+    cycles = components(reads, reads.__getitem__)
+    recurring = {name for cycle in cycles for name in cycle if len(cycle) > 1 or name in reads[name]}
     writer = ClaimWriter(reader, names) if reader.adjoint.objective == "loss" else None
     for name in postorder([*names, *wanted], same_step):
         if name == "loss" and writer and rights[name].op == "number":
             continue
-        for formula, exact in _cases(wanted.get(name, "backward"), reader.value(name, op="grad"), rights[name], reader):
+        for formula, exact in _cases(wanted.get(name, "backward"), name, rights[name], name in recurring, reader):
             try:
                 yield replace(formula, claim=writer.right_side(formula.left, exact) if writer else None)
             except NoClaim as reason:
                 yield replace(formula, no_claim=str(reason))
 
 
-def _cases(part: Part, left: Term, right: Term, reader: Reader) -> Iterator[tuple[Formula, Term]]:
+def _cases(part: Part, name: str, right: Term, recurs: bool, reader: Reader) -> Iterator[tuple[Formula, Term]]:
     """A gradient at any step, and at each end where its recurrence starts; each with its unreduced right side."""
+    left = reader.value(name, op="grad")
     offsets = steps.edges(right)
     left_out = offsets if offsets in ({1}, {-1}) else set()  # the general formula omits that one end
     only: Only = "t < T" if 1 in left_out else "t > 1" if left_out else ""
@@ -143,4 +147,5 @@ def _cases(part: Part, left: Term, right: Term, reader: Reader) -> Iterator[tupl
     carries = {term.attr[0] for term in timed_parts(right) if term.op == "within" and term.args[0].backward}
     for end in sorted(set(map(steps.end_of, (carries | left_out) or offsets)), reverse=True):
         there = steps.at_end(right, end, reader.outside)
-        yield Formula(part, steps.at_end(left, end, reader.outside), steps.drop_plain_tests(there)), there
+        if recurs or left_out or not any(map(steps.is_near_end, parts(there))):  # else it is clutter
+            yield Formula(part, steps.at_end(left, end, reader.outside), steps.drop_plain_tests(there)), there

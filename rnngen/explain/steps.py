@@ -19,6 +19,11 @@ def end_of(offset: int) -> Anchor:
     return "T" if offset > 0 else "1"
 
 
+def is_near_end(term: Term) -> bool:
+    """Whether it is a read like `h[T-1]` or `h[2]`, which the language lacks."""
+    return term.op in NAMED and term.attr.anchor in ("T", "1") and term.attr.offset != 0
+
+
 def carried(source: Term, offset: int, boundary: Term) -> Term:
     """`source` at step t + offset, or `boundary` where there is no such step."""
     plain = tidy.is_zero(boundary) and vanishes(source, side_of(offset))
