@@ -1,6 +1,8 @@
 """Checks of the user's arrays, made once, whose errors give the name and the position of what is wrong."""
 
+import math
 from collections.abc import Collection, Mapping
+from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
 
@@ -60,3 +62,13 @@ def checked_params(model: ModuleType, params: Any, what: str = "params") -> dict
             at = np.unravel_index(finite.argmin(), shape)
             raise DataError(f"{what}: {name}{subscript(at)} is {array[at]}, but must be finite in {spec.dtype}")
     return copies
+
+
+def check_count(what: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise DataError(f"{what} must be a whole number of at least {least}, not {value!r}")
+
+
+def check_range(what: str, value: Any, below: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < below:
+        raise DataError(f"{what} must be a number of at least 0 and below {below}, not {value!r}")

@@ -1,0 +1,28 @@
+"""What training must know of a model's loss. It is read from the equations that the compiled module carries."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rnngen.model import analyse
+from rnngen.model.causality import obstacle_to_streaming
+from rnngen.model.graph import Level
+from rnngen.syntax import parse
+from rnngen.training.checks import DataError
+
+
+@dataclass(frozen=True)
+class Objective:
+    per_step: bool  # `loss[t] = ...`, and not `loss = ...`
+    cannot_truncate: str | None  # why chunks with the state carried would not add up to the whole
+
+
+def objective_of(spec: Any) -> Objective:
+    if spec.loss is None:
+        raise DataError(f"{spec.name} defines no loss to train: add 'loss[t] = ...' or 'loss = ...' to the model")
+    source = parse(spec.text, spec.name, spec.settings)
+    model = analyse(source)
+    if model.values["loss"].level != Level.STEP:
+        reason = "cannot truncate: the loss is of the whole sequence, and chunks need 'loss[t] = ...'"
+        return Objective(False, source.equations["loss"].span.show(reason))
+    obstacle = obstacle_to_streaming(replace(model, source=replace(source, outputs=("loss",))))
+    return Objective(True, obstacle and obstacle.replace("this model cannot stream", "cannot truncate", 1))
