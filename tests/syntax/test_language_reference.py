@@ -1,0 +1,55 @@
+"""docs/language.md says what the code does: its examples build, and its tables match their sources."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import rnngen
+from rnngen import limits
+from rnngen.model import analyse, stabilise
+from rnngen.model.graph import bare
+from rnngen.syntax import parse
+from rnngen.syntax.statements import BUILT_IN
+
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs/language.md").read_text(encoding="utf-8")
+EXAMPLES = re.findall(r"```rnn\n(.*?)```", PAGE, re.DOTALL)
+
+
+def table(heading):
+    section = PAGE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return [[cell.strip() for cell in row.split("|")[1:-1]] for row in re.findall(r"^\| `.*", section, re.MULTILINE)]
+
+
+@pytest.mark.filterwarnings("error::rnngen.ModelWarning")
+@pytest.mark.parametrize("text", EXAMPLES, ids=lambda text: text[3:25])
+def test_an_example_builds(text):
+    model = rnngen.compile_text(text)  # raises unless it agrees with the reference
+    declared = parse(text).declarations.values()
+    assert set(model.init(seed=0)) == {d.name for d in declared if d.kind in ("param", "fixed")}
+
+
+def test_the_examples_call_every_function():
+    called = set(re.findall(r"(\w+)\(", "".join(EXAMPLES)))
+    assert {*BUILT_IN, "uniform", "normal", "orthogonal"} - called == set()
+
+
+def test_each_listed_rewrite_happens():
+    rows = table("Stable rewrites")
+    assert rows
+    for spellings, stable in rows:
+        for written in re.findall("`(.*?)`", spellings):
+            model = analyse(parse(f"a: input[3]\nb: input[3]\np = {written}\nq = {stable.strip('`')}\nreturn p, q"))
+            assert bare(stabilise(model).values["p"]) is bare(model.values["q"]), written
+
+
+def test_the_catalogue_is_listed_with_its_docstrings():
+    shipped = {path.stem: parse(path.read_text(encoding="utf-8")).doc for path in ROOT.glob("rnngen/models/*.rnn")}
+    listed = {name.strip("`"): purpose for name, purpose in table("The catalogue")}
+    assert listed == {name: doc.splitlines()[0] for name, doc in shipped.items()}
+
+
+def test_every_limit_is_listed_with_its_value():
+    listed = {name.strip("`"): int(value.replace(",", "")) for name, value, _ in table("Limits")}
+    assert listed == {name: value for name, value in vars(limits).items() if name.isupper()}
