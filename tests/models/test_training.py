@@ -15,7 +15,8 @@ EXAMPLES = {path.stem: path for path in sorted(ROOT.glob("examples/models/*.rnn"
 READ_OUT = """
 target[t]: input
 read_out: param[H]
-loss[t] = (dot(read_out, h[t]) - target[t])**2
+offset: param = 0
+loss[t] = (dot(read_out, h[t]) + offset - target[t])**2
 """
 B, T = 32, 12
 
