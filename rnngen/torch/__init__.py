@@ -1,0 +1,16 @@
+"""Compiled models in PyTorch: `Layer` makes an `nn.Module` of any model, and `convert` speeds up PyTorch's own.
+
+layer.py and recurrent.py are the modules. Both call a `Kernel` (kernel.py) through the operators in operators.py.
+"""
+
+import importlib.util
+
+if importlib.util.find_spec("torch") is None:
+    raise ModuleNotFoundError(
+        'rnngen.torch needs PyTorch: run `pip install ".[torch]"` in your clone of rnngen', name="torch"
+    )
+
+from rnngen.torch.conversion import convert
+from rnngen.torch.layer import Layer
+
+__all__ = ["Layer", "convert"]

@@ -1,0 +1,88 @@
+"""Calls a kernel with tensors by name. `torch.compile` traces this file, so it reads only a kernel's plain data.
+
+It checks what only PyTorch knows: devices, dtypes and tangents. The compiled module checks shapes and values.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+
+from rnngen.torch import operators
+from rnngen.torch.kernel import Kernel, precision
+
+
+class Forward(NamedTuple):
+    outputs: dict[str, Tensor]
+    state: dict[str, Tensor]
+
+
+def call(
+    kernel: Kernel,
+    dtype: torch.dtype,
+    params: Sequence[Tensor],
+    inputs: Mapping[str, Any],
+    lengths: Any,
+    state: Mapping[str, Any] | None,
+) -> Forward:
+    """`params` are in the kernel's order. Real inputs and state are cast to `dtype`, and None is left out."""
+    precision(dtype)
+    for name, param in zip(kernel.params, params, strict=True):
+        _check("parameter", name, param)
+        if param.dtype != dtype:
+            raise TypeError(f"parameter {name} is {param.dtype}, but the layer's first is {dtype}")
+    if state is not None and not isinstance(state, Mapping):
+        raise TypeError(f"state must be a dict of tensors by name, not {type(state).__name__}")
+    words, tensors = [], list(params)
+    for kind, prefix, given, known in (
+        ("input", "", inputs, kernel.inputs),
+        ("state", operators.STATE, state or {}, kernel.state),
+    ):
+        for name, value in given.items():
+            if name not in known:
+                raise ValueError(f"{kernel.name} has no {kind} {name!r}; it has: {', '.join(known) or 'none'}")
+            if value is not None:
+                words.append(prefix + name)
+                tensors.append(_tensor(kind, name, value, None if name in kernel.labels else dtype))
+    if not any(word in kernel.inputs for word in words) and lengths is None:
+        raise TypeError(f"{kernel.name} got no input and no lengths=; its inputs: {', '.join(kernel.inputs) or 'none'}")
+    if lengths is not None:
+        words.append("lengths")
+        tensors.append(_tensor("argument", "lengths", lengths, None))
+    record = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    results = operators.forward(kernel.key, dtype, " ".join(words), tensors, record)
+    return Forward(
+        {name: results[index] for index, name in enumerate(kernel.outputs)},
+        {name: results[len(kernel.outputs) + index] for index, name in enumerate(kernel.final_state)},
+    )
+
+
+def _tensor(kind: str, name: str, value: Any, dtype: torch.dtype | None) -> Tensor:
+    """A `dtype` of None is for integers, which must reach the module's checks without being rounded."""
+    if not isinstance(value, Tensor):
+        value = _from_other(kind, name, value)
+    _check(kind, name, value)
+    if dtype is None:
+        return value.detach().double() if value.is_floating_point() else value
+    return value if value.dtype == dtype else value.to(dtype)
+
+
+def _from_other(kind: str, name: str, value: Any) -> Tensor:
+    try:
+        tensor = torch.as_tensor(value, device="cpu")
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise TypeError(f"{kind} {name} must be a tensor, and cannot be made one: {error}") from None
+    if tensor.is_floating_point() and isinstance(value, list | tuple):  # Python's floats have been rounded
+        return torch.as_tensor(value, dtype=torch.float64, device="cpu")
+    return tensor
+
+
+def _check(kind: str, name: str, tensor: Tensor) -> None:
+    if not tensor.is_cpu:
+        raise RuntimeError(f"rnngen runs on the CPU only, but {kind} {name} is on {tensor.device}; use .cpu()")
+    if tensor.is_complex() or tensor.layout != torch.strided:
+        raise TypeError(f"{kind} {name} must be a dense tensor of real numbers, not {tensor.dtype}, {tensor.layout}")
+    if unpack_dual(tensor).tangent is not None:  # which PyTorch would silently drop
+        raise RuntimeError(f"rnngen layers have no forward-mode derivative, but {kind} {name} has a tangent")

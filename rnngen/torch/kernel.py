@@ -1,0 +1,104 @@
+"""A model as PyTorch modules hold it: plain data that can be copied and pickled, and is compiled on demand.
+
+An operator's arguments can only be tensors and simple values, so operators name a kernel by its key.
+"""
+
+import ast
+import dataclasses
+import hashlib
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from rnngen.build.cache import compile_source
+from rnngen.syntax import parse
+from rnngen.syntax.document import Document
+
+_PRECISIONS = {torch.float32: "float32", torch.float64: "float64"}
+
+_kernels: dict[str, "Kernel"] = {}
+_modules: dict[tuple[str, torch.dtype], ModuleType] = {}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    key: str
+    name: str
+    text: str
+    settings: tuple[tuple[str, str], ...]
+    params: tuple[str, ...]  # fixed values too
+    inputs: tuple[str, ...]
+    state: tuple[str, ...]
+    labels: tuple[str, ...]  # the inputs and entries of the state that hold integers
+    outputs: tuple[str, ...]
+    final_state: tuple[str, ...]  # the entries that a call returns
+
+    def __post_init__(self) -> None:
+        _kernels[self.key] = self
+
+    def __reduce__(self) -> Any:
+        return Kernel, dataclasses.astuple(self)  # through the constructor, so that a new process learns the key
+
+
+def kernel_of(module: ModuleType) -> Kernel:
+    """The kernel for a compiled model's outputs."""
+    spec = module.spec
+    settings = tuple(sorted(spec.settings.items()))
+    kernel = Kernel(
+        key=_key(spec.name, spec.text, settings),
+        name=spec.name,
+        text=spec.text,
+        settings=settings,
+        params=tuple(spec.params),
+        inputs=tuple(spec.inputs),
+        state=tuple(spec.state),
+        labels=tuple(name for name, array in spec.inputs.items() if array.classes),
+        outputs=tuple(spec.outputs),
+        final_state=spec.forward.state,
+    )
+    _modules.setdefault((kernel.key, getattr(torch, spec.dtype)), module)
+    return kernel
+
+
+def loss_kernel_of(module: ModuleType) -> Kernel:
+    """The kernel of the same model with `return loss`.
+
+    `loss_and_grad` has no gradients for the inputs or the state, which the layers before this one need.
+    """
+    kernel = kernel_of(module)
+    text = _returning_loss(kernel.text)
+    key = _key(kernel.name, text, kernel.settings)
+    return dataclasses.replace(kernel, key=key, text=text, outputs=("loss",), final_state=module.spec.loss.state)
+
+
+def compiled(key: str, dtype: torch.dtype) -> ModuleType:
+    """A kernel's module in this precision. The first request builds it, unless the cache has it."""
+    if (key, dtype) not in _modules:
+        if key not in _kernels:
+            raise LookupError(f"the model {key} is unknown to this process; create or load its layer first")
+        kernel = _kernels[key]
+        source = parse(kernel.text, f"{kernel.name}.rnn", dict(kernel.settings))
+        _modules[key, dtype] = compile_source(source, kernel.name, precision(dtype))
+    return _modules[key, dtype]
+
+
+def precision(dtype: torch.dtype) -> str:
+    if dtype not in _PRECISIONS:
+        raise TypeError(f"rnngen computes in float32 or float64, not {dtype}; call .float() on the layer")
+    return _PRECISIONS[dtype]
+
+
+def _key(name: str, text: str, settings: tuple[tuple[str, str], ...]) -> str:
+    return f"{name}_{hashlib.sha256(repr((text, settings)).encode()).hexdigest()[:24]}"
+
+
+def _returning_loss(text: str) -> str:
+    document = Document(text, "<text>")
+    returned = next((node for node in document.statements if isinstance(node, ast.Return)), None)
+    if returned is None:
+        return f"{document.text}\nreturn loss\n"
+    span = document.span(returned)
+    start = sum(len(line) + 1 for line in document.lines[: span.line - 1]) + span.column - 1
+    return f"{document.text[:start]}return loss{document.text[start + len(document.spelling(returned)) :]}"

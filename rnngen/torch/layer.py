@@ -1,0 +1,123 @@
+"""`Layer`: any model as an `nn.Module`."""
+
+import os
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rnngen.build import cache
+from rnngen.errors import ModelError
+from rnngen.syntax import parse
+from rnngen.torch.call import Forward, call
+from rnngen.torch.kernel import Kernel, compiled, kernel_of, loss_kernel_of, precision
+
+
+class Loss(NamedTuple):
+    loss: Tensor
+    state: dict[str, Tensor]
+
+
+class Layer(nn.Module):
+    """A model's `param` values are this module's parameters and its `fixed` values are buffers, by the same names.
+
+    `model` is a shipped model's name, a path, or a compiled module. `constants` override the file's, as in
+    `Layer("lem", D=32, H=64)`. `dtype` defaults to the compiled module's, or else to PyTorch's default.
+    """
+
+    def __init__(self, model: str | os.PathLike[str] | ModuleType, /, dtype: Any = None, **constants: object) -> None:
+        super().__init__()
+        module = _module(model, dtype, constants)
+        spec = module.spec
+        self._kernel = kernel_of(module)
+        self._loss_kernel = loss_kernel_of(module) if spec.loss else None
+        self._built_dtype = getattr(torch, spec.dtype)
+        self._fixed = spec.fixed
+        # A name such as `train` or `type` stays a method, and its tensor is reached through the module's dicts.
+        self._hidden = tuple(name for name in spec.params if hasattr(type(self), name))
+        for name, array in module.init(seed=_seed()).items():
+            if name in vars(self):
+                raise ModelError(f"{spec.name}: a layer keeps its own data in {name!r}; rename that parameter")
+            if name in spec.fixed:
+                self._buffers[name] = torch.tensor(array)
+            else:
+                self._parameters[name] = nn.Parameter(torch.tensor(array))
+
+    def forward(
+        self, /, *ordered: Any, lengths: Any = None, state: Mapping[str, Any] | None = None, **inputs: Any
+    ) -> Forward:
+        """Returns (outputs, state), both dicts of tensors. Inputs go by name, or in the order of the file."""
+        return self._run(self._kernel, ordered, inputs, lengths, state)
+
+    def loss(
+        self, /, *ordered: Any, lengths: Any = None, state: Mapping[str, Any] | None = None, **inputs: Any
+    ) -> Loss:
+        """Returns (loss, state): the model's own loss, summed over the real steps of all sequences."""
+        if self._loss_kernel is None:
+            raise ValueError(f"{self._kernel.name} defines no loss: add 'loss[t] = ...' to it, or use its outputs")
+        outputs, final = self._run(self._loss_kernel, ordered, inputs, lengths, state)
+        return Loss(outputs["loss"].sum(), final)
+
+    def reset_parameters(self) -> None:
+        """Draws the parameters again from the file's initialisers. Fixed values stay."""
+        values = self._values()
+        drawn = compiled(self._kernel.key, self._dtype(values, {})).init(seed=_seed())
+        with torch.no_grad():
+            for name, value in zip(self._kernel.params, values, strict=True):
+                if name not in self._fixed:
+                    value.copy_(torch.from_numpy(drawn[name]))
+
+    def extra_repr(self) -> str:
+        return ", ".join([repr(self._kernel.name), *(f"{name}={value}" for name, value in self._kernel.settings)])
+
+    def _run(
+        self, kernel: Kernel, ordered: tuple[Any, ...], inputs: dict[str, Any], lengths: Any, state: Any
+    ) -> Forward:
+        if len(ordered) > len(kernel.inputs):
+            known = ", ".join(kernel.inputs) or "none"
+            raise TypeError(f"{kernel.name} got too many inputs (it has: {known}); pass lengths= and state= by name")
+        for name, value in zip(kernel.inputs, ordered, strict=False):
+            if name in inputs:
+                raise TypeError(f"input {name} is passed twice")
+            inputs[name] = value
+        values = self._values()
+        return call(kernel, self._dtype(values, inputs), values, inputs, lengths, state)
+
+    def _values(self) -> list[Tensor]:
+        """Read as attributes where possible, since that is how pruning and parametrizations supply them."""
+        return [
+            (self._buffers if name in self._fixed else self._parameters)[name]
+            if name in self._hidden
+            else getattr(self, name)
+            for name in self._kernel.params
+        ]
+
+    def _dtype(self, values: list[Tensor], inputs: Mapping[str, Any]) -> torch.dtype:
+        """Without parameters a layer follows its inputs, as PyTorch's own do."""
+        if values:
+            return values[0].dtype
+        for value in inputs.values():
+            if isinstance(value, Tensor) and value.dtype in (torch.float32, torch.float64):
+                return value.dtype
+        return self._built_dtype
+
+
+def _module(model: Any, dtype: Any, constants: Mapping[str, object]) -> ModuleType:
+    if isinstance(dtype, torch.dtype):
+        dtype = precision(dtype)
+    if isinstance(model, str | os.PathLike):
+        return cache.compile(model, precision(torch.get_default_dtype()) if dtype is None else dtype, **constants)
+    if not (isinstance(model, ModuleType) and hasattr(model, "spec")):
+        raise TypeError(f"a Layer takes a model's name, its path or its compiled module, not {type(model).__name__}")
+    spec = model.spec
+    dtype = spec.dtype if dtype is None else cache.dtype_name(dtype)
+    if dtype == spec.dtype and not constants:
+        return model
+    return cache.compile_source(parse(spec.text, f"{spec.name}.rnn", {**spec.settings, **constants}), spec.name, dtype)
+
+
+def _seed() -> int:
+    """From PyTorch's generator, so that `torch.manual_seed` decides the initial values."""
+    return int(torch.randint(2**62, (), device="cpu"))
