@@ -1,0 +1,115 @@
+"""Measures the gradient that reaches each earlier step of any model.
+
+A compiled module gives gradients by its inputs, and not by the series inside it. So this compiles a twin in which
+an input, fed with zeros, is added to each series of the state: the gradient by that input is the total derivative by
+the series. The twin is in float64, which follows a vanishing gradient much further than float32 can.
+"""
+
+import ast
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from rnngen.build.cache import compile_source
+from rnngen.model import analyse
+from rnngen.syntax import parse
+from rnngen.training.checks import DataError, check_count, checked_params, spec_of
+from rnngen.training.dataset import Dataset
+
+_SEQUENCES = 32  # to average over
+
+
+def gradient_sizes(
+    model: ModuleType,
+    params: Mapping[str, Any] | None = None,
+    data: Mapping[str, Any] | None = None,
+    *,
+    steps: int = 100,
+    seed: int = 0,
+) -> np.ndarray:
+    """Entry k is the mean norm of the gradient of the last outputs by the state k steps before the end.
+
+    The outputs are taken along a random unit vector. `params` default to `model.init(seed)`. `data` is as for `fit`:
+    up to 32 of its sequences are drawn, and up to `steps` entries returned. It defaults to random inputs of `steps`
+    steps. A model that has no state is measured by its inputs.
+    """
+    spec = spec_of(model)
+    check_count("steps", steps)
+    params = checked_params(model, model.init(seed) if params is None else params)
+    rng = np.random.default_rng([seed, 1])
+    sequences = Dataset("data", _noise(spec, steps, rng) if data is None else data, spec, spec.forward.inputs)
+    twin, probes = _probed(spec)
+    totals, counts = np.zeros(steps), np.zeros(steps)
+    for call in sequences.groups(next(sequences.batches(rng.permutation(len(sequences)), _SEQUENCES))):
+        lengths = call["lengths"]
+        for name in set(probes) - set(call):
+            call[name] = np.zeros((len(lengths), lengths[0], *twin.spec.inputs[name].shape))
+        outputs, _, pullback = twin.vjp(params, **call)
+        gradients = pullback(_directions(spec, outputs, lengths, rng), inputs=True).inputs
+        flat = np.concatenate([gradients[name].reshape(len(lengths), lengths[0], -1) for name in probes], axis=2)
+        for norms, length in zip(np.hypot.reduce(flat, axis=2, initial=0), lengths, strict=True):
+            totals[:length] += norms[:length][::-1][:steps]
+            counts[:length] += 1
+    return totals[counts > 0] / counts[counts > 0]
+
+
+def _noise(spec: Any, steps: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    data = {"lengths": np.full(_SEQUENCES, steps)}
+    for name in spec.forward.inputs:
+        declared = spec.inputs[name]
+        shape = declared.full_shape(_SEQUENCES, steps)
+        data[name] = rng.integers(declared.classes, size=shape) if declared.classes else rng.standard_normal(shape)
+    return data
+
+
+def _directions(spec: Any, outputs: Mapping[str, np.ndarray], lengths: np.ndarray, rng: np.random.Generator) -> dict:
+    """Cotangents at each sequence's end. They are random because a sum, of a softmax say, may be constant."""
+    drawn = {name: rng.standard_normal((len(lengths), *array.shape)) for name, array in spec.outputs.items()}
+    norms = np.sqrt(sum(np.square(value).reshape(len(lengths), -1).sum(1) for value in drawn.values()))
+    cotangents = {name: np.zeros_like(value) for name, value in outputs.items()}
+    for name, value in drawn.items():
+        end = (np.arange(len(lengths)), lengths - 1) if spec.outputs[name].per_step else ...
+        cotangents[name][end] = (value.T / norms).T
+    return cotangents
+
+
+def _probed(spec: Any) -> tuple[ModuleType, list[str]]:
+    """The twin, and those of its inputs whose gradients to measure."""
+    source = parse(spec.text, spec.name, spec.settings)
+    states = analyse(source).states
+    series = [name for name in spec.forward.state if name in source.equations]
+    inputs = [name for name in spec.forward.inputs if spec.inputs[name].per_step and not spec.inputs[name].classes]
+    if not series and not inputs:
+        raise DataError(f"the outputs of {spec.name} depend on no state or real input, so no gradient goes back")
+    mark = "_"
+    while any(name.endswith(mark) for name in _names(spec.text)):
+        mark += "_"
+    text = _renamed(spec.text, series, f"_bare{mark}")
+    for name in series:
+        sizes = list(states[name].shape) or ""
+        text += f"\n{name}_probe{mark}[t]: input{sizes}\n{name}[t] = {name}_bare{mark}[t] + {name}_probe{mark}[t]\n"
+    twin = compile_source(parse(text, spec.name, spec.settings), spec.name, "float64")
+    return twin, [f"{name}_probe{mark}" for name in series] or inputs
+
+
+def _names(text: str) -> set[str]:
+    nodes = ast.walk(ast.parse(text))
+    return {getattr(node, field) for node in nodes for field in ("id", "name", "arg") if hasattr(node, field)} - {None}
+
+
+def _renamed(text: str, series: list[str], suffix: str) -> str:
+    """Adds a suffix to each of `series` where it is defined, and not where it is read or given a boundary value."""
+    defined = []
+    for statement in ast.parse(text).body:
+        for target in statement.targets if isinstance(statement, ast.Assign) else ():
+            for part in getattr(target, "elts", [target]):
+                name = part.value if isinstance(part, ast.Subscript) and ast.unparse(part.slice) == "t" else part
+                if isinstance(name, ast.Name) and name.id in series:
+                    defined.append(name)
+    lines = text.encode().splitlines()  # ast counts columns in bytes
+    for name in reversed(defined):
+        line = lines[name.lineno - 1]
+        lines[name.lineno - 1] = line[: name.end_col_offset] + suffix.encode() + line[name.end_col_offset :]
+    return b"\n".join(lines).decode()
