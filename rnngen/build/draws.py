@@ -26,13 +26,15 @@ Ranges = Mapping[tuple[str, bool], Range]  # by name, and whether it is that nam
 _RANGES: tuple[Range, ...] = (NEAR, (0.1, 0.9), (1.1, 3), (-0.9, -0.1), (-3, -1.1), (10, 30), (300, 900), WIDE)
 _MOST_SEARCHES = 200
 
-# 18, 16, 11, 9, 4, 2 and 1 sequences run at the seven steps, so tiles of several heights are used.
-_MANY = (3, 7, 2, 0, 4, 1, 5, 2, 4, 6, 2, 4, 3, 1, 2, 4, 5, 2, 4)
+# 18, 16, 11, 6, 5, 4 and 3 sequences run at the seven steps, so tiles of several heights are used.
+_MANY = (3, 7, 2, 0, 4, 1, 7, 2, 3, 6, 2, 3, 3, 1, 2, 7, 5, 2, 3)
 _FEW = (3, 0, 1, 2)
 _LONG = 70  # two such sequences fill more than one block of 128 rows
-# What the reference can afford in one run: the elements that it keeps, and operations times steps.
+# What the reference can afford in one run: the elements that it keeps, and the steps times the operations
+# or the parameters. It goes beyond the usual only to reach past the model's delays.
 _MOST_ELEMENTS = 20_000_000
 _USUAL_OPERATIONS, _MOST_OPERATIONS = 4_000, 40_000
+_USUAL_WEIGHTS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,9 @@ def choose_batches(reference: Reference) -> tuple[Batch, Batch]:
     elements = max(1, sum(math.prod(parts[part]) for part in per_step))
     held = sum(depth * math.prod(reference.shapes[name]) for (name, _), depth in reach.items())
     many = _MANY if len(_MANY) * (max(_MANY) * elements + held) <= _MOST_ELEMENTS else _FEW
-    steps = max(min(_LONG, _USUAL_OPERATIONS // operations), 2 * max(reach.values(), default=0) + 3, 9)
+    weights = max(1, sum(math.prod(declared.shape) for declared in reference.source.declarations.values()))
+    steps = min(_LONG, _USUAL_OPERATIONS // operations, _USUAL_WEIGHTS // weights)
+    steps = max(steps, 2 * max(reach.values(), default=0) + 3, 9)
     steps = max(3, min(steps, _MOST_OPERATIONS // operations, _MOST_ELEMENTS // (3 * elements)))
     return Batch(many, with_state=True, threads=2), Batch((steps - 1, 0, steps), with_state=False)
 

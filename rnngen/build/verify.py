@@ -24,13 +24,12 @@ TIGHT = {"float32": 1e-5, "float64": 1e-12}
 LOOSE = {"float32": 2e-3, "float64": 1e-8}
 
 # The errors put into the reference. They come in opposite pairs, so that one of the two moves toward a kink.
+# The small ones can excuse a difference. The large ones, which find nearby kinks, can only ask for a new draw.
 _ULPS, _PROBING_ULPS = (8, -8, 8, -8), (128, -128)
 _MARGIN = 4  # how many times their effect a difference may be
 # Ever tamer draws: a factor on the values, and a limit on the steps.
 _ATTEMPTS = ((1, None), (0.7, None), (0.5, 20), (0.3, 8), (0.15, 4), (0.05, 2))
 _MOST_SHOWN = 8
-
-_Sizes = dict[Key, float]
 
 
 @dataclass(frozen=True)
@@ -131,32 +130,33 @@ class Verifier:
         }
         size = {key: _distance(np.zeros(()), value) for key, value in expected.items()}
         error = {key: _distance(actual[key], value) for key, value in expected.items()}
-        doubtful = {key: expected[key] for key in expected if error[key] > TIGHT[self.dtype] * size[key]}
         # A result that is zero on paper is all rounding, so it is held against the size of the others.
         usual = min(1.0, max(size.values(), default=0))
         most = {key: LOOSE[self.dtype] * max(size[key], usual) for key in expected}
-        allowed = self._allowance(trial.draw, doubtful, size, _ULPS)
-        if unsettled := [key for key in doubtful if not error[key] <= allowed[key] <= most[key]]:
-            if trial.last:
-                faults = [key for key in unsettled if error[key] > allowed[key]]
-            else:
-                probed = self._allowance(trial.draw, doubtful, size, _PROBING_ULPS)
-                faults = [key for key in unsettled if max(allowed[key], probed[key]) < min(error[key], most[key])]
-            if faults:
-                shown = (f"{key}: off by {error[key]:.1e} in values up to {size[key]:.1e}" for key in faults)
-                raise self._failure(list(shown))
-            if not trial.last:
-                return None
+        allowed = {key: TIGHT[self.dtype] * size[key] for key in expected}
+
+        def suspects() -> list[Key]:
+            """Where rounding has been seen to do too much, only the last draw can convict."""
+            return [key for key in expected if error[key] > allowed[key] and (trial.last or allowed[key] <= most[key])]
+
+        def allow_for(ulps: tuple[int, ...]) -> None:
+            for run, amount in enumerate(ulps):
+                if keys := suspects():
+                    rounded = of_reference(Reference(self.source, Rounding(self.dtype, amount, run // 2)), trial.draw)
+                    for key in keys:
+                        moved = _MARGIN * _distance(rounded[key], expected[key])
+                        allowed[key] = max(allowed[key], TIGHT[self.dtype] * size[key] + moved)
+
+        allow_for(_ULPS)
+        unsettled = {key for key in expected if not error[key] <= allowed[key] <= most[key]}
+        if not trial.last:
+            allow_for(_PROBING_ULPS)
+        if faults := suspects():
+            raise self._failure([f"{key}: off by {error[key]:.1e} in values up to {size[key]:.1e}" for key in faults])
+        if unsettled and not trial.last:
+            return None
         scale = {key: size[key] if error[key] <= LOOSE[self.dtype] * size[key] else usual for key in expected}
         return {key: error[key] and error[key] / scale[key] for key in expected if key not in unsettled}
-
-    def _allowance(self, draw: Draw, expected: Results, size: _Sizes, ulps: tuple[int, ...]) -> _Sizes:
-        """How far each result may be from the reference's through rounding alone."""
-        moved = dict.fromkeys(expected, 0.0)
-        for run, amount in enumerate(ulps if expected else ()):
-            rounded = of_reference(Reference(self.source, Rounding(self.dtype, amount, seed=run // 2)), draw)
-            moved = {key: max(moved[key], _distance(rounded[key], expected[key])) for key in expected}
-        return {key: TIGHT[self.dtype] * size[key] + _MARGIN * moved[key] for key in expected}
 
     def _run(self, module: ModuleType, trial: _Trial) -> Results:
         try:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.reference.tape import Outer, Pull, Scatter, product, times, with_rank
+from rnngen.reference.tape import Outer, Pull, Scatter, multiply, product, times, with_rank
 
 Array = np.ndarray
 Result = tuple[Array, Sequence[Pull | None]]
@@ -117,12 +117,12 @@ def _binary(op: str, a: Array, b: Array) -> Result:
 def _matmul(a: Array, b: Array) -> Result:
     _require(a.ndim > 1 and b.ndim > 1 and a.shape[-1] == b.shape[1])
     if (a.ndim, b.ndim, len(a)) == (3, 2, 1):
-        return b @ a[0].T, [lambda g, y: Outer(g, b, False), lambda g, y: product(g, a[0])]
+        return multiply(b, a[0].T), [lambda g, y: Outer(g, b, False), lambda g, y: product(g, a[0])]
     if (a.ndim, b.ndim, len(b)) == (2, 3, 1):
-        return a @ b[0], [lambda g, y: product(g, b[0].T), lambda g, y: Outer(g, a, True)]
+        return multiply(a, b[0]), [lambda g, y: product(g, b[0].T), lambda g, y: Outer(g, a, True)]
     left = a if a.ndim == 3 else a[:, None, :]
     right = b if b.ndim == 3 else b[:, :, None]
-    full = left @ right
+    full = multiply(left, right)
 
     def to_left(g: Array, y: Array) -> Array:
         return product(g.reshape(full.shape), right.swapaxes(1, 2)).reshape(len(g), *a.shape[1:])

@@ -11,6 +11,8 @@ import numpy as np
 
 from rnngen.reference.rounding import Rounding
 
+_LARGE_PRODUCT = 2**26  # multiplications
+
 
 @dataclass(frozen=True)
 class Scatter:
@@ -38,9 +40,16 @@ def times(adjoint: np.ndarray, derivative: np.ndarray | float) -> np.ndarray:
     return np.where(adjoint == 0, 0.0, adjoint * derivative)
 
 
+def multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`a @ b`. BLAS gets only the large ones: its threads stall at every call while a compiler has the cores."""
+    if a.size * b.shape[-1] > _LARGE_PRODUCT:
+        return a @ b
+    return np.einsum("...ik,...kj->...ij", a, b)
+
+
 def product(adjoint: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """`adjoint @ matrix`, with the rule of `times` for each term."""
-    result = adjoint @ matrix
+    result = multiply(adjoint, matrix)
     if np.isfinite(result).all():
         return result
     wild = ~np.isfinite(matrix)

@@ -1,0 +1,98 @@
+"""`rnngen.compile`, `rnngen.compile_text` and their cache."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rnngen
+from rnngen.build import package
+
+MODEL = """
+    text = 2
+    model = 1
+    x[t]: input
+    h[t] = h[t-1] + text * model * x[t]
+    return h
+"""
+
+
+def gain(module):
+    return module.forward({}, x=[[1]]).outputs["h"][0, 0]
+
+
+def in_fresh_process(script):
+    command = [sys.executable, "-c", f"import sys, rnngen; MODEL = {MODEL!r}; {script}"]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_equal_requests_share_a_module():
+    module = rnngen.compile_text(MODEL, text=3, model=0.5)
+    assert gain(module) == 1.5
+    assert rnngen.compile_text(MODEL, np.float32, model="1/2", text=np.int64(3)) is module
+
+
+def test_a_hit_imports_no_compiler():
+    rnngen.compile_text(MODEL)
+    assert in_fresh_process("rnngen.compile_text(MODEL); print({'sympy', 'jinja2'} & set(sys.modules))") == "set()\n"
+
+
+def test_importing_rnngen_is_light():
+    assert in_fresh_process("print({'numpy', 'sympy', 'torch'} & set(sys.modules))") == "set()\n"
+    assert not hasattr(rnngen, "no_such_name")
+
+
+def test_all_that_decides_the_binary_is_in_the_key(monkeypatch):
+    rnngen.compile_text(MODEL)
+
+    def miss(*args):
+        raise rnngen.BuildError("a miss")
+
+    monkeypatch.setattr(package, "build_package", miss)
+    for arguments in ({"dtype": np.dtype("float64")}, {"text": 7}):
+        with pytest.raises(rnngen.BuildError, match="a miss"):
+            rnngen.compile_text(MODEL, **arguments)
+    with monkeypatch.context() as patch, pytest.raises(rnngen.BuildError, match="a miss"):
+        patch.setattr("rnngen.build.cache._own_hash", lambda: "another version")
+        rnngen.compile_text(MODEL)
+    monkeypatch.setenv("CFLAGS", "-O1")
+    with pytest.raises(rnngen.BuildError, match="a miss"):
+        rnngen.compile_text(MODEL)
+
+
+def test_an_edited_file_runs_its_new_code(tmp_path):
+    file, modules = tmp_path / "class.rnn", []
+    for factor in (2, 3):
+        file.write_text(f"x[t]: input\nh[t] = {factor} * x[t]\nreturn h")
+        modules.append(rnngen.compile(file))
+    assert list(map(gain, modules)) == [2, 3]
+
+
+def test_threads_that_miss_together():
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: rnngen.compile_text(MODEL, text=11), range(2))
+    assert first is second
+    assert gain(first) == 11
+
+
+def test_a_damaged_entry_is_rebuilt():
+    binary = next(Path(rnngen.compile_text(MODEL, text=13).__file__).parent.glob("*.so"))
+    binary.unlink()
+    binary.touch()
+    assert in_fresh_process("print(rnngen.compile_text(MODEL, text=13).forward({}, x=[[1]])[0]['h'])") == "[[13.]]\n"
+
+
+def test_warnings_are_shown_on_hits_too():
+    for _ in range(2):
+        with pytest.warns(rnngen.ModelWarning, match="reads unused") as caught:
+            rnngen.compile_text(f"{MODEL}    unused: input\n")
+        assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("dtype", ["float16", int, None, "real"])
+def test_other_dtypes_are_refused(dtype):
+    with pytest.raises(ValueError, match="float32"):
+        rnngen.compile("rnn", dtype)

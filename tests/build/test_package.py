@@ -1,0 +1,140 @@
+"""Building into a folder: what is there already, failures, other builds, and the package's own loader."""
+
+import os
+import platform
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from rnngen import BuildError, VerificationError, pipeline
+from rnngen.build.package import build_package
+from rnngen.syntax import parse
+
+MODEL = "G = 2\nx[t]: input\nh[t] = h[t-1] + G * x[t]\nreturn h\n"
+USE = "import m; print(m.forward({}, x=[[1, 1]]).outputs['h'][0, 1])"
+
+
+def build(folder, **settings):
+    return build_package(parse(MODEL, settings=settings), "m", "float32", folder / "m")
+
+
+def run(folder, script=USE, under=()):
+    """What a fresh Python prints, errors included."""
+    command = [*under, sys.executable, "-c", script]
+    return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def start_build(folder):
+    (folder / "m.rnn").write_text(MODEL)
+    command = [sys.executable, "-m", "rnngen", "build", folder / "m.rnn", "-o", folder]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built") / "mes modèles"
+    build(folder)
+    return folder
+
+
+@pytest.fixture
+def built(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "copy")
+
+
+def test_a_package_needs_only_numpy_and_cffi(original):
+    assert run(original, f"import sys; sys.modules.update(rnngen=None, sympy=None, jinja2=None); {USE}") == "4.0\n"
+
+
+def test_a_rebuild_replaces_only_what_rnngen_wrote(built, monkeypatch):
+    generate = pipeline.generate
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline, "generate", lambda *args: generate(*args) | {"dropped.h": ""})
+        build(built)
+    for name in ("notes.txt", "helper.c", "_mine.py"):
+        (built / "m" / name).write_text("mine")
+    assert run(built) == "4.0\n"
+    build(built, G=3)
+    assert run(built) == "6.0\n"
+    assert [(built / "m" / name).read_text() for name in ("notes.txt", "helper.c", "_mine.py")] == ["mine"] * 3
+    assert not (built / "m" / "dropped.h").exists()
+    assert len(list(built.glob("m/*.so"))) == 1
+    assert os.listdir(built) == ["m"]
+
+
+@pytest.mark.parametrize("theirs", ["m/__init__.py", "m/_native.py", "m"])
+def test_the_users_own_files_are_never_replaced(tmp_path, theirs):
+    (tmp_path / theirs).parent.mkdir(exist_ok=True)
+    (tmp_path / theirs).write_text("mine")
+    with pytest.raises(BuildError, match="choose another folder"):
+        build(tmp_path)
+    assert contents(tmp_path) == {tmp_path / theirs: b"mine"}
+
+
+def test_failed_rebuilds_keep_the_last_good_build(built, monkeypatch):
+    before, generate = contents(built), pipeline.generate
+    monkeypatch.setattr(pipeline, "generate", lambda *args: generate(*args) | {"bad.c": "#error planted\n"})
+    with pytest.raises(BuildError, match="planted"):
+        build(built, G=3)
+    monkeypatch.setattr(pipeline, "generate", lambda source, *args: generate(parse(MODEL, settings={"G": 5}), *args))
+    with pytest.raises(VerificationError, match="output h"):
+        build(built, G=3)
+    assert contents(built) == before
+
+
+def test_eight_builds_at_once(tmp_path):
+    builds = [start_build(tmp_path) for _ in range(8)]
+    assert [process.wait() for process in builds] == [0] * 8
+    assert run(tmp_path) == "4.0\n"
+    assert sorted(os.listdir(tmp_path)) == ["m", "m.rnn"]
+
+
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
+def test_a_build_that_is_stopped(built, capfd, how, status):
+    process = start_build(built)
+    while process.poll() is None and not list(built.glob(".rnngen-*/wrapper.json")):
+        time.sleep(0.01)
+    os.killpg(process.pid, how)
+    assert process.wait() == status
+    assert "Traceback" not in capfd.readouterr().err
+    assert run(built) == "4.0\n"
+    build(built, G=3)
+    assert sorted(os.listdir(built)) == ["m", "m.rnn"]
+
+
+def test_fast_math_changes_neither_results_nor_the_process(tmp_path, monkeypatch):
+    monkeypatch.setenv("CFLAGS", "-Ofast -ffast-math")
+    build_package(
+        parse("x[t]: input\nh[t] = (x[t] + 1e8) - 1e8\ng[t] = x[t]\nreturn h, g"), "m", "float32", tmp_path / "m"
+    )
+    assert run(tmp_path, f"{USE}; print(float('1e-300') / 1e10)") == "0.0\n1e-310\n"
+
+
+def test_a_missing_or_stale_binary_says_to_rebuild(built):
+    with (built / "m" / "api.h").open("a") as header:
+        header.write("\n")
+    assert "stale, since api.h changed" in run(built)
+    next(built.glob("m/*.so")).unlink()
+    assert "no binary for this Python; rebuild" in run(built)
+
+
+def test_the_c_sources_need_not_be_deployed(built):
+    for path in built.glob("m/*.[ch]"):
+        path.unlink()
+    assert run(built) == "4.0\n"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu on x86-64")
+def test_an_older_cpu_is_told_to_rebuild(built):
+    if "AVX" not in next(built.glob("m/*.so")).read_bytes().decode("latin-1"):
+        pytest.skip("this CPU is no newer than the emulated one")
+    script = "import runpy; runpy.run_path('m/_native.py')"
+    assert "which this CPU lacks; rebuild" in run(built, script, under=["qemu-x86_64", "-cpu", "Nehalem"])

@@ -1,0 +1,112 @@
+"""How verification judges: awkward but correct models pass, and the same models with a fault do not."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import rnngen
+from rnngen import VerificationError
+from rnngen.build.draws import Drawer, choose_batches
+from rnngen.build.verify import verify
+from rnngen.reference import Reference, Rounding
+from rnngen.syntax import parse
+
+HEADER = "x[t]: input[16]\nz[t]: input[16]\nW: param[16, 16] = normal(G)\na: param\n"
+# A fault is planted by setting F to 1.01.
+AWKWARD = {
+    "chaos": "G = 3\nh[t] = tanh(F * W @ h[t-1] + x[t])",
+    "saturation": "G = 1\nh[t] = sigmoid(F * (x[t] + W @ h[t-1]) + 14)",
+    "spikes": "G = 1\nv[t] = v[t-1] / 2 + x[t] + W @ h[t-1]\nh[t] = surrogate(where(v > 0, 1, 0), F * tanh(v))",
+    "on a kink": "G = 1\nh[t] = where(x[t] / 3 * 3 > x[t], 1, 1) * F * relu(W @ h[t-1]) / 4 + relu(x[t])",
+    "domains": "G = 1\nh[t] = F * log(x[t]) * sqrt(-z[t]) + log(a - 5) + sqrt(h[t-1] + 0.01)",
+    "overflow": "G = 1\nh[t] = exp(F * 60 * x[t]) + h[t-1] ** 2",
+    "zero on paper": "G = 1\nh[t] = softmax(F * x[t] + a)",
+    "cancellation": "G = 1\nh[t] = (F * x[t] + 100) - 100",
+    "long delay": "G = 1\nh[t] = x[t] + F * h[t-100]",
+    "a mean over no steps": "G = 1\nh[0] = total(x[t]) / T\nh[t] = F * h[t-1] / 2 + x[t]",
+}
+
+
+def text_of(equations):
+    return f"F = 1\n{HEADER}{equations}\nloss[t] = sum(h[t])\nreturn h"
+
+
+def stand_in(text, **settings):
+    """A module that rounds as float32 does, without the wait for a C compiler."""
+    module = Reference(parse(text, settings=settings), Rounding("float32", 0.5, seed=1234))
+    module.spec = SimpleNamespace(dtype="float32", cannot_stream="not here")
+    return module
+
+
+@pytest.mark.parametrize("equations", AWKWARD.values(), ids=AWKWARD)
+def test_awkward_models_pass_unless_they_are_wrong(equations):
+    text = text_of(equations)
+    assert not verify(parse(text), stand_in(text)).unconfirmed
+    with pytest.raises(VerificationError, match="off by"):
+        verify(parse(text), stand_in(text, F=1.01))
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*no output and no loss reads")
+@pytest.mark.parametrize(("name", "dtype"), [("chaos", "float32"), ("chaos", "float64"), ("domains", "float32")])
+def test_awkward_models_pass_when_compiled(name, dtype):
+    text = text_of(AWKWARD[name])
+    assert not verify(parse(text), rnngen.compile_text(text, dtype)).unconfirmed
+
+
+def test_a_rounding_that_tips_a_value_over_a_kink_is_no_fault():
+    text = "x[t]: input[8]\nh[t] = where((x[t] + 4000) - 4000 > 0.01 * sin(x[t] * 1000), 1, 0) + x[t]\nreturn h"
+    assert verify(parse(text), stand_in(text)).errors
+
+
+def test_a_model_with_nothing_to_compare_does_not_pass():
+    text = "x[t]: input\nh[t] = log(-1 - x[t] ** 2)\nreturn h"
+    with pytest.raises(VerificationError, match="could not verify"):
+        verify(parse(text), stand_in(text))
+
+
+def test_a_result_that_cannot_be_compared_is_named():
+    text = "x[t]: input\nh[t] = (x[t] + 1e6) - 1e6\ng[t] = 3 * x[t]\nreturn h, g"
+    assert "could not verify output h:" in verify(parse(text), stand_in(text)).warning
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda outputs: {}, "missing"),
+        (lambda outputs: outputs | {"g": outputs["h"]}, "should not be there"),
+        (lambda outputs: {"h": outputs["h"][:, :-1]}, "has shape"),
+        (lambda outputs: {"h": np.where(outputs["h"] == 0, np.nan, outputs["h"])}, "off by inf"),
+        (lambda outputs: outputs["g"], "raised KeyError"),
+    ],
+)
+def test_results_of_the_wrong_form(change, message):
+    text = "x[t]: input\nh[t] = x[t] + h[t-1]\nreturn h"
+    module = stand_in(text)
+    forward = module.forward
+
+    def faulty(*args, **arguments):
+        outputs, state = forward(*args, **arguments)
+        return change(outputs), state
+
+    module.forward = faulty
+    with pytest.raises(VerificationError, match=message):
+        verify(parse(text), module)
+
+
+def test_what_the_draws_cover():
+    reference = Reference(
+        parse("x[t]: input\ny[t]: onehot[3]\nb: param = 0\nh[t] = h[t-40] + b + x[t] * y[t]\nreturn h")
+    )
+    many, long = (Drawer(reference, "float32").draw(batch, {}, 1, 0) for batch in choose_batches(reference))
+    assert many.state["h"].all()
+    assert not long.state
+    assert max(long.lengths) > 80
+    for draw in (many, long):
+        padding = np.arange(draw.inputs["x"].shape[1]) >= draw.lengths[:, None]
+        assert padding[:, -1].all()
+        assert 0 in draw.lengths
+        assert draw.params["b"] != 0
+        assert np.array_equal(np.isnan(draw.inputs["x"]), padding)
+        assert np.array_equal(draw.inputs["y"] == -1, padding)
+        assert np.array_equal(np.isnan(draw.cotangents["h"][..., 0]), padding)
