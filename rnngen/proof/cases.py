@@ -11,7 +11,7 @@ from fractions import Fraction
 from itertools import pairwise
 
 from rnngen.model.graph import Level
-from rnngen.proof.functions import Rewriter, is_identity
+from rnngen.proof.functions import Rewriter, is_identity, proper
 from rnngen.proof.polynomial import INDICATORS, ZERO, Atom, Poly, all_atoms, term, variable
 from rnngen.proof.terms import HALF, Step, bounds, count, moved, power, replaced, step_counts, substitute, summed
 
@@ -21,21 +21,43 @@ Facts = Mapping[Poly, Interval]
 _WIDEST_MARGIN = 12  # steps at each end of a sum that are written out to line it up with another
 
 
-def vanishes(u: Poly) -> bool:
+def vanishes(u: Poly, facts: Facts | None = None) -> bool:
+    """`facts` confine some forms to intervals."""
+    facts = facts or {}
     if not u:
         return True
     if not any(v.op == "sum" for v in all_atoms(u)):
-        return _in_every_case(u, {})
+        return _in_every_case(u, facts)
     for level in (Level.SEQUENCE, Level.STEP):
-        if (summand := _summand(u, level)) is not None and vanishes(summand):
+        if (each := summand(u, level)) is not None and vanishes(_hidden(each, (level,)), facts):
             return True
-    return _in_every_case(_sealed(Rewriter(), u), {}) or _lined_up(u)
+    return _in_every_case(_sealed(u), facts) or _lined_up(u, facts)
 
 
-def _sealed(rewriter: Rewriter, u: Poly) -> Poly:
+def decided(u: Poly, facts: Facts) -> Poly:
+    """u with 0 or 1 for each comparison that the facts settle."""
+
+    def rule(v: Atom) -> Poly | None:
+        if v.op not in ("above", "below") or v.args[0] not in facts:
+            return None
+        low, high = facts[v.args[0]]
+        if low < v.attr < high:
+            return None
+        return Poly.of(int(v.attr < high if v.op == "above" else v.attr > low))
+
+    while (simpler := substitute([u], rule)[0]) is not u:
+        u = simpler
+    return u
+
+
+def _sealed(u: Poly) -> Poly:
     """u with an unknown for each sum, after its terms are put in normal form."""
-    normal = substitute([u], lambda v: summed(rewriter.normal(v.args[0]), v.attr) if v.op == "sum" else None)
-    return _hidden(normal[0], (Level.SEQUENCE, Level.STEP))
+    rewriter = Rewriter()
+
+    def rule(v: Atom) -> Poly | None:
+        return summed(proper(rewriter.normal(v.args[0])), v.attr) if v.op == "sum" else None
+
+    return _hidden(substitute([u], rule)[0], (Level.SEQUENCE, Level.STEP))
 
 
 def _hidden(u: Poly, levels: tuple[Level, ...]) -> Poly:
@@ -45,7 +67,7 @@ def _hidden(u: Poly, levels: tuple[Level, ...]) -> Poly:
     return substitute([u], rule)[0]
 
 
-def _summand(u: Poly, level: Level) -> Poly | None:
+def summand(u: Poly, level: Level) -> Poly | None:
     """An e whose sum is u, if u is linear in the sums at this level."""
     sums = {v: v.args[0] for v in u.atoms if v.op == "sum" and v.attr == level}
     if not sums or any(v.level >= level for v in u.atoms):
@@ -57,10 +79,10 @@ def _summand(u: Poly, level: Level) -> Poly | None:
         if own not in ([], [1]):
             return None
         parts.append(replaced(alone, sums) if own else alone * share)
-    return _hidden(Poly.sum(parts), (level,))
+    return Poly.sum(parts)
 
 
-def _lined_up(u: Poly) -> bool:
+def _lined_up(u: Poly, facts: Facts) -> bool:
     """Prove u with the ends of each sum written out, and its middle shifted to start at a common step."""
     sums = [v for v in all_atoms(u) if v.op == "sum"]
     if any(v.attr != Level.STEP or any(w.op == "sum" for w in all_atoms(*v.args)) for v in sums):
@@ -89,8 +111,7 @@ def _lined_up(u: Poly) -> bool:
         return Poly.sum(parts)
 
     long = substitute([u], lambda v: middle_and_ends(v.args[0]) if v.op == "sum" else None)[0]
-    facts = {count("T"): (2 * margin - HALF, math.inf)}
-    if not _in_every_case(_sealed(Rewriter(), long), facts):
+    if not _in_every_case(_sealed(long), {**facts, count("T"): (2 * margin - HALF, math.inf)}):
         return False
     for length in range(1, 2 * margin):
         written_out = {v: at(v.args[0], "0", range(1, length + 1)) for v in sums}
@@ -118,20 +139,12 @@ def _far_from_the_ends(v: Atom) -> Poly | None:
 
 
 def _in_every_case(u: Poly, facts: Facts) -> bool:
-    def decided(v: Atom) -> Poly | None:
-        if v.op not in ("above", "below") or v.args[0] not in facts:
-            return None
-        low, high = facts[v.args[0]]
-        if low < v.attr < high:
-            return None
-        return Poly.of(int(v.attr <= low and v.attr < high if v.op == "above" else v.attr >= high and v.attr > low))
-
-    while (simpler := substitute([u], decided)[0]) is not u:
-        u = simpler
+    u = decided(u, facts)
     atoms = all_atoms(u)
     innermost = next((v for v in atoms if v.op in INDICATORS), None)
     if innermost is None:
-        return is_identity(u)
+        pinned = (_pinned(u, form, interval) for form, interval in facts.items() if step_counts(form))
+        return is_identity(u) or any(_in_every_case(other, facts) for other in pinned if other != u)
     if innermost.op == "hot":
         classes = [v for v in atoms if v.op == "hot" and v.attr[:2] == innermost.attr[:2]]
         choices = ({v: Poly.of(int(v is chosen)) for v in classes} for chosen in (None, *classes))

@@ -13,7 +13,7 @@ from rnngen import limits
 from rnngen.model.graph import Model, Node, reachable
 from rnngen.ordering import postorder
 from rnngen.proof.budget import OutOfTime, TooLarge, seconds_left, within
-from rnngen.proof.counterexample import ORDINARY, Counterexample, Search, unusual
+from rnngen.proof.counterexample import ORDINARY, Counterexample, Sampler, unusual
 from rnngen.proof.gradients import Gradients, Unsupported, name_of
 from rnngen.proof.identity import Identities
 from rnngen.proof.numeric import Sample, work
@@ -42,7 +42,7 @@ class Judge:
     def __init__(self, model: Model, gradients: Gradients, formula: Callable[[str], str | None]) -> None:
         self.model, self.gradients, self.formula = model, gradients, formula
         self.lines = gradients.lines
-        self.search = Search(self.lines)
+        self.sampler = Sampler(self.lines)
         self._sizes: dict[tuple, Sizes] = {}  # equal choices are one object, so that they share runs
 
     def verdict(self, claim: Claim, left: Node, right: Node, seconds: float) -> Verdict:
@@ -72,13 +72,13 @@ class Judge:
         proved = self._prove(sides, candidates or [DECLARED])
         if proved and proved.axes:
             return self._spot_check(sides, proved, digits)
-        if proved and any(self.search.defined(sides, proved, sample, digits) for sample in ORDINARY):
+        if proved and any(self.sampler.defined(sides, proved, sample, digits) for sample in ORDINARY):
             return "proved", [f"at {proved}"]
         for sample in unusual(nodes, constants):
-            found = self.search.find(sides, readings[0], sample, digits) if not shown else None
+            found = self.sampler.find(sides, readings[0], sample, digits) if not shown else None
             if found and (outcome := self._confirmed(sides, found, digits)):
                 return outcome
-            if proved and self.search.defined(sides, proved, sample, digits):
+            if proved and self.sampler.defined(sides, proved, sample, digits):
                 return "proved", [f"at {proved}"]
         for sizes, precision in ((DECLARED, digits), (readings[0], _MOST_DIGITS)):
             found = self._first(sides, sizes, _SPOT_CHECKS, precision)
@@ -102,7 +102,7 @@ class Judge:
         for sample in samples:
             if work(sides, self.lines, sizes) * sample.length > limits.PROOF_DOUBLE_WORK:
                 continue
-            if found := self.search.find(sides, sizes, sample, self.search.affordable(sides, sizes, sample, digits)):
+            if found := self.sampler.find(sides, sizes, sample, self.sampler.affordable(sides, sizes, sample, digits)):
                 return found
         return None
 
@@ -124,7 +124,7 @@ class Judge:
             with within(seconds_left() * 0.6):
                 for sizes in candidates:
                     spelled_out = work(sides, self.lines, sizes) <= limits.PROOF_DECIMAL_WORK
-                    if spelled_out and Identities(sides, self.lines, sizes).equal(*sides):
+                    if spelled_out and Identities(sides, self.lines, sizes, self.gradients.nodes).equal(*sides):
                         return sizes
         except (OutOfTime, TooLarge, RecursionError):
             pass
@@ -135,13 +135,13 @@ class Judge:
         for sample in _SPOT_CHECKS:
             if work(sides, self.lines, DECLARED) * sample.length > limits.PROOF_DOUBLE_WORK:
                 return "undecided", [f"holds at {proved}, but the declared sizes are too large to compare at"]
-            precision = self.search.affordable(sides, DECLARED, sample, digits)
-            found = self.search.find(sides, DECLARED, sample, precision)
+            precision = self.sampler.affordable(sides, DECLARED, sample, digits)
+            found = self.sampler.find(sides, DECLARED, sample, precision)
             if found and precision:
                 return "refuted", [*found.describe(), f"it does hold at {proved}"]
             if found:
                 return "undecided", [f"holds at {proved}, but in doubles the sides differ at the declared sizes"]
-            if self.search.defined(sides, DECLARED, sample, precision):
+            if self.sampler.defined(sides, DECLARED, sample, precision):
                 how = f"with {precision} digits" if precision else "in doubles"
                 return "proved", [f"at {proved}; spot-checked at the declared sizes {how}"]
         return "undecided", [f"holds at {proved}, but no values were found at which both declared sides are defined"]

@@ -93,7 +93,7 @@ def _spelled(value: np.ndarray | Decimal) -> str:
     return _rounded(Decimal(np.asarray(value).item()), 40)
 
 
-class Search:
+class Sampler:
     """Keeps its runs, since the claims of a file share most of their values."""
 
     def __init__(self, lines: Mapping[Line, Feed]) -> None:

@@ -276,7 +276,9 @@ def prove_stable_forms(written: Model, stable: Model, sizes: Sizes) -> int:
         pairs += [(over_stable[feed.boundary], own_feed.boundary, f"the boundary of {line.series}")]
     different = {pair: name for left, right, name in pairs for pair in _differing(left, right)}
     if different:
-        identities = Identities([n for pair in different for n in pair], stable.lines, sizes, SmoothPolynomials())
+        identities = Identities(
+            [n for pair in different for n in pair], stable.lines, sizes, scalars=SmoothPolynomials()
+        )
         for (left, right), name in different.items():
             if left.shape != right.shape or not identities.equal(left, right):
                 raise Unproved(f"the stable form of {name} is not shown equal to it as written")

@@ -11,7 +11,20 @@ from fractions import Fraction
 import sympy
 from sympy.polys.rings import ring
 
-from rnngen.proof.polynomial import ONE, ZERO, Atom, Monomial, Poly, Rational, all_atoms, atom, product, term, variable
+from rnngen.proof.polynomial import (
+    ONE,
+    ZERO,
+    Atom,
+    Monomial,
+    Poly,
+    Rational,
+    all_atoms,
+    atom,
+    monomial_order,
+    product,
+    term,
+    variable,
+)
 from rnngen.proof.terms import (
     LARGEST_POWER,
     PI,
@@ -71,6 +84,24 @@ def _reduced(u: Poly) -> Poly:
     u = settled(u)
     if any(v.op == "sin" for v in u.atoms):
         return Poly.sum(product(factor(*pair) for pair in monomial) * c for monomial, c in u.terms.items())
+    return u
+
+
+def proper(u: Poly) -> Poly:
+    """u with each numerator divided by its denominator, so that e / (1 + e) reads 1 - 1 / (1 + e)."""
+    for pole in (v for v in reversed(u.atoms) if v.op == "base"):
+        leading = max(pole.args[0].terms, key=monomial_order)
+        # A factor that equals 1, and trades the leading monomial for the denominator less its other terms.
+        trade = (term([(pole, 1)]) - pole.args[0] + term(leading)) * term((v, -e) for v, e in leading)
+        for _ in range(_FACTORED_DEGREE):
+            improper = Poly(
+                {
+                    m: c
+                    for m, c in u.terms.items()
+                    if dict(m).get(pole, 0) <= -1 and all(dict(m).get(v, 0) >= e for v, e in leading)
+                }
+            )
+            u = u - improper + improper * trade
     return u
 
 

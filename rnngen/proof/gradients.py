@@ -7,7 +7,7 @@ equations read at that step, which is what makes `grad(h[t-1])` obey its recurre
 
 from rnngen.derivation import Adjoint
 from rnngen.model import operations as ops
-from rnngen.model.graph import Feed, Level, Line, Model, Node, with_args
+from rnngen.model.graph import Feed, Level, Line, Model, Node, reachable, with_args
 from rnngen.ordering import postorder
 
 
@@ -19,6 +19,8 @@ class Gradients:
     def __init__(self, model: Model, adjoint: Adjoint | None) -> None:
         self.model, self.adjoint = model, adjoint
         self.lines = dict(adjoint.lines if adjoint else model.lines)
+        roots = [*model.values.values(), *(adjoint.adjoints.values() if adjoint else ())]
+        self.nodes = set(reachable(roots, self.lines))  # of the model and its adjoint, without the claims
 
     def resolve(self, root: Node) -> Node:
         new: dict[Node, Node] = {}

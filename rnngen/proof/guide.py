@@ -1,10 +1,10 @@
-"""Tells a proof which unknowns it has to unfold, by disturbing them in a sample.
+"""Advises a proof, from a sample in doubles, which unknowns to unfold and which to try to identify.
 
 If an identity survives other values for a node, it does not rest on that node's definition. This is only
 advice: wrong advice can lose a proof, and cannot make one.
 """
 
-from collections.abc import Callable
+from collections.abc import Collection
 from fractions import Fraction
 from typing import Any
 
@@ -16,56 +16,70 @@ from rnngen.proof.polynomial import Atom, Poly, all_atoms
 from rnngen.proof.terms import Step
 from rnngen.proof.unfolding import Cut
 
-_ROUNDING = 1e-9  # of the sum of the terms' magnitudes
+_ROUNDING = 1e-9  # relative
+_NOISE = 1000  # times the error that an identity has in the sample before it is disturbed
 
 
 class Guide:
-    """Values are arrays [trial, t, s]. Trials differ only in how they disturb."""
+    """Values are arrays [trial, t, s], with t in `steps`. Trial 0 is the sample itself; the rest disturb it."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, steps: range) -> None:
         self.run = run
-        steps = np.arange(1, run.sample.length + 1)
-        self.anchors = {"t": steps[None, :, None], "s": steps[None, None, :], "T": steps[-1], "0": 0}
+        every = np.arange(1, run.sample.length + 1)
+        self.anchors = {"t": np.array(steps)[:, None], "s": every[None, :], "T": every[-1], "0": 0}
         self._series: dict[Any, np.ndarray] = {}
 
-    def needs(self, u: Poly, cut: Cut) -> bool:
-        """Whether u = 0 rests on the definition of the cut."""
-        if self._survives(u, lambda other: other == cut):
-            return False
-        # Two spellings of one step, such as s and T, or a shifted sum, agree only if disturbed together.
-        return cut.step is None or not self._survives(u, lambda other: other.node is cut.node)
+    def survives(self, u: Poly, disturbed: Collection[Cut]) -> bool:
+        """Whether u stays zero when these cuts take other values."""
+        error, scale = self._error(u, disturbed)
+        with np.errstate(all="ignore"):
+            excess = error - _ROUNDING * scale - _NOISE * error[0]
+        return bool(np.isfinite(excess[1:]).any() and not (excess > 0).any())
 
-    def _survives(self, u: Poly, disturbed: Callable[[Cut], bool]) -> bool:
+    def is_zero(self, u: Poly) -> bool:
+        error, scale = self._error(u, ())
+        return not (error > _ROUNDING * scale).any()
+
+    def agree(self, a: Cut, b: Cut) -> bool:
+        """Whether two cuts of one shape have the same values, and not merely zeros."""
+        with np.errstate(all="ignore"):
+            for element in np.ndindex(self.run.sizes.shape(a.node)):
+                left, right = (self._read(self._trials(cut, element, False), cut.step) for cut in (a, b))
+                if not (left.any() and (abs(left - right) <= _ROUNDING * abs(left)).all()):
+                    return False
+        return True
+
+    def _error(self, u: Poly, disturbed: Collection[Cut]) -> tuple[np.ndarray, np.ndarray]:
+        """|u|, and the sum of its terms' magnitudes."""
         values: dict[Atom, Any] = {}
         with np.errstate(all="ignore"):
             for v in all_atoms(u):
                 check_time()
                 if v.op in ("value", "hot"):
-                    series = self._trials(v, disturbed(Cut(*v.attr[:2])))
-                    values[v] = self._read(series, v.attr.step)
+                    cut = Cut(*v.attr[:2])
+                    values[v] = self._read(self._trials(cut, v.attr.element, cut in disturbed), cut.step)
                 else:
                     values[v] = self._apply(v, [sum(self._terms(arg, values)) for arg in v.args])
-            parts = self._terms(u, values)
-            error = np.abs(sum(parts)) - _ROUNDING * sum(map(np.abs, parts))
-        return bool(np.isfinite(error).any() and not (error > 0).any())
+            parts = [np.zeros((1, 1, 1)), *self._terms(u, values)]
+            return np.abs(sum(parts)), sum(map(np.abs, parts))
 
-    def _trials(self, v: Atom, disturbed: bool) -> np.ndarray:
-        node, _, element = v.attr
-        key = node, element, disturbed
+    def _trials(self, cut: Cut, element: tuple[int, ...], disturbed: bool) -> np.ndarray:
+        """One element at every step. A step is disturbed alike however it is spelled."""
+        key = cut.node, element, disturbed
         if key not in self._series:
-            series = np.array([[step[element] for step in self.run.steps(node)]])
+            series = np.array([[step[element] for step in self.run.steps(cut.node)]])
             if disturbed:
                 generator = np.random.default_rng(len(self._series))
-                noise = generator.uniform(0.3, 0.9, (3, 2, series.size if v.attr.step else 1))
+                noise = generator.uniform(0.3, 0.9, (3, 2, series.size if cut.step else 1))
                 # The first trials stay near the value, and so in the domain. The others cross kinks.
                 trials = series * noise[0], 10 * noise[1] - 6, -series - np.copysign(noise[2], series)
-                series = np.concatenate(np.broadcast_arrays(*trials))
+                series = np.concatenate([series, *np.broadcast_arrays(*trials)])
             self._series[key] = series
         return self._series[key]
 
     def _read(self, series: np.ndarray, step: Step | None) -> np.ndarray:
-        when = np.zeros((1, 1, 1), int) + (self.anchors[step.anchor] + step.offset - 1 if step else 0)
-        return series[:, when[0] % series.shape[1]]  # a step outside the sequence is guarded, so any value does
+        when = np.zeros((1, 1), int) + (self.anchors[step.anchor] + step.offset - 1 if step else 0)
+        return series[:, when % series.shape[1]]  # a step outside the sequence is guarded, so any value does
 
     def _terms(self, u: Poly, values: dict[Atom, Any]) -> list[Any]:
         parts = []
@@ -94,7 +108,7 @@ class Guide:
                 margin = args[0] - scalars.number(v.attr)
                 return scalars.select(margin if v.op == "above" else -margin, 1.0, 0.0)
             case "sum":
-                return (args[0] * np.ones_like(self.anchors["s"])).sum(2, keepdims=True)
+                return (args[0] * np.ones((1, 1, self.run.sample.length))).sum(2, keepdims=True)
             case "pow":
                 return scalars.power(*args)
             case "opaque":

@@ -1,155 +1,140 @@
 """Proves that two nodes are equal at every step of a sequence of any length.
 
-Their difference is unfolded from the last value computed towards the first, leaving alone whatever the
-`Guide` finds it does not rest on, until `cases` finds it to be zero. A recurrence can be unfolded for
-ever, so each node is unfolded a few times at most; what needs more is left to induction on the step.
+The steps are divided by which of the claim's own reads fall outside the sequence, and each stretch is
+searched for a proof. An identity between recurrences that no unfolding settles is tried by induction on
+the step.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from rnngen.model.graph import Feed, Level, Line, Node
+from rnngen.ordering import postorder
 from rnngen.proof.budget import TooLarge
-from rnngen.proof.cases import vanishes
+from rnngen.proof.cases import Facts
 from rnngen.proof.guide import Guide
-from rnngen.proof.numeric import Run, Sample, passes
+from rnngen.proof.numeric import Run, Sample
 from rnngen.proof.polynomial import Poly, term
+from rnngen.proof.search import MOST_STEPS, Definitions, Search, positions
 from rnngen.proof.sizes import Sizes
-from rnngen.proof.terms import Step, moved
-from rnngen.proof.unfolding import NOW, SUMMED, Cut, Polynomials, Unfolding, cuts_in, sum_over
+from rnngen.proof.terms import HALF, count, moved
+from rnngen.proof.unfolding import NOW, Cut, Polynomials, Unfolding
 
-_MOST_STEPS = 6  # at which one node is unfolded
-_MOST_UNGUIDED = 40  # unfoldings in a search that tests for zero after each
-_LARGEST_INCREMENT = 200  # terms in the change of a series, past which it is not taken for a running sum
-_LONGEST_GUIDE = 120  # steps of the guide's sample
-_POSITIVE = tuple(Fraction(n, 1009) for n in range(100, 900, 7))
+_FARTHEST = 60  # delay that a guide's sample is made long enough for
+_DEEPEST_HYPOTHESIS = 40  # unfoldings in which a recurring value must show, for induction on it
+_POSITIVE = tuple(Fraction(n, 1009) for n in range(100, 1300, 7))
 _SIGNED = (*_POSITIVE, *(-value for value in _POSITIVE))
 
-Definitions = Mapping[Cut, np.ndarray]  # known beyond the equations, and used in their place
+
+class _Stretch(NamedTuple):
+    """The steps with from `before[0]` up to `before[1]` steps before them, that one excluded; likewise after."""
+
+    before: tuple[int, float] = (0, math.inf)
+    after: tuple[int, float] = (0, math.inf)
+
+    @property
+    def facts(self) -> Facts:
+        sign, remaining = (count("T") - count("t")).monic()
+        low, high = sorted(sign * (end - HALF) for end in self.after)
+        return {count("t"): (self.before[0] + HALF, self.before[1] + HALF), remaining: (low, high)}
 
 
 class Identities:
+    """Identities among the nodes that `roots` reach. Those not in `model` belong to a claim."""
+
     def __init__(
-        self, roots: Sequence[Node], lines: Mapping[Line, Feed], sizes: Sizes, scalars: Polynomials | None = None
+        self,
+        roots: Sequence[Node],
+        lines: Mapping[Line, Feed],
+        sizes: Sizes,
+        model: Collection[Node] | None = None,
+        scalars: Polynomials | None = None,
     ) -> None:
-        self.lines = lines
-        self.unfolding = Unfolding(sizes, lines, scalars)
-        self.order: dict[Node, tuple[int, int, int]] = {}  # its pass, that one's direction, its place in it
-        self.recurring: set[Node] = set()
-        for rank, (direction, group) in enumerate(passes(roots, lines)):
-            self.order |= {node: (rank, direction, place) for place, node in enumerate(group)}
-            self.recurring.update(group if len(group) > 1 else ())
-        length = min(5 + 2 * max((abs(line.offset) for line in lines), default=0), _LONGEST_GUIDE)
-        self.guides = [Guide(Run(lines, sizes, Sample(length, own, own), None)) for own in (_SIGNED, _POSITIVE)]
+        self.lines, self.sizes, self.scalars = lines, sizes, scalars
+        self.order = positions(roots, lines)
+        self.restated = {node for node in self.order if model is not None and node not in model}
+        delays = (abs(node.attr.offset) for node in self.order if node.op == "delayed")
+        self.length = 5 + 2 * min(max(delays, default=0), _FARTHEST)
+        self._runs: dict[Sample, Run] = {}
 
     def equal(self, left: Node, right: Node) -> bool:
         """Whether a proof was found."""
-        sides = np.broadcast_arrays(*(self.unfolding.spell(side, NOW) for side in (left, right)))
-        differences = [u for u in np.ravel(sides[0] - sides[1]) if u]
-        if not differences:
-            return True
-        guide = max(self.guides, key=lambda g: sum(np.isfinite(g.run.steps(side)).mean() for side in (left, right)))
-        for search in (self._guided, self._by_induction, self._unguided):
+        sides = left, right
+
+        def by_stretches() -> bool:
+            searches = (self._search(sides, stretch) for stretch in self._stretches(sides))
+            return all(search.guided(_differences(search, sides)) for search in searches)
+
+        def by_induction() -> bool:
+            search = self._search(sides, _Stretch())
+            hypothesis = _hypothesis(search, _differences(search, sides))
+            return hypothesis is not None and search.guided(*hypothesis)
+
+        def blindly() -> bool:
+            search = self._search(sides, _Stretch())
+            return search.blind(_differences(search, sides))
+
+        for attempt in (by_stretches, by_induction, blindly):
             try:
-                if search(differences, guide):
+                if attempt():
                     return True
             except TooLarge:
                 continue
         return False
 
-    def _latest(self, u: Sequence[Poly]) -> list[Cut]:
-        """The cuts that can be unfolded, each before all that it is computed from."""
+    def _stretches(self, sides: Sequence[Node]) -> Iterator[_Stretch]:
+        own = postorder(sides, lambda n: n.args if n in self.restated and n.level == Level.STEP else ())
+        offsets = {n.attr.offset for n in own if n.op == "delayed" and abs(n.attr.offset) <= _FARTHEST}
+        before, after = ([0, *sorted(k * side for k in offsets if k * side > 0), math.inf] for side in (-1, 1))
+        return (_Stretch((int(a), b), (int(c), d)) for a, b in pairwise(before) for c, d in pairwise(after))
 
-        def lateness(cut: Cut) -> tuple[int, int, int]:
-            rank, direction, place = self.order[cut.node]
-            return rank, direction * cut.step.offset if cut.step else 0, place
+    def _search(self, sides: Sequence[Node], stretch: _Stretch) -> Search:
+        before, after = stretch
+        length = int(min(max(self.length, before[0] + after[0] + 4), before[1] + after[1] - 1))
+        steps = range(int(max(before[0] + 1, length - after[1] + 1)), int(min(before[1], length - after[0])) + 1)
+        samples = (Sample(length, values, values) for values in (_SIGNED, _POSITIVE))
+        runs = [self._runs.setdefault(sample, Run(self.lines, self.sizes, sample, None)) for sample in samples]
+        run = next((r for r in runs if all(np.isfinite(r.steps(side)).all() for side in sides)), runs[-1])
+        unfolding = Unfolding(self.sizes, self.lines, self.scalars, stretch.facts)
+        offsets = sorted(range(-before[0], after[0] + 1), key=abs)
+        return Search(unfolding, Guide(run, steps), self.order, self.restated, offsets)
 
-        return sorted((c for c in cuts_in(*u) if self.unfolding.can_unfold(c.node)), key=lateness, reverse=True)
 
-    def _guided(self, differences: list[Poly], guide: Guide, known: Definitions | None = None) -> bool:
-        unfolded: Counter[Node] = Counter()
-        spare: set[Cut] = set()  # what the element in hand, or an earlier one, does not rest on
-        inherited = False
-        while differences := [u for u in differences if u]:
-            for cut in self._latest(differences[:1]):
-                if cut not in spare and unfolded[cut.node] < _MOST_STEPS and guide.needs(differences[0], cut):
-                    unfolded[cut.node] += cut.node in self.recurring
-                    definition = (known or {}).get(cut)
-                    if definition is None:
-                        definition = self._running_sum(cut)
-                    differences = self.unfolding.unfold(differences, cut, definition)
-                    break
-                spare.add(cut)
-            else:
-                if vanishes(differences[0]):
-                    differences, inherited = differences[1:], True
-                elif inherited:
-                    spare, inherited = set(), False
-                else:
-                    return False
-        return True
+def _differences(search: Search, sides: Sequence[Node]) -> list[Poly]:
+    left, right = np.broadcast_arrays(*(search.unfolding.spell(side, NOW) for side in sides))
+    return list(np.ravel(left - right))
 
-    def _unguided(self, differences: list[Poly], guide: Guide) -> bool:
-        """For what a sample does not show: ties, and branches that it never takes."""
-        unfolded: Counter[Node] = Counter()
-        for _ in range(_MOST_UNGUIDED):
-            while differences and vanishes(differences[0]):
-                differences = differences[1:]
-            cut = next((c for c in self._latest(differences[:1]) if unfolded[c.node] < 2), None)
-            if cut is None:
+
+def _hypothesis(search: Search, goals: list[Poly]) -> tuple[list[Poly], Definitions] | None:
+    """The goals, and what they say of a recurring value at the steps that its pass has already run."""
+    for _ in range(_DEEPEST_HYPOTHESIS):
+        cut = next(iter(search.latest(goals)), None)
+        if cut is None:
+            break
+        position = search.order[cut.node]
+        if position.recurs and cut.step == NOW and (solved := _solved(goals, cut)):
+            known = {}
+            for step in (NOW.plus(-position.direction * back) for back in range(1, MOST_STEPS)):
+                elements = known[Cut(cut.node, step)] = search.unfolding.spell(cut.node, step).copy()
+                for element, value in solved.items():
+                    elements[element] = moved(value, "t", step)
+            return goals, known
+        goals = search.unfolding.unfold(goals, cut)
+    return None
+
+
+def _solved(goals: list[Poly], cut: Cut) -> dict[tuple[int, ...], Poly]:
+    """For elements of the cut, what each equals if the goals are zero."""
+    solved = {}
+    for u in goals:
+        for v in u.atoms:
+            coefficient = u.terms.get(frozenset([(v, 1)]))
+            if coefficient and v.op == "value" and v.attr[:2] == cut and v.attr.element not in solved:
+                solved[v.attr.element] = term([(v, 1)]) - u * Fraction(1, coefficient)
                 break
-            unfolded[cut.node] += 1
-            differences = self.unfolding.unfold(differences, cut)
-        return not differences
-
-    def _running_sum(self, cut: Cut) -> np.ndarray | None:
-        """The final value of a series that adds to itself at each step, as the total of what it adds."""
-        direction = self.order[cut.node][1]
-        if cut.node not in self.recurring or cut.step != (Step("T") if direction > 0 else Step("0", 1)):
-            return None
-        before = SUMMED.plus(-direction)
-        previous = self.unfolding.spell(cut.node, before) * self.unfolding.inside(before, -direction)
-        change = list(np.ravel(self.unfolding.spell(cut.node, SUMMED) - previous))
-        own_pass = self.order[cut.node][0]
-        while inner := [c for c in self._latest(change) if self.order[c.node][0] == own_pass]:
-            if inner[0].step != SUMMED or any(len(u.terms) > _LARGEST_INCREMENT for u in change):
-                return None
-            change = self.unfolding.unfold(change, inner[0])
-        return sum_over(Level.STEP, np.array(change, object).reshape(self.unfolding.sizes.shape(cut.node)))
-
-    def _by_induction(self, differences: list[Poly], guide: Guide) -> bool:
-        return any(self._guided(own, guide, known) for own, known in self._hypotheses(differences))
-
-    def _hypotheses(self, differences: list[Poly]) -> Iterator[tuple[list[Poly], Definitions]]:
-        """The identity solved for a recurring value, as known at the steps that its pass has already run."""
-        for _ in range(_MOST_UNGUIDED):
-            cut = next(iter(self._latest(differences)), None)
-            if cut is None:
-                return
-            if cut.node in self.recurring and cut.step == NOW and (solved := self._solved(differences, cut)):
-                direction = self.order[cut.node][1]
-                earlier = (NOW.plus(-direction * back) for back in range(1, _MOST_STEPS))
-                yield differences, {Cut(cut.node, step): self._at(solved, cut, step) for step in earlier}
-                return
-            differences = self.unfolding.unfold(differences, cut)
-
-    def _solved(self, differences: list[Poly], cut: Cut) -> dict[tuple[int, ...], Poly]:
-        """For elements of the cut, what each equals if the differences are zero."""
-        solved = {}
-        for u in differences:
-            for v in u.atoms:
-                coefficient = u.terms.get(frozenset([(v, 1)]))
-                if coefficient and v.op == "value" and v.attr[:2] == cut and v.attr.element not in solved:
-                    solved[v.attr.element] = term([(v, 1)]) - u * Fraction(1, coefficient)
-                    break
-        # Comparisons of t were simplified for a step inside the sequence, which a guarded read is too.
-        return solved
-
-    def _at(self, solved: Mapping[tuple[int, ...], Poly], cut: Cut, step: Step) -> np.ndarray:
-        elements = self.unfolding.spell(cut.node, step).copy()
-        for element, value in solved.items():
-            elements[element] = moved(value, "t", step)
-        return elements
+    return solved

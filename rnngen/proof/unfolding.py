@@ -17,6 +17,7 @@ import numpy as np
 from rnngen.model.graph import Feed, Level, Line, Node, make
 from rnngen.ordering import postorder
 from rnngen.proof import terms
+from rnngen.proof.cases import Facts, decided
 from rnngen.proof.meaning import KINKED, Interpreted, compute
 from rnngen.proof.polynomial import ZERO, Atom, Poly, all_atoms, variable
 from rnngen.proof.sizes import Sizes
@@ -72,8 +73,15 @@ class SmoothPolynomials(Polynomials):
 class Unfolding:
     """With `lines`, of one whole sequence that is passed no state. Without, of one step in a batch."""
 
-    def __init__(self, sizes: Sizes, lines: Mapping[Line, Feed] | None, scalars: Polynomials | None = None) -> None:
+    def __init__(
+        self,
+        sizes: Sizes,
+        lines: Mapping[Line, Feed] | None,
+        scalars: Polynomials | None = None,
+        facts: Facts | None = None,
+    ) -> None:
         self.sizes, self.lines = sizes, lines
+        self.facts = facts or {}  # of where t is
         self.scalars = scalars or Polynomials()
         self._spelled: dict[Cut, np.ndarray] = {}
         self._defined: dict[Cut, np.ndarray] = {}
@@ -112,7 +120,7 @@ class Unfolding:
 
     def inside(self, step: Step, direction: int) -> Poly:
         """Whether a step is in the sequence, given that it was reached in this direction from one that is."""
-        return is_positive(step.number if direction < 0 else count("T") + 1 - step.number)
+        return decided(is_positive(step.number if direction < 0 else count("T") + 1 - step.number), self.facts)
 
     def _unknowns(self, cut: Cut) -> np.ndarray:
         hot = cut.node.op == "onehot" and cut.node.args[0].op == "label"

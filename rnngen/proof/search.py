@@ -1,0 +1,168 @@
+"""Searches for a proof that polynomials are zero, by unfolding their cuts.
+
+Cuts are unfolded from the last computed towards the first, leaving alone those that the `Guide` finds the
+identity not to rest on, until `cases` finds it to be zero. A part of a claim that restates a value of the
+model is proved equal to it and replaced, so that the two are not multiplied out side by side. A recurrence
+could be unfolded for ever, so it is followed for a few steps only.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rnngen.model.graph import Feed, Level, Line, Node
+from rnngen.proof.budget import TooLarge
+from rnngen.proof.cases import summand, vanishes
+from rnngen.proof.guide import Guide
+from rnngen.proof.numeric import passes
+from rnngen.proof.polynomial import Poly
+from rnngen.proof.terms import Step
+from rnngen.proof.unfolding import NOW, SUMMED, Cut, Unfolding, cuts_in, sum_over
+
+MOST_STEPS = 6  # at which one recurring node is unfolded
+_MOST_BLIND = 40  # unfoldings of a search without advice
+_LARGEST_INCREMENT = 200  # terms in the change of a series, past which it is not taken for a running sum
+
+Definitions = Mapping[Cut, np.ndarray]  # known beyond the equations, and used in their place
+
+
+class Position(NamedTuple):
+    rank: int  # of the node's pass
+    direction: int  # of that pass in time
+    place: int  # within a step of it
+    recurs: bool
+
+
+def positions(roots: Sequence[Node], lines: Mapping[Line, Feed]) -> dict[Node, Position]:
+    return {
+        node: Position(rank, direction, place, len(group) > 1)
+        for rank, (direction, group) in enumerate(passes(roots, lines))
+        for place, node in enumerate(group)
+    }
+
+
+class Search:
+    """`restated` are the nodes that only the claim has. `offsets` are the k for which step t + k surely exists."""
+
+    def __init__(
+        self,
+        unfolding: Unfolding,
+        guide: Guide,
+        order: Mapping[Node, Position],
+        restated: Collection[Node] = (),
+        offsets: Sequence[int] = (0,),
+    ) -> None:
+        self.unfolding, self.guide, self.order = unfolding, guide, order
+        self.restated, self.offsets = restated, offsets
+        self._twins: dict[Cut, np.ndarray | None] = {}
+
+    def latest(self, polys: Sequence[Poly]) -> list[Cut]:
+        """The cuts that can be unfolded, each before all that it is computed from."""
+
+        def lateness(cut: Cut) -> tuple[bool, int, int, int]:
+            rank, direction, place, _ = self.order[cut.node]
+            return cut.node in self.restated, rank, direction * cut.step.offset if cut.step else 0, place
+
+        return sorted((c for c in cuts_in(*polys) if self.unfolding.can_unfold(c.node)), key=lateness, reverse=True)
+
+    def guided(self, goals: list[Poly], known: Definitions | None = None) -> bool:
+        """Whether a proof was found that all the goals are zero."""
+        unfolded: Counter[Node] = Counter()
+        spare: set[Cut] = set()  # what the goal in hand, or an earlier one, does not rest on
+        while goals := [u for u in goals if u]:
+            cuts = [cut for cut in self._candidates(goals[0]) if unfolded[cut.node] < MOST_STEPS]
+            cut = self._first_needed(goals[0], cuts, spare)
+            if cut is None and vanishes(goals[0], self.unfolding.facts):
+                goals = goals[1:]
+                continue
+            if cut is None:
+                spare.clear()
+                cut = self._first_needed(goals[0], cuts, spare) or self._needed_jointly(goals[0], cuts)
+                if cut is None:
+                    return False
+            unfolded[cut.node] += self.order[cut.node].recurs
+            shortcuts = (find(cut) for find in ((known or {}).get, self._twin, self._running_sum))
+            goals = self.unfolding.unfold(goals, cut, next((s for s in shortcuts if s is not None), None))
+        return True
+
+    def blind(self, goals: list[Poly]) -> bool:
+        """For what no sample shows, such as ties: test for zero after each unfolding."""
+        unfolded: Counter[Node] = Counter()
+        for _ in range(_MOST_BLIND):
+            while goals and vanishes(goals[0], self.unfolding.facts):
+                goals = goals[1:]
+            cut = next((c for c in self.latest(goals[:1]) if unfolded[c.node] < 2), None)
+            if cut is None:
+                break
+            unfolded[cut.node] += 1
+            goals = self.unfolding.unfold(goals, cut)
+        return not goals
+
+    def _candidates(self, goal: Poly) -> list[Cut]:
+        cuts = self.latest([goal])
+        term = None if any(cut.node.op == "total" for cut in cuts) else summand(goal, Level.STEP)
+        if term is None or self.guide.is_zero(term):
+            return cuts
+        # The sums agree only when shifted, so each node has to show all the steps at which it is read.
+        return sorted(
+            cuts,
+            key=lambda c: (c.node.op == "delayed", c.node in self.restated, *self.order[c.node]),
+            reverse=True,
+        )
+
+    def _first_needed(self, goal: Poly, cuts: list[Cut], spare: set[Cut]) -> Cut | None:
+        for cut in cuts:
+            if cut not in spare and not self.guide.survives(goal, {cut}):
+                # Two spellings of one step, as in a shifted sum, agree only if they are disturbed together.
+                together = {other for other in cuts if other.node is cut.node}
+                if len(together) == 1 or not self.guide.survives(goal, together):
+                    return cut
+            spare.add(cut)
+        return None
+
+    def _needed_jointly(self, goal: Poly, cuts: list[Cut]) -> Cut | None:
+        """A cut that matters only in a branch that the sample takes once earlier cuts are disturbed too."""
+        for first in reversed(range(len(cuts))):
+            nodes = {cut.node for cut in cuts[first:]}
+            if not self.guide.survives(goal, {cut for cut in cuts if cut.node in nodes}):
+                return cuts[first]
+        return None
+
+    def _twin(self, cut: Cut) -> np.ndarray | None:
+        """The elements of a value of the model that this part of a claim is proved to equal."""
+        if cut.node not in self.restated or cut.node.op == "delayed":
+            return None
+        if cut not in self._twins:
+            self._twins[cut] = None
+            steps = [NOW.plus(offset) for offset in self.offsets] if cut.step == NOW else [cut.step]
+            others = (
+                Cut(node, step)
+                for node in self.order
+                if node.shape == cut.node.shape and node not in self.restated and self.unfolding.is_cut(node)
+                for step in steps
+                if (node.level == Level.STEP) == (step is not None)
+            )
+            if twin := next((other for other in others if self.guide.agree(cut, other)), None):
+                elements = self.unfolding.spell(*twin)
+                try:
+                    if self.guided(list(np.ravel(self.unfolding.definition(cut) - elements))):
+                        self._twins[cut] = elements
+                except TooLarge:
+                    pass
+        return self._twins[cut]
+
+    def _running_sum(self, cut: Cut) -> np.ndarray | None:
+        """The final value of a series that adds to itself at each step, as the total of what it adds."""
+        own = self.order[cut.node]
+        if not own.recurs or cut.step != (Step("T") if own.direction > 0 else Step("0", 1)):
+            return None
+        before = SUMMED.plus(-own.direction)
+        previous = self.unfolding.spell(cut.node, before) * self.unfolding.inside(before, -own.direction)
+        change = list(np.ravel(self.unfolding.spell(cut.node, SUMMED) - previous))
+        while inner := [c for c in self.latest(change) if self.order[c.node].rank == own.rank]:
+            if inner[0].step != SUMMED or any(len(u.terms) > _LARGEST_INCREMENT for u in change):
+                return None
+            change = self.unfolding.unfold(change, inner[0])
+        return sum_over(Level.STEP, np.array(change, object).reshape(self.unfolding.sizes.shape(cut.node)))

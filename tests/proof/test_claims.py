@@ -1,0 +1,220 @@
+"""Claims in many spellings: the true are proved, the false refuted, and the nearly true never proved."""
+
+
+import pytest
+
+from rnngen import limits
+from rnngen.proof import prove
+from rnngen.syntax import parse
+
+ELMAN = """
+D = 5
+H = 12
+K = 7
+x[t]: input[D]
+y[t]: onehot[K]
+U: param[H, D]
+W: param[H, H]
+V: param[K, H]
+b: param[H]
+h0: param[H]
+h[0] = h0
+a[t] = U @ x[t] + W @ h[t-1] + b
+h[t] = tanh(a[t])
+o[t] = V @ h[t]
+yhat[t] = softmax(o[t])
+loss[t] = -sum(y[t] * log(yhat[t]))
+n[t] = n[t-1] + 1
+running[t] = running[t-1] + x[t]
+twice[t] = twice[t-1] + 2 * x[t]
+ahead[t] = ahead[t+1] + x[t]
+p[t] = softmax(x[t]) / 4 + 3 * p[t-1] / 4
+p[0] = repeat(1 / D, D)
+"""
+
+KINKS = """
+x[t]: input[6]
+w: param[6]
+a[t] = w * x[t] + r[t-1]
+r[t] = relu(a[t])
+c[t] = clip(r[t] - w, -1, 1)
+u[t] = c[t] + 0.5
+spike[t] = surrogate(where(u[t] > 0, 1, 0), sigmoid(u[t]))
+z[t] = x[t] * spike[t]
+loss[t] = sum(z[t] * stop_grad(z[t]))
+"""
+
+DELAYS = """
+x[t]: input
+k: param
+g: param
+start: param
+e[0] = start
+e[t] = x[t] + k * e[t-1] + g * e[t-3]
+far[t] = e[t] + g * far[t-300]
+loss = far[T] ** 2
+"""
+
+TRUE = {
+    ELMAN: [
+        "grad(yhat[t]) == -y[t] / yhat[t]",
+        "grad(o[t]) == exp(o[t]) / sum(exp(o[t])) - y[t]",
+        "grad(h[t]) == (yhat[t] - y[t]) @ V + (grad(h[t+1]) * (1 - h[t+1]) * (1 + h[t+1])) @ W",
+        "grad(h[t]) == V.T @ yhat[t] - V.T @ y[t] + (diag(1 - tanh(a[t+1])**2) @ W).T @ grad(h[t+1])",
+        "grad(h[t-1]) == V.T @ (yhat[t-1] - y[t-1]) + W.T @ grad(a[t])",
+        "grad(h[t+1]) == V.T @ grad(o[t+1]) + W.T @ grad(a[t+2])",
+        "grad(h[t]) == V.T @ grad(o[t]) + W.T @ ((1 - h[t+1]**2) * (V.T @ grad(o[t+1]) + W.T @ grad(a[t+2])))",
+        "2 * grad(h[t]) == grad(h[t]) + V.T @ grad(o[t]) + W.T @ grad(a[t+1])",
+        "grad(a[t]) == 4 * grad(h[t]) / (exp(a[t]) + exp(-a[t]))**2",
+        "grad(a[t]) == 4 * sigmoid(2 * a[t]) * sigmoid(-2 * a[t]) * grad(h[t])",
+        "grad(x[t]) == U.T @ grad(a[t])",
+        "grad(h0) == W.T @ grad(a[1])",
+        "grad(loss[t]) == 1",
+        "grad(n[t]) == 0",
+        "sum(grad(o[t])) == 0",
+        "grad(W).T == total(outer(h[t-1], grad(a[t])))",
+        "grad(W) == total(grad(a[t])[:, None] * h[t-1][None, :])",
+        "grad(W) == total(outer(grad(a[t+1]), h[t])) + outer(grad(a[1]), h0)",
+        "grad(W) == total(outer((1 - h[t+1]**2) * grad(h[t+1]), h[t])) + outer((1 - h[1]**2) * grad(h[1]), h0)",
+        "grad(V) == total(outer(yhat[t], h[t])) - total(outer(y[t], h[t]))",
+        "W.T @ grad(b) == total(W.T @ grad(a[t]))",
+        "grad(b) == T * total(grad(a[t]) / T)",
+        "total(h[t] - h[t-1]) == h[T] - h0",
+        "total(x[t+1]) == total(x[t]) - x[1]",
+        "total(x[t] * x[t-2]) == total(x[t+2] * x[t])",
+        "tanh(total(a[t] + h[t])) == tanh(total(a[t]) + total(h[t]))",
+        "total(h[t])**2 == total(h[t] * total(tanh(a[t])))",
+        "total(h[t] - total(h[t]) / T) == 0",
+        "total(sum(y[t])) == T",
+        "total(sigmoid(a[t]))**2 == total((1 + tanh(a[t] / 2)) / 2)**2",
+        "sum(y[t]) == 1",
+        "y[t] * y[t] == y[t]",
+        "outer(y[t], y[t]) == diag(y[t])",
+        "y[t-1]**2 == y[t-1]",
+        "sum(yhat[t]) == 1",
+        "loss[t] == logsumexp(o[t]) - dot(y[t], o[t])",
+        "loss[t] == -log(dot(y[t], yhat[t]))",
+        "softmax(o[t] + 3) == exp(log_softmax(o[t]))",
+        "sqrt(a[t])**2 == a[t]",
+        "sqrt(a[t]**2) == abs(a[t])",
+        "sqrt(exp(a[t])) == exp(a[t] / 2)",
+        "sqrt(8) == 2 * sqrt(2)",
+        "1 / sqrt(1 + a[t]**2) == (1 + a[t]**2)**-0.5",
+        "softplus(a[t]) - softplus(-a[t]) == a[t]",
+        "logsigmoid(a[t]) == log(1 - sigmoid(-a[t]))",
+        "log1p(expm1(a[t])) == a[t]",
+        "log(1 - h[t]**2) == log(1 - h[t]) + log(1 + h[t])",
+        "tanh(sigmoid(a[t])) == tanh(1 - 1 / (1 + exp(a[t])))",
+        "sin(a[t] + b)**2 + cos(a[t] + b)**2 == 1",
+        "sin(2 * a[t]) == 2 * sin(a[t]) * sin(a[t] + pi / 2)",
+        "2**a[t] == exp(a[t] * log(2))",
+        "mean(h[t]) == sum(h[t]) / 12",
+        "mean(h[t] - mean(h[t])) == 0",
+        "sum(eye(H)) == H",
+        "sum(eye(H)) == 11 + 1",
+        "concat(h[t][:5], h[t][5:]) == h[t]",
+        "cumsum(h[t])[-1] == sum(h[t])",
+        "sum(repeat(h[t], 4)) == 4 * sum(h[t])",
+        "n[T] == T",
+        "running[T] == total(x[t])",
+        "ahead[1] == running[T]",
+        "twice[t] == 2 * running[t]",
+        "sum(p[t]) == 1",
+        "where(T >= 1, h[t], 0) == h[t]",
+        "relu(exp(a[t])) == exp(a[t])",
+    ],
+    KINKS: [
+        "grad(a[t]) == where(a[t] > 0, grad(r[t]), 0)",
+        "grad(a[t]) == where(r[t] <= 0, 0, 1) * grad(r[t])",
+        "r[t] == (a[t] + abs(a[t])) / 2",
+        "r[t] == max(0, a[t])",
+        "r[t] == where(a[t] >= 0, a[t], 0)",
+        "relu(r[t]) == r[t]",
+        "c[t] == max(min(r[t] - w, 1), -1)",
+        "max(a[t], w) + min(a[t], w) == a[t] + w",
+        "spike[t]**2 == spike[t]",
+        "grad(z[t]) == z[t]",
+        "grad(u[t]) == grad(spike[t]) * sigmoid(u[t]) * (1 - sigmoid(u[t]))",
+        "total(grad(a[t]) * x[t]) - grad(w) == total(grad(r[t]) - grad(a[t+1]))",
+    ],
+    DELAYS: [
+        "grad(e[t]) == grad(far[t]) + k * grad(e[t+1]) + g * grad(e[t+3])",
+        "grad(far[T]) == 2 * far[T]",
+        "grad(k) == total(grad(e[t]) * e[t-1])",
+        "grad(g) == total(grad(e[t]) * e[t-3] + grad(far[t]) * far[t-300])",
+        "grad(x[t-1]) * x[t-1] == grad(e[t-1]) * x[t-1]",
+    ],
+}
+
+FALSE = {
+    ELMAN: [
+        "grad(h[t]) == V.T @ grad(o[t]) + W @ grad(a[t+1])",
+        "grad(h[t]) == V.T @ grad(o[t]) + diag(1 - h[t+1]**2) @ W.T @ grad(h[t+1])",
+        "grad(h[t]) == V.T @ grad(o[t])",  # true at the last step only
+        "grad(yhat[t]) == 0",
+        "grad(o[t]) == yhat[t] - y[t] + 1e-20",
+        "grad(o[t]) == (yhat[t] - y[t]) * (1 + 10**-200)",
+        "grad(W) == total(outer(grad(a[t+1]), h[t]))",  # forgets the first step
+        "grad(W) == total(outer(grad(a[t]), h[t]))",
+        "grad(loss[t+1]) == 1",  # true but for the last step
+        "sum(y[t-1]) == 1",
+        "sum(yhat[t+1]) == 1",
+        "h[t+1] == tanh(U @ x[t+1] + W @ h[t] + b)",
+        "total(x[t+1]) == total(x[t])",
+        "total(h[t]**2) == total(h[t])**2",
+        "min(T, 5) == T",
+        "min(n[t], 49) == n[t]",
+        "x[t-50] == 0",
+        "h[t] == h[t] + 1e-20 * relu(T - 1000)",
+        "(T - 1) * (T - 2) * (T - 3) * (T - 4) * (T - 5) == 0",
+        "sqrt(a[t]**2) == a[t]",
+        "min(x[t], 1000) == x[t]",
+        "where(abs(x[t] - 7) < 1e-6, 0, x[t]) == x[t]",
+        "where(x[t] > 0, 1, 0) == where(x[t] >= 0, 1, 0)",
+        "where(y[t] > 0, 1, 0) == where(y[t] >= 0, 1, 0)",
+        "sum(eye(H)) == 2",
+        "sum(eye(H)) == 3",
+        "1e-20 * (sum(eye(H)) - 2) * (sum(eye(H)) - 3) == 0",
+        "mean(h[t]) == sum(h[t]) / 2",
+        "h[t][2] == h[t][-1]",
+        "sum(h[t]) == h[t][0] + h[t][1]",
+        "sum(repeat(h[t], 4)) == 2 * sum(h[t])",
+        "twice[t] == 2 * running[t] + 1e-20",
+        "sum(p[t]) == 1 + 1e-20 * relu(n[t] - 9)",
+        "pi == 3.14159265358979323846264338327950288",
+    ],
+    KINKS: [
+        "grad(a[t]) == grad(r[t])",
+        "grad(z[t]) == 2 * z[t]",
+        "grad(u[t]) == 0",
+        "where(r[t] > 0, 1, 0) == where(r[t] >= 0, 1, 0)",
+        "where(a[t] > 0, a[t] / r[t], 0) == 1",
+        "where(a[t] > 0, 1 / where(a[t] > 0, 1, 0), 0) == 1",
+    ],
+    DELAYS: [
+        "grad(g) == total(grad(e[t]) * e[t-3])",  # true up to T = 300
+        "far[t] == e[t]",
+        "grad(e[t]) == grad(far[t]) + k * grad(e[t+1]) + g * grad(e[t+2])",
+    ],
+}
+
+
+def judge(model, *claims, seconds=None):
+    return prove(parse(model + "".join(f"assert {claim}\n" for claim in claims)), seconds)
+
+
+def cases(table):
+    return [pytest.param(model, claim, id=claim) for model, claims in table.items() for claim in claims]
+
+
+@pytest.mark.parametrize(("model", "claim"), cases(TRUE))
+def test_a_true_claim_is_proved(model, claim):
+    report = judge(model, claim)
+    assert report.ok, report
+
+
+@pytest.mark.parametrize(("model", "claim"), cases(FALSE))
+def test_a_false_claim_is_refuted(model, claim):
+    report = judge(model, claim)
+    assert report.claims[0].status == "refuted", report
+    assert not report.ok
