@@ -6,6 +6,7 @@ elements from 0. Unlike SymPy's matrix expressions, this covers every operation 
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import sympy
 
@@ -16,10 +17,10 @@ Index = Sequence[sympy.Expr]
 t, T, i, j = sympy.symbols("t T i j", integer=True)
 _FIRST = sympy.Integer(0)
 _FUNCTIONS: dict[str, Callable[..., sympy.Expr]] = {
-    "max": sympy.Max,
-    "min": sympy.Min,
-    "abs": sympy.Abs,
-    "relu": lambda a: sympy.Max(a, 0),
+    # Unevaluated, since SymPy would search long sums for their signs and learn nothing.
+    **{op: partial(getattr(sympy, op), evaluate=False) for op in ("tanh", "exp", "log", "sin", "cos")},
+    **{op: partial(getattr(sympy, op.title()), evaluate=False) for op in ("max", "min", "abs")},
+    "relu": lambda a: sympy.Max(a, 0, evaluate=False),
     "floordiv": lambda a, b: sympy.floor(a / b),
     "stop_grad": lambda v: v,
     "surrogate": lambda v, like: v,

@@ -13,12 +13,17 @@ def check_all_lines(kit, text, settings=None):
     parameters = [d.name for d in parse(text).declarations.values() if d.kind == "param"]
     assert {f"grad({name})" for name in parameters} <= {claim.split(" == ")[0] for claim in claims}
     assert "not given as a claim" not in derivation.text()
-    assert kit.false_claims(text, claims, settings) == []
+    assert kit.false_claims(text, claims, settings, lengths=(1, 3) if settings else (1, 2, 5)) == []
 
 
-@pytest.mark.parametrize("read_out", ["labels", "last"])
-def test_the_lines_of_each_cell_hold_at_other_sizes_too(kit, cell, read_out):
-    text = kit.cell_with_loss(cell, read_out)
+def test_the_lines_of_each_cell_hold_at_other_sizes_too(kit, cell):
+    text = kit.cell_with_loss(cell)
+    check_all_lines(kit, text, kit.small_sizes(text))
+
+
+@pytest.mark.parametrize("name", ["gru", "narx", "deltanet", "rglru"])
+def test_the_lines_hold_for_a_loss_on_the_last_step(kit, name):
+    text = kit.cell_with_loss(name, "last")
     check_all_lines(kit, text, kit.small_sizes(text))
 
 

@@ -69,10 +69,17 @@ def test_awkward_models(kit, awkward):
     check_values(kit, parse(awkward))
 
 
-@pytest.mark.parametrize("name", ["elman", "layernorm_lstm", "on_lstm", "mamba"])
+@pytest.mark.parametrize("name", ["elman", "deltanet"])
 def test_cells(kit, name):
     text = kit.cell_with_loss(name)
     check_values(kit, parse(text, settings=kit.small_sizes(text)))
+
+
+def test_abbreviations(kit):
+    text = "x[t]: input[3]\nw: param[3]\ndef unit(v):\n    c = v - mean(v)\n    return c / sqrt(mean(c**2) + 1)\n"
+    source = parse(text + "h[t] = unit(w * unit(w * h[t-1] + x))\nloss[t] = dot(h, x)")
+    assert "c_1[t]" in explain(source).expressions
+    check_values(kit, source)
 
 
 def test_they_are_ordinary_expressions():

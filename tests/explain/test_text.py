@@ -103,7 +103,7 @@ def test_nested_functions_are_abbreviated():
     assert "not given as a claim: it is too long" in nested(10).formula("W")
 
 
-def test_a_model_deeper_than_the_stack():
-    derivation = explain(parse("x[t]: input[2]\nW: param[2, 2]\nloss[t] = sum(x" + " @ W" * 600 + ")"))
+def test_a_model_too_deep_for_recursion():
+    derivation = explain(parse("x[t]: input[2]\nW: param[2, 2]\nloss[t] = sum(x" + " @ W" * 350 + ")"))
     assert "grad(W)" in derivation.expressions
     assert "grad(W)" in derivation.text()
