@@ -1,0 +1,81 @@
+"""Runs each example as its user would, on small data in the real data's format, and checks that it learns."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def figure(output, title):
+    return float(re.search(rf"{title}: ([\d.]+)", output)[1])
+
+
+def test_text_learns_a_file_and_continues_it(run, tmp_path):
+    (tmp_path / "text").write_text("naïve café ☕\n" * 40, "utf-8")
+    output = run("text.py", tmp_path / "text", "--batches", 40)
+    assert figure(output, "validation loss") < 0.2
+    assert output.count("naïve café ☕\n") > 20
+
+
+def test_text_needs_no_file(run):
+    assert figure(run("text.py", "--batches", 30), "validation loss") < 3
+
+
+def test_speech(run, tmp_path):
+    rng = np.random.default_rng(0)
+    voices = rng.standard_normal((9, 12, 1))
+    for part in ("TRAIN", "TEST"):
+        lines = ["# made up", "@dimensions 12", "@data"]
+        for speaker in [*range(9)] * 3:
+            series = voices[speaker] + 0.3 * rng.standard_normal((12, rng.integers(3, 9)))
+            lines.append(":".join([*(",".join(map(str, row)) for row in series), str(speaker + 1)]))
+        (tmp_path / f"JapaneseVowels_{part}.ts").write_text("\n".join(lines))
+    assert figure(run("speech.py", tmp_path), "test accuracy") > 90
+
+
+def test_handwriting(run, tmp_path):
+    rng = np.random.default_rng(0)
+    for part in ("train", "test"):
+        lines = ['.LEXICON "0" "1"', ""]
+        for number in range(150):
+            angle = number % 10 * np.pi / 5  # each digit is a stroke in its own direction
+            stroke = np.outer(np.linspace(0, 150, rng.integers(4, 10)), [np.cos(angle), np.sin(angle)])
+            points = (250 + stroke + rng.normal(0, 3, stroke.shape)).astype(int)
+            lines += [f'.SEGMENT DIGIT {number} ? "{number % 10}"', ".COMMENT 8 12  224", ".PEN_DOWN"]
+            lines += [*(f" {x:3}  {y:3}" for x, y in points), ".PEN_UP", ".DT 100", ""]
+        (tmp_path / f"pendigits-{part}").write_text("\n".join(lines))
+    assert figure(run("handwriting.py", tmp_path), "test accuracy") > 90
+
+
+def test_translator(run):
+    assert figure(run("translator.py"), "test accuracy") > 80
+
+
+def test_the_gradient_vanishes_in_the_rnn_and_survives_in_the_lstm(run, tmp_path):
+    pytest.importorskip("matplotlib").use("agg")
+    rnn, lstm, remembering = map(float, re.findall(r"^\d\S+", run("vanishing.py", tmp_path / "v.png"), re.MULTILINE))
+    assert rnn < 1e-6 * lstm
+    assert remembering > 0.1
+    assert (tmp_path / "v.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("name", ["text.py", "speech.py", "handwriting.py"])
+def test_missing_data_gets_a_message(run, name, tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run(name, tmp_path / "absent")
+    assert "cannot read" in capsys.readouterr().err
