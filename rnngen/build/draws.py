@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from rnngen.errors import ModelError
 from rnngen.reference import Reference
 from rnngen.reference.initial import initial_value
 from rnngen.reference.structure import Job
@@ -159,6 +160,8 @@ class Drawer:
             width = math.sqrt(3 / columns) if len(declared.shape) == 2 else 0.9
             return np.asarray(noise * (width * (gain if chosen == WIDE else gain / 10)), self.dtype)
         start = initial_value(self.source, declared, random)
+        if not np.isfinite(start.astype(self.dtype)).all():
+            raise ModelError(f"the initial value of {declared.name} is not finite in {self.dtype}", declared.span)
         value = gain * (start + noise * (0.5 / math.sqrt(columns))) if chosen == WIDE else start * (1 + noise / 10)
         return np.asarray(value, self.dtype)
 

@@ -122,7 +122,7 @@ class Tape:
                 value.add(adjoint)
         for value, links in reversed(self._entries):
             g = value.take_adjoint()
-            if g is not None:
+            if g is not None and g.any():
                 g = self.rounding(g) if self.rounding else g
                 for arg, pull in links:
                     arg.add(pull(g, value.data))

@@ -117,8 +117,7 @@ class Unrolled:
         value = self.evaluate(equation.value) if equation else Value(np.zeros(1))
         shape = (len(self.rows), self.structure.reach.get((name, side), 1), *self.shapes[name])
         data = np.broadcast_to(with_rank(value.data, len(shape) - 1)[:, None], shape)
-        real = with_rank(self.lengths > 0, len(shape) - 1)  # an empty sequence adds nothing to any gradient
-        return self.tape.record(data, [value], [lambda g, y: np.where(real, g.sum(1), 0)])
+        return self.tape.record(data, [value], [lambda g, y: g.sum(1)])
 
     def _read(self, name: str, step: int, offset: int) -> Value:
         if step < 0:

@@ -8,7 +8,7 @@ import pytest
 import rnngen
 from rnngen import VerificationError
 from rnngen.build.draws import Drawer, choose_batches
-from rnngen.build.verify import verify
+from rnngen.build.verify import Verifier, verify
 from rnngen.reference import Reference, Rounding
 from rnngen.syntax import parse
 
@@ -24,6 +24,7 @@ AWKWARD = {
     "zero on paper": "G = 1\nh[t] = softmax(F * x[t] + a)",
     "cancellation": "G = 1\nh[t] = (F * x[t] + 100) - 100",
     "long delay": "G = 1\nh[t] = x[t] + F * h[t-100]",
+    "an encoder's end": "G = 1\ne[t] = tanh(W @ e[t-1] + x[t])\nh[0] = F * e[T]\nh[t] = tanh(W @ h[t-1]) + z[t]",
     "a mean over no steps": "G = 1\nh[0] = total(x[t]) / T\nh[t] = F * h[t-1] / 2 + x[t]",
 }
 
@@ -48,7 +49,9 @@ def test_awkward_models_pass_unless_they_are_wrong(equations):
 
 
 @pytest.mark.filterwarnings("ignore:(?s).*no output and no loss reads")
-@pytest.mark.parametrize(("name", "dtype"), [("chaos", "float32"), ("chaos", "float64"), ("domains", "float32")])
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("chaos", "float32"), ("domains", "float64"), ("an encoder's end", "float32")]
+)
 def test_awkward_models_pass_when_compiled(name, dtype):
     text = text_of(AWKWARD[name])
     assert not verify(parse(text), rnngen.compile_text(text, dtype)).unconfirmed
@@ -92,6 +95,12 @@ def test_results_of_the_wrong_form(change, message):
     module.forward = faulty
     with pytest.raises(VerificationError, match=message):
         verify(parse(text), module)
+
+
+@pytest.mark.parametrize("value", ["log(-1)", "log(uniform(-1, 1))", "1e30 * exp(normal(1) + 50)"])
+def test_an_initial_value_that_is_not_finite(value):
+    with pytest.raises(rnngen.ModelError, match=r":2:1: the initial value of w is not finite in float32"):
+        Verifier(parse(f"x[t]: input\nw: param[8] = {value}\nh[t] = w * x[t]\nreturn h"), "float32")
 
 
 def test_what_the_draws_cover():

@@ -34,6 +34,13 @@ def test_a_recurrence_with_padding_and_an_empty_sequence():
     assert model.vjp({"a": 1}, x=x, lengths=[3, 1, 0], state=state).pullback({"s": [1, 1, 1]}).params == {"a": 0}
 
 
+def test_an_empty_sequence_passes_a_cotangent_through_a_boundary_to_the_state_alone():
+    model = reference("a: param\nm: input\nh[t] = h[t-1] + 1\ng[t] = g[t-1]\ng[0] = a * m * h[T]\nreturn g")
+    _, state, pullback = model.vjp({"a": 2}, m=[3], lengths=[0], state={"h": [5]})
+    g = pullback(state={"g": [1]}, inputs=True)
+    assert (state["g"], g.state["g"], g.state["h"], g.params["a"], g.inputs["m"]) == (30, 1, 6, 0, 0)
+
+
 def test_deep_states_are_in_time_order():
     model = reference("x[t]: input\nh[t] = h[t-3] + x[t]\ng[t] = g[t+2] + x[t]\nreturn h, g")
     state = {"h": [[10, 20, 30]] * 2, "g": [[100, 200]] * 2}
