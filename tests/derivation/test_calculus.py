@@ -1,0 +1,51 @@
+"""SymPy's derivatives, against differences of the same definitions, and their conventions at kinks."""
+
+import pytest
+import sympy
+
+from rnngen.derivation import calculus
+from rnngen.derivation.calculus import FUNCTIONS, a, b, partial
+from rnngen.syntax.tree import UNARY
+
+ORDINARY = [name for name in FUNCTIONS if name not in ("stop_grad", "surrogate")]
+
+
+def slope(name, position, point):
+    values = {
+        calculus.RESULT: FUNCTIONS[name].definition,
+        calculus.SIGMOID: 1 / (1 + sympy.exp(-a)),
+        calculus.SIGMOID_OF_MINUS: 1 / (1 + sympy.exp(a)),
+    }
+    return partial(name, None, position).subs(values).subs(point)
+
+
+def test_every_function_of_the_language_has_a_definition():
+    assert set(UNARY) <= set(FUNCTIONS)
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_a_restated_derivative_is_still_the_derivative(name):
+    definition, step = FUNCTIONS[name].definition, sympy.Rational(1, 10**12)
+    point = {a: sympy.Rational(7, 10), b: sympy.Rational(13, 10)}
+    for position, by in enumerate((a, b)):
+        above, below = (definition.subs(point | {by: point[by] + shift}) for shift in (step, -step))
+        assert float(slope(name, position, point)) == pytest.approx(float(((above - below) / (2 * step)).evalf(30)))
+        assert not partial(name, None, position).atoms(sympy.Float)
+        assert all(symbol.is_real for symbol in partial(name, None, position).free_symbols)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("relu", [0, 0]), ("abs", [0, 0]), ("min", [0.5, 0.5]), ("max", [0.5, 0.5])]
+)
+def test_kinks(name, expected):
+    assert [float(slope(name, position, {a: 0, b: 0})) for position in (0, 1)] == expected
+
+
+@pytest.mark.parametrize("name", ["tanh", "sigmoid", "exp", "sqrt", "relu"])
+def test_the_derivative_needs_only_the_saved_result(name):
+    assert partial(name, None, 0).free_symbols == {calculus.RESULT}
+
+
+def test_the_adjoints_of_a_product():
+    left, right, incoming = calculus.LEFT, calculus.RIGHT, calculus.INCOMING
+    assert [calculus.product_adjoint(position) for position in (0, 1)] == [incoming * right.T, left.T * incoming]

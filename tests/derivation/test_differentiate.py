@@ -1,0 +1,41 @@
+"""What an `Adjoint` holds. Its values are checked by every build, and proved in tests/proof/."""
+
+import pytest
+
+from rnngen import pipeline
+from rnngen.model import analyse
+from rnngen.model.graph import Line, reachable
+from rnngen.syntax import parse
+
+HEAD = "x[t]: input[3]\ny[t]: input[3]\nw: param[3]\n"
+
+
+def adjoint_of(equations, objective="loss"):
+    return pipeline.adjoints(analyse(parse(HEAD + equations)))[objective]
+
+
+def operations(adjoint, name):
+    return {node.op for node in reachable([adjoint.gradient(name)], adjoint.lines)}
+
+
+@pytest.mark.parametrize("offset", [-1, -3, 1, 2])
+def test_a_carry_runs_against_its_series(offset):
+    adjoint = adjoint_of(f"h[t] = w * h[t{offset:+}] + x[t]\nloss[t] = dot(h[t], y[t])")
+    assert [line for line in adjoint.lines if line.adjoint] == [Line("h", -offset, adjoint=True)]
+
+
+def test_stop_grad_leaves_no_carry():
+    adjoint = adjoint_of("h[t] = w * stop_grad(h[t-1]) + x[t]\nloss[t] = dot(h[t], y[t])")
+    assert not [line for line in adjoint.lines if line.adjoint]
+
+
+def test_each_objective_needs_only_its_own_inputs_and_state():
+    equations = "h[t] = w * h[t-1] + x[t]\nloss[t] = dot(h[t], y[t-1])\nreturn h"
+    for_outputs, for_loss = adjoint_of(equations, "outputs"), adjoint_of(equations)
+    assert (for_outputs.inputs, set(for_outputs.states)) == (("x",), {"h"})
+    assert (for_loss.inputs, set(for_loss.states)) == (("x", "y"), {"h", "y"})
+
+
+def test_only_a_slope_that_may_be_infinite_is_guarded():
+    assert "times" in operations(adjoint_of("loss[t] = sum(where(y[t] > 0, sqrt(w * x[t]), 0))"), "w")
+    assert "times" not in operations(adjoint_of("loss[t] = dot(tanh(w * x[t]), y[t])"), "w")

@@ -1,0 +1,138 @@
+"""Where the scheduler puts work and values. Speed rests on this, and results alone would not show its loss."""
+
+import pytest
+
+from rnngen import pipeline
+from rnngen.model import analyse
+from rnngen.model.graph import Level
+from rnngen.schedule import schedule
+from rnngen.schedule.plan import Loop, Need, Routine, Scope
+from rnngen.syntax import parse
+
+D, H = 16, 32
+HEAD = f"D = {D}\nH = {H}\nx[t]: input[D]\n"
+CELL = "c[t] = sigmoid(f) * c[t-1] + sigmoid(i) * tanh(g)\nh[t] = sigmoid(o) * tanh(c[t])\nreturn h\n"
+
+
+def each_gate(line):
+    return "".join(line.replace("?", gate) + "\n" for gate in "ifgo")
+
+
+APART = each_gate("U_?: param[H, D]\nW_?: param[H, H]")
+JOINED = "U: param[4 * H, D]\nW: param[4 * H, H]\n"
+GATES = {
+    "apart": APART + each_gate("? = U_? @ x[t] + W_? @ h[t-1]"),
+    "named products": APART + each_gate("u_? = U_? @ x[t]\nw_? = W_? @ h[t-1]\n? = w_? + u_?"),
+    "by a function": APART
+    + "def gate(U, W, v, s):\n    return U @ v + W @ s\n"
+    + each_gate("? = gate(U_?, W_?, x[t], h[t-1])"),
+    "row vectors": each_gate("U_?: param[D, H]\nW_?: param[H, H]\n? = x[t] @ U_? + h[t-1] @ W_?"),
+    "transposed": each_gate("U_?: param[D, H]\nW_?: param[H, H]\n? = U_?.T @ x[t] + W_?.T @ h[t-1]"),
+    "split": JOINED + "i, f, g, o = split(U @ x[t] + W @ h[t-1], 4)\n",
+    "sliced weights": JOINED
+    + "".join(f"{g} = U[{n}*H:{n + 1}*H] @ x[t] + W[{n}*H:{n + 1}*H] @ h[t-1]\n" for n, g in enumerate("ifgo")),
+    "concatenated operands": each_gate("W_?: param[H, D + H]\n? = W_? @ concat(x[t], h[t-1])"),
+    "one matrix": "W: param[4 * H, D + H]\ni, f, g, o = split(W @ concat(x[t], h[t-1]), 4)\n",
+}
+LSTM = HEAD + GATES["apart"] + CELL
+every_spelling = pytest.mark.parametrize("spelling", GATES)
+
+
+def plan_of(text, objective="outputs"):
+    return schedule(pipeline.adjoints(analyse(parse(text)))[objective], "float32")
+
+
+def work(phases, stepwise=None):
+    return [
+        item for phase in phases for stage in phase.stages if stepwise in (None, stage.stepwise) for item in stage.work
+    ]
+
+
+def routines(items, op):
+    return [item for item in items if isinstance(item, Routine) and item.node.op == op]
+
+
+def products(items):
+    """The (inputs, outputs) of each."""
+    return sorted(item.node.args[0].shape for item in routines(items, "product"))
+
+
+def operations(items):
+    return {node.op for item in items for node in (item.nodes if isinstance(item, Loop) else [item.node])}
+
+
+@every_spelling
+def test_a_step_has_one_product_each_way_and_the_input_product_is_outside(spelling):
+    plan = plan_of(HEAD + GATES[spelling] + CELL)
+    assert products(work(plan.forward, stepwise=True)) == [(H, 4 * H)]
+    assert products(work(plan.forward, stepwise=False)) == [(D, 4 * H)]
+    assert products(work(plan.backward, stepwise=True)) == [(4 * H, H)]
+    assert [item.need for item in routines(work(plan.backward, stepwise=False), "product")] == [Need.INPUT_GRADIENTS]
+
+
+@every_spelling
+def test_weight_gradients_are_merged_and_outside_the_steps(spelling):
+    plan = plan_of(HEAD + GATES[spelling] + CELL)
+    assert not operations(work(plan.backward, stepwise=True)) & {"outer_sum", "row_sum"}
+    sums = routines(work(plan.backward), "outer_sum")
+    assert len(sums) <= 2 and sum(item.node.size for item in sums) == 4 * H * (D + H)
+
+
+def test_a_steps_elementwise_work_is_one_loop():
+    plan = plan_of(LSTM)
+    for phases in (plan.forward, plan.backward):
+        assert sum(isinstance(item, Loop) for item in work(phases, stepwise=True)) == 1
+
+
+def test_the_read_out_and_the_loss_are_outside_the_steps():
+    plan = plan_of(LSTM + "y[t]: onehot[7]\nV: param[7, H]\nloss[t] = -sum(y[t] * log(softmax(V @ h[t])))", "loss")
+    assert products(work(plan.forward, stepwise=True)) == [(H, 4 * H)]
+    assert not operations(work(plan.forward, stepwise=True)) & {"log", "exp"}
+
+
+def test_a_product_with_a_one_hot_input_is_a_look_up():
+    plan = plan_of("x[t]: onehot[5000]\nU: param[8, 5000]\nh[t] = tanh(U @ x[t] + h[t-1])\nreturn h")
+    found = operations(work(plan.forward + plan.backward))
+    assert {"lookup", "scatter_sum"} <= found and not found & {"product", "outer_sum"}
+    assert all(5000 not in buffer.shape for buffer in plan.buffers if buffer.scope not in (Scope.CALL, Scope.GRADIENT))
+
+
+@pytest.mark.parametrize(
+    "equations",
+    [
+        "A = W - W.T\nrate = exp(-softplus(a))\nh[t] = rate * (A @ h[t-1]) + x[t]",
+        "h[t] = exp(-softplus(a)) * ((W - W.T) @ h[t-1]) + x[t]",
+    ],
+)
+def test_values_of_the_parameters_alone_are_computed_once(equations):
+    plan = plan_of(f"x[t]: input[8]\nW: param[8, 8]\na: param[8]\n{equations}\nreturn h")
+    assert {"exp", "softplus", "transpose"} <= operations(plan.prepare)
+    assert not operations(work(plan.forward + plan.backward)) & {"exp", "softplus", "sigmoid", "transpose"}
+
+
+def test_values_of_a_sequence_are_computed_outside_its_pass():
+    plan = plan_of("x[t]: input[8]\nm: input[4]\nC: param[8, 4]\nh[t] = h[t-1] * tanh(C @ m) + x[t]\nreturn h")
+    (product,) = routines(work(plan.forward), "product")
+    assert product.node.level == Level.SEQUENCE
+    assert not operations(work(phase for phase in plan.forward if phase.direction)) & {"product", "tanh"}
+
+
+def test_a_stack_that_only_looks_back_is_one_pass_and_keeps_nothing_whole():
+    plan = plan_of(LSTM.replace("return h", "V: param[H, H]\ntop[t] = tanh(V @ (top[t-2] + h[t]))\nreturn top"))
+    assert [phase.direction for phase in plan.forward if phase.direction] == [1]
+    assert not [buffer.name for buffer in plan.buffers if buffer.scope in (Scope.WHOLE, Scope.KEPT)]
+    saving = [
+        w for loop in work(plan.forward) if isinstance(loop, Loop) for w in loop.writes if w.need == Need.GRADIENTS
+    ]
+    assert saving and all(write.to.store.scope == Scope.SAVED for write in saving)
+
+
+def test_only_what_a_later_pass_reads_is_kept_whole():
+    plan = plan_of(LSTM.replace("return h", "back[t] = 0.5 * back[t+1] + h[t]\nreturn back"))
+    assert [phase.direction for phase in plan.forward if phase.direction] == [1, -1]
+    assert [b.shape for b in plan.buffers if b.scope == Scope.WHOLE and not b.backward] == [(H,)]
+
+
+def test_fixed_weights_get_no_gradient_sum():
+    plan = plan_of("x[t]: input[8]\nA: fixed[8, 8]\nb: param[8]\nh[t] = tanh(A @ h[t-1] + x[t] + b)\nreturn h")
+    assert [buffer.shape for buffer in plan.buffers if buffer.scope == Scope.GRADIENT] == [(8,)]

@@ -1,0 +1,116 @@
+/* Runs one call of a generated program without Python, so that sanitizers and emulators can watch it.
+ *
+ *     driver PROGRAM CALL BATCH STEPS THREADS SHARING BUDGET FILL < arrays > results
+ *
+ * Standard input has the lengths, then for each port a byte that says whether it is passed, and its data if
+ * the program reads it. Standard output has how the job was divided, then the arrays that were written.
+ * Every block is allocated at its exact size, starts full of the byte FILL, and is freed as soon as the
+ * module's interface lets a caller free it. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "job.h"
+
+extern const struct program PROGRAMS(/* no prefix */);
+static const struct program *const programs[] = {PROGRAMS(&)};
+
+#define MUCH_WORK 1000000000
+
+static int fill;
+
+static void *new_block(int64_t size, size_t alignment) {
+    void *block;
+    if (posix_memalign(&block, alignment, (size_t)size)) abort();
+    return memset(block, fill, (size_t)size);
+}
+
+static void *read_block(int64_t size) {
+    void *block = new_block(size, sizeof(void *));
+    if (fread(block, 1, (size_t)size, stdin) != (size_t)size) abort();
+    return block;
+}
+
+static bool is_written(enum role role) { return role >= OUTPUT && role != COTANGENT && role != STATE_COTANGENT; }
+
+static int64_t port_size(const struct port *port, int64_t batch, int64_t steps) {
+    int64_t size = port->classes ? sizeof(int64_t) : sizeof(real);
+    for (int axis = 0; axis < port->rank; axis++) size *= port->shape[axis];
+    return size * (port->axes >= 1 ? batch : 1) * (port->axes == 2 ? steps : 1);
+}
+
+/* Small groups and chunks, and work that looks large, send a small batch down the paths of a large one. */
+static struct program magnified(struct program program, const char *sharing) {
+    program.least_width = program.most_width = 8;
+    program.chunk_rows = program.spill_rows = 16;
+    program.row_work = program.call_work = MUCH_WORK;
+    program.step_work = strcmp(sharing, "steps") ? 0 : MUCH_WORK;
+    return program;
+}
+
+/* Returns the tape, which it makes if the mode needs one and none is given. */
+static char *run(struct job *job, int64_t threads, char *tape) {
+    measure_job(job, threads);
+    if (!tape && has_tape(job->mode)) tape = new_block(job->tape_size, 64);
+    char *scratch = new_block(job->scratch_size, 64);
+    place_job(job, tape, scratch);
+    run_job(job);
+    free(scratch);
+    return tape;
+}
+
+/* Takes away what the second half of a call is not given, having written the results among it. */
+static void release(const struct job *job, void **arrays, enum role first, enum role last) {
+    for (int64_t index = 0; index < job->program->port_count; index++) {
+        const struct port *port = &job->program->ports[index];
+        if (!arrays[index] || port->role < first || port->role > last) continue;
+        if (is_written(port->role)) fwrite(arrays[index], 1, (size_t)port_size(port, job->division.batch, job->division.steps), stdout);
+        free(arrays[index]);
+        arrays[index] = NULL;
+    }
+}
+
+int main(int count, char **words) {
+    if (count != 9) return 2;
+    const struct program program = magnified(*programs[atoi(words[1])], words[6]);
+    const char *call = words[2];
+    const int64_t batch = atoll(words[3]), steps = atoll(words[4]), threads = atoll(words[5]), budget = atoll(words[7]);
+    fill = atoi(words[8]);
+
+    int64_t *lengths = read_block(batch * (int64_t)sizeof(int64_t));
+    void **arrays = calloc((size_t)program.port_count, sizeof *arrays);
+    for (int64_t index = 0; index < program.port_count; index++) {
+        const struct port *port = &program.ports[index];
+        const int64_t size = port_size(port, batch, steps);
+        if (getchar() != 1) continue;
+        arrays[index] = is_written(port->role) ? new_block(size, sizeof(void *)) : read_block(size);
+        if (port->role == STATE_GRADIENT) memset(arrays[index], 0, (size_t)size); /* lines add to it */
+    }
+
+    const bool pulls = !strncmp(call, "pull", 4), resumes = !strcmp(call, "resume");
+    const enum mode mode = pulls ? RECORD : resumes ? PREPARE : strcmp(call, "train") ? EVALUATE : TRAIN;
+    struct job job = {.program = &program, .mode = mode, .lengths = lengths, .arrays = arrays};
+    divide_batch(&job, batch, steps, threads, budget);
+    char *tape = run(&job, threads, NULL);
+    const int64_t shown[] = {job.teams, job.members, job.share_steps, job.division.segment};
+    fwrite(shown, sizeof shown, 1, stdout);
+
+    if (resumes) {
+        release(&job, arrays, PARAM, PARAM);
+        struct job rest = {.program = &program, .mode = RESUME, .lengths = lengths, .arrays = arrays};
+        divide_batch(&rest, batch, steps, threads, budget);
+        run(&rest, threads, tape);
+    }
+    free(lengths);
+    if (pulls) {
+        release(&job, arrays, PARAM, PARAM);
+        release(&job, arrays, job.division.segment ? STATE : INPUT, FINAL_STATE);
+        struct job rest = {.program = &program, .mode = strcmp(call, "pull") ? PULL_INPUTS : PULL, .arrays = arrays};
+        rest.division = job.division;
+        run(&rest, threads, tape);
+    }
+    release(&job, arrays, PARAM, INPUT_GRADIENT);
+    free(tape);
+    free(arrays);
+    return 0;
+}

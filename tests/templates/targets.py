@@ -1,0 +1,233 @@
+"""Runs generated C under sanitizers and on other instruction sets, and holds it to the NumPy reference.
+
+    python -m tests.templates.targets                               # the catalogue and the examples, on every target
+    python -m tests.templates.targets --random 100                  # and as many random models
+    python -m tests.templates.targets lstm 17 --targets gcc-thread  # a shipped model, and random model 17
+
+driver.c stands in for the binding. Each call is made alone, then shared among threads in each way and with
+its saved values recomputed, and all of these must give the same bits.
+"""
+
+import argparse
+import io
+import math
+import os
+import platform
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+
+import rnngen
+from rnngen import pipeline
+from rnngen.build.verify import Verifier
+from rnngen.model.graph import Level
+from rnngen.reference.calls import Gradients
+from rnngen.schedule.ports import ports_of
+from rnngen.syntax import parse
+from tests.random_models.generator import random_model
+
+ROOT = Path(__file__).parents[2]
+DRIVER = Path(__file__).with_name("driver.c")
+FLAGS = ["-O1", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off", "-fno-math-errno", "-pthread"]
+MEMORY = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-g1"]
+RACES = ["-fsanitize=thread", "-g1"]
+NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+SANITIZER_OPTIONS = {"TSAN_OPTIONS": "halt_on_error=1 atexit_sleep_ms=0", "ASAN_OPTIONS": "detect_leaks=0"}
+
+
+class Target(NamedTuple):
+    compiler: list[str]
+    emulator: tuple[str, ...] = ()
+    needs: str | None = None  # a macro that the compiler defines for this CPU
+
+
+TARGETS = {
+    "gcc-address": Target(["gcc", *MEMORY, NATIVE]),
+    "clang-address": Target(["clang", *MEMORY]),
+    "gcc-thread": Target(["gcc", *RACES]),
+    "clang-thread": Target(["clang", *RACES, NATIVE]),
+    "sse2": Target(["cc", "-march=x86-64"], needs="__SSE2__"),
+    "avx2": Target(["cc", "-mavx2", "-mfma"], needs="__AVX2__"),
+    "avx512": Target(["cc", NATIVE], needs="__AVX512F__"),
+    "64-byte": Target(["cc", "-DVECTOR_BYTES=64", "-Wno-psabi"]),
+    "aarch64": Target(["aarch64-linux-gnu-gcc", "-static"], ("qemu-aarch64",)),
+}
+
+
+class Way(NamedTuple):
+    threads: int
+    sharing: str
+    budget: int
+    fill: int  # the byte that fresh memory holds: 255 makes NaNs, and 127 huge numbers
+
+
+AMPLE = 2**40
+WAYS = [Way(1, "steps", AMPLE, 255), Way(4, "steps", AMPLE, 0), Way(4, "chunks", AMPLE, 127)]
+RECOMPUTING = [Way(2, "chunks", 0, 255), Way(5, "steps", 0, 127)]
+
+
+class TargetError(Exception):
+    pass
+
+
+def obstacle(target):
+    """Why this machine cannot run the target, if it cannot."""
+    for tool in (target.compiler[0], *target.emulator):
+        if not shutil.which(tool):
+            return f"{tool} is not installed"
+    if target.needs:
+        macros = subprocess.run(["cc", NATIVE, "-dM", "-E", "-xc", os.devnull], capture_output=True, text=True)
+        if target.needs not in macros.stdout:
+            return f"this CPU lacks {target.needs}"
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "empty.c").write_text("int main(void) { return 0; }\n")
+        try:
+            run([*target.compiler, "empty.c", "-o", "empty"], cwd=folder)
+            run([*target.emulator, "./empty"], cwd=folder)
+        except TargetError as error:
+            return f"an empty program does not work: {error}"
+    return None
+
+
+def run(command, **options):
+    result = subprocess.run(command, capture_output=True, env=os.environ | SANITIZER_OPTIONS, timeout=900, **options)
+    if result.returncode:
+        shown = result.stderr.decode(errors="replace")[:4000]
+        raise TargetError(f"{' '.join(map(str, command))} ended with {result.returncode}\n{shown}")
+    return result.stdout
+
+
+def build(files, target, folder):
+    """The command that runs the driver. `folder` is the target's own, and keeps the shared C compiled."""
+    for name, text in files.items():
+        (folder / name).write_text(text, "utf-8")
+    shared = [name for name in files if name.endswith(".c") and (ROOT / "templates/c" / name).exists()]
+    own = [name for name in files if name.endswith(".c") and name not in shared]
+    objects = {name: Path(name).with_suffix(".o") for name in shared if name != "binding.c"}
+    if missing := [name for name, compiled in objects.items() if not (folder / compiled).exists()]:
+        run([*target.compiler, *FLAGS, "-c", *missing], cwd=folder)
+    run([*target.compiler, *FLAGS, "-I.", DRIVER, *own, *objects.values(), "-lm", "-o", "driver"], cwd=folder)
+    return [*target.emulator, folder / "driver"]
+
+
+class Driven:
+    """The calls of a generated module, answered by the driver. `seen` collects how the jobs were shared."""
+
+    spec = SimpleNamespace(cannot_stream="a stream's calls are made along with those of forward")
+
+    def __init__(self, command, source, dtype):
+        self.command, self.dtype, self.seen = command, np.dtype(dtype), set()
+        self.ports = [ports_of(adjoint) for adjoint in pipeline.adjoints(pipeline.analyse(source)).values()]
+
+    def forward(self, params, **arguments):
+        found = self._call(0, ["evaluate", "resume"], params, arguments)
+        return found["output"], found["final_state"]
+
+    def loss(self, params, **arguments):
+        found = self._call(1, ["evaluate"], params, arguments)
+        return found["output"]["loss"].sum(dtype=float), found["final_state"]
+
+    def loss_and_grad(self, params, **arguments):
+        found = self._call(1, ["train"], params, arguments, ["gradient"])
+        return found["output"]["loss"].sum(dtype=float), found["gradient"], found["final_state"]
+
+    def vjp(self, params, **arguments):
+        def pullback(cotangents, state, inputs=False):
+            wanted = ["gradient", "state_gradient", *["input_gradient"] * inputs]
+            call = "pull_inputs" if inputs else "pull"
+            found = self._call(0, [call], params, arguments, wanted, cotangent=cotangents, state_cotangent=state)
+            return Gradients(found["gradient"], found["state_gradient"], found["input_gradient"])
+
+        found = self._call(0, ["pull"], params, arguments, ["gradient", "state_gradient"], ways=WAYS[:1])
+        return found["output"], found["final_state"], pullback
+
+    def _call(self, program, calls, params, arguments, gradients=(), ways=None, **cotangents):
+        ports, lengths = self.ports[program], np.asarray(arguments["lengths"], np.int64)
+        given = {"param": params, "input": arguments, "state": arguments["state"] or {}, **cotangents}
+        timed = [arguments[port.name] for port in ports if port.role == "input" and port.level == Level.STEP]
+        extent = len(lengths), timed[0].shape[1] if timed else int(lengths.max())
+        written = [port for port in ports if port.role in ("output", "final_state", *gradients)]
+        sent = [lengths.tobytes()]
+        for port in ports:
+            array = given.get(port.role, {}).get(port.name)
+            sent.append(bytes([port in written or array is not None]))
+            if array is not None:
+                sent.append(
+                    np.asarray(array, np.int64 if port.role == "input" and port.classes else self.dtype).tobytes()
+                )
+        first = None
+        for call in calls:
+            for way in ways or WAYS + RECOMPUTING * bool(gradients):
+                words = map(str, (program, call, *extent, *way))
+                found = self._read(run([*self.command, *words], input=b"".join(sent)), written, extent)
+                first = first or found
+                for port in written:
+                    if not np.array_equal(found[port.role][port.name], first[port.role][port.name], equal_nan=True):
+                        raise TargetError(f"{call}: {port.role} {port.name} differs between {way} and {WAYS[0]}")
+        return first
+
+    def _read(self, data, ports, extent):
+        stream = io.BytesIO(data)
+        teams, members, share_steps, segment = np.frombuffer(stream.read(32), np.int64)
+        ways = {"groups": teams > 1, "steps" if share_steps else "chunks": members > 1, "recomputing": segment > 0}
+        self.seen |= {name for name, used in ways.items() if used}
+        found = {role: {} for role in ("output", "final_state", "gradient", "state_gradient", "input_gradient")}
+        for port in ports:
+            shape = (*extent[: port.level - Level.CALL], *[port.depth] * (port.depth > 1), *port.shape)
+            values = np.frombuffer(stream.read(math.prod(shape) * self.dtype.itemsize), self.dtype)
+            found[port.role][port.name] = values.reshape(shape)
+        return found
+
+
+def check(text, dtype, target, folder):
+    """Returns the ways in which the work was shared. Raises `TargetError` or `VerificationError`."""
+    source = parse(text)
+    folder = folder / dtype
+    folder.mkdir(exist_ok=True, parents=True)
+    module = Driven(build(pipeline.generate(source, "model", dtype), target, folder), source, dtype)
+    Verifier(source, dtype).check(module)
+    return module.seen
+
+
+def main():
+    files = {
+        path.stem: path for folder in ("rnngen/models", "examples/models") for path in (ROOT / folder).glob("*.rnn")
+    }
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("models", nargs="*", help="names of models, or numbers of random ones")
+    parser.add_argument("--random", type=int, default=0, metavar="COUNT")
+    parser.add_argument("--targets", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument("--rotate", action="store_true", help="give each model one target, in turn")
+    options = parser.parse_args()
+    passed, failed = {}, 0
+    for name in options.targets:
+        if reason := obstacle(TARGETS[name]):
+            print(f"{name} is skipped: {reason}")
+        else:
+            passed[name] = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for turn, model in enumerate([*(options.models or sorted(files)), *map(str, range(options.random))]):
+            drawn = random_model(random.Random(int(model))) if model.isdigit() else None
+            text, dtype = (drawn.text, drawn.dtype) if drawn else (files[model].read_text("utf-8"), "float32")
+            for name in [list(passed)[turn % len(passed)]] if options.rotate else passed:
+                try:
+                    check(text, dtype, TARGETS[name], Path(folder, name))
+                except (TargetError, rnngen.RnngenError) as error:
+                    failed += 1
+                    print(f"FAILED {model} on {name}: {error}\n{text if drawn else ''}", flush=True)
+                else:
+                    passed[name] += 1
+                    print(f"passed {model} on {name}", flush=True)
+    print(f"{failed} failed; passed: {', '.join(f'{count} on {name}' for name, count in passed.items())}")
+    return failed > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
