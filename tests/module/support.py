@@ -128,10 +128,10 @@ def assert_same_bits(actual, expected):
 
 
 def assert_close(actual, expected, tolerance=2e-5):
-    """Relative to each array's largest element."""
+    """Relative to each array's largest element, or to 1, since terms of that size may have cancelled."""
     actual, expected = flat(actual), flat(expected)
     assert actual.keys() == expected.keys()
     for path, value in expected.items():
         assert actual[path].shape == value.shape, path
-        allowed = tolerance * np.abs(value).max(initial=0)
+        allowed = tolerance * np.abs(value).max(initial=1)
         np.testing.assert_allclose(actual[path], value, rtol=0, atol=allowed, equal_nan=False, err_msg=path)

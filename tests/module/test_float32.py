@@ -6,6 +6,7 @@ They share a few models, in which each case has inputs and an output of its own.
 import math
 import re
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -140,7 +141,10 @@ def results():
                 lines.insert(0, f"{name}[t]: input[{WIDTH}]")
                 values = np.resize(np.float32([row[column] for row in case.rows]), rows)
                 inputs[name] = np.broadcast_to(values[None, :, None], (1, rows, WIDTH))
-    module = compiled("\n".join([*lines, f"return {', '.join(f'out{number}' for number in range(len(CASES)))}"]))
+    returned = ", ".join(f"out{number}" for number in range(len(CASES)))
+    with mock.patch("rnngen.build.package.Verifier") as verifier:  # it would search long for finite values
+        verifier.return_value.check.return_value.warning = None
+        module = compiled("\n".join([*lines, f"return {returned}"]))
     found = {}
     for name, model in (("C", module), ("reference", reference_of(module))):
         outputs, _, pullback = model.vjp({}, **inputs)

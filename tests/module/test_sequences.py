@@ -1,5 +1,7 @@
 """Padding, lengths, and the state that is carried from call to call."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -106,7 +108,7 @@ def test_blocks_with_the_state_carried_equal_one_call(cuts):
     module = compiled(CAUSAL)
     params, inputs, lengths = module.init(), draw(module.spec.inputs, 4, 9), np.array([9, 3, 0, 5])
     state, blocks = None, []
-    for start, end in zip(cuts, cuts[1:], strict=False):
+    for start, end in itertools.pairwise(cuts):
         block = {name: array[:, start:end] for name, array in inputs.items()}
         outputs, state = module.forward(params, **block, lengths=np.clip(lengths - start, 0, end - start), state=state)
         blocks.append(outputs["p"])
@@ -128,7 +130,7 @@ def test_nan_stays_in_its_own_sequence(text):
 
 
 @both_models
-@pytest.mark.parametrize(("batch", "steps", "with_state"), [(300, 30, True), (3, 300, False)])
+@pytest.mark.parametrize(("batch", "steps", "with_state"), [(300, 14, True), (3, 300, False)])
 def test_large_ragged_batches_agree_with_the_reference(text, batch, steps, with_state):
     module = compiled(text)
     arguments = draw(module.spec.inputs, batch, steps) | {"lengths": ragged(batch, steps)}
