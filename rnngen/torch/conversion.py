@@ -14,7 +14,7 @@ from torch.nn.utils import parametrize
 
 from rnngen.torch.recurrent import Compiled, CompiledGRU, CompiledLSTM, CompiledRNN, compile_layers
 
-_COMPILED: dict[type, type] = {nn.RNN: CompiledRNN, nn.GRU: CompiledGRU, nn.LSTM: CompiledLSTM}
+_COMPILED: dict[type[nn.RNNBase], type] = {nn.RNN: CompiledRNN, nn.GRU: CompiledGRU, nn.LSTM: CompiledLSTM}
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
@@ -27,11 +27,11 @@ def convert(module: AnyModule) -> AnyModule:
     """
     if not isinstance(module, nn.Module):
         raise TypeError(f"convert takes an nn.Module, not {type(module).__name__}")
-    layers = []
+    layers: list[Any] = []
     for path, layer in module.named_modules():
         if not isinstance(layer, tuple(_COMPILED)) or isinstance(layer, Compiled):
             continue
-        if "forward" in vars(layer) or all(type(layer).forward is not kind.forward for kind in _COMPILED):  # type: ignore[attr-defined]
+        if "forward" in vars(layer) or all(type(layer).forward is not kind.forward for kind in _COMPILED):
             name = f"{path} ({type(layer).__name__})" if path else type(layer).__name__
             warnings.warn(f"{name} has a forward of its own, so it was not converted", stacklevel=2)
         else:
@@ -49,11 +49,12 @@ def _sharing_parameters(module: AnyModule) -> AnyModule:
     twin = object.__new__(type(module))
     for name, value in vars(module).items():
         vars(twin)[name] = copy.copy(value) if isinstance(value, dict | list | set) else value
+    vars(twin).pop("_compiled_call_impl", None)  # from `Module.compile`, and bound to the original
     return twin
 
 
 def _class_for(layer: nn.Module) -> type:
-    kind = type(layer)
+    kind: type = type(layer)
     if parametrize.is_parametrized(layer):  # its class holds the properties, and has to stay the outermost
         return type(kind.__name__, (_compiled_class(kind.__bases__[0]),), dict(vars(kind)))
     return _compiled_class(kind)

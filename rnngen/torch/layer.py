@@ -85,7 +85,7 @@ class Layer(nn.Module):
         values = self._values()
         return call(kernel, self._dtype(values, inputs), values, inputs, lengths, state)
 
-    def _values(self) -> list[Tensor]:
+    def _values(self) -> list[Any]:
         """Read as attributes where possible, since that is how pruning and parametrizations supply them."""
         return [
             (self._buffers if name in self._fixed else self._parameters)[name]

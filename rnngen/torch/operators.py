@@ -62,7 +62,7 @@ def _array(tensor: Tensor) -> np.ndarray:
 def _call(function: Any, module: ModuleType, passed: str, tensors: Sequence[Tensor]) -> Any:
     arrays = map(_array, tensors)
     params = {name: next(arrays) for name in module.spec.params}
-    state, keywords = {}, {}
+    state, keywords = {}, dict.fromkeys(module.spec.inputs)  # None makes the module name a missing input
     for word, array in zip(passed.split(), arrays, strict=True):
         if word.startswith(STATE):
             state[word.removeprefix(STATE)] = array
