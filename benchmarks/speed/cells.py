@@ -88,7 +88,7 @@ def mingru(xp, w, state, pre, size):
 def deltanet(xp, w, state, pre, size):
     q, k, v, beta = xp.split(pre, [size] * 3 + [1])
     k = k / xp.sqrt(xp.mean(k * k) * size + 1e-6)
-    memory = state[1] + xp.outer(k, xp.sigmoid(beta + w["b_beta"]) * (v - xp.read(state[1], k)))
+    memory = state[1] + xp.outer(k, xp.sigmoid(beta) * (v - xp.read(state[1], k)))
     return [xp.read(memory, q) / size**0.5, memory]
 
 
@@ -123,6 +123,10 @@ CELLS = {
     "indrnn": Cell(_each("U", "u", "b"), indrnn, _vectors(1), 1, 0),
     "mingru": Cell(_gates(*"zh", kinds="U"), mingru, _vectors(1), 2, 0),
     "deltanet": Cell(
-        {"U": ["U_q", "U_k", "U_v", "w_beta"]} | _each("b_beta"), deltanet, lambda size: [(size,), (size, size)], 3, 3
+        {"U": ["U_q", "U_k", "U_v", "w_beta"], "b": ["b_q", "b_k", "b_v", "b_beta"]},
+        deltanet,
+        lambda size: [(size,), (size, size)],
+        3,
+        3,
     ),
 }

@@ -212,9 +212,9 @@ class _Writer:
             )
         elif down or not node.shape:
             pointer, constant = self.pointer(access, False), self.name(name or address.name)
-            (self.line_start if down else self.row_start).append(
-                f"const vec {constant} = vec_splat({_Code(pointer, _ATOM - (' ' in pointer)).at_least(_ATOM)}[{'line' if down else 0}]);"
-            )
+            element = f"({pointer})" if address.offset else pointer
+            statements = self.line_start if down else self.row_start
+            statements.append(f"const vec {constant} = vec_splat({element}[{'line' if down else 0}]);")
             return _Code(constant)
         else:
             pointer, element = self.pointer(access, False), self.element(node, address)

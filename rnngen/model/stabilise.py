@@ -119,6 +119,8 @@ class _Rewriter:
             return ops.over_vector("logsumexp", scores)
         if value.op == "sub" and _is_one(value.args[0]):
             return self.log_probability(value.args[1], complement=True)
+        if (other := _beside_one(value)) and (taken := _argument(other, "neg")):
+            return self.log_probability(taken, complement=True)
         return self.log_probability(value, complement=False)
 
     def log_probability(self, value: Node, complement: bool, depth: int = 0) -> Node | None:

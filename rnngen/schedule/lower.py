@@ -61,6 +61,8 @@ class _Lowering:
         self.adjoint = adjoint
         self.ports = ports
         self.notes = Notes()
+        # The adjoint of a concat is read only in parts.
+        self.of_concats = {g for value, g in adjoint.adjoints.items() if value.op == "concat"}
         self.new: dict[Node, Node] = {}
 
     def flow(self, line: Line) -> tuple[Port | None, Port | None]:
@@ -133,7 +135,10 @@ class _Lowering:
             case "diagonal":
                 return reduce(select(make("eye", (), args[0].shape), args[0]), 0) if shape else args[0]
             case "slice":
-                return _slice(args[0], node.attr[0], node.attr[1], node.shape)
+                axis, start = node.attr
+                is_split = node.args[0] in self.of_concats and len(node.shape) == 1
+                narrowed = products.part_of_products(args[0], start, node.size) if is_split else None
+                return narrowed or _slice(args[0], axis, start, node.shape)
             case "concat":
                 return _concat(args, node.attr, shape)
             case "cumsum" | "repeat" | "pool":

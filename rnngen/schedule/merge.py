@@ -48,7 +48,8 @@ def _weight_order(graph: Graph) -> Callable[[Node], tuple[int, int]]:
 
     def key(product: Node) -> tuple[int, int]:
         weights = product.args[0].args[0]
-        return declared.get(weights.attr, len(declared)), found[weights]
+        whole = weights.args[0] if weights.op == "window" else weights
+        return declared.get(whole.attr, len(declared)), found[weights]
 
     return key
 

@@ -5,10 +5,15 @@ that changes with the step gains nothing from packing, so it multiplies and redu
 A sum of outer products over many rows is one large product.
 """
 
+import functools
+from itertools import accumulate
+
 from rnngen.model.graph import Level, Node, Shape, make
-from rnngen.schedule.lowered import Block, apply, is_zero, reduce, routine, spread, stored, transposed
+from rnngen.ordering import postorder
+from rnngen.schedule.lowered import Block, apply, is_zero, reduce, routine, spread, stored, transposed, window
 
 _WIDEST_VECTOR = 16  # elements
+_LEAST_PART = 4  # elements of a concat that are worth a product of their own
 
 
 def outer(a: Node, b: Node) -> Node:
@@ -38,12 +43,42 @@ def _matrix_times(matrix: Node, vector: Node) -> Node:
     if matrix.level > Level.CALL or vector.level <= Level.CALL:
         terms = apply("mul", held, spread("columns" if flipped else "rows", vector, held.shape))
         return reduce(terms, 0 if flipped else 1)
+    if vector.op == "concat" and all(part.size >= _LEAST_PART or part.op == "onehot" for part in vector.args):
+        # W @ concat(x[t], h[t-1]) in parts, so that the input's share can leave the time loop
+        starts = accumulate((part.size for part in vector.args), initial=0)
+        shares = (_columns(matrix, start, part.size) for start, part in zip(starts, vector.args, strict=False))
+        return functools.reduce(functools.partial(apply, "add"), map(_matrix_times, shares, vector.args))
     blocks = (Block(not flipped, 0, 0),)
     if vector.op == "onehot":
         return routine(
             "lookup", [make("table", [_in_place(held)], (inputs, outputs), blocks), *vector.args], (outputs,)
         )
     return routine("product", [make("packed", [_in_place(held)], (inputs, outputs), blocks), vector], (outputs,))
+
+
+def _columns(matrix: Node, start: int, count: int) -> Node:
+    rows = matrix.shape[0]
+    if matrix.op == "transpose":
+        return transposed(window(matrix.args[0], (start, 0), (count, rows)))
+    return window(matrix, (0, start), (rows, count))
+
+
+def part_of_products(value: Node, start: int, count: int) -> Node | None:
+    """Some elements of a sum of products, as smaller products, if that is all that the value is."""
+    nodes = postorder([value], lambda node: node.args if node.op == "add" else ())
+    if count < _LEAST_PART or any(node.op not in ("add", "product") for node in nodes):
+        return None
+    parts: dict[Node, Node] = {}
+    for node in nodes:
+        if node.op == "add":
+            parts[node] = apply("add", *(parts[arg] for arg in node.args))
+            continue
+        packed, vector = node.args
+        (weights,), (block,), inputs = packed.args, packed.attr, vector.size
+        corner, shape = ((start, 0), (count, inputs)) if block.transposed else ((0, start), (inputs, count))
+        fewer = make("packed", [window(weights, corner, shape)], (inputs, count), packed.attr)
+        parts[node] = make("product", [fewer, vector], (count,))
+    return parts[value]
 
 
 def _in_place(weights: Node) -> Node:

@@ -36,7 +36,7 @@ static bool fits(const Py_buffer *view, const struct port *port, int64_t batch, 
     if (!view || !view->format || view->format[0] == 0 || view->format[1] != 0) return false;
     const char type = view->format[0];
     const bool right_type = port->classes ? view->itemsize == 8 && (type == 'l' || type == 'q') : type == (REAL_BITS == 32 ? 'f' : 'd');
-    if (!right_type || (uintptr_t)view->buf % (uintptr_t)view->itemsize) return false;
+    if (!right_type || (view->len && (uintptr_t)view->buf % (uintptr_t)view->itemsize)) return false;
     int64_t shape[5];
     int rank = 0;
     if (port->axes >= 1 && batch >= 0) shape[rank++] = batch;

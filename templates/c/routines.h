@@ -2,6 +2,7 @@
 #ifndef RNNGEN_ROUTINES_H
 #define RNNGEN_ROUTINES_H
 
+#include "maths.h"
 #include "rows.h"
 
 /* ---- On one row ---- */
@@ -39,31 +40,56 @@ ALWAYS_INLINE void sum_runs(real *out, const real *in, int64_t n, int64_t times)
 
 /* ---- Over rows. A value is [m][n] with its lines `pitch` apart; for a vector m is 1. ---- */
 
+ALWAYS_INLINE void add_columns(real *sum, const real *in, int64_t stride, int64_t rows, const int vectors) {
+    vec sums[4] = {vec_splat(0), vec_splat(0), vec_splat(0), vec_splat(0)};
+    for (int64_t row = 0; row < rows; row++) {
+        VEC_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j] = sums[j] + vec_load(in + row * stride + j * LANES);
+    }
+    VEC_UNROLL
+    for (int j = 0; j < vectors; j++) vec_store(sum + j * LANES, vec_load(sum + j * LANES) + sums[j]);
+}
+
 /* sum += each row */
 ALWAYS_INLINE void add_rows(const struct rows *at, real *sum, const real *in, int64_t stride, int64_t pitch, int64_t m,
                             int64_t n) {
-    const int64_t vectors = PAD(n) / LANES, rows = at->live;
-    for (int64_t index = team_first(&at->team, m * vectors); index < team_end(&at->team, m * vectors); index++) {
-        const real *column = in + index / vectors * pitch + index % vectors * LANES;
-        vec even = vec_splat(0), odd = vec_splat(0);
-        for (int64_t row = 0; row + 1 < rows; row += 2) {
-            even = even + vec_load(column + row * stride);
-            odd = odd + vec_load(column + (row + 1) * stride);
+    const int64_t block = 4 * LANES, blocks = (n + block - 1) / block, last = PAD(n) - (blocks - 1) * block;
+    for (int64_t index = team_first(&at->team, m * blocks); index < team_end(&at->team, m * blocks); index++) {
+        const int64_t i = index / blocks, j = index % blocks * block;
+        if (j + block <= PAD(n)) {
+            add_columns(sum + i * PAD(n) + j, in + i * pitch + j, stride, at->live, 4);
+        } else {
+            add_columns(sum + i * PAD(n) + j, in + i * pitch + j, stride, at->live, (int)(last / LANES));
         }
-        if (rows % 2) even = even + vec_load(column + (rows - 1) * stride);
-        vec_store(sum + index * LANES, vec_load(sum + index * LANES) + (even + odd));
     }
     team_wait(&at->team);
 }
 
-/* sum[label] += each row: the gradient of look_up. */
-ALWAYS_INLINE void add_by_label(const struct rows *at, real *sum, const real *labels, int64_t label_stride,
+/* sum[label] += each row: the gradient of look_up. Rows with one label are added up first, for accuracy. */
+static inline void add_by_label(const struct rows *at, real *sum, const real *labels, int64_t label_stride,
                                 const real *in, int64_t stride, int64_t classes, int64_t n) {
-    const int64_t first = team_first(&at->team, PAD(n) / LANES) * LANES, end = team_end(&at->team, PAD(n) / LANES) * LANES;
-    for (int64_t row = 0; row < at->live; row++) {
-        if (!is_class(labels[row * label_stride], classes)) continue;
-        real *entry = sum + (int64_t)labels[row * label_stride] * PAD(n);
-        for (int64_t j = first; j < end; j += LANES) vec_store(entry + j, vec_load(entry + j) + vec_load(in + row * stride + j));
+    enum { BLOCK = 64 };
+    const int64_t first = team_first(&at->team, PAD(n) / LANES), end = team_end(&at->team, PAD(n) / LANES);
+    for (int64_t start = 0; start < at->live; start += BLOCK) {
+        const int64_t count = at->live - start < BLOCK ? at->live - start : BLOCK;
+        real waiting[BLOCK];
+        for (int64_t i = 0; i < count; i++) waiting[i] = labels[(start + i) * label_stride];
+        for (int64_t i = 0; i < count; i++) {
+            const real label = waiting[i], *same[BLOCK];
+            if (!is_class(label, classes)) continue;
+            int64_t found = 0;
+            for (int64_t other = i; other < count; other++) {
+                if (waiting[other] != label) continue;
+                same[found++] = in + (start + other) * stride;
+                waiting[other] = -1;
+            }
+            real *entry = sum + (int64_t)label * PAD(n);
+            for (int64_t j = first * LANES; j < end * LANES; j += LANES) {
+                vec added = vec_splat(0);
+                for (int64_t k = 0; k < found; k++) added = added + vec_load(same[k] + j);
+                vec_store(entry + j, vec_load(entry + j) + added);
+            }
+        }
     }
     team_wait(&at->team);
 }

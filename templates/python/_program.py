@@ -69,7 +69,7 @@ class Program:
 
     def run(self, mode: int, params: Any, given: Sequence[Any], lengths: Any, state: Any, threads: int) -> Run:
         """Tries the arrays as they are, which the binding refuses unless they are clean, and then converted."""
-        if self._timed is not None and not (state and self.labelled_state):
+        if self._timed is not None and (state is None or not self.labelled_state):
             try:
                 inputs = [given[index] for index in self._needed]
                 batch, steps = inputs[self._timed].shape[:2]

@@ -1,0 +1,173 @@
+/* Divides a batch among groups and threads, and lays out the memory that they need. */
+#include "job.h"
+
+/* In multiply-adds. A core does about 50,000 a microsecond. */
+#define WORK_FOR_A_THREAD 4000000 /* a few times the cost of waking it */
+#define WORK_FOR_A_STEP 100000    /* a few times the cost of the barriers in one step */
+#define WORK_FOR_A_CHUNK 4000000  /* and of moving a chunk's rows between cores */
+
+#define BEYOND_ANY_MEMORY ((int64_t)1 << 48) /* sizes stop growing here, so that none overflows */
+
+static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+static int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+static int64_t parts(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
+static int64_t whole_lines(int64_t bytes) { return (bytes + 63) & ~(int64_t)63; }
+
+static int64_t times(int64_t a, int64_t b) {
+    int64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? BEYOND_ANY_MEMORY : least(product, BEYOND_ANY_MEMORY);
+}
+
+static int64_t useful_threads(const struct job *job, int64_t threads) {
+    const struct program *program = job->program;
+    const int64_t passes = runs_forward(job->mode) + 2 * runs_backward(job->mode);
+    const int64_t work = times(job->division.rows, program->row_work * passes) + program->call_work;
+    return most(1, least(threads, work / WORK_FOR_A_THREAD));
+}
+
+static int64_t count_groups(const struct job *job, int64_t threads) {
+    const struct program *program = job->program;
+    const int64_t batch = job->division.batch, efficient = most(1, batch / program->least_width);
+    if (!wants_gradients(job->mode)) { /* rows are independent, so any division gives the same bits */
+        const int64_t teams = least(threads, efficient);
+        return most(1, least(batch, teams * parts(batch, teams * program->most_width)));
+    }
+    int64_t groups = 1; /* a power of two, which most thread counts divide */
+    while (2 * groups <= efficient) groups *= 2;
+    return groups;
+}
+
+/* The segment that needs least memory: its own rows, and a checkpoint for each. */
+static int64_t choose_segment(const struct job *job, int64_t threads, int64_t budget) {
+    const struct division *division = &job->division;
+    int64_t saved = 0, lines = 0;
+    for (int64_t index = 0; index < job->program->buffer_count; index++) {
+        const struct buffer *buffer = &job->program->buffers[index];
+        if (buffer->scope == SAVED) saved += buffer->stride * (int64_t)sizeof(real);
+        if (buffer->checkpoint) lines += buffer->stride * buffer->slots * (int64_t)sizeof(real);
+    }
+    const int64_t at_once = job->mode == RECORD ? division->groups : least(division->groups, threads);
+    if (times(times(saved, division->group_rows), at_once) <= budget) return 0;
+    const double balance = (double)division->chunks * (double)(lines * division->width) / (double)(saved * division->chunk_rows);
+    return most(1, least(division->chunks, (int64_t)sqrt(balance * (double)at_once)));
+}
+
+void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads, int64_t budget) {
+    struct division *division = &job->division;
+    *division = (struct division){.batch = batch, .steps = steps};
+    if (!job->lengths) {
+        division->rows = times(batch, steps);
+        division->longest = batch ? steps : 0;
+    }
+    for (int64_t index = 0; job->lengths && index < batch; index++) {
+        division->rows += job->lengths[index];
+        division->longest = most(division->longest, job->lengths[index]);
+    }
+    threads = useful_threads(job, threads);
+    division->groups = count_groups(job, threads);
+    division->width = most(1, parts(batch, division->groups));
+    /* Sorted sequences are dealt in turn, so no group has more than its share and one more. */
+    division->group_rows = least(division->width * division->longest, division->rows / division->groups + division->longest);
+    division->chunk_rows = most(division->width, least(job->program->chunk_rows, division->group_rows));
+    division->chunks = least(division->longest, division->group_rows / (division->chunk_rows - division->width + 1) + 1);
+    if (wants_gradients(job->mode)) division->segment = choose_segment(job, threads, budget);
+}
+
+int64_t buffer_size(const struct job *job, const struct buffer *buffer) {
+    const struct division *division = &job->division;
+    const int64_t kept = wants_gradients(job->mode) ? division->group_rows : division->chunk_rows;
+    const int64_t rows[] = {
+        [CALL] = 1,
+        [GRADIENT] = 1,
+        [SEQUENCE] = division->width,
+        [STEP] = division->width,
+        [LINE] = division->width * buffer->slots,
+        [CHUNK] = division->chunk_rows,
+        [WHOLE] = division->group_rows,
+        [KEPT] = kept,
+        [SAVED] = division->segment ? division->segment * division->chunk_rows : kept,
+    };
+    /* One more line, since a slice may be read a whole vector at a time past its end. */
+    return whole_lines(times(rows[buffer->scope], buffer->stride * (int64_t)sizeof(real))) + 64;
+}
+
+static enum area area_of(const struct job *job, const struct buffer *buffer) {
+    switch (buffer->scope) {
+    case CALL: return buffer->backward ? FINISHED : WEIGHTS;
+    case GRADIENT: return SUMS;
+    case SEQUENCE:
+    case WHOLE:
+    case KEPT: return buffer->backward ? WORKING : RECORDED;
+    case SAVED: return job->division.segment ? WORKING : RECORDED;
+    default: return WORKING;
+    }
+}
+
+void lay_out(const struct job *job, char *const *areas, real **memory, int64_t *sizes) {
+    for (int area = 0; area < AREAS; area++) sizes[area] = 0;
+    for (int64_t index = 0; index < job->program->buffer_count; index++) {
+        const struct buffer *buffer = &job->program->buffers[index];
+        const enum area area = area_of(job, buffer);
+        if (memory) memory[index] = (real *)(areas[area] + sizes[area]);
+        if (!buffer->backward || runs_backward(job->mode)) sizes[area] = least(sizes[area] + buffer_size(job, buffer), BEYOND_ANY_MEMORY);
+    }
+}
+
+/* Threads beyond the number of groups help within one, by sharing each operation. */
+static void form_teams(struct job *job, int64_t threads) {
+    const struct program *program = job->program;
+    const struct division *division = &job->division;
+    job->threads = useful_threads(job, threads);
+    job->teams = least(job->threads, division->groups);
+    /* With few rows a product waits for its weights, and takes as long as it would for more. */
+    const int64_t by_step = most(division->width, 3) * program->step_work / WORK_FOR_A_STEP;
+    const int64_t by_chunk = division->chunk_rows * (program->row_work - program->step_work) / WORK_FOR_A_CHUNK;
+    job->share_steps = by_step >= 2;
+    job->members = most(1, least(job->threads / job->teams, job->share_steps ? by_step : by_chunk));
+}
+
+static int64_t head_size(const struct job *job) {
+    return whole_lines(sizeof(struct division)) + whole_lines(times(job->division.batch, sizeof(struct ranked)));
+}
+
+void measure_job(struct job *job, int64_t threads) {
+    const struct division *division = &job->division;
+    form_teams(job, threads);
+    lay_out(job, NULL, NULL, job->area_size);
+    const int64_t *size = job->area_size;
+    job->checkpoint_size = 0;
+    for (int64_t index = 0; division->segment && index < job->program->buffer_count; index++) {
+        if (job->program->buffers[index].checkpoint) job->checkpoint_size += buffer_size(job, &job->program->buffers[index]);
+    }
+    const int64_t checkpoints = division->segment ? times(parts(division->chunks, division->segment), job->checkpoint_size) : 0;
+    const int64_t recorded = size[RECORDED] + checkpoints, doubles = size[SUMS] / (int64_t)sizeof(real) * 8;
+    job->area_size[RECORDED] = recorded;
+    job->team_size = 64 + size[WORKING] + size[SUMS] + doubles + (tapes_groups(job->mode) ? 0 : recorded);
+    job->private_size = whole_lines(8 * (job->program->buffer_count + 3 * division->width + 3 * division->chunk_rows + 2 * division->chunks + 3));
+    job->tape_size = size[WEIGHTS] + (tapes_groups(job->mode) ? head_size(job) + times(division->groups, recorded) : 0);
+    job->scratch_size = size[FINISHED] + size[SUMS] + doubles + times(job->teams, job->team_size) +
+                        times(job->threads, job->private_size) + (tapes_groups(job->mode) ? 0 : head_size(job));
+    if (!has_tape(job->mode)) {
+        job->scratch_size += job->tape_size;
+        job->tape_size = 0;
+    }
+}
+
+static char *take(char **block, int64_t size) {
+    *block += size;
+    return *block - size;
+}
+
+void place_job(struct job *job, char *tape, char *scratch) {
+    const int64_t *size = job->area_size;
+    char *head = take(tapes_groups(job->mode) ? &tape : &scratch, head_size(job));
+    if (job->mode == RECORD) memcpy(head, &job->division, sizeof job->division);
+    job->order = (struct ranked *)(head + whole_lines(sizeof job->division));
+    job->area[WEIGHTS] = take(has_tape(job->mode) ? &tape : &scratch, size[WEIGHTS]);
+    job->area[RECORDED] = tapes_groups(job->mode) ? tape : scratch;
+    job->area[FINISHED] = take(&scratch, size[FINISHED]);
+    job->area[SUMS] = take(&scratch, size[SUMS]);
+    job->far_sums = (double *)take(&scratch, size[SUMS] / (int64_t)sizeof(real) * 8);
+    job->private_memory = take(&scratch, job->threads * job->private_size);
+    job->team_memory = job->area[WORKING] = scratch;
+}

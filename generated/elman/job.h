@@ -1,0 +1,89 @@
+/* One call of a program: how its batch is divided, and where its memory is.
+ *
+ * The batch is dealt into groups, which share nothing but the weights. When gradients are wanted the
+ * groups depend only on the batch and the model, and their sums are added in order, so the bits do not
+ * depend on the number of threads. A team of threads, usually of one, takes a group through all passes. */
+#ifndef RNNGEN_JOB_H
+#define RNNGEN_JOB_H
+
+#include "program.h"
+
+enum mode {
+    EVALUATE,    /* the forward pass */
+    TRAIN,       /* forward and backward, a group at a time */
+    RECORD,      /* the forward pass, leaving on the tape what PULL needs */
+    PULL,        /* the backward pass, which leaves the tape as it was */
+    PULL_INPUTS, /* PULL, with the inputs' gradients too */
+    PREPARE,     /* only lay the weights out on the tape */
+    RESUME,      /* EVALUATE, with the weights from the tape */
+};
+
+/* Memory comes in two blocks, the tape and the scratch. These are their parts. */
+enum area {
+    WEIGHTS,  /* tape: values of the parameters alone */
+    RECORDED, /* tape, for each group: what the forward pass leaves for the backward pass */
+    FINISHED, /* scratch: values computed from the gradient sums */
+    SUMS,     /* scratch, for the job and for each team: the gradient sums */
+    WORKING,  /* scratch, for each team */
+    AREAS,
+};
+
+/* A recording keeps this at the head of its tape. */
+struct division {
+    int64_t batch, steps;
+    int64_t rows, longest;      /* in the whole batch */
+    int64_t groups, width;      /* width: the most sequences in a group */
+    int64_t group_rows, chunks; /* the most in a group */
+    int64_t chunk_rows;
+    int64_t segment; /* chunks between checkpoints; 0 if everything is saved */
+};
+
+struct ranked {
+    int64_t length, index;
+};
+
+struct job {
+    const struct program *program;
+    enum mode mode;
+    const int64_t *lengths; /* NULL if all are `steps` */
+    void *const *arrays;
+    struct division division;
+    int64_t threads, teams, members;
+    bool share_steps;
+
+    /* In bytes. If the mode has no tape, that block's parts lie at the start of the scratch. */
+    int64_t tape_size, scratch_size;
+    int64_t area_size[AREAS], checkpoint_size, team_size, private_size;
+    char *area[AREAS], *team_memory, *private_memory;
+    double *far_sums;
+
+    struct ranked *order; /* the sequences, longest first */
+    _Atomic int64_t groups_taken, groups_added;
+    struct barrier barrier;
+};
+
+static inline bool prepares(enum mode mode) { return mode <= RECORD || mode == PREPARE; }
+static inline bool runs_forward(enum mode mode) { return mode <= RECORD || mode == RESUME; }
+static inline bool runs_backward(enum mode mode) { return mode == TRAIN || mode == PULL || mode == PULL_INPUTS; }
+static inline bool wants_gradients(enum mode mode) { return mode >= TRAIN && mode <= PULL_INPUTS; }
+static inline bool has_tape(enum mode mode) { return mode >= RECORD; }
+static inline bool tapes_groups(enum mode mode) { return mode >= RECORD && mode <= PULL_INPUTS; }
+
+/* Sets `division` for a new batch. Past `budget` bytes of saved values, it plans to recompute them. */
+void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads, int64_t budget);
+
+/* Shares the groups among at most `threads`, and sets the sizes. */
+void measure_job(struct job *job, int64_t threads);
+
+/* Sets the pointers into two blocks of those sizes, each aligned to a cache line. */
+void place_job(struct job *job, char *tape, char *scratch);
+
+/* Points `memory` at the buffers within `areas`, if both are given, and adds up the areas' sizes. */
+void lay_out(const struct job *job, char *const *areas, real **memory, int64_t *sizes);
+
+/* A buffer's size in bytes. */
+int64_t buffer_size(const struct job *job, const struct buffer *buffer);
+
+void run_job(struct job *job);
+
+#endif

@@ -1,0 +1,143 @@
+/* One register-tiled product serves the forward pass, the backward pass and the weight gradients.
+ *
+ * Each element is summed in the same order whatever tile it falls in, so results do not depend on the
+ * number of rows or on how threads share the work. */
+#include "products.h"
+
+#define DEPTH 128 /* terms summed at a time: that much of a strip of b stays in the L1 cache */
+
+/* c[m][vectors * LANES] = (or +=) a[m][k] @ b[k][vectors * LANES] */
+struct product {
+    real *c;
+    const real *a, *b;
+    int64_t c_down, a_down, a_across, b_down, b_across; /* to the next row, and the next column or vector */
+    int64_t m, k, vectors;
+    bool add;
+};
+
+#define UNROLL _Pragma("GCC unroll 8")
+
+ALWAYS_INLINE void tile(const int height, const int width, const struct product *p, real *c, const real *a,
+                        const real *b, int64_t depth, bool add) {
+    const int64_t a_down = p->a_down, a_across = p->a_across, b_down = p->b_down, b_across = p->b_across;
+    vec sums[6][8];
+    UNROLL for (int i = 0; i < height; i++) {
+        UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_splat(0);
+    }
+    do {
+        /* The shorter side is held in registers while the longer one streams past. */
+        if (width <= height) {
+            vec right[8];
+            UNROLL for (int j = 0; j < width; j++) right[j] = vec_load(b + j * b_across);
+            UNROLL for (int i = 0; i < height; i++) {
+                const vec left = vec_splat(a[i * a_down]);
+                UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_fma(left, right[j], sums[i][j]);
+            }
+        } else {
+            vec left[6];
+            UNROLL for (int i = 0; i < height; i++) left[i] = vec_splat(a[i * a_down]);
+            UNROLL for (int j = 0; j < width; j++) {
+                vec right = vec_load(b + j * b_across);
+#ifdef VEC_REGISTER
+                if (height > 1) __asm__("" : "+" VEC_REGISTER(right)); /* or GCC loads it once for each row */
+#endif
+                UNROLL for (int i = 0; i < height; i++) sums[i][j] = vec_fma(left[i], right, sums[i][j]);
+            }
+        }
+        a += a_across;
+        b += b_down;
+    } while (--depth);
+    const int64_t c_down = p->c_down;
+    UNROLL for (int i = 0; i < height; i++, c += c_down) {
+        UNROLL for (int j = 0; j < width; j++) {
+            vec_store(c + j * LANES, add ? sums[i][j] + vec_load(c + j * LANES) : sums[i][j]);
+        }
+    }
+}
+
+/* Tiles of (rows, vectors). Fewer rows take more vectors, to keep enough sums in flight to hide latency. */
+#if REGISTERS == 32
+#define TALLEST 6
+#define TILES(X) \
+    X(1, 1) X(1, 2) X(1, 4) X(1, 8) X(2, 1) X(2, 2) X(2, 4) X(2, 8) X(3, 1) X(3, 2) X(3, 4) X(3, 8) \
+    X(4, 1) X(4, 2) X(4, 3) X(4, 4) X(5, 1) X(5, 2) X(5, 3) X(5, 4) X(6, 1) X(6, 2) X(6, 3) X(6, 4)
+#else
+#define TALLEST 4
+#define TILES(X) \
+    X(1, 1) X(1, 2) X(1, 4) X(1, 8) X(2, 1) X(2, 2) X(2, 4) X(3, 1) X(3, 2) X(3, 3) X(3, 4) \
+    X(4, 1) X(4, 2) X(4, 3) X(5, 1) X(5, 2) X(6, 1) X(6, 2)
+#endif
+
+typedef void tile_function(const struct product *, real *, const real *, const real *, int64_t, bool);
+
+#define DEFINE(height, width) \
+    static void tile_##height##x##width(const struct product *p, real *c, const real *a, const real *b, \
+                                        int64_t depth, bool add) { \
+        tile(height, width, p, c, a, b, depth, add); \
+    }
+#define ENTER(height, width) [height][width] = tile_##height##x##width,
+TILES(DEFINE)
+static tile_function *const tiles[7][9] = {TILES(ENTER)};
+
+static void product(const struct product *p) {
+    if (p->m == 0) return;
+    /* Rows are dealt evenly, so `taller` tiles have `height` rows and the others one fewer. */
+    const int64_t count = p->m <= 6 ? 1 : (p->m + TALLEST - 1) / TALLEST;
+    const int64_t height = count == 1 ? p->m : (p->m + count - 1) / count;
+    const int64_t taller = p->m - count * (height - 1);
+    int64_t widest = 8;
+    while (!tiles[height][widest]) widest--;
+    for (int64_t from = 0; from < p->k; from += DEPTH) {
+        const int64_t depth = p->k - from < DEPTH ? p->k - from : DEPTH;
+        for (int64_t j = 0, width; j < p->vectors; j += width) {
+            const int64_t left = p->vectors - j;
+            width = left == widest + 1 && widest <= 4 ? (left + 1) / 2 : left < widest ? left : widest;
+            while (!tiles[height][width]) width--;
+            const real *a = p->a + from * p->a_across, *b = p->b + from * p->b_down + j * p->b_across;
+            real *c = p->c + j * LANES;
+            for (int64_t index = 0; index < count; index++) {
+                const int64_t rows = index < taller ? height : height - 1;
+                tiles[rows][width](p, c, a, b, depth, p->add || from > 0);
+                a += rows * p->a_down;
+                c += rows * p->c_down;
+            }
+        }
+    }
+}
+
+void multiply(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
+              const real *packed, int64_t k, int64_t n) {
+    const int64_t first = team_first(&at->team, PAD(n) / LANES), end = team_end(&at->team, PAD(n) / LANES);
+    product(&(struct product){
+        .c = out + first * LANES, .c_down = out_stride,
+        .a = in, .a_down = in_stride, .a_across = 1,
+        .b = packed + first * PANEL(k), .b_down = LANES, .b_across = PANEL(k),
+        .m = at->count, .k = k, .vectors = end - first,
+    });
+    team_wait(&at->team);
+}
+
+void add_outer_products(const struct rows *at, real *sum, const real *a, int64_t a_stride, const real *b,
+                        int64_t b_stride, int64_t m, int64_t n) {
+    const int64_t block = 256; /* columns of a at a time: they are read once for each strip of b */
+    const int64_t end = team_end(&at->team, m);
+    for (int64_t first = team_first(&at->team, m); first < end; first += block) {
+        product(&(struct product){
+            .c = sum + first * PAD(n), .c_down = PAD(n), .add = true,
+            .a = a + first, .a_down = 1, .a_across = a_stride,
+            .b = b, .b_down = b_stride, .b_across = LANES,
+            .m = end - first < block ? end - first : block, .k = at->live, .vectors = PAD(n) / LANES,
+        });
+    }
+    team_wait(&at->team);
+}
+
+void multiply_matrices(real *out, const real *a, int64_t a_stride, const real *b, int64_t b_stride, int64_t m,
+                       int64_t k, int64_t n) {
+    product(&(struct product){
+        .c = out, .c_down = PAD(n),
+        .a = a, .a_down = a_stride, .a_across = 1,
+        .b = b, .b_down = b_stride, .b_across = LANES,
+        .m = m, .k = k, .vectors = PAD(n) / LANES,
+    });
+}

@@ -1,0 +1,68 @@
+/* What a generated program gives the engine, and what it may ask of it. */
+#ifndef RNNGEN_PROGRAM_H
+#define RNNGEN_PROGRAM_H
+
+#include "rows.h"
+
+/* Each program defines these two for itself. To the engine they are lists of pointers. */
+struct memory; /* one for each of its buffers */
+struct arrays; /* one for each of its ports */
+
+struct group;
+
+/* How many rows a buffer has. */
+enum scope {
+    CALL,     /* one, shared by all groups */
+    GRADIENT, /* one, summed over all groups */
+    SEQUENCE, /* one for each sequence of the group */
+    STEP,     /* those of the current step */
+    LINE,     /* those of the last few steps */
+    CHUNK,    /* those of the current chunk of steps */
+    WHOLE,    /* every step's, for a later pass */
+    KEPT,     /* as WHOLE if gradients follow, else as CHUNK */
+    SAVED,    /* as KEPT, but past the memory budget it is recomputed, a segment at a time */
+};
+
+struct buffer {
+    enum scope scope;
+    bool backward; /* whether the backward pass is what writes it */
+    int64_t stride;
+    int64_t slots, checkpoint; /* a line's steps, and the number of its pass if that can be replayed */
+};
+
+enum role { PARAM, INPUT, STATE, OUTPUT, FINAL_STATE, PARAM_GRADIENT, COTANGENT, STATE_COTANGENT, STATE_GRADIENT, INPUT_GRADIENT };
+
+/* One of the caller's arrays: [B][T] if `axes` is 2, [B] if it is 1, and then `shape`. */
+struct port {
+    enum role role;
+    int axes, rank;
+    int64_t shape[3];
+    int64_t classes; /* if not 0, it holds int64 labels below this */
+};
+
+typedef void work_on_rows(const struct memory *, const struct arrays *, const struct rows *);
+typedef void work_on_group(const struct memory *, const struct arrays *, const struct rows *, struct group *);
+
+struct program {
+    const struct port *ports;
+    const struct buffer *buffers;
+    int64_t port_count, buffer_count;
+    work_on_rows *prepare, *finish;
+    work_on_group *forward, *backward;
+    int64_t least_width, most_width; /* sequences that make an efficient group */
+    int64_t chunk_rows;
+    int64_t spill_rows;                     /* rows to add up in `real` before moving the sum to doubles */
+    int64_t row_work, step_work, call_work; /* in multiply-adds: a row, its stepwise part, and `prepare` */
+};
+
+struct pass {
+    work_on_rows *chunk;
+    enum direction direction;
+    int64_t number;
+    const struct pass *replays; /* the pass that writes the SAVED buffers that this one reads */
+};
+
+/* Takes the group through the pass, chunk by chunk. */
+void sweep(struct group *group, const struct pass *pass);
+
+#endif

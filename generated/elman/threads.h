@@ -1,0 +1,39 @@
+/* Worker threads, and teams of them that share one group of sequences. */
+#ifndef RNNGEN_THREADS_H
+#define RNNGEN_THREADS_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct barrier {
+    _Atomic int64_t arrived, round;
+};
+
+/* All members run the same code, each on its share, and wait for one another between operations. */
+struct team {
+    int64_t rank, size;
+    struct barrier *barrier;
+};
+
+/* Calls work(context, rank, count) on up to `wanted` threads, this one as rank 0, and waits for them.
+ * If `optional`, rank 0 can do everything alone, so a worker that has not started by then is let off. */
+void in_parallel(int64_t wanted, bool optional, void (*work)(void *, int64_t, int64_t), void *context);
+
+void wait_for(_Atomic int64_t *counter, int64_t value);
+void barrier_wait(struct barrier *barrier, int64_t size);
+
+static inline void team_wait(const struct team *team) {
+    if (team->size > 1) barrier_wait(team->barrier, team->size);
+}
+
+/* A member's share of `count` things is [team_first, team_end). */
+static inline int64_t team_first(const struct team *team, int64_t count) {
+    return team->size > 1 ? count * team->rank / team->size : 0;
+}
+
+static inline int64_t team_end(const struct team *team, int64_t count) {
+    return team->size > 1 ? count * (team->rank + 1) / team->size : count;
+}
+
+#endif
