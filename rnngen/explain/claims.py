@@ -15,7 +15,9 @@ from rnngen.explain import steps, tidy
 from rnngen.explain.reading import AdjointReader
 from rnngen.explain.terms import Term, make, named, number, parts, rewrite, size, timed_parts
 
-LARGEST = 4000  # the bulk of a claim; written out in full, nested functions grow exponentially
+# Written out in full, nested functions grow exponentially. A claim of a larger bulk must repeat little.
+_LARGEST, _MOST_REPEATS = 4000, 8
+_MOST_STEPS = 4  # near an end, that are written out one by one
 
 
 class NoClaim(Exception):
@@ -43,7 +45,7 @@ class ClaimWriter:
         right = steps.apply_shifts(right)
         offsets = set() if self.marker else steps.edges(right)
         right = steps.interior(right, offsets)
-        right = rewrite(parts(right), self.restate, right)
+        right = self.restated(right)
         for side in (-1, 1):
             if farthest := max((k for k in offsets if k * side > 0), key=abs, default=0):
                 right = tidy.where("gt", steps.shifted(self.witness(left, side), farthest), number(0), right, left)
@@ -58,6 +60,9 @@ class ClaimWriter:
         inputs = [d.name for d in self.source.declarations.values() if d.per_step]
         name = next((name for name in [*inputs, left.attr.name] if name not in bounded), None)
         return _squared(self.reader.value(name) if name else left)
+
+    def restated(self, term: Term) -> Term:
+        return rewrite(parts(term), self.restate, term)
 
     def restate(self, term: Term, args: list[Term]) -> Term:
         if term.op == "within":
@@ -85,18 +90,23 @@ class ClaimWriter:
         return tidy.rebuild(term, args)
 
     def restate_total(self, summand: Term) -> Term:
-        """A total that treats the steps near one end differently, where nothing marks those steps."""
-        offsets = steps.edges(summand)
-        if summand.op == "within" and tidy.is_zero(summand.args[0]):  # all but those steps cancel
-            offset, kept = summand.attr[0], summand.args[1]
-            if steps.vanishes(kept, steps.side_of(-offset)):
-                later = steps.apply_shifts(steps.carried(kept, -offset, tidy.zero(kept.shape)))
-                return tidy.total(tidy.add(kept, tidy.negate(rewrite(parts(later), self.restate, later))))
-        usual = steps.interior(summand, offsets)
-        if offsets not in ({1}, {-1}) or usual.partial_in_time:
-            raise NoClaim("a claim cannot tell its steps apart")
-        correction = steps.at_end(tidy.add(summand, tidy.negate(usual)), steps.end_of(*offsets), self.reader.outside)
-        return tidy.add(tidy.total(usual), rewrite(parts(correction), self.restate, correction))
+        """A total that treats the steps near an end differently, where nothing marks those steps."""
+        farthest = max(steps.edges(summand), key=abs)
+        side = steps.side_of(farthest)
+        usual = steps.interior(summand, [offset for offset in steps.edges(summand) if offset * side > 0])
+        extra = tidy.add(summand, tidy.negate(usual))
+        if abs(farthest) <= _MOST_STEPS and not usual.partial_in_time:
+            terms = [tidy.total(usual)]
+            for back in range(abs(farthest)):
+                there = steps.at_end(steps.shifted(extra, -side * back), steps.end_of(side), self.reader.outside)
+                terms.append(
+                    tidy.where("gt", make("length", (), ()), number(back), there, number(0)) if back else there
+                )
+            return self.restated(tidy.add(*terms))
+        if summand.op == "within" and tidy.is_zero(usual) and steps.vanishes(kept := summand.args[1], -side):
+            others = steps.apply_shifts(steps.carried(kept, -farthest, tidy.zero(kept.shape)))
+            return self.restated(tidy.total(tidy.add(kept, tidy.negate(others))))
+        raise NoClaim("a claim cannot tell its steps apart")
 
     def restate_step(self, term: Term) -> Term:
         """`h[T-1]` or `h[2]`, as a total in which no other step counts."""
@@ -104,19 +114,19 @@ class ClaimWriter:
         moving = named(term.op, replace(term.attr, anchor="t"), term.shape)
         if self.marker:
             return tidy.total(tidy.where("gt", steps.shifted(self.marker, side), number(0), number(0), moving))
-        start = self.reader.boundary(term.attr.name, -side) if term.op == "value" else None
-        if (
-            term.op == "value"
-            and not start
-            and term.attr.name in (self.source.before if side > 0 else self.source.after)
-        ):
-            raise NoClaim("a claim cannot read that step")
-        change = tidy.total(tidy.add(moving, tidy.negate(steps.shifted(moving, -side))))
-        return tidy.add(rewrite(parts(start), self.restate, start), change) if start else change
+
+        def growth(series: Term) -> Term:  # telescopes to the value at this end, less that beyond the other
+            return tidy.total(tidy.add(series, tidy.negate(steps.shifted(series, -side))))
+
+        if term.op == "grad" or term.attr.name not in (self.source.before if side > 0 else self.source.after):
+            return growth(moving)
+        at_the_end = self.reader.value(term.attr.name, term.attr.anchor)
+        return tidy.add(at_the_end, tidy.negate(growth(self.reader.value(term.attr.name))), growth(moving))
 
 
 def _check_size(term: Term) -> None:
-    if term.bulk > LARGEST or term.depth > limits.NESTING // 2:
+    allowed = min(max(_LARGEST, _MOST_REPEATS * len(parts(term))), limits.OPERATIONS // 2)
+    if term.bulk > allowed or term.depth > limits.NESTING // 2:
         raise NoClaim("it is too long once written out; give names to the parts of its equation")
 
 

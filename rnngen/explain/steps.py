@@ -88,7 +88,7 @@ def at_end(root: Term, end: Anchor, outside: Outside) -> Term:
         if term.op != "within":
             return tidy.rebuild(term, args)
         offset, plain = term.attr
-        if offset * side > 0 or plain:
+        if offset * side > 0 or (plain and not term.args[0].partial_in_time):
             return tidy.spread(args[offset * side > 0], term.shape)
         return tidy.where("gt", make("length", (), ()), number(abs(offset)), *args)
 

@@ -31,6 +31,15 @@ def test_the_lines_of_awkward_models_hold(kit, awkward):
     check_all_lines(kit, awkward)
 
 
+@pytest.mark.parametrize("name", ["lstm", "narx", "deltanet", "indrnn"])
+def test_the_lines_without_a_loss_hold_for_a_loss_that_sends_those_gradients(kit, name):
+    text = kit.read_model(name).text
+    lines = [line for line in explain(parse(text)).text().splitlines() if line.startswith("grad(")]
+    assert any(line.startswith("grad(x[t])") for line in lines)
+    weighted = text + "dh[t]: input[H]\nloss[t] = dot(dh, h)"
+    assert kit.false_claims(weighted, lines, kit.small_sizes(text), lengths=(1, 3)) == []
+
+
 def test_the_oracle_refutes_wrong_lines(kit):
     wrong = ["grad(h[t]) == W.T @ ((1 - h[t+1]**2) * grad(h[t+1]))", "grad(V) == outer(p - y, h[1])"]
     assert len(kit.false_claims(kit.AWKWARD["classifier"], wrong)) == 2

@@ -41,7 +41,8 @@ def test_hostile_text_and_long_names_stay_on_the_page(tmp_path):
     long, wide, accented = "W" * 200, "隠" * 30, "a" + "\u0302" * 40
     text = (
         f"{everything + ' ' + 'M' * 500!r}\nk = 1 / 3**200\n{long}[t]: input\n{wide}: param\n{accented}: param\n"
-        f"a_{wide[:20]}: param\nh[t] = sqrt({long} * {wide}) / {accented} * 7**150 + k * a_{wide[:20]}\nreturn h, {long}"
+        f"a_{wide[:20]}: param\nh[t] = sqrt({long} * {wide}) / {accented} * 7**150 + k * a_{wide[:20]}\n"
+        f"return h, {long}"
     )
     compile_cleanly(explain(parse(text, "50% #1_{é}.rnn")).latex(), tmp_path)
 
