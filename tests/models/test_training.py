@@ -60,10 +60,11 @@ def test_a_cell_maps_x_to_h_at_any_size(name):
 @pytest.mark.parametrize("name", CELLS)
 def test_a_cell_learns_to_remember(name):
     x = np.random.default_rng(0).standard_normal((B, T, 3))
-    target = 0.6 * (echo(x[..., 0], 0.7) - x[..., 0])  # of earlier steps alone: without a memory, 0 is the best guess
+    target = 0.6 * echo(x[..., 0], 0.7)
+    without_memory = np.sum((target - 0.6 * x[..., 0]) ** 2)  # the best that the current input alone can do
     model = rnngen.compile_text(CELLS[name].read_text(encoding="utf-8") + READ_OUT, D=3, H=17)
     first, last = train(model, {"x": x, "target": target})
-    assert last < 0.5 * min(first, np.sum(target**2))
+    assert last < 0.5 * min(first, without_memory)
 
 
 def test_elman_learns_to_name_its_previous_input():
