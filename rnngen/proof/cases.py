@@ -55,7 +55,11 @@ def _sealed(u: Poly) -> Poly:
     rewriter = Rewriter()
 
     def rule(v: Atom) -> Poly | None:
-        return summed(proper(rewriter.normal(v.args[0])), v.attr) if v.op == "sum" else None
+        if v.op != "sum":
+            return None
+        normal = rewriter.normal(v.args[0])
+        # The normal form of u ** (m / 2) would be read back as the root of u ** m, which may differ in sign.
+        return None if any(w.op == "pow" for w in all_atoms(normal)) else summed(proper(normal), v.attr)
 
     return _hidden(substitute([u], rule)[0], (Level.SEQUENCE, Level.STEP))
 
@@ -90,7 +94,8 @@ def _lined_up(u: Poly, facts: Facts) -> bool:
     inside = all_atoms(*(v.args[0] for v in sums))
     reaches = [abs(offset) for v in sums for offset in _offsets(v.args[0])]
     margin = max([1, *reaches, *(math.ceil(abs(v.attr)) for v in inside if _is_edge(v))])
-    if margin > _WIDEST_MARGIN:
+    ends = [v for v in all_atoms(u) if v.op in ("value", "hot") and v.attr.step and v.attr.step.anchor in "0T"]
+    if margin > _WIDEST_MARGIN or not (any(reaches) or ends or any(map(_is_edge, inside))):
         return False
 
     def at(summand: Poly, anchor: str, offsets: range) -> Poly:

@@ -29,7 +29,9 @@ from rnngen.proof.terms import Step
 from rnngen.proof.unfolding import NOW, SUMMED, SmoothPolynomials, Unfolding, cuts_in, sum_over
 
 _ENDS = ("delayed", "leftover")
-_SPARE_UNFOLDINGS = 12  # beyond a node's own terms and readers, before its identity counts as failed
+# A right adjoint cancels against its readers at once. A wrong one never does, and is given up when it has been
+# unfolded this many times beyond them, or has grown by this factor.
+_SPARE_UNFOLDINGS, _GROWTH = 6, 100
 
 
 class Unproved(Exception):
@@ -149,14 +151,19 @@ class ChainRule:
         given = {cut.node for cut in cuts_in(*incoming)}
         near = {reader for reader, _ in readers[node]}
 
+        own = set(postorder([derived], lambda n: () if n in given or n in readers else n.args)) - given
+        own = {n for n in own if n not in readers}
+
         def urgency(other: Node) -> tuple[int, int]:
             """First the adjoint's own terms, then the readers, in whose values derivatives are put."""
-            return 2 if other not in given and other not in readers else int(other in near), rank.get(other, 0)
+            return 2 if other in own else int(other in near), rank.get(other, 0)
 
-        spare = _SPARE_UNFOLDINGS
+        spare, room = _SPARE_UNFOLDINGS, _GROWTH * (_bulk(differences) + len(own) * len(differences))
         while differences := [u for u in differences if u]:
             cuts = [cut for cut in cuts_in(*differences) if self.unfolding.can_unfold(cut.node)]
             cut = max(cuts, key=lambda c: urgency(c.node), default=None)
+            if _bulk(differences) > room:
+                return False
             if cut is None or urgency(cut.node)[0] == 0:
                 if all(map(vanishes, differences)):
                     break
@@ -180,6 +187,10 @@ class ChainRule:
         for element, by, derivative in jacobian.entries[position]:
             result[by] += g[element] * scalars.evaluate(derivative, values)
         return result
+
+
+def _bulk(polys: list[Poly]) -> int:
+    return sum(len(u.terms) for u in polys)
 
 
 def _step(node: Node, level: Level) -> Step:

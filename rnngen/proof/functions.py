@@ -250,7 +250,9 @@ def _power_of(u: Poly, exponent: Poly) -> Poly:
     """u ** exponent, as one factor for each term of the exponent."""
     factors = []
     for monomial, c in exponent.terms.items() if u != ONE else ():
-        if monomial or abs(c) > LARGEST_POWER:
+        if not monomial and c.denominator == 1 and u.atoms and u == term([(u.atoms[0], 1)]) and not u.atoms[0].args:
+            factors.append(term([(u.atoms[0], c)]))
+        elif monomial or abs(c) > LARGEST_POWER:
             factors.append(term([(atom("pow", [u, term(monomial)]), c)]))
         else:
             factors.append(power(u, math.floor(c)) * atom_power(atom("base", [u]), c % 1))

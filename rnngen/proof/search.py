@@ -6,8 +6,11 @@ model is proved equal to it and replaced, so that the two are not multiplied out
 could be unfolded for ever, so it is followed for a few steps only.
 """
 
+import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +21,10 @@ from rnngen.proof.cases import summand, vanishes
 from rnngen.proof.guide import Guide
 from rnngen.proof.numeric import passes
 from rnngen.proof.polynomial import Poly
-from rnngen.proof.terms import Step
-from rnngen.proof.unfolding import NOW, SUMMED, Cut, Unfolding, cuts_in, sum_over
+from rnngen.proof.unfolding import FIRST, LAST, NOW, SUMMED, Cut, Unfolding, cuts_in, sum_over
 
 MOST_STEPS = 6  # at which one recurring node is unfolded
+_MOST_TWINS, _LONGEST_LEMMA = 3, 12  # values tried for one part of a claim, and unfoldings spent on each
 _MOST_BLIND = 40  # unfoldings of a search without advice
 _LARGEST_INCREMENT = 200  # terms in the change of a series, past which it is not taken for a running sum
 
@@ -67,8 +70,8 @@ class Search:
 
         return sorted((c for c in cuts_in(*polys) if self.unfolding.can_unfold(c.node)), key=lateness, reverse=True)
 
-    def guided(self, goals: list[Poly], known: Definitions | None = None) -> bool:
-        """Whether a proof was found that all the goals are zero."""
+    def guided(self, goals: list[Poly], known: Definitions | None = None, most: float = math.inf) -> bool:
+        """Whether a proof was found, in at `most` so many unfoldings, that all the goals are zero."""
         unfolded: Counter[Node] = Counter()
         spare: set[Cut] = set()  # what the goal in hand, or an earlier one, does not rest on
         while goals := [u for u in goals if u]:
@@ -80,8 +83,8 @@ class Search:
             if cut is None:
                 spare.clear()
                 cut = self._first_needed(goals[0], cuts, spare) or self._needed_jointly(goals[0], cuts)
-                if cut is None:
-                    return False
+            if cut is None or (most := most - 1) < 0:
+                return False
             unfolded[cut.node] += self.order[cut.node].recurs
             shortcuts = (find(cut) for find in ((known or {}).get, self._twin, self._running_sum))
             goals = self.unfolding.unfold(goals, cut, next((s for s in shortcuts if s is not None), None))
@@ -132,31 +135,32 @@ class Search:
 
     def _twin(self, cut: Cut) -> np.ndarray | None:
         """The elements of a value of the model that this part of a claim is proved to equal."""
-        if cut.node not in self.restated or cut.node.op == "delayed":
+        if cut.node not in self.restated or cut.node.op in ("delayed", "leftover"):
             return None
         if cut not in self._twins:
             self._twins[cut] = None
-            steps = [NOW.plus(offset) for offset in self.offsets] if cut.step == NOW else [cut.step]
-            others = (
-                Cut(node, step)
-                for node in self.order
-                if node.shape == cut.node.shape and node not in self.restated and self.unfolding.is_cut(node)
-                for step in steps
-                if (node.level == Level.STEP) == (step is not None)
-            )
-            if twin := next((other for other in others if self.guide.agree(cut, other)), None):
+            for twin in islice((other for other in self._like(cut) if self.guide.agree(cut, other)), _MOST_TWINS):
                 elements = self.unfolding.spell(*twin)
-                try:
-                    if self.guided(list(np.ravel(self.unfolding.definition(cut) - elements))):
+                with suppress(TooLarge):
+                    if self.guided(list(np.ravel(self.unfolding.definition(cut) - elements)), most=_LONGEST_LEMMA):
                         self._twins[cut] = elements
-                except TooLarge:
-                    pass
+                        break
         return self._twins[cut]
+
+    def _like(self, cut: Cut) -> Iterator[Cut]:
+        """The model's cuts of this shape, at the steps that exist wherever this one does."""
+        steps = [NOW.plus(offset) for offset in self.offsets] if cut.step == NOW else [cut.step]
+        for node in self.order:
+            if node.shape == cut.node.shape and node not in self.restated and self.unfolding.is_cut(node):
+                if node.level == Level.STEP:
+                    yield from (Cut(node, step) for step in (steps if cut.step else (LAST, FIRST)))
+                elif cut.step is None:
+                    yield Cut(node, None)
 
     def _running_sum(self, cut: Cut) -> np.ndarray | None:
         """The final value of a series that adds to itself at each step, as the total of what it adds."""
         own = self.order[cut.node]
-        if not own.recurs or cut.step != (Step("T") if own.direction > 0 else Step("0", 1)):
+        if not own.recurs or cut.step != (LAST if own.direction > 0 else FIRST):
             return None
         before = SUMMED.plus(-own.direction)
         previous = self.unfolding.spell(cut.node, before) * self.unfolding.inside(before, -own.direction)

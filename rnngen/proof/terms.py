@@ -214,7 +214,7 @@ def rebuilt(old: Atom, args: list[Poly]) -> Poly:
 
 
 def replaced(u: Poly, changes: dict[Atom, Poly]) -> Poly:
-    """u with other polynomials for some of its own variables, whose exponents are whole."""
+    """u with other polynomials for some of its own variables."""
     if not any(v in changes for v in u.atoms):
         return u
     groups: dict[Monomial, dict[Monomial, Rational]] = {}
@@ -222,7 +222,7 @@ def replaced(u: Poly, changes: dict[Atom, Poly]) -> Poly:
         changed = frozenset(factor for factor in monomial if factor[0] in changes)
         groups.setdefault(changed, {})[monomial - changed] = coefficient
     return Poly.sum(
-        product(power(changes[v], int(e)) for v, e in changed) * Poly(rest) for changed, rest in groups.items()
+        product(raised(changes[v], Poly.of(e)) for v, e in changed) * Poly(rest) for changed, rest in groups.items()
     )
 
 

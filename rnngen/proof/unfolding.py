@@ -8,6 +8,7 @@ A read at another step is guarded: `inside * source + (1 - inside) * boundary`, 
 the step with 1 or T. With t and T left as unknowns, one identity covers every step of every length.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from rnngen.proof.polynomial import ZERO, Atom, Poly, all_atoms, variable
 from rnngen.proof.sizes import Sizes
 from rnngen.proof.terms import Place, Step, count, is_positive, substitute, summed, unknown
 
-NOW, SUMMED = Step("t"), Step("s")
+NOW, SUMMED, FIRST, LAST = Step("t"), Step("s"), Step("0", 1), Step("T")
 LEAVES = ("param", "fixed", "input", "label", "given", "cotangent")
 # These only move elements about, so they are never cut.
 _LAYOUT = frozenset(
@@ -58,7 +59,14 @@ class Polynomials(Interpreted):
         return np.frompyfunc(terms.raised, 2, 1)(base, exponent)
 
     def select(self, margin: Any, then: Any, otherwise: Any) -> Any:
-        return np.frompyfunc(lambda u, p, q: q + is_positive(u) * (p - q), 3, 1)(margin, then, otherwise)
+        return np.frompyfunc(_select, 3, 1)(margin, then, otherwise)
+
+
+def _select(margin: Poly, then: Poly, otherwise: Poly) -> Poly:
+    taken, gain = is_positive(margin), then - otherwise
+    for test in taken.atoms:  # what the test implies keeps nested selections short
+        gain = decided(gain, {test.args[0]: (test.attr, math.inf) if test.op == "above" else (-math.inf, test.attr)})
+    return otherwise + taken * gain
 
 
 class SmoothPolynomials(Polynomials):
@@ -160,7 +168,7 @@ class Unfolding:
             boundary = ZERO if node.op == "onehot" else self.spell(feed.boundary, None)
             return self.spell(source, step.plus(offset)) * inside + boundary * (1 - inside)
         if abs(offset) == 1:
-            return self.spell(source, Step("T") if offset < 0 else Step("0", 1))
+            return self.spell(source, LAST if offset < 0 else FIRST)
         # A transposed line of several steps ends up holding several terms of its boundary's gradient.
         held = 1 - self.inside(SUMMED.plus(-offset), -offset)
         return sum_over(Level.STEP, self.spell(source, SUMMED) * held)

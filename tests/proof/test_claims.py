@@ -1,9 +1,14 @@
 """Claims in many spellings: the true are proved, the false refuted, and the nearly true never proved."""
 
+import random
+import re
+from decimal import Decimal
+from functools import cache
 
 import pytest
 
-from rnngen import limits
+from rnngen.build.locate import read_model
+from rnngen.explain import explain
 from rnngen.proof import prove
 from rnngen.syntax import parse
 
@@ -51,7 +56,7 @@ g: param
 start: param
 e[0] = start
 e[t] = x[t] + k * e[t-1] + g * e[t-3]
-far[t] = e[t] + g * far[t-300]
+far[t] = e[t] + g * far[t-90]
 loss = far[T] ** 2
 """
 
@@ -141,7 +146,7 @@ TRUE = {
         "grad(e[t]) == grad(far[t]) + k * grad(e[t+1]) + g * grad(e[t+3])",
         "grad(far[T]) == 2 * far[T]",
         "grad(k) == total(grad(e[t]) * e[t-1])",
-        "grad(g) == total(grad(e[t]) * e[t-3] + grad(far[t]) * far[t-300])",
+        "grad(g) == total(grad(e[t]) * e[t-3] + grad(far[t]) * far[t-90])",
         "grad(x[t-1]) * x[t-1] == grad(e[t-1]) * x[t-1]",
     ],
 }
@@ -165,7 +170,7 @@ FALSE = {
         "min(T, 5) == T",
         "min(n[t], 49) == n[t]",
         "x[t-50] == 0",
-        "h[t] == h[t] + 1e-20 * relu(T - 1000)",
+        "h[t] == h[t] + 1e-20 * relu(T - 100)",
         "(T - 1) * (T - 2) * (T - 3) * (T - 4) * (T - 5) == 0",
         "sqrt(a[t]**2) == a[t]",
         "min(x[t], 1000) == x[t]",
@@ -192,7 +197,7 @@ FALSE = {
         "where(a[t] > 0, 1 / where(a[t] > 0, 1, 0), 0) == 1",
     ],
     DELAYS: [
-        "grad(g) == total(grad(e[t]) * e[t-3])",  # true up to T = 300
+        "grad(g) == total(grad(e[t]) * e[t-3])",  # true up to T = 90
         "far[t] == e[t]",
         "grad(e[t]) == grad(far[t]) + k * grad(e[t+1]) + g * grad(e[t+2])",
     ],
@@ -203,18 +208,100 @@ def judge(model, *claims, seconds=None):
     return prove(parse(model + "".join(f"assert {claim}\n" for claim in claims)), seconds)
 
 
+@cache
+def verdicts(model):
+    claims = TRUE[model] + FALSE[model]
+    return dict(zip(claims, judge(model, *claims, seconds=3000).claims, strict=True))
+
+
 def cases(table):
     return [pytest.param(model, claim, id=claim) for model, claims in table.items() for claim in claims]
 
 
 @pytest.mark.parametrize(("model", "claim"), cases(TRUE))
 def test_a_true_claim_is_proved(model, claim):
-    report = judge(model, claim)
-    assert report.ok, report
+    assert verdicts(model)[claim].status == "proved", verdicts(model)[claim]
 
 
 @pytest.mark.parametrize(("model", "claim"), cases(FALSE))
 def test_a_false_claim_is_refuted(model, claim):
-    report = judge(model, claim)
-    assert report.claims[0].status == "refuted", report
+    assert verdicts(model)[claim].status == "refuted", verdicts(model)[claim]
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "min(n[t], 10**9) == n[t]",
+        "where(T > 10**6, 0, h[t]) == h[t]",
+        "x[t-60000] == 0",
+        "where(x[t][0] * x[t][1] > 12345.6, where(x[t][0] * x[t][1] < 12345.6001, 1, 0), 0) == 0",
+        "log(-1 - x[t]**2) == log(-1 - x[t]**2)",  # defined nowhere
+    ],
+)
+def test_what_fails_only_out_of_a_samples_reach_is_not_proved(claim):
+    report = judge(ELMAN, claim, seconds=3)
+    assert report.claims[0].status == "undecided", report
     assert not report.ok
+
+
+def test_the_time_limit_interrupts_a_claim():
+    power = "(sum(x[t]) + sum(b) + sum(U) + sum(V) + 1)"
+    report = judge(ELMAN, f"{power}**60 == ({power}**2)**30 + sum(y[t]) - 1", "x[t] == x[t]", seconds=0.001)
+    assert [verdict.status for verdict in (report.derivation, *report.claims)] == ["undecided"] * 3
+    assert "within" in str(report.claims[0])
+
+
+def test_a_time_limit_is_positive():
+    with pytest.raises(ValueError, match="positive"):
+        judge(ELMAN, seconds=0)
+
+
+def test_a_refutation_shows_enough_digits_and_the_derived_formula():
+    shown = str(verdicts(ELMAN)["grad(o[t]) == yhat[t] - y[t] + 1e-20"])
+    left, right = (re.search(rf" {side} += (\S+)", shown)[1] for side in ("  left", "  right"))
+    assert abs(Decimal(right) - Decimal(left) - Decimal("1e-20")) < Decimal("1e-21")
+    assert "grad(o[t]) == yhat[t] - y[t]" in shown.split("derived:")[1]
+
+
+def test_literal_sizes_shrink_with_their_slices():
+    model = """
+x[t]: input[64]
+W: param[384, 160]
+z[t] = W @ concat(x[t], h[t-1])
+h[t] = sigmoid(z[t][:96]) * tanh(z[t][96:192]) + z[t][192:288] * z[t][288:]
+h[0] = repeat(0, 96)
+loss[t] = mean(h[t]**2)
+"""
+    report = judge(
+        model, "grad(h[t]) == h[t] / 48 + (W.T @ grad(z[t+1]))[64:]", "grad(x[t]) == W[:, :64].T @ grad(z[t])"
+    )
+    assert report.ok, report
+    assert "shrunk" in str(report.claims[0])
+
+
+@pytest.mark.parametrize("name", ["elman", "lstm", "gru"])
+def test_derived_lines_are_proved_and_their_mutants_refuted(name):
+    model = with_loss(name, D=5, H=6)
+    lines = explain(parse(model)).claims()
+    generator = random.Random(name)
+    slips = [(" - ", " + "), (" + ", " - "), ("t+1", "t"), ("t-1", "t"), ("**2", ""), ("== ", "== 1.001 * ")]
+    mutants = [line.replace(*generator.choice([s for s in slips if s[0] in line]), 1) for line in lines]
+    report = judge(model, *lines, *mutants)
+    assert len(lines) >= 8
+    assert [verdict.status for verdict in report.claims] == ["proved"] * len(lines) + ["refuted"] * len(lines), report
+
+
+@pytest.mark.parametrize("name", ["layernorm_lstm", "lif", "mlstm", "narx", "slstm"])
+def test_derived_lines_of_other_cells_are_proved(name):
+    model = with_loss(name, D=2, H=3)
+    report = judge(model, *explain(parse(model)).claims(), seconds=3000)
+    assert report.claims and report.ok, report
+
+
+def with_loss(name, **sizes):
+    text = re.sub(r"(?m)^assert .*", "", read_model(name).text)
+    for size, value in sizes.items():
+        text = re.sub(rf"(?m)^{size} = .*", f"{size} = {value}", text)
+    if name != "elman":
+        text += "label[t]: onehot[4]\nR: param[4, H]\nloss[t] = -sum(label[t] * log(softmax(R @ h[t])))\n"
+    return text

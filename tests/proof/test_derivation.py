@@ -1,0 +1,201 @@
+"""The proof of the derivation holds for right adjoints, and fails for each kind of wrong one."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from rnngen import limits, pipeline
+from rnngen.build.locate import read_model, shipped
+from rnngen.derivation import differentiate
+from rnngen.model import analyse
+from rnngen.model import operations as ops
+from rnngen.model.graph import Feed, Level, Line, make, reachable, with_args
+from rnngen.ordering import postorder
+from rnngen.proof import check, prove
+from rnngen.proof.prover import prove_derivation
+from rnngen.syntax import parse
+
+AUTOENCODER = """
+x[t]: input[10]
+word[t]: onehot[30]
+mask: input[20]
+U: param[20, 10]
+E: param[20, 30]
+W: param[20, 20]
+V: param[10, 40]
+start: param[20]
+gain: param
+A = W - W.T + gain * eye(20)
+f[0] = tanh(start)
+f[t] = tanh(U @ x[t] + E @ word[t-2] + A @ f[t-1] + gain * f[t-3]) * mask
+g[T+1] = start
+g[t] = relu(E @ word[t] + g[t+1] @ W) + f[t]
+score[t] = exp(dot(f[t], start))
+pooled = total(score[t] * g[t]) / total(score[t]) + total(f[t]) / T
+d[0] = f[T] + g[1]
+d[t] = 1 / (1 + exp(-W @ d[t-1] - pooled))
+loss[t] = mean((V @ concat(d[t], g[t]) - x[t])**2) - log(d[t][0]) + sum(W**2)
+return d, pooled, A
+"""
+
+FUNCTIONS = [
+    *(f"{name}(a)" for name in ("tanh", "sigmoid", "relu", "softplus", "logsigmoid", "exp", "expm1", "log", "log1p")),
+    *(f"{name}(a)" for name in ("sqrt", "abs", "sin", "cos", "softmax", "log_softmax", "cumsum", "stop_grad")),
+    "a**b + a**3 + 2**a + a**-1.5 + a**c + a**100",
+    "a / b + c / a + a * a / pi",
+    "min(a, b) + max(a, c) + clip(a, -1, b) + max(a, a)",
+    "where(a >= b, sqrt(a), b) + where(a < 0, c, log(a))",
+    "surrogate(where(a > 0, 1, 0), a / (1 + abs(a)))",
+    "a * logsumexp(b) + mean(a) + a[t][3] * b[-1]",
+    "diag(diag(a) @ M) + sum(M * b[:, None], axis=0) + mean(outer(a, b).T @ M, axis=1)",
+    "repeat(a[2:6], 3) + concat(b[:7], c, a[8:]) + concat(M[:5], M[5:])[2]",
+    "log(1 + exp(a)) + log(1 - sigmoid(b)) + log(sum(exp(a))) + exp(a) / sum(exp(a)) + log1p(exp(b))",
+    "(exp(a) - exp(-a)) / (exp(a) + exp(-a)) + (exp(b) - 1) / (exp(b) + 1) + b * exp(a) / (1 + exp(a))",
+    "1 / (1 + exp(-relu(1 / (1 + exp(a))))) + log(softmax(stop_grad(a) * b))[1]",
+]
+
+
+def adjoints_of(text):
+    written = analyse(parse(text))
+    return written, pipeline.adjoints(written)
+
+
+def status(written, adjoints):
+    return prove_derivation(written, adjoints, limits.PROOF_SECONDS).status
+
+
+@pytest.mark.parametrize("name", shipped())
+def test_the_catalogue_is_proved(name):
+    report = check(name)
+    assert report.ok, report
+
+
+@pytest.mark.parametrize("formula", FUNCTIONS)
+def test_every_operation_is_proved(formula):
+    text = (
+        "x[t]: input[12]\nb: param[12]\nc: param\nM: param[12, 12]\n"
+        f"a = x[t] + h[t-1]\nh[t] = b + {formula}\nreturn h"
+    )
+    report = prove(parse(text))
+    assert report.ok, report
+
+
+def test_passes_in_both_directions_are_proved():
+    assert status(*adjoints_of(AUTOENCODER)) == "proved"
+
+
+def test_a_stable_form_at_the_last_step_is_proved():
+    text = "x[t]: input[9]\ny: onehot[9]\np[t] = softmax(x[t] + p[t-1])\nloss = -log(dot(y, p[T]))"
+    assert "1 stable form(s)" in str(prove(parse(text)))
+
+
+def test_a_deep_stack_costs_the_same_for_each_layer():
+    def identities(layers):
+        text = "h0[t]: input[64]\n"
+        for n in range(1, layers + 1):
+            text += f"W{n}: param[128, 128]\nz{n}, g{n} = split(W{n} @ concat(h{n - 1}[t], h{n}[t-1]), 2)\n"
+            text += f"h{n}[t] = sigmoid(z{n}) * tanh(g{n})\nh{n}[0] = repeat(0, 64)\n"
+        report = prove(parse(f"{text}return h{layers}"))
+        assert report.ok
+        return int(report.derivation.details[0].split()[0])
+
+    one, two = identities(1), identities(2)
+    assert identities(20) == one + 19 * (two - one)
+
+
+def planted(adjoint, target, wrong):
+    """The adjoint with `wrong` for one of its own nodes, and for all that is computed from that."""
+    new = {}
+    for node in postorder(adjoint.adjoints.values(), lambda n: n.args):
+        new[node] = wrong if node is target else with_args(node, [new[arg] for arg in node.args])
+    lines = {
+        line: Feed(new.get(feed.source, feed.source), new.get(feed.boundary, feed.boundary)) if line.adjoint else feed
+        for line, feed in adjoint.lines.items()
+    }
+    return replace(adjoint, adjoints={node: new[g] for node, g in adjoint.adjoints.items()}, lines=lines)
+
+
+def transposed(node):
+    return node.args[0] if node.op == "transpose" and node.shape == node.shape[::-1] else None
+
+
+def off_by_one(node):
+    if node.op == "delayed":
+        return ops.delayed(replace(node.attr, offset=node.attr.offset * 2), node.shape)
+    return None
+
+
+FAULTS = {
+    "a lost term": lambda n: ops.broadcast(n.args[0], n.shape) if n.op in ("add", "sub") else None,
+    "a sign": lambda n: ops.elementwise("neg", n) if n.op in ("mul", "matmul", "outer") else None,
+    "a transpose": transposed,
+    "a step off by one": off_by_one,
+    "a missing carry": lambda n: ops.zeros(n.shape) if n.op in ("delayed", "leftover") else None,
+    "a missing total": lambda n: n.args[0] if n.op == "total" else None,
+    "a total taken twice": lambda n: ops.total(n) if n.op == "total" else None,
+    "a missing sum over the batch": lambda n: n.args[0] if n.op == "batch_sum" else None,
+    "a lost cotangent": lambda n: ops.zeros(n.shape) if n.op == "cotangent" else None,
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("model", ["elman", "lstm", "autoencoder"])
+def test_a_planted_fault_fails(model, fault):
+    written, adjoints = adjoints_of(AUTOENCODER if model == "autoencoder" else read_model(model).text)
+    sites = []
+    for objective, adjoint in adjoints.items():
+        forward = set(reachable(adjoint.model.values.values(), adjoint.model.lines))
+        wanted = (g for node, g in adjoint.adjoints.items() if node.level > Level.CONSTANT)
+        nodes = postorder(wanted, lambda n, known=forward: () if n in known else n.args)
+        sites += [(objective, n) for n in nodes if n not in forward and n.level > Level.CONSTANT and FAULTS[fault](n)]
+    assert sites
+    for objective, node in random.Random(fault).sample(sites, min(2, len(sites))):
+        wrong = planted(adjoints[objective], node, FAULTS[fault](node))
+        assert status(written, {objective: wrong}) == "failed", node
+
+
+@pytest.mark.parametrize("fault", ["dropped", "too far", "same direction", "wrong source", "lost boundary"])
+def test_a_fault_in_a_transposed_line_fails(fault):
+    written, adjoints = adjoints_of(AUTOENCODER)
+    adjoint, line = adjoints["loss"], Line("f", 1, adjoint=True)
+    feed = adjoint.lines[line]
+    others = {key: value for key, value in adjoint.lines.items() if key != line}
+    lines = {
+        "dropped": {},
+        "too far": {Line("f", 2, adjoint=True): feed},
+        "same direction": {Line("f", -1, adjoint=True): feed},
+        "wrong source": {line: replace(feed, source=adjoint.gradient("f"))},
+        "lost boundary": {line: replace(feed, boundary=ops.zeros((20,)))},
+    }[fault]
+    assert status(written, {"loss": replace(adjoint, lines=others | lines)}) == "failed"
+
+
+def test_a_lost_gradient_or_state_fails():
+    written, adjoints = adjoints_of(AUTOENCODER)
+    adjoint = adjoints["outputs"]
+    kept = {node: g for node, g in adjoint.adjoints.items() if node is not adjoint.model.values["start"]}
+    assert status(written, {"outputs": replace(adjoint, adjoints=kept)}) == "failed"
+    assert status(written, {"outputs": replace(adjoint, states={})}) == "failed"
+
+
+@pytest.mark.parametrize(
+    ("formula", "put_for_it"),
+    [
+        ("1 / (1 + exp(w * x[t]))", "sigmoid(w * x[t])"),
+        ("log(1 + exp(w * x[t]))", "softplus(w * x[t]) + 1e-20"),
+        ("w * stop_grad(x[t])", "w * x[t]"),  # equal values, and another gradient
+        ("relu(w * x[t])", "max(w * x[t], 0)"),  # another gradient at the kink
+    ],
+)
+def test_a_wrong_stable_form_fails(formula, put_for_it):
+    written, other = (analyse(parse(f"x[t]: input\nw: param\nh[t] = {f}\nreturn h")) for f in (formula, put_for_it))
+    assert status(written, {"outputs": differentiate(other, "outputs")}) == "failed"
+
+
+def test_a_wrong_convention_at_a_kink_fails():
+    written, adjoints = adjoints_of("x[t]: input[5]\nh[t] = relu(x[t])\nreturn h")
+    adjoint = adjoints["outputs"]
+    test = next(n for n in postorder(adjoint.adjoints.values(), lambda n: n.args) if n.op == "where")
+    loose = make("where", test.args, test.shape, {"gt": "ge", "lt": "le"}[test.attr])
+    assert status(written, {"outputs": planted(adjoint, test, loose)}) == "failed"
