@@ -56,10 +56,13 @@ def compile_source(source: Source, name: str, dtype: "DTypeLike") -> ModuleType:
         return _load(folder)
     except (ImportError, OSError, SyntaxError):  # not built yet, or damaged since
         pass
+    import compileall
+
     from rnngen.build.package import build_package
 
     if warning := build_package(source, name, precision, folder).warning:
         warnings.warn(f"{source.file}: {warning}", ModelWarning, stacklevel=4)
+    compileall.compile_dir(folder, quiet=2)  # so that hits are quick even where Python writes no bytecode itself
     return _load(folder)
 
 
@@ -93,10 +96,11 @@ def _load(folder: Path) -> ModuleType:
 @functools.cache
 def _own_hash() -> str:
     """Of rnngen's code and templates, so that no upgrade or edit is served an earlier build."""
-    root = Path(__file__).parent.parent
+    root = str(Path(__file__).parent.parent)
     digest = hashlib.sha256()
     for folder, inner, names in os.walk(root, followlinks=True):
         inner[:] = sorted(set(inner) - {"__pycache__", "models"})
-        for path in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
-            digest.update(bytes(path.relative_to(root)) + hashlib.sha256(path.read_bytes()).digest())
+        for path in (os.path.join(folder, name) for name in sorted(names) if not name.startswith(".")):
+            with open(path, "rb", buffering=0) as file:
+                digest.update(os.fsencode(path.removeprefix(root)) + hashlib.sha256(file.read()).digest())
     return digest.hexdigest()
