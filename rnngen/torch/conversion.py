@@ -31,7 +31,7 @@ def convert(module: AnyModule) -> AnyModule:
     for path, layer in module.named_modules():
         if not isinstance(layer, tuple(_COMPILED)) or isinstance(layer, Compiled):
             continue
-        if "forward" in vars(layer) or all(type(layer).forward is not kind.forward for kind in _COMPILED):
+        if _has_own_forward(layer):
             name = f"{path} ({type(layer).__name__})" if path else type(layer).__name__
             warnings.warn(f"{name} has a forward of its own, so it was not converted", stacklevel=2)
         else:
@@ -43,6 +43,10 @@ def convert(module: AnyModule) -> AnyModule:
         layer.__class__ = _class_for(layer)
         layer._kernels = own
     return module
+
+
+def _has_own_forward(layer: Any) -> bool:
+    return "forward" in vars(layer) or all(type(layer).forward is not kind.forward for kind in _COMPILED)
 
 
 def _sharing_parameters(module: AnyModule) -> AnyModule:
