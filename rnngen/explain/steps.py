@@ -118,6 +118,7 @@ def drop_plain_tests(root: Term) -> Term:
     """Leave out each test for the end of the sequence that the gradients' being zero there makes needless."""
 
     def rule(term: Term, args: list[Term]) -> Term:
-        return args[0] if term.op == "within" and term.attr[1] else tidy.rebuild(term, args)
+        is_needless = term.op == "within" and term.attr[1] and not args[0].partial_in_time  # else 0 / 0
+        return args[0] if is_needless else tidy.rebuild(term, args)
 
     return rewrite(parts(root), rule, root)
