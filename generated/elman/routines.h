@@ -16,10 +16,12 @@ ALWAYS_INLINE void look_up(real *out, const real *table, const real *label, int6
 }
 
 ALWAYS_INLINE void running_sum(real *out, const real *in, int64_t n, bool from_end) {
-    real sum = 0;
+    real earlier = 0, recent = 0; /* two levels keep a long sum accurate */
     for (int64_t j = 0; j < n; j++) {
         const int64_t index = from_end ? n - 1 - j : j;
-        out[index] = sum += in[index];
+        recent += in[index];
+        out[index] = earlier + recent;
+        if (j % 256 == 255) earlier = out[index], recent = 0;
     }
 }
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 
 from rnngen.errors import ModelError
+from rnngen.model.graph import Model, bare, reachable
 from rnngen.ordering import postorder
 from rnngen.syntax.tree import COMPARISONS, RANDOM, Declaration, Expr, Source, walk
 
@@ -39,26 +40,40 @@ _NUMPY = {
 _LONGEST_INLINED = 60  # characters
 
 
-def initial_values(source: Source) -> tuple[list[str], dict[str, str]]:
+def initial_values(model: Model) -> tuple[list[str], dict[str, str]]:
     """Statements to run first, and then an expression for each parameter."""
     statements: list[str] = []
-    params = [declared for declared in source.declarations.values() if declared.kind in ("param", "fixed")]
-    return statements, {declared.name: _initial_value(declared, source, statements) for declared in params}
+    source, embeddings, values = model.source, _embeddings(model), {}
+    for declared in source.declarations.values():
+        if declared.initialiser:
+            values[declared.name] = _initial_value(declared.initialiser, declared, source, statements)
+        elif declared.kind in ("param", "fixed"):
+            bound = 1 if declared.name in embeddings else 1 / math.sqrt(math.prod(declared.shape[-1:]))
+            spread = f"rng.uniform({-bound:.4g}, {bound:.4g}, {declared.shape})"
+            # A positive scalar below 1 is safe as a rate, a decay or a variance.
+            values[declared.name] = spread if declared.shape else "rng.uniform(0.1, 0.5)"
+    return statements, values
 
 
-def _initial_value(declared: Declaration, source: Source, statements: list[str]) -> str:
-    if declared.initialiser is None:
-        if not declared.shape:  # positive and below 1 is safe as a rate, a decay or a variance
-            return "rng.uniform(0.1, 0.5)"
-        bound = 1 / math.sqrt(declared.shape[-1])
-        return f"rng.uniform({-bound:.4g}, {bound:.4g}, {declared.shape})"
+def _embeddings(model: Model) -> set[str]:
+    """The matrices that only ever multiply one-hot vectors, and so have a fan-in of 1."""
+    looked_up, otherwise = set(), set()
+    for node in reachable(model.values.values(), model.lines):
+        for arg in node.args if node.op != "transpose" else ():
+            matrix = arg.args[0] if arg.op == "transpose" else arg
+            if matrix.op in ("param", "fixed"):
+                is_lookup = node.op == "matmul" and bare(node.args[1]).op == "onehot"
+                (looked_up if is_lookup else otherwise).add(matrix.attr)
+    return looked_up - otherwise
 
+
+def _initial_value(initialiser: Expr, declared: Declaration, source: Source, statements: list[str]) -> str:
     def parts(expr: Expr) -> tuple[Expr, ...]:
         if expr.exact is not None:
             return ()
         return (source.equations[expr.attr].value,) if expr.op == "name" else expr.args
 
-    order = postorder([declared.initialiser], parts)
+    order = postorder([initialiser], parts)
     uses = Counter(part for expr in order for part in parts(expr))
     code: dict[Expr, str] = {}
     for expr in order:
@@ -67,7 +82,7 @@ def _initial_value(declared: Declaration, source: Source, statements: list[str])
         if is_long or (uses[expr] > 1 and any(part.op in RANDOM for part in walk(expr))):
             statements.append(f"part_{len(statements)} = {code[expr]}")
             code[expr] = f"part_{len(statements) - 1}"
-    return code[declared.initialiser]
+    return code[initialiser]
 
 
 def _spell(expr: Expr, args: list[str], declared: Declaration) -> str:

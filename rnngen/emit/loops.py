@@ -20,6 +20,7 @@ from rnngen.schedule.plan import Access, Buffer, Loop, Need, Port, Write
 _OPERATORS = {"add": ("+", 1), "sub": ("-", 1), "mul": ("*", 2), "div": ("/", 2)}
 _ATOM = 4
 _WIDEST_VECTOR = 16  # elements; a multiple of this has no partial vector at its end, on any machine
+_LONGEST_PLAIN_SUM = 2048  # elements
 _LONGEST_INLINED = 64  # characters
 CONDITIONS = {Need.GRADIENTS: "at->gradients", Need.INPUT_GRADIENTS: "at->input_gradients"}
 
@@ -263,7 +264,9 @@ class _Writer:
             (self.row_start, self.row_end, 0) if node.attr is None else (self.line_start, self.line_end, "line")
         )
         start.append(f"vec {running} = {neutral};")
-        end.append(f"{pointer}[{place}] = vec_{node.op}({running});")
+        is_long = node.op == "sum" and term.size // node.size > _LONGEST_PLAIN_SUM
+        earlier = self.name(f"{running}_earlier") if is_long else ""
+        end.append(f"{pointer}[{place}] = vec_{node.op}({f'{earlier} + ' * is_long}{running});")
         if node.op == "largest":
             updated = f"vec_larger({running}, {value.text})"
         else:
@@ -271,3 +274,10 @@ class _Writer:
         if self.ragged:  # lanes past the end hold anything
             updated = f"vec_select(vec_first({self.n} - col), {updated}, {running})"
         self.inner.append(f"{running} = {updated};")
+        if is_long:  # small terms would be lost in a large sum
+            start.append(f"vec {earlier} = vec_splat(0);")
+            fold = f"{earlier} = {earlier} + {running}, {running} = vec_splat(0);"
+            if self.n > _LONGEST_PLAIN_SUM:
+                self.inner.append(f"if (col % {_LONGEST_PLAIN_SUM} == 0) {fold}")
+            else:
+                self.line_end.append(f"if (line % {_LONGEST_PLAIN_SUM // self.n} == 0) {fold}")

@@ -72,7 +72,7 @@ def _module(model: Model, plans: Mapping[Objective, Plan]) -> dict[str, Any]:
             "signature": "".join(f"{d.name}{'' if d.name in needed else '=None'}, " for d in inputs),
             "described": {role: [_described(port) for port in found] for role, found in ports.items()},
         }
-    statements, initial = initial_values(source)
+    statements, initial = initial_values(model)
     state = {
         name: _array((*[abs(s.line.offset)] * (abs(s.line.offset) > 1), *s.shape), classes=s.classes)
         for name, s in model.states.items()

@@ -55,11 +55,12 @@ ALWAYS_INLINE void tile(const int height, const int width, const struct product 
     }
 }
 
-/* Tiles of (rows, vectors). Fewer rows take more vectors, to keep enough sums in flight to hide latency. */
+/* Tiles of (rows, vectors). Fewer rows take more vectors, to keep enough sums in flight to hide latency.
+ * From 4 rows on, each width must also exist for one row fewer. */
 #if REGISTERS == 32
 #define TALLEST 6
 #define TILES(X) \
-    X(1, 1) X(1, 2) X(1, 4) X(1, 8) X(2, 1) X(2, 2) X(2, 4) X(2, 8) X(3, 1) X(3, 2) X(3, 4) X(3, 8) \
+    X(1, 1) X(1, 2) X(1, 4) X(1, 8) X(2, 1) X(2, 2) X(2, 4) X(2, 8) X(3, 1) X(3, 2) X(3, 3) X(3, 4) X(3, 8) \
     X(4, 1) X(4, 2) X(4, 3) X(4, 4) X(5, 1) X(5, 2) X(5, 3) X(5, 4) X(6, 1) X(6, 2) X(6, 3) X(6, 4)
 #else
 #define TALLEST 4
