@@ -152,13 +152,15 @@ class Driven:
         ports, lengths = self.ports[program], np.asarray(arguments["lengths"], np.int64)
         given = {"param": params, "input": arguments, "state": arguments["state"] or {}, **cotangents}
         timed = [arguments[port.name] for port in ports if port.role == "input" and port.level == Level.STEP]
-        extent = len(lengths), timed[0].shape[1] if timed else int(lengths.max())
+        extent = len(lengths), int(lengths.max())  # no spare steps, so that a series can reach its array's end
+        steps = timed[0].shape[1] if timed else extent[1]
         written = [port for port in ports if port.role in ("output", "final_state", *gradients)]
         sent = [lengths.tobytes()]
         for port in ports:
             array = given.get(port.role, {}).get(port.name)
             sent.append(bytes([port in written or array is not None]))
             if array is not None:
+                array = array[:, : extent[1]] if port.level == Level.STEP else array
                 sent.append(
                     np.asarray(array, np.int64 if port.role == "input" and port.classes else self.dtype).tobytes()
                 )
@@ -171,6 +173,9 @@ class Driven:
                 for port in written:
                     if not np.array_equal(found[port.role][port.name], first[port.role][port.name], equal_nan=True):
                         raise TargetError(f"{call}: {port.role} {port.name} differs between {way} and {WAYS[0]}")
+        for port in (port for port in written if port.level == Level.STEP):
+            spare = [(0, 0), (0, steps - extent[1]), *[(0, 0)] * len(port.shape)]
+            first[port.role][port.name] = np.pad(first[port.role][port.name], spare)
         return first
 
     def _read(self, data, ports, extent):

@@ -1,11 +1,13 @@
 """Generated C under sanitizers and on other instruction sets. targets.py does the same for many more models."""
 
+import re
+
 import pytest
 
 from rnngen import VerificationError, pipeline
 from rnngen.build.verify import Verifier
 from rnngen.syntax import parse
-from tests.templates.targets import TARGETS, Driven, TargetError, build, check, obstacle
+from tests.templates.targets import DRIVER, FLAGS, TARGETS, Driven, TargetError, build, check, obstacle, run
 
 # One of each kind of loop, routine and line, at sizes that fill no vector exactly.
 MODEL = """
@@ -25,6 +27,7 @@ g[t] = a * g[t+1] + mean(cumsum(S[t] @ h[t]))
 pooled = total(g[t] * h[t][1:4]) + h[T][:3]
 return g, pooled
 """
+SMALL = "x[t]: input[3]\nW: param[3, 3]\nh[t] = tanh(W @ h[t-1] + x[t])\nreturn h\n"
 
 
 def target_named(name):
@@ -38,18 +41,27 @@ def test_every_way_of_sharing_gives_the_reference_result(name, tmp_path):
     assert check(MODEL, "float32", target_named(name), tmp_path) == {"groups", "steps", "chunks", "recomputing"}
 
 
+@pytest.mark.parametrize("name", ["avx2", "64-byte"])  # tiles for 16 registers, and for 32
+def test_products_of_every_small_shape(name, tmp_path):
+    for file, text in pipeline.generate(parse(SMALL), "model", "float32").items():
+        (tmp_path / file).write_text(text, "utf-8")
+    sources = [DRIVER.with_name("products_harness.c"), "products.c", "threads.c"]
+    run([*target_named(name).compiler, *FLAGS, "-O0", "-I.", *sources, "-lm", "-o", "products"], cwd=tmp_path)
+    assert int(run([tmp_path / "products"])) == 20 * 18
+
+
 @pytest.mark.parametrize(
     ("name", "right", "wrong", "report"),
     [
-        ("gcc-address", "vec_store_first(h_out_row + col, h, 3 - col)", "vec_store(h_out_row + col, h)", "overflow"),
-        ("gcc-thread", "team_wait(&at->team);", "", "data race"),
+        ("gcc-address", r"vec_load_first\((x_[^,]*),[^)]*\)", r"vec_load(\1)", "overflow"),
+        ("gcc-thread", r"team_wait\(&at->team\);", "", "data race"),
     ],
 )
 def test_a_planted_fault_is_found(name, right, wrong, report, tmp_path):
-    source = parse("x[t]: input[3]\nW: param[3, 3]\nh[t] = tanh(W @ h[t-1] + x[t])\nreturn h\n")
+    source = parse(SMALL)
     files = pipeline.generate(source, "model", "float32")
-    assert right in files["model_outputs.c"]
-    files["model_outputs.c"] = files["model_outputs.c"].replace(right, wrong)
+    files["model_outputs.c"], planted = re.subn(right, wrong, files["model_outputs.c"])
+    assert planted
     module = Driven(build(files, target_named(name), tmp_path), source, "float32")
     with pytest.raises((TargetError, VerificationError), match=report):
         Verifier(source, "float32").check(module)
