@@ -23,15 +23,18 @@ _WIDEST_MARGIN = 12  # steps at each end of a sum that are written out to line i
 
 def vanishes(u: Poly, facts: Facts | None = None) -> bool:
     """`facts` confine some forms to intervals."""
-    facts = facts or {}
-    if not u:
-        return True
+    return not remainder(u, facts or {})
+
+
+def remainder(u: Poly, facts: Facts) -> Poly:
+    """Zero if u is proved zero, and otherwise what is left of it in a case that is not."""
     if not any(v.op == "sum" for v in all_atoms(u)):
-        return _in_every_case(u, facts)
+        return _in_some_case(u, facts)
+    left = u
     for level in (Level.SEQUENCE, Level.STEP):
-        if (each := summand(u, level)) is not None and vanishes(_hidden(each, (level,)), facts):
-            return True
-    return _in_every_case(_sealed(u), facts) or _lined_up(u, facts)
+        if left and (each := summand(u, level)) is not None:
+            left = remainder(_hidden(each, (level,)), facts)
+    return left if left and _in_some_case(_sealed(u), facts) and not _lined_up(u, facts) else ZERO
 
 
 def decided(u: Poly, facts: Facts) -> Poly:
@@ -116,12 +119,12 @@ def _lined_up(u: Poly, facts: Facts) -> bool:
         return Poly.sum(parts)
 
     long = substitute([u], lambda v: middle_and_ends(v.args[0]) if v.op == "sum" else None)[0]
-    if not _in_every_case(_sealed(long), {**facts, count("T"): (2 * margin - HALF, math.inf)}):
+    if _in_some_case(_sealed(long), {**facts, count("T"): (2 * margin - HALF, math.inf)}):
         return False
     for length in range(1, 2 * margin):
         written_out = {v: at(v.args[0], "0", range(1, length + 1)) for v in sums}
         short = moved(substitute([u], written_out.get)[0], "T", Step("0", length))
-        if not _in_every_case(short, {count("t"): (HALF, length + HALF)}):
+        if _in_some_case(short, {count("t"): (HALF, length + HALF)}):
             return False
     return True
 
@@ -143,23 +146,24 @@ def _far_from_the_ends(v: Atom) -> Poly | None:
     return Poly.of(int(grows == (v.op == "above")))
 
 
-def _in_every_case(u: Poly, facts: Facts) -> bool:
+def _in_some_case(u: Poly, facts: Facts) -> Poly:
+    """The `remainder` of a polynomial without sums."""
     u = decided(u, facts)
     atoms = all_atoms(u)
     innermost = next((v for v in atoms if v.op in INDICATORS), None)
     if innermost is None:
         pinned = (_pinned(u, form, interval) for form, interval in facts.items() if step_counts(form))
-        return is_identity(u) or any(_in_every_case(other, facts) for other in pinned if other != u)
+        return ZERO if is_identity(u) or any(not _in_some_case(other, facts) for other in pinned if other != u) else u
     if innermost.op == "hot":
         classes = [v for v in atoms if v.op == "hot" and v.attr[:2] == innermost.attr[:2]]
         choices = ({v: Poly.of(int(v is chosen)) for v in classes} for chosen in (None, *classes))
-        return all(_in_every_case(substitute([u], choice.get)[0], facts) for choice in choices)
-    form = innermost.args[0]
-    thresholds = {v.attr for v in atoms if v.op in ("above", "below") and v.args[0] == form}
-    return all(
-        _in_every_case(_pinned(u, form, interval), {**facts, form: interval})
-        for interval in _regions(form, thresholds, facts.get(form) or bounds(form))
-    )
+        cases = (_in_some_case(substitute([u], choice.get)[0], facts) for choice in choices)
+    else:
+        form = innermost.args[0]
+        thresholds = {v.attr for v in atoms if v.op in ("above", "below") and v.args[0] == form}
+        branches = ({**facts, form: region} for region in _regions(form, thresholds, facts.get(form) or bounds(form)))
+        cases = (_in_some_case(_pinned(decided(u, own), form, own[form]), own) for own in branches)
+    return next(filter(None, cases), ZERO)
 
 
 def _regions(form: Poly, thresholds: set[Fraction], within: Interval) -> Iterator[Interval]:
@@ -183,8 +187,5 @@ def _pinned(u: Poly, form: Poly, interval: Interval) -> Poly:
         for v in reversed(form.atoms):
             if coefficient := form.terms.get(frozenset([(v, 1)])):
                 solved = term([(v, 1)]) + (Fraction(low) - form) * Fraction(1, coefficient)
-                settled = {
-                    w: ZERO for w in all_atoms(u) if w.op in ("above", "below") and (*w.args, w.attr) == (form, low)
-                }
-                return substitute([u], (settled | {v: solved}).get)[0]
+                return substitute([u], {v: solved}.get)[0]
     return u

@@ -41,13 +41,15 @@ class Guide:
         return not (error > _ROUNDING * scale).any()
 
     def agree(self, a: Cut, b: Cut) -> bool:
-        """Whether two cuts of one shape have the same values, and not merely zeros."""
+        """Whether two cuts of one shape have the same values, and not merely 0 and 1."""
+        telling = False
         with np.errstate(all="ignore"):
             for element in np.ndindex(self.run.sizes.shape(a.node)):
                 left, right = (self._read(self._trials(cut, element, False), cut.step) for cut in (a, b))
-                if not (left.any() and (abs(left - right) <= _ROUNDING * abs(left)).all()):
+                if not (abs(left - right) <= _ROUNDING * abs(left)).all():
                     return False
-        return True
+                telling |= not np.isin(left, (0, 1)).all()
+        return telling
 
     def _error(self, u: Poly, disturbed: Collection[Cut]) -> tuple[np.ndarray, np.ndarray]:
         """|u|, and the sum of its terms' magnitudes."""

@@ -17,14 +17,16 @@ import numpy as np
 
 from rnngen.model.graph import Feed, Level, Line, Node
 from rnngen.proof.budget import TooLarge
-from rnngen.proof.cases import summand, vanishes
+from rnngen.proof.cases import remainder, summand, vanishes
 from rnngen.proof.guide import Guide
 from rnngen.proof.numeric import passes
 from rnngen.proof.polynomial import Poly
+from rnngen.proof.terms import content
 from rnngen.proof.unfolding import FIRST, LAST, NOW, SUMMED, Cut, Unfolding, cuts_in, sum_over
 
 MOST_STEPS = 6  # at which one recurring node is unfolded
 _MOST_TWINS, _LONGEST_LEMMA = 3, 12  # values tried for one part of a claim, and unfoldings spent on each
+_MOST_GUESSES = 12  # unfoldings for the sake of cases that the guide does not see
 _MOST_BLIND = 40  # unfoldings of a search without advice
 _LARGEST_INCREMENT = 200  # terms in the change of a series, past which it is not taken for a running sum
 
@@ -44,6 +46,12 @@ def positions(roots: Sequence[Node], lines: Mapping[Line, Feed]) -> dict[Node, P
         for rank, (direction, group) in enumerate(passes(roots, lines))
         for place, node in enumerate(group)
     }
+
+
+def _in_the_way(left: Poly, cuts: list[Cut]) -> Cut | None:
+    """The first of the cuts that is in a remainder, and not merely as a factor of all of it."""
+    nodes = {cut.node for cut in cuts_in(content(left)[2])} or {cut.node for cut in cuts_in(left)}
+    return next((cut for cut in cuts if cut.node in nodes), None)
 
 
 class Search:
@@ -74,15 +82,19 @@ class Search:
         """Whether a proof was found, in at `most` so many unfoldings, that all the goals are zero."""
         unfolded: Counter[Node] = Counter()
         spare: set[Cut] = set()  # what the goal in hand, or an earlier one, does not rest on
+        guesses = _MOST_GUESSES
         while goals := [u for u in goals if u]:
             cuts = [cut for cut in self._candidates(goals[0]) if unfolded[cut.node] < MOST_STEPS]
             cut = self._first_needed(goals[0], cuts, spare)
-            if cut is None and vanishes(goals[0], self.unfolding.facts):
-                goals = goals[1:]
-                continue
             if cut is None:
+                left = remainder(goals[0], self.unfolding.facts)
+                if not left:
+                    goals = goals[1:]
+                    continue
                 spare.clear()
-                cut = self._first_needed(goals[0], cuts, spare) or self._needed_jointly(goals[0], cuts)
+                cut = self._first_needed(goals[0], cuts, spare)
+                if cut is None and (guesses := guesses - 1) >= 0:
+                    cut = _in_the_way(left, cuts)
             if cut is None or (most := most - 1) < 0:
                 return False
             unfolded[cut.node] += self.order[cut.node].recurs
@@ -117,20 +129,14 @@ class Search:
 
     def _first_needed(self, goal: Poly, cuts: list[Cut], spare: set[Cut]) -> Cut | None:
         for cut in cuts:
+            if cut.node.op == "where" and cut.node in self.restated:  # a sample takes few of its branches
+                return cut
             if cut not in spare and not self.guide.survives(goal, {cut}):
                 # Two spellings of one step, as in a shifted sum, agree only if they are disturbed together.
                 together = {other for other in cuts if other.node is cut.node}
                 if len(together) == 1 or not self.guide.survives(goal, together):
                     return cut
             spare.add(cut)
-        return None
-
-    def _needed_jointly(self, goal: Poly, cuts: list[Cut]) -> Cut | None:
-        """A cut that matters only in a branch that the sample takes once earlier cuts are disturbed too."""
-        for first in reversed(range(len(cuts))):
-            nodes = {cut.node for cut in cuts[first:]}
-            if not self.guide.survives(goal, {cut for cut in cuts if cut.node in nodes}):
-                return cuts[first]
         return None
 
     def _twin(self, cut: Cut) -> np.ndarray | None:
@@ -150,7 +156,7 @@ class Search:
     def _like(self, cut: Cut) -> Iterator[Cut]:
         """The model's cuts of this shape, at the steps that exist wherever this one does."""
         steps = [NOW.plus(offset) for offset in self.offsets] if cut.step == NOW else [cut.step]
-        for node in self.order:
+        for node in sorted(self.order, key=lambda other: other.op != cut.node.op):
             if node.shape == cut.node.shape and node not in self.restated and self.unfolding.is_cut(node):
                 if node.level == Level.STEP:
                     yield from (Cut(node, step) for step in (steps if cut.step else (LAST, FIRST)))

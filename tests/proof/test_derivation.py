@@ -74,8 +74,7 @@ def test_the_catalogue_is_proved(name):
 @pytest.mark.parametrize("formula", FUNCTIONS)
 def test_every_operation_is_proved(formula):
     text = (
-        "x[t]: input[12]\nb: param[12]\nc: param\nM: param[12, 12]\n"
-        f"a = x[t] + h[t-1]\nh[t] = b + {formula}\nreturn h"
+        f"x[t]: input[12]\nb: param[12]\nc: param\nM: param[12, 12]\na = x[t] + h[t-1]\nh[t] = b + {formula}\nreturn h"
     )
     report = prove(parse(text))
     assert report.ok, report
