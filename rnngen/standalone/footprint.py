@@ -58,7 +58,7 @@ def _padded(buffer: Buffer, lanes: int) -> int:
 def _state(live: Live, lanes: int, size: int) -> int:
     reals = sum(slots(ring) * _padded(ring.buffer, lanes) for ring in live.rings)
     reals += lanes * overrun(live, (ring.buffer for ring in live.rings))
-    total = size * reals + 4 * (len(periods(live)) + any(ring.boundary for ring in live.rings))
+    total = size * reals + 4 * (len(periods(live)) + 1 + any(ring.boundary for ring in live.rings))
     return total + (-total % size if reals else 0)
 
 

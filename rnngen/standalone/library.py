@@ -7,6 +7,14 @@ from importlib import resources
 from rnngen.emit.program import Section
 from rnngen.ordering import postorder
 
+_WHOLE = (
+    "standalone/strict.h",
+    "c/simd.h",
+    "c/maths.h",
+    "standalone/rows.h",
+    "standalone/products.h",
+    "standalone/denormals.h",
+)
 _OWN_INCLUDE = re.compile(r'^#include ".*\n', re.MULTILINE)
 _DEFINED = re.compile(r"^(?:\w[\w *]* \*?|#define (?!RNNGEN))(\w+)[( ]", re.MULTILINE)
 _COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
@@ -15,8 +23,7 @@ _COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 def library(sections: Iterable[Section]) -> str:
     """The arithmetic whole, and those routines that the sections call."""
     calls = "\n".join(line for s in sections for part in (s, *s.loops) for line in part.body)
-    whole = ["standalone/strict.h", "c/simd.h", "c/maths.h", "standalone/rows.h", "standalone/products.h"]
-    return "\n".join([*map(_read, whole), *_called(_read("c/routines.h"), calls)])
+    return "\n".join([*map(_read, _WHOLE), *_called(_read("c/routines.h"), calls)])
 
 
 def _read(name: str) -> str:

@@ -1,8 +1,9 @@
 """Writes the three files of an export: NAME.h, NAME.c and NAME_selftest.c."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from rnngen.emit.program import ProgramWriter, Section, listing
 from rnngen.emit.text import Namer, templates
 from rnngen.model.graph import Level
 from rnngen.schedule.plan import Buffer, Port, Ring
+from rnngen.schedule.sizing import sizing
 from rnngen.standalone import footprint
 from rnngen.standalone.library import library
 from rnngen.standalone.literals import braced, listed, literal
@@ -20,7 +22,11 @@ from rnngen.standalone.recording import Recording
 from rnngen.syntax.numbers import spell
 from rnngen.syntax.tree import Source
 
+_MOST_UNROLLED = 32  # elements
 _PANEL_COLUMNS = 64  # as in templates/standalone/products.h
+# Switching the processor's mode takes about as long as 1000 multiply-adds. Below that, switching only in silence
+# would make silence much the slower; far above it, or with much to look through, there is nothing to save.
+_WATCHED_WORK, _MOST_WATCHED = range(1024, 32768), 256
 _SELFTEST_VALUES, _SELFTEST_LEAST_STEPS = 1024, 4  # it has to fit in the target's flash beside the model
 
 
@@ -96,6 +102,7 @@ class SourceWriter:
         begin, advance = Section("", "begin"), Section("", "advance")
         begin.body = self.writer.calls(live.each_call, begin)
         advance.body = self.writer.calls(live.each_step, advance)
+        advance.loops = [replace(loop, body=[*_unrolled(loop.body)]) for loop in advance.loops]
         settings = "".join(f"\n# set: {key} = {spell(value)}" for key, value in sorted(source.settings.items()))
         return {
             "name": self.name,
@@ -115,10 +122,21 @@ class SourceWriter:
             "lines_overrun": footprint.overrun(live, (ring.buffer for ring in live.rings)),
             "held_overrun": footprint.overrun(live, live.held),
             "working_overrun": footprint.overrun(live, live.working),
+            "watching": self._watches_for_faint_values(constants),
             "begin": begin,
             "advance": advance,
             "openings": [self._opening(ring) for ring in live.rings if ring.boundary],
         }
+
+    def _watches_for_faint_values(self, constants: Mapping[Buffer, np.ndarray]) -> bool:
+        """Whether to flush denormals only in steps whose state or inputs are faint, rather than in all."""
+        live = self.live
+        watched = sum(math.prod(ring.buffer.shape) for ring in live.rings)
+        watched += sum(argument.size for argument in self.arguments if not argument.port.written)
+        least = np.sqrt(np.finfo(live.dtype).tiny)
+        faint_weights = any(((values != 0) & (np.abs(values) < least)).any() for values in constants.values())
+        short = sizing(live.plan).row_work in _WATCHED_WORK and watched <= _MOST_WATCHED
+        return short and not faint_weights and not live.each_call
 
     def _constant(self, buffer: Buffer, values: np.ndarray) -> dict[str, str]:
         name, (m, n) = self.names[buffer], as_matrix(buffer.shape)
@@ -167,6 +185,14 @@ class SourceWriter:
                 values = recording.inputs[name]
             recorded.append((argument, listed(values[:steps] if argument.per_step else values), tolerance))
         return {"steps": steps, "recorded": recorded, "unknown": literal(unknown)}
+
+
+def _unrolled(body: Iterable[str]) -> Iterator[str]:
+    """At -O2, GCC keeps even a loop of two vectors, and so cannot interleave them."""
+    for line in body:
+        if (head := re.match(r"for \(\w+ col = 0; col < (\d+);", line)) and int(head[1]) <= _MOST_UNROLLED:
+            yield "UNROLL_VECTORS"
+        yield line
 
 
 def _declaration(name: str, buffer: Buffer) -> str:

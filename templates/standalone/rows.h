@@ -21,6 +21,12 @@
 #define ONE_COPY
 #endif
 
+#if LANES > 1
+#define UNROLL_VECTORS VEC_UNROLL
+#else
+#define UNROLL_VECTORS
+#endif
+
 typedef int32_t label_type;
 
 struct rows {
@@ -51,22 +57,4 @@ ALWAYS_INLINE void fill_line(real *ring, ptrdiff_t slots, ptrdiff_t stride, cons
     for (ptrdiff_t slot = 0; slot < slots; slot++) {
         for (ptrdiff_t i = 0; i < m; i++) copy_values(ring + slot * stride + i * PAD(n), boundary + i * pitch, n);
     }
-}
-
-/* Where the processor's mode is out of reach, this keeps a decaying state from staying denormal. */
-ALWAYS_INLINE void flush_slot(real *slot, ptrdiff_t n) {
-    const real least = VEC_BY_PRECISION(0x1p-126f, 0x1p-1022);
-    for (ptrdiff_t j = 0; j < n; j++) slot[j] = slot[j] > -least && slot[j] < least ? 0 : slot[j];
-}
-
-/* Changing the mode takes time, and audio hosts have often set it already. */
-ALWAYS_INLINE vec_mode begin_flushing(void) {
-    vec_mode mode;
-    VEC_GET_MODE(mode);
-    if (~mode & VEC_FLUSH_BITS) vec_restore_mode(mode | VEC_FLUSH_BITS);
-    return mode;
-}
-
-ALWAYS_INLINE void end_flushing(vec_mode mode) {
-    if (~mode & VEC_FLUSH_BITS) vec_restore_mode(mode);
 }

@@ -11,3 +11,8 @@
 #elif defined(_MSC_VER)
 #pragma float_control(precise, on)
 #endif
+
+/* A step is a few long chains of instructions. On x86, GCC interleaves them only if it is asked to. */
+#if defined(__x86_64__) && defined(__OPTIMIZE__) && !defined(__clang__) && __GNUC__ >= 9
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#endif

@@ -1,0 +1,138 @@
+"""`model.stream`: steps and blocks equal one long call, and a bad call changes nothing."""
+
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import rnngen
+
+STEPS = 20
+TEXT = """
+    x[t]: input[3]
+    gap[t]: input
+    k[t]: onehot[5]
+    m: input[3]
+    speaker: onehot[2]
+    target[t]: input[3]
+    W: param[3, 3]
+    E: param[3, 5]
+    F: param[3, 2]
+    start = tanh(m + F @ speaker)
+    h[0] = start
+    h[t] = tanh(W @ h[t-1] + 0.5 * h[t-3] + E @ k[t] - E @ k[t-2] + gap[t] * m * x[t])
+    S[t] = 0.9 * S[t-1] + outer(h[t], x[t])
+    loss[t] = sum((h[t] - target[t])**2)
+    return h, S, start
+"""
+HELD = {"m": np.array([0.5, -1, 2], np.float32), "speaker": 1}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return rnngen.compile_text(TEXT)
+
+
+@pytest.fixture(scope="module")
+def inputs():
+    random = np.random.default_rng(0)
+    x, gap = random.normal(size=(STEPS, 3)), random.normal(size=STEPS)
+    return {"x": x.astype(np.float32), "gap": gap.astype(np.float32), "k": random.integers(5, size=STEPS)}
+
+
+def at(inputs, index):
+    return {name: array[index] for name, array in inputs.items()}
+
+
+def forward(model, inputs, held=HELD):
+    batch = {name: np.asarray(array)[None] for name, array in (inputs | held).items()}
+    return at(model.forward(model.init(), **batch).outputs, 0)
+
+
+@pytest.mark.parametrize("block", [1, 7, STEPS])
+def test_blocks_equal_forward(model, inputs, block):
+    stream, expected = model.stream(model.init(), **HELD), forward(model, inputs)
+    assert stream.run(**at(inputs, slice(0)))["h"].shape == (0, 3)
+    blocks = [stream.run(**at(inputs, slice(t, t + block))) for t in range(0, STEPS, block)]
+    for name in ("h", "S"):
+        np.testing.assert_array_equal(np.concatenate([each[name] for each in blocks]), expected[name])
+    np.testing.assert_array_equal(blocks[-1]["start"], expected["start"])
+
+
+@pytest.mark.parametrize("convert", [lambda a: a, lambda a: a.tolist(), lambda a: a.astype(np.float64)])
+def test_steps_equal_forward(model, inputs, convert):
+    stream = model.stream(model.init(), **HELD)
+    steps = [stream.step(**{name: convert(a) for name, a in at(inputs, t).items()}) for t in range(STEPS)]
+    np.testing.assert_array_equal([each["h"] for each in steps], forward(model, inputs)["h"])
+
+
+def test_reset_starts_anew_and_takes_new_inputs(model, inputs):
+    stream = model.stream(model.init(), **HELD)
+    first = stream.run(**inputs)["h"]
+    stream.reset()
+    np.testing.assert_array_equal(stream.run(**inputs)["h"], first)
+    stream.reset(speaker=0)
+    np.testing.assert_array_equal(stream.run(**inputs)["h"], forward(model, inputs, HELD | {"speaker": 0})["h"])
+
+
+def test_weights_and_held_inputs_are_frozen(model, inputs):
+    params, m = model.init(), HELD["m"].copy()
+    stream = model.stream(params, m=m, speaker=1)
+    for array in (*params.values(), m):
+        array += 1
+    np.testing.assert_array_equal(stream.run(**inputs)["h"], forward(model, inputs)["h"])
+
+
+def test_streams_are_independent(model, inputs):
+    def play(sign):
+        stream = model.stream(model.init(), **HELD)
+        return [stream.step(**at(inputs | {"x": sign * inputs["x"]}, t))["h"] for t in range(STEPS)]
+
+    with ThreadPoolExecutor(4) as pool:
+        for sign, played in zip((1, -1, 2, -2), pool.map(play, (1, -1, 2, -2)), strict=True):
+            np.testing.assert_array_equal(played, forward(model, inputs | {"x": sign * inputs["x"]})["h"])
+
+
+@pytest.mark.parametrize("after", [0, 4])
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"k": 5}, "input k is 5"),
+        ({"k": -1, "m": np.zeros(3)}, "input k is -1"),
+        ({"k": 1.5}, "input k is 1.5"),
+        ({"x": np.zeros(4)}, r"input x must have shape \(3,\)"),
+        ({"gap": None}, "input gap is missing"),
+        ({"speaker": 2}, "input speaker is 2"),
+        ({"z": 0}, "unknown entry 'z'"),
+    ],
+)
+def test_a_refused_step_changes_nothing(model, inputs, after, fault, message):
+    stream = model.stream(model.init(), **HELD)
+    stream.run(**at(inputs, slice(after)))
+    with pytest.raises((ValueError, TypeError), match=message):
+        stream.step(**at(inputs, after) | fault)
+    rest = stream.run(**at(inputs, slice(after, None)))
+    np.testing.assert_array_equal(rest["h"], forward(model, inputs)["h"][after:])
+
+
+def test_bad_arguments_are_refused_at_once(model):
+    with pytest.raises(ValueError, match="lacks 'W'"):
+        model.stream({"E": 0, "F": 0})
+    with pytest.raises(ValueError, match="input speaker is 2"):
+        model.stream(model.init(), speaker=2)
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.copy(model.stream(model.init()))
+
+
+def test_a_model_without_inputs_takes_a_number_of_steps():
+    stream = rnngen.compile_text("a: param = 2\nn[0] = a\nn[t] = n[t-1] + 1\nreturn n").stream({"a": 2})
+    assert [stream.step()["n"], *stream.run(3)["n"]] == [3, 4, 5, 6]
+    with pytest.raises(TypeError, match="number of steps"):
+        stream.run()
+
+
+def test_looking_ahead_is_refused_by_its_equation():
+    model = rnngen.compile_text("x[t]: input\na: param = 0.5\ng[t] = a * g[t+1] + x[t]\nreturn g")
+    with pytest.raises(ValueError, match=r"cannot stream: `g\[t\] = a \* g\[t\+1\] \+ x\[t\]`"):
+        model.stream(model.init())
