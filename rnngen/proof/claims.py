@@ -66,12 +66,14 @@ class Judge:
         readings = self._readings(nodes, numbers)
         small = {sizes: self._first(sides, sizes, ORDINARY, digits) for sizes in readings}
         shown = small[readings[0]]
-        if shown and (outcome := self._confirmed(sides, shown, digits)):
-            return outcome
         candidates = [sizes for sizes in reversed(readings) if not small[sizes]]
-        proved = self._prove(sides, candidates or [DECLARED])
+        proved = self._prove(sides, candidates)
         if proved and proved.axes:
             return self._spot_check(sides, proved, digits)
+        if shown:
+            if outcome := self._confirmed(sides, shown, digits):
+                return outcome
+            proved = self._prove(sides, [DECLARED])
         if proved and any(self.sampler.defined(sides, proved, sample, digits) for sample in ORDINARY):
             return "proved", [f"at {proved}"]
         for sample in unusual(nodes, constants):

@@ -41,14 +41,18 @@ def unusual(nodes: Sequence[Node], constants: Iterable[Fraction]) -> Iterator[Sa
         [m * (1 + side * Fraction(1, 10**k)) for m in marks for side in (-1, 1) for k in (1, 9)],
     )
     between = [(m + n) / 2 for m, n in pairwise(marks)]
-    tables = [tuple(value * scale for value in _SIGNED) for scale in (4, 30, *(10 * m for m in marks[-3:] if m > 1))]
+    tables = [
+        tuple(value * scale for value in _SIGNED)
+        for scale in [Fraction(4), Fraction(30), *(10 * m for m in marks[-3:] if m > 1)]
+    ]
     tables += [zero, *(tuple(sign * v for v in own for sign in (1, -1)) for own in (marks, near, between) if own)]
     for seed in range(8):
         for table in tables:
             for parameters, inputs in ((_SIGNED, table), (table, _SIGNED), (table, table)):
                 yield Sample(2 + seed % 3, parameters, inputs, seed)
         if seed < 2:
-            yield from (Sample(length, *[(_SIGNED, _POSITIVE)[seed]] * 2) for length in lengths)
+            values = (_SIGNED, _POSITIVE)[seed]
+            yield from (Sample(length, values, values) for length in lengths)
 
 
 @dataclass(frozen=True)
@@ -112,7 +116,7 @@ class Sampler:
         tolerance = Decimal(10) ** (_GUARD_DIGITS - digits) if digits else _DOUBLE_TOLERANCE
         with decimal.localcontext(run.context):
             for step, element, left, right in self._values(sides, run):
-                if abs(left - right) <= tolerance * max(1, abs(left), abs(right)):
+                if abs(left - right) <= tolerance * max(Decimal(1), abs(left), abs(right)):
                     continue
                 if digits:
                     finer = self._run(sizes, sample, 2 * digits)
@@ -134,7 +138,7 @@ class Sampler:
         """Each step and element at which both sides are defined."""
         for step, (lefts, rights) in enumerate(_side_by_side(sides, run)):
             for element in np.ndindex(lefts.shape):
-                left, right = Decimal(lefts[element]), Decimal(rights[element])
+                left, right = Decimal(lefts.item(element)), Decimal(rights.item(element))
                 if left.is_finite() and right.is_finite():
                     yield step, element, left, right
 

@@ -180,7 +180,7 @@ class ChainRule:
         if key not in self._jacobians:
             self._jacobians[key] = _jacobian(reader, self.unfolding.sizes)
         jacobian, scalars = self._jacobians[key], self.unfolding.scalars
-        values = {}
+        values: dict[sympy.Symbol, Poly] = {}
         for symbols, arg in zip(jacobian.symbols, reader.args, strict=True):
             values |= dict(zip(symbols.flat, self.unfolding.spell(arg, step).flat, strict=True))
         result = scalars.zeros(jacobian.symbols[position].shape)

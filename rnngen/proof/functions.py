@@ -199,7 +199,7 @@ class Rewriter:
         if not leading:
             return UNDEFINED
         positive = [(v, e) for v, e in common if v.op == "exp" or (v.op == "base" and sign_of(v.args[0]) == 1)]
-        rest = settled(u * term(((v, -e) for v, e in positive), Fraction(1, abs(leading))))
+        rest = settled(u * term(((v, -e) for v, e in positive), 1 / abs(Fraction(leading))))
         factors = [_power_of(rest, exponent)]
         factors += [_power_of(Poly.of(prime), exponent * times) for prime, times in _primes(leading).items()]
         for v, e in positive:
@@ -235,7 +235,7 @@ class Rewriter:
                 times, s, c = int(2 * coefficient) % 4, ONE, ZERO
             else:
                 times = abs(coefficient.numerator) if abs(coefficient.numerator) <= _FACTORED_DEGREE else 1
-                angle = term(monomial, Fraction(abs(coefficient), times))
+                angle = term(monomial, abs(Fraction(coefficient, times)))
                 s, c = call("sin", angle) * (1 if coefficient > 0 else -1), call("cos", angle)
             for _ in range(times):
                 sine, cosine = sine * c + cosine * s, cosine * c - sine * s
@@ -252,7 +252,7 @@ def _power_of(u: Poly, exponent: Poly) -> Poly:
     for monomial, c in exponent.terms.items() if u != ONE else ():
         if not monomial and c.denominator == 1 and u.atoms and u == term([(u.atoms[0], 1)]) and not u.atoms[0].args:
             factors.append(term([(u.atoms[0], c)]))
-        elif monomial or abs(c) > LARGEST_POWER:
+        elif monomial or not -LARGEST_POWER <= c <= LARGEST_POWER:
             factors.append(term([(atom("pow", [u, term(monomial)]), c)]))
         else:
             factors.append(power(u, math.floor(c)) * atom_power(atom("base", [u]), c % 1))

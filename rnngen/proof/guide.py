@@ -63,7 +63,7 @@ class Guide:
                 else:
                     values[v] = self._apply(v, [sum(self._terms(arg, values)) for arg in v.args])
             parts = [np.zeros((1, 1, 1)), *self._terms(u, values)]
-            return np.abs(sum(parts)), sum(map(np.abs, parts))
+            return np.abs(sum(parts)), np.asarray(sum(map(np.abs, parts)))
 
     def _trials(self, cut: Cut, element: tuple[int, ...], disturbed: bool) -> np.ndarray:
         """One element at every step. A step is disturbed alike however it is spelled."""
@@ -72,10 +72,13 @@ class Guide:
             series = np.array([[step[element] for step in self.run.steps(cut.node)]])
             if disturbed:
                 generator = np.random.default_rng(len(self._series))
-                noise = generator.uniform(0.3, 0.9, (3, 2, series.size if cut.step else 1))
-                # The first trials stay near the value, and so in the domain. The others cross kinks.
-                trials = series * noise[0], 10 * noise[1] - 6, -series - np.copysign(noise[2], series)
-                series = np.concatenate([series, *np.broadcast_arrays(*trials)])
+                noise = generator.uniform(0.3, 0.9, (4, 2, series.size if cut.step else 1))
+                # The first trials stay near the value, and so in the domain. The others cross kinks: element by
+                # element, by a change of sign, and with all elements far up or far down.
+                flipped, far = -series - np.copysign(noise[2], series), noise[3] * [[30], [-30]]
+                series = np.concatenate(
+                    [series, *np.broadcast_arrays(series * noise[0], 10 * noise[1] - 6, flipped, far)]
+                )
             self._series[key] = series
         return self._series[key]
 

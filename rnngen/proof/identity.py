@@ -106,7 +106,13 @@ class Identities:
 
 
 def _differences(search: Search, sides: Sequence[Node]) -> list[Poly]:
-    left, right = np.broadcast_arrays(*(search.unfolding.spell(side, NOW) for side in sides))
+    def elements(side: Node) -> np.ndarray:
+        """A side that the claim computes is unfolded at once, or its twin would be the other side."""
+        if side in search.restated and search.unfolding.can_unfold(side):
+            return search.unfolding.definition(Cut.of(side, NOW))
+        return search.unfolding.spell(side, NOW)
+
+    left, right = np.broadcast_arrays(*map(elements, sides))
     return list(np.ravel(left - right))
 
 

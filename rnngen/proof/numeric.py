@@ -27,7 +27,7 @@ _VANISHING = -(10**8)  # the exponential of less is zero
 
 
 class Doubles(Interpreted):
-    dtype = float
+    dtype: type = float
 
     def number(self, value: Fraction) -> Any:
         return np.float64(value if abs(value) < 10**308 else math.nan)

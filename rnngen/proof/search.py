@@ -25,7 +25,7 @@ from rnngen.proof.terms import content
 from rnngen.proof.unfolding import FIRST, LAST, NOW, SUMMED, Cut, Unfolding, cuts_in, sum_over
 
 MOST_STEPS = 6  # at which one recurring node is unfolded
-_MOST_TWINS, _LONGEST_LEMMA = 3, 12  # values tried for one part of a claim, and unfoldings spent on each
+_MOST_TWINS, _LONGEST_LEMMA = 2, 16  # values tried for one part of a claim, and unfoldings spent on each
 _MOST_GUESSES = 12  # unfoldings for the sake of cases that the guide does not see
 _MOST_BLIND = 40  # unfoldings of a search without advice
 _LARGEST_INCREMENT = 200  # terms in the change of a series, past which it is not taken for a running sum
@@ -129,7 +129,7 @@ class Search:
 
     def _first_needed(self, goal: Poly, cuts: list[Cut], spare: set[Cut]) -> Cut | None:
         for cut in cuts:
-            if cut.node.op == "where" and cut.node in self.restated:  # a sample takes few of its branches
+            if cut.node.op == "where":  # a sample takes few of its branches
                 return cut
             if cut not in spare and not self.guide.survives(goal, {cut}):
                 # Two spellings of one step, as in a shifted sum, agree only if they are disturbed together.

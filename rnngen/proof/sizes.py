@@ -87,7 +87,7 @@ def _solve(axes: list[int], equations: set[_Equation]) -> dict[int, int] | None:
     # Long ones first, so that elimination gives them in terms of the short. The last column holds constants.
     unknowns = sorted((length for length in mentioned if length > _KEPT), reverse=True)
     column = {length: position for position, length in enumerate(unknowns)}
-    rows = {}
+    rows: dict[int, dict[int, object]] = {}
     for equation in sorted(equations):
         row: dict[int, int] = {}
         for length, coefficient in equation:

@@ -112,7 +112,7 @@ def power(u: Poly, exponent: int) -> Poly:
 def raised(u: Poly, exponent: Poly) -> Poly:
     """u ** exponent."""
     fixed = exponent.constant
-    if fixed is not None and fixed.denominator == 1 and abs(fixed) <= LARGEST_POWER:
+    if fixed is not None and fixed.denominator == 1 and -LARGEST_POWER <= fixed <= LARGEST_POWER:
         return power(u, int(fixed))
     if u == ONE or (not u and fixed is not None and fixed > 0):
         return u

@@ -234,21 +234,26 @@ def test_a_false_claim_is_refuted(model, claim):
         "min(n[t], 10**9) == n[t]",
         "where(T > 10**6, 0, h[t]) == h[t]",
         "x[t-60000] == 0",
-        "where(x[t][0] * x[t][1] > 12345.6, where(x[t][0] * x[t][1] < 12345.6001, 1, 0), 0) == 0",
+        "where(abs(x[t][0] * x[t][1] - pi) < 1e-15, 1, 0) == 0",
         "log(-1 - x[t]**2) == log(-1 - x[t]**2)",  # defined nowhere
     ],
 )
 def test_what_fails_only_out_of_a_samples_reach_is_not_proved(claim):
-    report = judge(ELMAN, claim, seconds=3)
+    report = judge(ELMAN, claim, seconds=1.5)
     assert report.claims[0].status == "undecided", report
     assert not report.ok
 
 
-def test_the_time_limit_interrupts_a_claim():
-    power = "(sum(x[t]) + sum(b) + sum(U) + sum(V) + 1)"
-    report = judge(ELMAN, f"{power}**60 == ({power}**2)**30 + sum(y[t]) - 1", "x[t] == x[t]", seconds=0.001)
-    assert [verdict.status for verdict in (report.derivation, *report.claims)] == ["undecided"] * 3
-    assert "within" in str(report.claims[0])
+def test_what_the_time_limit_cuts_short_is_undecided():
+    report = judge(ELMAN, "grad(b) == total(grad(a[t]))", "x[t] == x[t]", seconds=1e-6)
+    for verdict in (report.derivation, *report.claims):
+        assert verdict.status == "undecided" and "within" in str(verdict)
+
+
+def test_a_claim_too_large_to_expand_is_undecided():
+    large = "(x[t][0] + x[t][1] + x[t][2] + x[t][3] + x[t][4] + b[0] + b[1])"
+    (verdict,) = judge(ELMAN, f"({large} + 1)**60 == ({large}**2 + 2 * {large} + 1)**30", seconds=3).claims
+    assert verdict.status == "undecided"
 
 
 def test_a_time_limit_is_positive():
@@ -295,6 +300,13 @@ def test_derived_lines_are_proved_and_their_mutants_refuted(name):
 def test_derived_lines_of_other_cells_are_proved(name):
     model = with_loss(name, D=2, H=3)
     report = judge(model, *explain(parse(model)).claims(), seconds=3000)
+    assert report.claims and report.ok, report
+
+
+def test_derived_lines_of_a_classifier_are_proved():
+    model = "x[t]: input[5]\ny: onehot[4]\nW: param[4, 4]\nU: param[4, 5]\nh[t] = tanh(U @ x[t] + W @ h[t-1])\n"
+    model += "loss = -dot(y, log_softmax(h[T]))\n"
+    report = judge(model, *explain(parse(model)).claims())
     assert report.claims and report.ok, report
 
 
