@@ -10,6 +10,7 @@ the derivatives taken by `sympy.diff` and the neighbouring adjoints left unknown
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ _ENDS = ("delayed", "leftover")
 # A right adjoint cancels against its readers at once. A wrong one never does, and is given up when it has been
 # unfolded this many times beyond them, or has grown by this factor.
 _SPARE_UNFOLDINGS, _GROWTH = 6, 100
+_DEEPEST_RULE = 12  # operations in the term that one reader adds to an adjoint
 
 
 class Unproved(Exception):
@@ -117,7 +119,7 @@ class ChainRule:
         for node in reversed(nodes):
             derived = adjoint.adjoints.get(node) or ops.zeros(node.shape)
             try:
-                proved = self._holds(adjoint, node, derived, readers, arrivals.get(node, []), rank)
+                proved = self._holds(adjoint, node, derived, readers[node], arrivals.get(node, []), rank)
             except (TooLarge, ValueError):  # NumPy's, where the adjoint's shapes do not fit
                 proved = False
             if not proved:
@@ -128,7 +130,7 @@ class ChainRule:
         adjoint: Adjoint,
         node: Node,
         derived: Node,
-        readers: Mapping[Node, list[tuple[Node, int]]],
+        readers: list[tuple[Node, int]],
         arrivals: list[_Arrival],
         rank: Mapping[Node, int],
     ) -> bool:
@@ -136,41 +138,45 @@ class ChainRule:
             return False
         spell = self.unfolding.spell
         expected = self.unfolding.scalars.zeros(self.unfolding.sizes.shape(node))
-        incoming: list[Poly] = []
+        operands: list[Poly] = []
         for arrival in arrivals:
             expected = expected + _collected(spell(arrival.value, _step(node, arrival.level)), arrival.level, node)
-        for reader, position in readers[node]:
+        for reader, position in readers:
             level = Level.STEP if reader.op == "total" else reader.level
             step = _step(node, level)
             g = spell(adjoint.adjoints[reader], step)
-            incoming += list(g.flat)
+            operands += [u for array in (g, *(spell(arg, step) for arg in reader.args)) for u in array.flat]
             expected = expected + _collected(self._pulled_back(reader, position, g, step), level, node)
         differences = list(np.ravel(spell(derived, NOW) - expected))
         self.identities += len(differences)
+        return self._cancel(differences, {cut.node for cut in cuts_in(*operands)}, rank)
 
-        given = {cut.node for cut in cuts_in(*incoming)}
-        near = {reader for reader, _ in readers[node]}
+    def _cancel(self, differences: list[Poly], operands: set[Node], rank: Mapping[Node, int]) -> bool:
+        """Unfold down to the operands of the chain rule: the readers' arguments and adjoints."""
 
-        own = set(postorder([derived], lambda n: () if n in given or n in readers else n.args)) - given
-        own = {n for n in own if n not in readers}
+        @cache
+        def follows(node: Node, depth: int) -> bool:
+            """Whether a node is computed from operands alone, as in y = f(a) with a and y both operands."""
+            if node.level == Level.CONSTANT:
+                return True
+            below = (arg in operands or follows(arg, depth - 1) for arg in node.args)
+            return depth > 0 and bool(node.args) and all(below)
 
-        def urgency(other: Node) -> tuple[int, int]:
-            """First the adjoint's own terms, then the readers, in whose values derivatives are put."""
-            return 2 if other in own else int(other in near), rank.get(other, 0)
-
-        spare, room = _SPARE_UNFOLDINGS, _GROWTH * (_bulk(differences) + len(own) * len(differences))
+        spare, room = _SPARE_UNFOLDINGS, _GROWTH * _bulk(differences)
         while differences := [u for u in differences if u]:
-            cuts = [cut for cut in cuts_in(*differences) if self.unfolding.can_unfold(cut.node)]
-            cut = max(cuts, key=lambda c: urgency(c.node), default=None)
             if _bulk(differences) > room:
                 return False
-            if cut is None or urgency(cut.node)[0] == 0:
+            cuts = [cut for cut in cuts_in(*differences) if self.unfolding.can_unfold(cut.node)]
+            choices = [cut for cut in cuts if cut.node not in operands] if spare == _SPARE_UNFOLDINGS else []
+            if not choices:
                 if all(map(vanishes, differences)):
                     break
-                spare -= 1
-                if cut is None or spare < 0:
+                choices = [cut for cut in cuts if follows(cut.node, _DEEPEST_RULE)]
+            if not choices:
+                choices, spare = cuts, spare - 1
+                if not cuts or spare < 0:
                     return False
-            differences = self.unfolding.unfold(differences, cut)
+            differences = self.unfolding.unfold(differences, max(choices, key=lambda cut: rank.get(cut.node, 0)))
         return True
 
     def _pulled_back(self, reader: Node, position: int, g: np.ndarray, step: Step) -> np.ndarray:
