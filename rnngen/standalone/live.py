@@ -10,6 +10,7 @@ from rnngen.model.causality import obstacle_to_streaming
 from rnngen.model.graph import reachable
 from rnngen.schedule import schedule
 from rnngen.schedule.plan import Access, Buffer, Loop, Plan, Ring, Routine, Scope
+from rnngen.standalone.contract import contract
 from rnngen.standalone.stagger import stagger
 from rnngen.syntax.tree import Source
 
@@ -55,6 +56,7 @@ def plan_live(source: Source, dtype: str) -> Live:
     plan = schedule(differentiate(model, "outputs"), dtype, gradients=False)
     each_call = tuple(item for phase in plan.forward if not phase.direction for item in phase.work)
     each_step = tuple(item for phase in plan.forward if phase.direction for item in phase.work)
+    each_step = tuple(contract(item, plan.notes) if isinstance(item, Loop) else item for item in each_step)
     each_step, carried = stagger(each_step, plan.notes)
     plan = replace(plan, buffers=plan.buffers + carried)
     rings = tuple(ring for phase in plan.forward for ring in phase.rings)

@@ -6,6 +6,7 @@ independent vectors to overlap. The functions that others wait for go first. No 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rnngen.model.graph import Node, Notes
 from rnngen.ordering import postorder
@@ -58,4 +59,4 @@ def _cut(loop: Loop, carried: dict[Node, Buffer], notes: Notes) -> Iterator[Loop
         # The compiler moves no load past a store that may be to the same place, so the stores come last.
         writes = list(loop.writes) if piece is pieces[-1] else []
         writes += [Write(node, Access(crossing[node]), Need.ALWAYS, exact=False) for node in piece if node in crossing]
-        yield Loop(loop.shape, loop.level, tuple(piece), reads, tuple(writes), loop.need)
+        yield replace(loop, nodes=tuple(piece), reads=reads, writes=tuple(writes))
