@@ -1,6 +1,8 @@
 """One compiled program, for the outputs or for the loss: gathers its arrays and calls it."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,14 +43,21 @@ class Spec(NamedTuple):
     cannot_stream: str | None
 
 
-class Run(NamedTuple):
+class Run:
+    """What a call made. Small calls are mostly Python, so this is kept plain and loops are left to `map`."""
+
+    __slots__ = ("batch", "gradients", "outputs", "replayed_inputs", "state", "steps", "tape")
     outputs: dict[str, np.ndarray]
     state: dict[str, np.ndarray]
-    gradients: dict[str, np.ndarray] | None
+    gradients: dict[str, np.ndarray]
     batch: int
     steps: int
-    tape: np.ndarray | None
-    replayed_inputs: list[np.ndarray] | None
+    tape: np.ndarray
+    replayed_inputs: list[Any]
+
+
+def _picker(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
+    return operator.itemgetter(*keys) if len(keys) > 1 else lambda container: [container[key] for key in keys]
 
 
 class Program:
@@ -63,7 +72,11 @@ class Program:
         self.outputs = outputs
         self.trained = {name: shape for name, shape in spec.params.items() if name not in spec.fixed}
         self.labelled_state = [name for name, array in self.state.items() if array.classes]
-        self._needed = [list(spec.inputs).index(name) for name in needs.inputs]
+        self.carried = {name: array for name, array in self.state.items() if not array.classes}
+        self._no_inputs = [None] * len(self.inputs)
+        self._pick_params = _picker(list(spec.params))
+        self._pick_inputs = _picker([list(spec.inputs).index(name) for name in needs.inputs])
+        self._dtypes = repeat(self.dtype)
         self._timed = next((index for index, array in enumerate(self.inputs.values()) if array.per_step), None)
         self._no_state = [None] * len(self.state)
 
@@ -71,9 +84,9 @@ class Program:
         """Tries the arrays as they are, which the binding refuses unless they are clean, and then converted."""
         if self._timed is not None and (state is None or not self.labelled_state):
             try:
-                inputs = [given[index] for index in self._needed]
+                inputs = self._pick_inputs(given)
                 batch, steps = inputs[self._timed].shape[:2]
-                arrays = [params[name] for name in self.spec.params] + inputs
+                arrays = [*self._pick_params(params), *inputs]
                 arrays += self._no_state if state is None else map(state.get, self.state)
                 known = len(params) == len(self.spec.params) and (
                     state is None or state.keys() <= self.spec.state.keys()
@@ -97,36 +110,35 @@ class Program:
         return run
 
     def _attempt(self, mode: int, batch: int, steps: int, threads: int, arrays: list[Any], lengths: Any) -> Run | None:
-        dtype, empty = self.dtype, np.empty
-        outputs = {
-            name: empty((batch, steps, *shape) if per_step else (batch, *shape), dtype)
-            for name, (shape, per_step, _) in self.outputs.items()
-        }
-        state = {name: empty((batch, *array.shape), dtype) for name, array in self.state.items()}
-        arrays += outputs.values()
-        arrays += state.values()
-        gradients = tape = replayed = None
-        budget = 0 if mode == EVALUATE else resources.saved_bytes()
+        run, dtype = Run(), self.dtype
+        run.batch, run.steps, run.outputs, run.state = batch, steps, {}, {}
+        for made, described in ((run.outputs, self.outputs), (run.state, self.state)):
+            for name, (shape, per_step, _) in described.items():
+                made[name] = np.empty((batch, steps, *shape) if per_step else (batch, *shape), dtype)
+            arrays += made.values()
+        tape, budget = None, 0 if mode == EVALUATE else resources.saved_bytes()
         if mode == TRAIN:
-            gradients = self.new_gradients()
-            arrays += gradients.values()
+            run.gradients = self.new_gradients()
+            arrays += run.gradients.values()
         elif mode == RECORD:
-            sizes = self.measure(mode, batch, steps, threads, budget, arrays, lengths)
+            sizes = self.measure(mode, batch, steps, threads, budget, [], lengths)
             if not sizes:
                 return None
-            tape = resources.take_tape(sizes[0])
+            run.tape = tape = resources.take_tape(sizes[0])
+            run.replayed_inputs = self._no_inputs
             if sizes[2]:  # the pullback will read the inputs again, and by then the caller's may have changed
                 first = len(self.spec.params)
-                replayed = [np.array(array) for array in arrays[first : first + len(self.inputs)]]
+                run.replayed_inputs = [np.array(array) for array in arrays[first : first + len(self.inputs)]]
         if not self.call(mode, batch, steps, threads, budget, arrays, lengths, tape):
             return None
         for name in self.labelled_state:
-            state[name] = state[name].astype(np.int64)
-        return Run(outputs, state, gradients, batch, steps, tape, replayed)
+            run.state[name] = run.state[name].astype(np.int64)
+        return run
 
     def measure(
         self, mode: int, batch: int, steps: int, threads: int, budget: int, arrays: list[Any], lengths: Any
     ) -> Any:
+        """(tape bytes, scratch bytes, whether the pullback will recompute), or False for bad lengths."""
         return _call(self.number, mode, batch, steps, threads, budget, arrays, lengths, None, None)
 
     def call(
@@ -142,12 +154,13 @@ class Program:
             del scratch  # before its replacement is made
             scratch = resources.new_block(result[1])
             result = _call(self.number, mode, batch, steps, threads, budget, arrays, lengths, tape, scratch)
-        if scratch is not None:
             resources.give_back(resources.spare_scratch, scratch)
+        elif scratch is not None:
+            resources.spare_scratch.append(scratch)
         return result is None
 
     def new_gradients(self) -> dict[str, np.ndarray]:
-        return {name: np.empty(shape, self.dtype) for name, shape in self.trained.items()}
+        return dict(zip(self.trained, map(np.empty, self.trained.values(), self._dtypes)))  # noqa: B905
 
     def clean_params(self, params: Any) -> list[Any]:
         checks.names("params", params, self.spec.params, self.spec.params)

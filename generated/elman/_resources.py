@@ -61,6 +61,8 @@ def saved_bytes() -> int:
 
 
 def thread_count(threads: Any) -> int:
+    if type(threads) is int and 1 <= threads <= _MOST_THREADS:
+        return threads
     if threads is not None:
         return _count("threads", threads, 1, _MOST_THREADS)
     setting = os.environ.get("RNNGEN_THREADS")

@@ -113,7 +113,9 @@ static PyObject *attempt(PyObject *const *args, const int64_t *number, struct vi
     } else {
         divide_batch(&job, batch, steps, number[THREADS], number[BUDGET]);
     }
-    if (!borrow_arrays(&job, views, args[ARRAYS], arrays, number[BATCH], number[STEPS])) Py_RETURN_FALSE;
+    /* An empty list only asks for the sizes. */
+    const bool asking = !scratch && PyList_Size(args[ARRAYS]) == 0;
+    if (!asking && !borrow_arrays(&job, views, args[ARRAYS], arrays, number[BATCH], number[STEPS])) Py_RETURN_FALSE;
     measure_job(&job, number[THREADS]);
     if (!room(scratch, job.scratch_size) || (has_tape(job.mode) && !room(tape, job.tape_size))) {
         return Py_BuildValue("LLO", (long long)job.tape_size + 64, (long long)job.scratch_size + 64, job.division.segment ? Py_True : Py_False);

@@ -17,18 +17,30 @@ struct product {
 
 #define UNROLL _Pragma("GCC unroll 8")
 
+/* GCC would otherwise load it again for each row of a tile, and then loads set the pace. */
+ALWAYS_INLINE vec load_once(const real *from) {
+    vec value = vec_load(from);
+#ifdef VEC_REGISTER
+    __asm__("" : "+" VEC_REGISTER(value));
+#endif
+    return value;
+}
+
+/* While it works, a tile fetches its part of c, and the part of b that is `ahead` for a later tile. */
 ALWAYS_INLINE void tile(const int height, const int width, const struct product *p, real *c, const real *a,
-                        const real *b, int64_t depth, bool add) {
+                        const real *b, int64_t depth, bool add, int64_t ahead) {
     const int64_t a_down = p->a_down, a_across = p->a_across, b_down = p->b_down, b_across = p->b_across;
     vec sums[6][8];
     UNROLL for (int i = 0; i < height; i++) {
         UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_splat(0);
+        UNROLL for (int j = 0; j < width * LANES; j += CACHE_LINE) __builtin_prefetch(c + i * p->c_down + j, 1);
     }
     do {
+        if (height > 3) __builtin_prefetch(b + ahead);
         /* The shorter side is held in registers while the longer one streams past. */
         if (width <= height) {
             vec right[8];
-            UNROLL for (int j = 0; j < width; j++) right[j] = vec_load(b + j * b_across);
+            UNROLL for (int j = 0; j < width; j++) right[j] = load_once(b + j * b_across);
             UNROLL for (int i = 0; i < height; i++) {
                 const vec left = vec_splat(a[i * a_down]);
                 UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_fma(left, right[j], sums[i][j]);
@@ -37,10 +49,7 @@ ALWAYS_INLINE void tile(const int height, const int width, const struct product 
             vec left[6];
             UNROLL for (int i = 0; i < height; i++) left[i] = vec_splat(a[i * a_down]);
             UNROLL for (int j = 0; j < width; j++) {
-                vec right = vec_load(b + j * b_across);
-#ifdef VEC_REGISTER
-                if (height > 1) __asm__("" : "+" VEC_REGISTER(right)); /* or GCC loads it once for each row */
-#endif
+                const vec right = height > 1 ? load_once(b + j * b_across) : vec_load(b + j * b_across);
                 UNROLL for (int i = 0; i < height; i++) sums[i][j] = vec_fma(left[i], right, sums[i][j]);
             }
         }
@@ -69,12 +78,12 @@ ALWAYS_INLINE void tile(const int height, const int width, const struct product 
     X(4, 1) X(4, 2) X(4, 3) X(5, 1) X(5, 2) X(6, 1) X(6, 2)
 #endif
 
-typedef void tile_function(const struct product *, real *, const real *, const real *, int64_t, bool);
+typedef void tile_function(const struct product *, real *, const real *, const real *, int64_t, bool, int64_t);
 
 #define DEFINE(height, width) \
     static void tile_##height##x##width(const struct product *p, real *c, const real *a, const real *b, \
-                                        int64_t depth, bool add) { \
-        tile(height, width, p, c, a, b, depth, add); \
+                                        int64_t depth, bool add, int64_t ahead) { \
+        tile(height, width, p, c, a, b, depth, add, ahead); \
     }
 #define ENTER(height, width) [height][width] = tile_##height##x##width,
 TILES(DEFINE)
@@ -98,7 +107,8 @@ static void product(const struct product *p) {
             real *c = p->c + j * LANES;
             for (int64_t index = 0; index < count; index++) {
                 const int64_t rows = index < taller ? height : height - 1;
-                tiles[rows][width](p, c, a, b, depth, p->add || from > 0);
+                const int64_t ahead = index < width ? (width + index) * p->b_across : 0; /* a vector of the next strip */
+                tiles[rows][width](p, c, a, b, depth, p->add || from > 0, ahead);
                 a += rows * p->a_down;
                 c += rows * p->c_down;
             }
@@ -120,7 +130,7 @@ void multiply(const struct rows *at, real *out, int64_t out_stride, const real *
 
 void add_outer_products(const struct rows *at, real *sum, const real *a, int64_t a_stride, const real *b,
                         int64_t b_stride, int64_t m, int64_t n) {
-    const int64_t block = 256; /* columns of a at a time: they are read once for each strip of b */
+    const int64_t block = 128; /* columns of a at a time: they are read once for each strip of b */
     const int64_t end = team_end(&at->team, m);
     for (int64_t first = team_first(&at->team, m); first < end; first += block) {
         product(&(struct product){

@@ -75,7 +75,6 @@ class Compiled:
 
     def loss_and_grad(self, params: Any, inputs: Sequence[Any], lengths: Any, state: Any, threads: Any) -> LossAndGrad:
         run = self.for_loss.run(TRAIN, params, inputs, lengths, state, resources.thread_count(threads))
-        assert run.gradients is not None
         return LossAndGrad(_summed(run), run.gradients, run.state)
 
 
@@ -90,29 +89,29 @@ class Pullback:
         self._program = program
         self._batch, self._steps, self._threads = run.batch, run.steps, threads
         self._tape = run.tape
-        self._inputs = run.replayed_inputs or [None] * len(program.inputs)
+        self._inputs = run.replayed_inputs
         self._one_at_a_time = threading.Lock()  # recomputing rewrites parts of the tape, with the same bits
 
     def __call__(self, cotangents: Any = None, state: Any = None, inputs: bool = False) -> Gradients:
         """Takes the gradients by the outputs and by the final state. What is left out is zero."""
         program, batch, steps, dtype = self._program, self._batch, self._steps, self._program.dtype
         cotangents, state = {} if cotangents is None else cotangents, {} if state is None else state
-        checks.names("cotangents", cotangents, program.outputs)
-        checks.names("state", state, program.spec.state)
-        carried = {name: array for name, array in program.state.items() if not array.classes}
-        if unused := [name for name in state if name not in carried and state[name] is not None]:
-            raise ValueError(
-                f"state {unused[0]} takes no cotangent here; those that do: {', '.join(carried) or 'none'}"
-            )
-        real_inputs = {name: array for name, array in program.inputs.items() if inputs and not array.classes}
-        gradients = Gradients(
-            program.new_gradients(),
-            {name: np.zeros((batch, *array.shape), dtype) for name, array in carried.items()},
-            {name: np.empty(array.full_shape(batch, steps), dtype) for name, array in real_inputs.items()},
-        )
+        if not (type(cotangents) is dict and cotangents.keys() <= program.outputs.keys()):
+            checks.names("cotangents", cotangents, program.outputs)
+        carried = program.carried
+        if not (type(state) is dict and state.keys() <= carried.keys()):
+            checks.names("state", state, program.spec.state)
+            for name in (name for name in state if name not in carried and state[name] is not None):
+                raise ValueError(f"state {name} takes no cotangent here; those that do: {', '.join(carried) or 'none'}")
+        by_params, by_state, by_inputs = program.new_gradients(), {}, {}
+        for name, array in carried.items():
+            by_state[name] = np.zeros((batch, *array.shape), dtype)
+        for name, array in program.inputs.items() if inputs else ():
+            if not array.classes:
+                by_inputs[name] = np.empty(array.full_shape(batch, steps), dtype)
         forward_only = 2 * len(program.state) + len(program.outputs)
-        before = [*[None] * len(program.spec.params), *self._inputs, *[None] * forward_only, *gradients.params.values()]
-        after = [*gradients.state.values(), *gradients.inputs.values()]
+        before = [*[None] * len(program.spec.params), *self._inputs, *[None] * forward_only, *by_params.values()]
+        after = [*by_state.values(), *by_inputs.values()]
         arriving = [*map(cotangents.get, program.outputs), *map(state.get, carried)]
         if not self._pull(before + arriving + after, inputs):
             described = [(f"cotangent {name}", array) for name, array in program.outputs.items()]
@@ -123,7 +122,7 @@ class Pullback:
             ]
             if not self._pull(before + arriving + after, inputs):
                 raise ValueError("an array changed while the call was checking it")
-        return gradients
+        return Gradients(by_params, by_state, by_inputs)
 
     def _pull(self, arrays: list[Any], inputs: bool) -> bool:
         mode = PULL_INPUTS if inputs else PULL
