@@ -13,7 +13,19 @@ from itertools import pairwise
 from rnngen.model.graph import Level
 from rnngen.proof.functions import Rewriter, is_identity, proper
 from rnngen.proof.polynomial import INDICATORS, ZERO, Atom, Poly, all_atoms, term, variable
-from rnngen.proof.terms import HALF, Step, bounds, count, moved, power, replaced, step_counts, substitute, summed
+from rnngen.proof.terms import (
+    HALF,
+    Step,
+    bounds,
+    count,
+    moved,
+    power,
+    replaced,
+    sign_of,
+    step_counts,
+    substitute,
+    summed,
+)
 
 Interval = tuple[float | Fraction, float | Fraction]  # open, or one point
 Facts = Mapping[Poly, Interval]
@@ -159,11 +171,35 @@ def _in_some_case(u: Poly, facts: Facts) -> Poly:
         choices = ({v: Poly.of(int(v is chosen)) for v in classes} for chosen in (None, *classes))
         cases = (_in_some_case(substitute([u], choice.get)[0], facts) for choice in choices)
     else:
-        form = innermost.args[0]
-        thresholds = {v.attr for v in atoms if v.op in ("above", "below") and v.args[0] == form}
-        branches = ({**facts, form: region} for region in _regions(form, thresholds, facts.get(form) or bounds(form)))
-        cases = (_in_some_case(_pinned(decided(u, own), form, own[form]), own) for own in branches)
+        cases = _branches(u, innermost.args[0], facts)
     return next(filter(None, cases), ZERO)
+
+
+def _branches(u: Poly, form: Poly, facts: Facts) -> Iterator[Poly]:
+    """The remainder in each region into which u's comparisons divide the form."""
+    thresholds = {v.attr for v in all_atoms(u) if v.op in ("above", "below") and v.args[0] == form}
+    regions = [{**facts, form: region} for region in _regions(form, thresholds, facts.get(form) or bounds(form))]
+    first, *others = (decided(u, own) for own in regions)
+    compared = all_atoms(*(v.args[0] for v in all_atoms(first) if v.op in ("above", "below")))
+    # If the first branch is zero even outside its region, the others need only equal it. Terms that this
+    # comparison does not touch then drop out, so n separate kinks take 3n cases and not 3**n.
+    general = step_counts(form) is None and not set(form.atoms) & set(compared)
+    yield _in_some_case(first, facts) if general else _in_some_case(_pinned(first, form, regions[0][form]), regions[0])
+    for other, own in zip(others, regions[1:], strict=True):
+        if general and _is_total(Poly({m: c for m, c in first.terms.items() if other.terms.get(m) != c})):
+            other -= first
+        yield _in_some_case(_pinned(other, form, own[form]), own)
+
+
+def _is_total(u: Poly) -> bool:
+    """Whether u is plainly defined for all values."""
+    atoms = all_atoms(u)
+    polys = (u, *(arg for v in atoms for arg in v.args))
+    divisors = (v for poly in polys for monomial in poly.terms for v, e in monomial if e < 0 or e % 1)
+    restricted = (v.args[0] for v in atoms if v.op in ("log", "pow"))
+    return all(sign_of(w) == 1 for w in (*restricted, *(term([(v, 1)]) for v in divisors))) and not any(
+        v.op in ("undefined", "sealed") for v in atoms
+    )
 
 
 def _regions(form: Poly, thresholds: set[Fraction], within: Interval) -> Iterator[Interval]:

@@ -46,6 +46,7 @@ c[t] = clip(r[t] - w, -1, 1)
 u[t] = c[t] + 0.5
 spike[t] = surrogate(where(u[t] > 0, 1, 0), sigmoid(u[t]))
 z[t] = x[t] * spike[t]
+wide[t] = concat(a[t], w, x[t], u[t], c[t], z[t], r[t] - 1)
 loss[t] = sum(z[t] * stop_grad(z[t]))
 """
 
@@ -138,6 +139,7 @@ TRUE = {
         "c[t] == max(min(r[t] - w, 1), -1)",
         "max(a[t], w) + min(a[t], w) == a[t] + w",
         "spike[t]**2 == spike[t]",
+        "sum(max(wide[t], 0)) == sum(wide[t] + abs(wide[t])) / 2",  # many separate kinks
         "grad(z[t]) == z[t]",
         "grad(u[t]) == grad(spike[t]) * sigmoid(u[t]) * (1 - sigmoid(u[t]))",
         "total(grad(a[t]) * x[t]) - grad(w) == total(grad(r[t]) - grad(a[t+1]))",
@@ -192,6 +194,8 @@ FALSE = {
         "grad(a[t]) == grad(r[t])",
         "grad(z[t]) == 2 * z[t]",
         "grad(u[t]) == 0",
+        "sum(max(wide[t], 0)) == sum(abs(wide[t]))",
+        "where(x[t] < 0, expm1(x[t]) / expm1(x[t]) - 1, where(x[t] > 0, 0, -1)) == 0",
         "where(r[t] > 0, 1, 0) == where(r[t] >= 0, 1, 0)",
         "where(a[t] > 0, a[t] / r[t], 0) == 1",
         "where(a[t] > 0, 1 / where(a[t] > 0, 1, 0), 0) == 1",
