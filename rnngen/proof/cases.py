@@ -169,7 +169,7 @@ def _in_some_case(u: Poly, facts: Facts) -> Poly:
     if innermost.op == "hot":
         classes = [v for v in atoms if v.op == "hot" and v.attr[:2] == innermost.attr[:2]]
         choices = ({v: Poly.of(int(v is chosen)) for v in classes} for chosen in (None, *classes))
-        cases = (_in_some_case(substitute([u], choice.get)[0], facts) for choice in choices)
+        cases: Iterator[Poly] = (_in_some_case(substitute([u], choice.get)[0], facts) for choice in choices)
     else:
         cases = _branches(u, innermost.args[0], facts)
     return next(filter(None, cases), ZERO)
@@ -180,10 +180,10 @@ def _branches(u: Poly, form: Poly, facts: Facts) -> Iterator[Poly]:
     thresholds = {v.attr for v in all_atoms(u) if v.op in ("above", "below") and v.args[0] == form}
     regions = [{**facts, form: region} for region in _regions(form, thresholds, facts.get(form) or bounds(form))]
     first, *others = (decided(u, own) for own in regions)
-    compared = all_atoms(*(v.args[0] for v in all_atoms(first) if v.op in ("above", "below")))
+    compared = (all_atoms(v.args[0]) for v in all_atoms(first) if v.op in ("above", "below"))
     # If the first branch is zero even outside its region, the others need only equal it. Terms that this
     # comparison does not touch then drop out, so n separate kinks take 3n cases and not 3**n.
-    general = step_counts(form) is None and not set(form.atoms) & set(compared)
+    general = step_counts(form) is None and not any(map(set(form.atoms).issubset, compared))
     yield _in_some_case(first, facts) if general else _in_some_case(_pinned(first, form, regions[0][form]), regions[0])
     for other, own in zip(others, regions[1:], strict=True):
         if general and _is_total(Poly({m: c for m, c in first.terms.items() if other.terms.get(m) != c})):

@@ -44,6 +44,7 @@ FUNCTIONS = [
     *(f"{name}(a)" for name in ("sqrt", "abs", "sin", "cos", "softmax", "log_softmax", "cumsum", "stop_grad")),
     "a**b + a**3 + 2**a + a**-1.5 + a**c + a**100",
     "sigmoid(a) * b + (1 - sigmoid(a)) * tanh(a) + (1 - tanh(a)**2) * a",  # derivatives that are values too
+    "max(c, concat(a, b, a * b, a + b, a - b, exp(a), exp(b), sin(a)))[:12]",  # many kinks of one scalar
     "a / b + c / a + a * a / pi",
     "min(a, b) + max(a, c) + clip(a, -1, b) + max(a, a)",
     "where(a >= b, sqrt(a), b) + where(a < 0, c, log(a))",
