@@ -22,7 +22,8 @@ _COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 
 def library(sections: Iterable[Section]) -> str:
     """The arithmetic whole, and those routines that the sections call."""
-    calls = "\n".join(line for s in sections for part in (s, *s.loops) for line in part.body)
+    bodies = (body for section in sections for body in (section.body, *(loop.body for loop in section.loops)))
+    calls = "\n".join(line for body in bodies for line in body)
     return "\n".join([*map(_read, _WHOLE), *_called(_read("c/routines.h"), calls)])
 
 

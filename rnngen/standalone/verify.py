@@ -67,7 +67,7 @@ def _run(
     library.reset(state)
     for start in range(0, recording.steps, block):
         arrays = ((each, (outputs if each.port.written else recording.inputs)[each.port.name]) for each in arguments)
-        buffers = [ffi.from_buffer(array[start:] if each.per_step else array) for each, array in arrays]
+        buffers = [ffi.from_buffer((array[start:] if each.per_step else array).data) for each, array in arrays]
         if status := library.run(state, block, buffers):
             raise VerificationError(f"verification failed: the exported C returned {status} for valid inputs")
     return outputs

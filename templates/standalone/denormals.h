@@ -10,7 +10,7 @@ struct flushing {
 ALWAYS_INLINE void set_flushing(struct flushing *flushing, bool on) {
     if (on == flushing->on) return;
     if (on) VEC_GET_MODE(flushing->callers);
-    if (~flushing->callers & VEC_FLUSH_BITS) vec_restore_mode(flushing->callers | (on ? VEC_FLUSH_BITS : 0));
+    if (~flushing->callers & VEC_FLUSH_BITS) vec_restore_mode(flushing->callers | (on ? VEC_FLUSH_BITS : 0u));
     flushing->on = on;
 }
 
