@@ -73,7 +73,11 @@ assert grad(U) == total(outer(diag(1 - h[t]**2) @ grad(h[t]), x[t]))
     loss=_model.Needs(inputs=('x', 'y'), state=('h',)),
     cannot_stream=None,
 )
-_compiled = _model.Compiled(spec)
+_compiled = _model.Compiled(
+    spec,
+    ('U', 'W', 'V', 'b', 'c', 'x', 'h', 'yhat', 'h', 'U', 'W', 'V', 'b', 'c', 'yhat', 'h', 'h', 'x'),
+    ('U', 'W', 'V', 'b', 'c', 'x', 'y', 'h', 'loss', 'h', 'U', 'W', 'V', 'b', 'c'),
+)
 
 
 def init(seed=0):
@@ -108,7 +112,7 @@ def forward(params, *, x, y=None, lengths=None, state=None, threads=None):
     Outputs:
         yhat: [B, T, 65]
     """
-    return _compiled.forward(params, (x, y), lengths, state, threads)
+    return _compiled.forward(params, {'x': x, 'y': y}, lengths, state, threads)
 
 
 def vjp(params, *, x, y=None, lengths=None, state=None, threads=None):
@@ -126,7 +130,7 @@ def vjp(params, *, x, y=None, lengths=None, state=None, threads=None):
     Outputs:
         yhat: [B, T, 65]
     """
-    return _compiled.vjp(params, (x, y), lengths, state, threads)
+    return _compiled.vjp(params, {'x': x, 'y': y}, lengths, state, threads)
 
 
 def loss(params, *, x, y, lengths=None, state=None, threads=None):
@@ -142,7 +146,7 @@ def loss(params, *, x, y, lengths=None, state=None, threads=None):
     Outputs:
         loss: [B]
     """
-    return _compiled.loss(params, (x, y), lengths, state, threads)
+    return _compiled.loss(params, {'x': x, 'y': y}, lengths, state, threads)
 
 
 def loss_and_grad(params, *, x, y, lengths=None, state=None, threads=None):
@@ -158,7 +162,7 @@ def loss_and_grad(params, *, x, y, lengths=None, state=None, threads=None):
     Outputs:
         loss: [B]
     """
-    return _compiled.loss_and_grad(params, (x, y), lengths, state, threads)
+    return _compiled.loss_and_grad(params, {'x': x, 'y': y}, lengths, state, threads)
 
 
 def stream(params, /, **inputs):

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from . import _checks as checks
-from . import _resources as resources
 from ._model import Compiled
 from ._program import EVALUATE, PREPARE, RESUME
 
@@ -29,21 +28,21 @@ class Stream:
         if spec.cannot_stream:
             raise ValueError(spec.cannot_stream)
         self._program = program = compiled.for_outputs
-        self._params = [array.copy() for array in program.clean_params(params)]
-        self._no_params = [None] * len(self._params)
+        self._params = {name: array.copy() for name, array in program.clean_params(params).items()}
         self._per_sequence = {name: array for name, array in spec.inputs.items() if not array.per_step}
         self._timed = [name for name, array in program.inputs.items() if array.per_step]
-        self._dtypes = {n: np.dtype(np.int64) if a.classes else program.dtype for n, a in program.inputs.items()}
+        self._scalars = [
+            (name, np.dtype(np.int64) if array.classes else program.dtype)
+            for name, array in program.inputs.items()
+            if not array.shape
+        ]
         self._held: dict[str, Any] = {}
-        self._threads = resources.thread_count(None)
         self._one_at_a_time = threading.Lock()
-        self._state, self._next_state = (
-            [np.empty(array.shape, program.dtype) for array in program.state.values()] for _ in range(2)
-        )
-        arrays = [*self._params, *[None] * len(program.inputs), *self._state]
-        self._weights = resources.new_block(program.measure(PREPARE, _NO_AXIS, 0, self._threads, 0, arrays, None)[0])
-        program.call(PREPARE, _NO_AXIS, 0, self._threads, 0, arrays, None, self._weights)
-        self._started = False
+        self._state: dict[str, np.ndarray] | None = None  # until the first step
+        # From then on a state is always passed, and the weights are prepared for that.
+        state = {name: np.empty(array.shape, program.dtype) for name, array in program.state.items()}
+        given = self._params, None, state, None, None
+        self._weights = program.call_with_clean(PREPARE, _NO_AXIS, 0, None, given, None, None)[5]
         self.reset(**inputs)
 
     def reset(self, /, **inputs: Any) -> None:
@@ -58,7 +57,7 @@ class Stream:
                 held[name] = checks.reals(what, value, shape, self._program.dtype).copy()
         with self._one_at_a_time:
             self._held |= held
-            self._started = False
+            self._state = None
 
     def step(self, /, **inputs: Any) -> dict[str, np.ndarray]:
         """Takes one step's inputs, and returns its outputs."""
@@ -79,34 +78,22 @@ class Stream:
         program = self._program
         if not inputs.keys() <= program.spec.inputs.keys():
             checks.names("the inputs", inputs, program.spec.inputs)
-        outputs = {
-            name: np.empty((steps, *shape) if per_step and steps >= 0 else shape, program.dtype)
-            for name, (shape, per_step, _) in program.outputs.items()
-        }
         with self._one_at_a_time:
-            inputs = self._held | inputs
-            if not self._started:
-                self._start(inputs)
-            arrays = [
-                *self._no_params,
-                *[_as_buffer(inputs.get(name), dtype) for name, dtype in self._dtypes.items()],
-                *self._state,
-                *outputs.values(),
-                *self._next_state,
-            ]
-            if not program.call(RESUME, _NO_AXIS, steps, self._threads, 0, arrays, None, self._weights):
-                first = len(self._params)
-                arrays[first : first + len(program.inputs)] = program.clean_inputs(inputs, _NO_AXIS, steps, None)
-                if not program.call(RESUME, _NO_AXIS, steps, self._threads, 0, arrays, None, self._weights):
-                    raise ValueError("an array changed while the call was checking it")
-            self._state, self._next_state = self._next_state, self._state
-            self._started |= steps != 0
-        return outputs
+            inputs = self._held | inputs if self._held else inputs
+            state = self._boundary(inputs) if self._state is None else self._state
+            for name, dtype in self._scalars:
+                inputs[name] = _as_buffer(inputs.get(name), dtype)
+            made = program.call(RESUME, _NO_AXIS, steps, None, (None, inputs, state, None, None), None, self._weights)
+            if made is None:
+                given = None, program.clean_inputs(inputs, _NO_AXIS, steps, None), state, None, None
+                made = program.call_with_clean(RESUME, _NO_AXIS, steps, None, given, None, self._weights)
+            if steps:
+                self._state = made[1]
+        return made[0]
 
-    def _start(self, inputs: Mapping[str, Any]) -> None:
+    def _boundary(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """The boundary values are the state that an empty sequence ends in."""
         program = self._program
         empty = {name: np.empty((0, *program.inputs[name].shape)) for name in self._timed}
-        arrays = [*self._params, *program.clean_inputs({**inputs, **empty}, _NO_AXIS, 0, None)]
-        arrays += [*[None] * (len(program.state) + len(program.outputs)), *self._state]
-        program.call(EVALUATE, _NO_AXIS, 0, self._threads, 0, arrays, None, None)
+        given = self._params, program.clean_inputs({**inputs, **empty}, _NO_AXIS, 0, None), None, None, None
+        return program.call_with_clean(EVALUATE, _NO_AXIS, 0, None, given, None, None)[1]

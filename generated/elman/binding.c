@@ -1,8 +1,8 @@
 /* The one way in from Python. It checks every array against the program's ports before any is used.
  *
- * Handing arrays over one by one through cffi would cost more than a small call's whole computation,
- * so this takes them as a list, through the buffer protocol. It only says yes or no: converting an
- * array, or saying what is wrong with it, is left to Python. */
+ * Gathering arrays in Python and handing them over one by one would cost several times a small call's
+ * computation, so this takes the caller's dicts and makes the results. To an array it only says yes or
+ * no: converting it, or saying what is wrong with it, is left to Python. */
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
@@ -12,39 +12,58 @@
 extern const struct program PROGRAMS(/* no prefix */);
 static const struct program *const programs[] = {PROGRAMS(&)};
 
-enum argument { PROGRAM, MODE, BATCH, STEPS, THREADS, BUDGET, NUMBERS, ARRAYS = NUMBERS, LENGTHS, TAPE, SCRATCH, ARGUMENTS };
+/* The items of the tuple that links a program to Python; see _program.py. */
+enum link { NUMBER, NAMES, DTYPE, EMPTY, THREAD_COUNT, SAVED_BYTES, TAKE_TAPE, TAKE_SCRATCH, RETURN_SCRATCH };
+enum argument { MODE, BATCH, STEPS, THREADS, GIVEN, LENGTHS, TAPE, ARGUMENTS };
 
-#define FEW_VIEWS 48 /* up to this many are kept on the stack */
-
-struct views {
-    Py_buffer *held;
-    int64_t count;
+/* Where each role's dict is, among the five that are given or the five that are made. */
+enum { DICTS = 5, MADE_TAPE = DICTS, MADE_RECOMPUTES, RESULTS };
+static const int dict_of[] = {
+    [PARAM] = 0,  [INPUT] = 1,       [STATE] = 2,          [COTANGENT] = 3,      [STATE_COTANGENT] = 4,
+    [OUTPUT] = 0, [FINAL_STATE] = 1, [PARAM_GRADIENT] = 2, [STATE_GRADIENT] = 3, [INPUT_GRADIENT] = 4,
 };
 
-static const Py_buffer *borrow(struct views *views, PyObject *object, bool writable) {
-    Py_buffer *view = &views->held[views->count];
-    if (PyObject_GetBuffer(object, view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | (writable ? PyBUF_WRITABLE : 0)) < 0) {
-        PyErr_Clear();
-        return NULL;
-    }
-    views->count++;
+enum outcome { FAILED, REFUSED, FINE }; /* FAILED comes with a Python exception */
+
+struct call {
+    struct job job;
+    PyObject *link;
+    int64_t batch, steps; /* -1 if arrays have no such axis, which then counts as 1 */
+    void **arrays;
+    int64_t *lengths;
+    Py_buffer *views;
+    int64_t view_count;
+    PyObject *results[RESULTS], *scratch;
+};
+
+/* ---- Arrays ---- */
+
+static const Py_buffer *borrow(struct call *call, PyObject *object, int flags) {
+    Py_buffer *view = &call->views[call->view_count];
+    if (!object || PyObject_GetBuffer(object, view, flags) < 0) return NULL;
+    call->view_count++;
     return view;
 }
 
-/* A batch or a number of steps of -1 means that arrays have no such axis. */
-static bool fits(const Py_buffer *view, const struct port *port, int64_t batch, int64_t steps) {
-    if (!view || !view->format || view->format[0] == 0 || view->format[1] != 0) return false;
-    const char type = view->format[0];
-    const bool right_type = port->classes ? view->itemsize == 8 && (type == 'l' || type == 'q') : type == (REAL_BITS == 32 ? 'f' : 'd');
-    if (!right_type || (view->len && (uintptr_t)view->buf % (uintptr_t)view->itemsize)) return false;
-    int64_t shape[5];
+static int shape_of(const struct call *call, const struct port *port, int64_t *shape) {
     int rank = 0;
-    if (port->axes >= 1 && batch >= 0) shape[rank++] = batch;
-    if (port->axes == 2 && steps >= 0) shape[rank++] = steps;
+    if (port->axes >= 1 && call->batch >= 0) shape[rank++] = call->batch;
+    if (port->axes == 2 && call->steps >= 0) shape[rank++] = call->steps;
     for (int axis = 0; axis < port->rank; axis++) shape[rank++] = port->shape[axis];
-    bool same = view->ndim == rank;
-    for (int axis = 0; same && axis < rank; axis++) same = view->shape[axis] == shape[axis];
-    return same;
+    return rank;
+}
+
+/* The object's memory, if it is just what the port takes. */
+static const Py_buffer *borrow_fitting(struct call *call, PyObject *object, const struct port *port) {
+    const Py_buffer *view = borrow(call, object, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
+    if (!view) PyErr_Clear();
+    if (!view || !view->format || view->format[0] == 0 || view->format[1] != 0) return NULL;
+    const char type = view->format[0];
+    bool fits = port->classes ? view->itemsize == 8 && (type == 'l' || type == 'q') : type == VEC_BY_PRECISION('f', 'd');
+    int64_t shape[5];
+    fits = fits && view->ndim == shape_of(call, port, shape);
+    for (int axis = 0; fits && axis < view->ndim; axis++) fits = view->shape[axis] == shape[axis];
+    return fits && (view->len == 0 || (uintptr_t)view->buf % (uintptr_t)view->itemsize == 0) ? view : NULL;
 }
 
 static bool all_below(const int64_t *values, int64_t count, int64_t limit) {
@@ -53,108 +72,208 @@ static bool all_below(const int64_t *values, int64_t count, int64_t limit) {
     return below;
 }
 
-static bool labels_in_range(const struct job *job, const struct port *port, const int64_t *labels) {
-    const int64_t steps = port->axes == 2 ? job->division.steps : 1;
-    for (int64_t row = 0; row < job->division.batch; row++) {
-        const int64_t length = job->lengths ? job->lengths[row] : job->division.steps;
+static bool labels_in_range(const struct call *call, const struct port *port, const int64_t *labels) {
+    const int64_t longest = llabs(call->steps), steps = port->axes == 2 ? longest : 1;
+    for (int64_t row = 0; row < llabs(call->batch); row++) {
+        const int64_t length = call->job.lengths ? call->job.lengths[row] : longest;
         if (!all_below(labels + row * steps, length < steps ? length : steps, port->classes)) return false;
     }
     return true;
 }
 
-static bool is_required(const struct job *job, enum role role) {
+static bool is_made(enum role role) { return role >= OUTPUT && role != COTANGENT && role != STATE_COTANGENT; }
+
+static bool is_used(const struct job *job, enum role role) {
     switch (role) {
     case PARAM: return prepares(job->mode);
     case INPUT: return runs_forward(job->mode) || job->division.segment;
+    case STATE: return runs_forward(job->mode) || job->mode == PREPARE;
+    case OUTPUT:
     case FINAL_STATE: return runs_forward(job->mode);
-    case PARAM_GRADIENT:
-    case STATE_GRADIENT: return runs_backward(job->mode);
-    default: return false;
+    case INPUT_GRADIENT: return job->mode == PULL_INPUTS;
+    default: return runs_backward(job->mode);
     }
 }
 
-static bool borrow_arrays(const struct job *job, struct views *views, PyObject *list, void **arrays, int64_t batch, int64_t steps) {
-    const Py_ssize_t given = PyList_Size(list);
+/* Parameters and inputs must be there. Only the inputs may have entries that the program does not know. */
+static bool borrow_given(struct call *call, PyObject *given) {
+    const struct job *job = &call->job;
+    PyObject *names = PyTuple_GetItem(call->link, NAMES), *dicts[DICTS];
+    Py_ssize_t unknown[DICTS];
+    for (int index = 0; index < DICTS; index++) {
+        dicts[index] = PyTuple_GetItem(given, index);
+        if (dicts[index] != Py_None && !PyDict_CheckExact(dicts[index])) return false;
+        unknown[index] = dicts[index] == Py_None ? 0 : PyDict_Size(dicts[index]);
+    }
     for (int64_t index = 0; index < job->program->port_count; index++) {
         const struct port *port = &job->program->ports[index];
-        PyObject *object = index < given ? PyList_GetItem(list, index) : Py_None;
-        arrays[index] = NULL;
-        if (object == Py_None && !is_required(job, port->role)) continue;
-        const bool written = port->role >= OUTPUT && port->role != COTANGENT && port->role != STATE_COTANGENT;
-        const Py_buffer *view = borrow(views, object, written);
-        if (!fits(view, port, batch, steps)) return false;
-        if (port->classes && runs_forward(job->mode) && !labels_in_range(job, port, view->buf)) return false;
-        arrays[index] = view->buf;
+        if (is_made(port->role) || !is_used(job, port->role)) continue;
+        PyObject *dict = dicts[dict_of[port->role]];
+        PyObject *object = dict == Py_None ? NULL : PyDict_GetItem(dict, PyTuple_GetItem(names, index));
+        unknown[dict_of[port->role]] -= object != NULL;
+        if ((!object || object == Py_None) && port->role > INPUT) continue;
+        const Py_buffer *view = borrow_fitting(call, object, port);
+        if (!view || (port->classes && runs_forward(job->mode) && !labels_in_range(call, port, view->buf))) return false;
+        call->arrays[index] = view->buf;
+    }
+    unknown[dict_of[INPUT]] = 0;
+    for (int index = 0; index < DICTS; index++) {
+        if (unknown[index]) return false;
     }
     return true;
 }
 
-/* The block's first cache line, or NULL if fewer than `size` bytes follow it. */
-static char *room(const Py_buffer *block, int64_t size) {
-    return block && block->len >= size + 64 ? (char *)block->buf + -(uintptr_t)block->buf % 64 : NULL;
+static PyObject *new_array(const struct call *call, const struct port *port) {
+    int64_t shape[5];
+    const int rank = shape_of(call, port, shape);
+    PyObject *sizes = PyTuple_New(rank);
+    for (int axis = 0; sizes && axis < rank; axis++) PyTuple_SetItem(sizes, axis, PyLong_FromLongLong(shape[axis]));
+    if (PyErr_Occurred()) Py_CLEAR(sizes);
+    PyObject *empty = PyTuple_GetItem(call->link, EMPTY), *dtype = PyTuple_GetItem(call->link, DTYPE);
+    PyObject *array = sizes ? PyObject_CallFunctionObjArgs(empty, sizes, dtype, NULL) : NULL;
+    Py_XDECREF(sizes);
+    return array;
 }
 
-static PyObject *attempt(PyObject *const *args, const int64_t *number, struct views *views, void **arrays) {
-    struct job job = {.program = programs[number[PROGRAM]], .mode = (enum mode)number[MODE], .arrays = arrays};
-    const int64_t batch = number[BATCH] < 0 ? 1 : number[BATCH], steps = number[STEPS] < 0 ? 1 : number[STEPS];
+static bool make_results(struct call *call) {
+    const struct job *job = &call->job;
+    for (int index = 0; index < DICTS; index++) {
+        if (!(call->results[index] = PyDict_New())) return false;
+    }
+    for (int64_t index = 0; index < job->program->port_count; index++) {
+        const struct port *port = &job->program->ports[index];
+        if (!is_made(port->role) || !is_used(job, port->role)) continue;
+        PyObject *array = new_array(call, port), *name = PyTuple_GetItem(PyTuple_GetItem(call->link, NAMES), index);
+        const Py_buffer *view = borrow(call, array, PyBUF_WRITABLE);
+        Py_XDECREF(array); /* the view holds it */
+        if (!view || PyDict_SetItem(call->results[dict_of[port->role]], name, array) < 0) return false;
+        if (port->role == STATE_GRADIENT) memset(view->buf, 0, (size_t)view->len); /* lines add to it */
+        call->arrays[index] = view->buf;
+    }
+    return true;
+}
+
+/* ---- Threads and memory ---- */
+
+static PyObject *ask(const struct call *call, enum link function, PyObject *argument) {
+    return PyObject_CallFunctionObjArgs(PyTuple_GetItem(call->link, function), argument, NULL);
+}
+
+static int64_t ask_number(const struct call *call, enum link function, PyObject *argument) {
+    PyObject *answer = ask(call, function, argument);
+    const int64_t number = answer ? PyLong_AsLongLong(answer) : -1;
+    Py_XDECREF(answer);
+    return number;
+}
+
+/* Python knows the settings, and is asked only if they can matter. */
+static int64_t thread_count(const struct call *call, PyObject *threads) {
+    const bool matters = is_worth_threads(call->job.program, llabs(call->batch), llabs(call->steps));
+    int overflow;
+    if (!matters && PyLong_CheckExact(threads) && PyLong_AsLongAndOverflow(threads, &overflow) > 0) return 1;
+    if (threads == Py_None && !matters && !getenv("RNNGEN_THREADS")) return 1;
+    return ask_number(call, THREAD_COUNT, threads);
+}
+
+static int64_t saved_bytes(const struct call *call) {
+    const char *setting = getenv("RNNGEN_SAVED_BYTES");
+    return setting && *setting ? ask_number(call, SAVED_BYTES, NULL) : DEFAULT_SAVED_BYTES;
+}
+
+static PyObject *take_block(const struct call *call, enum link function, int64_t size) {
+    PyObject *bytes = PyLong_FromLongLong(size + 64), *block = bytes ? ask(call, function, bytes) : NULL;
+    Py_XDECREF(bytes);
+    return block;
+}
+
+/* The block's first whole cache line, which `size` bytes must follow. */
+static char *start_of(struct call *call, PyObject *block, int64_t size) {
+    const Py_buffer *view = borrow(call, block, PyBUF_WRITABLE);
+    if (view && view->len >= size + 64) return (char *)view->buf + -(uintptr_t)view->buf % 64;
+    if (view) PyErr_SetString(PyExc_ValueError, "a block of working memory is too small");
+    return NULL;
+}
+
+/* ---- The call ---- */
+
+static enum outcome attempt(struct call *call, PyObject *const *args) {
+    struct job *job = &call->job;
+    const int64_t batch = llabs(call->batch), steps = llabs(call->steps), threads = thread_count(call, args[THREADS]);
+    if (threads < 0) return FAILED;
     if (args[LENGTHS] != Py_None) {
-        const Py_buffer *lengths = borrow(views, args[LENGTHS], false);
-        if (!fits(lengths, &(struct port){.axes = 1, .classes = 1}, batch, steps)) Py_RETURN_FALSE;
-        if (!all_below(lengths->buf, batch, steps + 1)) Py_RETURN_FALSE;
+        const Py_buffer *lengths = borrow_fitting(call, args[LENGTHS], &(struct port){.axes = 1, .classes = 1});
+        if (!lengths) return REFUSED;
         /* A copy, since memory is sized by them and another thread could change the array. */
-        job.lengths = memcpy(arrays + job.program->port_count, lengths->buf, (size_t)batch * sizeof(int64_t));
+        if (!(job->lengths = call->lengths = PyMem_Malloc((size_t)lengths->len))) return PyErr_NoMemory(), FAILED;
+        memcpy(call->lengths, lengths->buf, (size_t)lengths->len);
+        if (!all_below(job->lengths, batch, steps + 1)) return REFUSED;
     }
-    const Py_buffer *tape = args[TAPE] == Py_None ? NULL : borrow(views, args[TAPE], true);
-    const Py_buffer *scratch = args[SCRATCH] == Py_None ? NULL : borrow(views, args[SCRATCH], true);
-    if (job.mode == PULL || job.mode == PULL_INPUTS) {
-        if (!room(tape, sizeof job.division)) Py_RETURN_FALSE;
-        memcpy(&job.division, room(tape, 0), sizeof job.division);
-        if (job.division.batch != batch || job.division.steps != steps) Py_RETURN_FALSE;
-    } else {
-        divide_batch(&job, batch, steps, number[THREADS], number[BUDGET]);
+    const bool pulls = job->mode == PULL || job->mode == PULL_INPUTS;
+    if (pulls) {
+        const char *head = start_of(call, args[TAPE], sizeof job->division);
+        if (!head) return FAILED;
+        memcpy(&job->division, head, sizeof job->division);
+        if (job->division.batch != batch || job->division.steps != steps) return REFUSED;
     }
-    /* An empty list only asks for the sizes. */
-    const bool asking = !scratch && PyList_Size(args[ARRAYS]) == 0;
-    if (!asking && !borrow_arrays(&job, views, args[ARRAYS], arrays, number[BATCH], number[STEPS])) Py_RETURN_FALSE;
-    measure_job(&job, number[THREADS]);
-    if (!room(scratch, job.scratch_size) || (has_tape(job.mode) && !room(tape, job.tape_size))) {
-        return Py_BuildValue("LLO", (long long)job.tape_size + 64, (long long)job.scratch_size + 64, job.division.segment ? Py_True : Py_False);
+    if (!borrow_given(call, args[GIVEN])) return REFUSED;
+    if (!make_results(call)) return FAILED;
+    if (!pulls) {
+        const int64_t budget = wants_gradients(job->mode) ? saved_bytes(call) : 0;
+        if (budget < 0) return FAILED;
+        divide_batch(job, batch, steps, threads, budget);
     }
-    place_job(&job, room(tape, 0), room(scratch, 0));
+    measure_job(job, threads);
+
+    const bool new_tape = job->mode == RECORD || job->mode == PREPARE;
+    call->results[MADE_RECOMPUTES] = PyBool_FromLong(job->division.segment > 0);
+    call->results[MADE_TAPE] = new_tape ? take_block(call, TAKE_TAPE, job->tape_size) : Py_NewRef(args[TAPE]);
+    char *tape = NULL, *scratch = NULL;
+    if (has_tape(job->mode) && !(tape = start_of(call, call->results[MADE_TAPE], job->tape_size))) return FAILED;
+    call->scratch = take_block(call, TAKE_SCRATCH, job->scratch_size);
+    if (!(scratch = start_of(call, call->scratch, job->scratch_size))) return FAILED;
+    place_job(job, tape, scratch);
     Py_BEGIN_ALLOW_THREADS
-    run_job(&job);
+    run_job(job);
     Py_END_ALLOW_THREADS
-    Py_RETURN_NONE;
+    PyObject *returned = ask(call, RETURN_SCRATCH, call->scratch);
+    Py_XDECREF(returned);
+    return returned ? FINE : FAILED;
 }
 
-static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t count) {
-    (void)self;
-    if (count != ARGUMENTS || !PyList_Check(args[ARRAYS])) return PyErr_Format(PyExc_TypeError, "wrong arguments");
-    int64_t number[NUMBERS];
-    for (int index = 0; index < NUMBERS; index++) number[index] = PyLong_AsLongLong(args[index]);
+static PyObject *run(PyObject *link, PyObject *const *args, Py_ssize_t count) {
+    if (count != ARGUMENTS || PyTuple_Size(args[GIVEN]) != DICTS) return PyErr_Format(PyExc_TypeError, "wrong arguments");
+    struct call call = {.link = link, .batch = PyLong_AsLongLong(args[BATCH]), .steps = PyLong_AsLongLong(args[STEPS])};
+    call.job.mode = (enum mode)PyLong_AsLong(args[MODE]);
+    call.job.program = programs[PyLong_AsLong(PyTuple_GetItem(link, NUMBER))];
     if (PyErr_Occurred()) return NULL;
-    const size_t ports = (size_t)programs[number[PROGRAM]]->port_count;
-    const size_t lengths = args[LENGTHS] == Py_None ? 0 : (size_t)(number[BATCH] < 0 ? 1 : number[BATCH]);
-    Py_buffer few[FEW_VIEWS];
-    struct views views = {ports + 3 <= FEW_VIEWS ? few : PyMem_Calloc(ports + 3, sizeof(Py_buffer)), 0};
-    void **arrays = PyMem_Calloc(ports + lengths + 1, sizeof(int64_t));
-    PyObject *result = views.held && arrays ? attempt(args, number, &views, arrays) : PyErr_NoMemory();
-    while (views.count > 0) PyBuffer_Release(&views.held[--views.count]);
-    if (views.held != few) PyMem_Free(views.held);
-    PyMem_Free(arrays);
+    const size_t ports = (size_t)call.job.program->port_count;
+    call.views = PyMem_Malloc((ports + 4) * sizeof *call.views); /* and the lengths, the tape twice and the scratch */
+    call.job.arrays = call.arrays = PyMem_Calloc(ports, sizeof *call.arrays);
+    const enum outcome outcome = call.views && call.arrays ? attempt(&call, args) : (PyErr_NoMemory(), FAILED);
+
+    PyObject *result = outcome == FINE ? PyTuple_New(RESULTS) : outcome == REFUSED ? Py_NewRef(Py_None) : NULL;
+    for (int index = 0; index < RESULTS; index++) {
+        if (outcome == FINE && result) PyTuple_SetItem(result, index, Py_NewRef(call.results[index]));
+        Py_XDECREF(call.results[index]);
+    }
+    while (call.view_count > 0) PyBuffer_Release(&call.views[--call.view_count]);
+    Py_XDECREF(call.scratch);
+    PyMem_Free(call.views);
+    PyMem_Free(call.arrays);
+    PyMem_Free(call.lengths);
     return result;
 }
 
 static PyMethodDef definition = {
-    "call", (PyCFunction)(void (*)(void))call, METH_FASTCALL,
-    "call(program, mode, batch, steps, threads, budget, arrays, lengths, tape, scratch)\n\n"
-    "Returns None when done, False if an array does not fit, or, if a block is too small,\n"
-    "(tape bytes, scratch bytes, whether the backward pass will recompute)."};
+    "run", (PyCFunction)(void (*)(void))run, METH_FASTCALL,
+    "run(mode, batch, steps, threads, (params, inputs, state, cotangents, state cotangents), lengths, tape)\n\n"
+    "Returns None if an array does not fit, and else (outputs, state, the gradients by the params, by the state\n"
+    "and by the inputs, tape, whether the backward pass will recompute)."};
 
-void rnngen_bind(uintptr_t list) {
+void rnngen_bind(uintptr_t address) {
     const PyGILState_STATE state = PyGILState_Ensure();
-    PyObject *function = PyCFunction_NewEx(&definition, NULL, NULL);
-    if (function) PyList_Append((PyObject *)list, function);
+    PyObject *list = (PyObject *)address, *function = PyCFunction_NewEx(&definition, PyList_GetItem(list, 0), NULL);
+    if (function) PyList_Append(list, function);
     Py_XDECREF(function);
     PyGILState_Release(state);
 }

@@ -252,7 +252,7 @@ static void forward_chunk(const struct memory *mem, const struct arrays *io, con
     for (struct rows step = steps_of(chunk); next_step(&step, chunk);) {
         const struct rows *at = &step;
         /* h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
-        multiply(at, mem->W_h_prev, STRIDE(128), mem->h_line + line_slot(at, -1, 2) * STRIDE(128), STRIDE(128), mem->W, 128, 128);
+        multiply_step(at, mem->W_h_prev, STRIDE(128), mem->h_line + line_slot(at, -1, 2) * STRIDE(128), STRIDE(128), mem->W, 128, 128);
         compute_h(mem, io, at);
     }
     /* o[t] = V @ h[t] + c */
@@ -358,7 +358,7 @@ static void backward_chunk(const struct memory *mem, const struct arrays *io, co
         const struct rows *at = &step;
         compute_dh_pre(mem, io, at);
         /* backward through h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
-        multiply(at, mem->dh_line + line_slot(at, 0, 2) * STRIDE(128), STRIDE(128), mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->W_T, 128, 128);
+        multiply_step(at, mem->dh_line + line_slot(at, 0, 2) * STRIDE(128), STRIDE(128), mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->W_T, 128, 128);
     }
     /* dU += outer(dh_pre, x) */
     add_outer_products(at, mem->dU, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->x + at->saved * STRIDE(65), STRIDE(65), 128, 65);

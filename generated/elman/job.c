@@ -18,6 +18,10 @@ static int64_t times(int64_t a, int64_t b) {
     return __builtin_mul_overflow(a, b, &product) ? BEYOND_ANY_MEMORY : least(product, BEYOND_ANY_MEMORY);
 }
 
+bool is_worth_threads(const struct program *program, int64_t batch, int64_t steps) {
+    return times(times(batch, steps), program->row_work * 3) + program->call_work >= 2 * WORK_FOR_A_THREAD;
+}
+
 static int64_t useful_threads(const struct job *job, int64_t threads) {
     const struct program *program = job->program;
     const int64_t passes = runs_forward(job->mode) + 2 * runs_backward(job->mode);

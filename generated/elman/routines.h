@@ -2,7 +2,6 @@
 #ifndef RNNGEN_ROUTINES_H
 #define RNNGEN_ROUTINES_H
 
-#include "maths.h"
 #include "rows.h"
 
 /* ---- On one row ---- */

@@ -83,6 +83,13 @@ typedef uint64_t vec_lane_bits;
 #define VEC_INLINE static inline
 #endif
 
+/* Unrolls the next loop. Not for clang, which unrolls by itself, but with a pragma tries before inlining and then gives up. */
+#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
+#define VEC_UNROLL _Pragma("GCC unroll 16")
+#else
+#define VEC_UNROLL
+#endif
+
 /* A vec_mask has all bits of a lane set or none, so masks combine with & | ~. */
 #if LANES == 1
 typedef real vec;

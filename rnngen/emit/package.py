@@ -67,6 +67,7 @@ def _module(model: Model, plans: Mapping[Objective, Plan]) -> dict[str, Any]:
         ports = {role: [port for port in plan.ports if port.role == role] for role in ("input", "state", "output")}
         needed = [port.name for port in ports["input"]]
         calls[objective] = {
+            "ports": tuple(port.name for port in plan.ports),
             "needed": tuple(needed),
             "states": tuple(port.name for port in ports["state"]),
             "signature": "".join(f"{d.name}{'' if d.name in needed else '=None'}, " for d in inputs),
@@ -83,7 +84,7 @@ def _module(model: Model, plans: Mapping[Objective, Plan]) -> dict[str, Any]:
         "text": source.text,
         "handle": handle,
         "calls": calls,
-        "arguments": f"({', '.join(d.name for d in inputs)}{',' * (len(inputs) == 1)})",
+        "arguments": f"{{{', '.join(f'{d.name!r}: {d.name}' for d in inputs)}}}",
         "params": {d.name: d.shape for d in params},
         "described_params": [
             _described(Port("param", d.name, d.shape, Level.CALL)) + ", fixed" * (d.kind == "fixed") for d in params

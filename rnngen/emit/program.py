@@ -97,7 +97,7 @@ class ProgramWriter:
         section = Section(f"A pass of the {part} computation, from the {start} step", name)
         section.entry = f"{{{name}, {direction}, {phase.number}, {replays}}}"
         for stage in phase.stages:
-            calls = self.calls(stage.work, section)
+            calls = self.calls(stage.work, section, stage.stepwise)
             if stage.stepwise and calls:
                 head = "for (struct rows step = steps_of(chunk); next_step(&step, chunk);)"
                 calls = block(head, ["const struct rows *at = &step;", *calls])
@@ -106,7 +106,7 @@ class ProgramWriter:
             section.body.insert(0, "const struct rows *chunk = at;")
         return section
 
-    def calls(self, work: Iterable[Loop | Routine], section: Section) -> list[str]:
+    def calls(self, work: Iterable[Loop | Routine], section: Section, stepwise: bool = False) -> list[str]:
         lines: list[str] = []
         for item in work:
             if isinstance(item, Loop):
@@ -114,7 +114,7 @@ class ProgramWriter:
                 section.loops.append(write_loop(item, name, self.addresses, self.plan.notes, self.dtype))
                 call = [f"{name}(mem, io, at);"]
             else:
-                call = routines.write_routine(item, self.addresses)
+                call = routines.write_routine(item, self.addresses, stepwise)
                 lines += self.explanation(item.node)
             if item.need in CONDITIONS:
                 head = f"if ({CONDITIONS[item.need]})"

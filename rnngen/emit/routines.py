@@ -6,7 +6,7 @@ from rnngen.model.graph import Level
 from rnngen.schedule.plan import Buffer, Port, Ring, Routine
 
 
-def write_routine(routine: Routine, addresses: Addresses) -> list[str]:
+def write_routine(routine: Routine, addresses: Addresses, stepwise: bool = False) -> list[str]:
     node = routine.node
     out = addresses.of(routine.result, node.level)
     operands = [addresses.of(operand, node.level) for operand in routine.operands]
@@ -20,7 +20,8 @@ def write_routine(routine: Routine, addresses: Addresses) -> list[str]:
                 for arg, matrix, place in zip(node.args, operands, node.attr, strict=True)
             ]
         case "product", [weights, vector]:
-            return [f"multiply(at, {_rows(out)}, {_rows(vector)}, {weights.base()}, {node.args[1].size}, {n});"]
+            function = "multiply_step" if stepwise else "multiply"
+            return [f"{function}(at, {_rows(out)}, {_rows(vector)}, {weights.base()}, {node.args[1].size}, {n});"]
         case "outer_sum", [a, b]:
             return [f"add_outer_products(at, {out.base()}, {_rows(a)}, {_rows(b)}, {m}, {n});"]
         case "scatter_sum", [label, b]:

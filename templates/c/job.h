@@ -69,6 +69,11 @@ static inline bool wants_gradients(enum mode mode) { return mode >= TRAIN && mod
 static inline bool has_tape(enum mode mode) { return mode >= RECORD; }
 static inline bool tapes_groups(enum mode mode) { return mode >= RECORD && mode <= PULL_INPUTS; }
 
+#define DEFAULT_SAVED_BYTES ((int64_t)256 << 20)
+
+/* Whether any call with these sizes could use a second thread. */
+bool is_worth_threads(const struct program *program, int64_t batch, int64_t steps);
+
 /* Sets `division` for a new batch. Past `budget` bytes of saved values, it plans to recompute them. */
 void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads, int64_t budget);
 

@@ -82,12 +82,6 @@ VEC_TABLE(VEC_HALF_PI, (0x1.922p+0f, -0x1.2aep-18f, -0x1.deap-31f, 0x1.184p-44f,
 
 /* ---- Building blocks ---- */
 
-/* Not for clang, which unrolls by itself, but with a pragma tries before inlining and then gives up. */
-#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
-#define VEC_UNROLL _Pragma("GCC unroll 16")
-#else
-#define VEC_UNROLL
-#endif
 #define VEC_COUNT(table) ((int)(sizeof(table) / sizeof(real)))
 #define VEC_POLYNOMIAL(table, x) vec_horner(table, VEC_COUNT(table), x)
 

@@ -4,14 +4,12 @@
  * number of rows or on how threads share the work. */
 #include "products.h"
 
-#define DEPTH 128 /* terms summed at a time: that much of a strip of b stays in the L1 cache */
-
 /* c[m][vectors * LANES] = (or +=) a[m][k] @ b[k][vectors * LANES] */
 struct product {
     real *c;
     const real *a, *b;
     int64_t c_down, a_down, a_across, b_down, b_across; /* to the next row, and the next column or vector */
-    int64_t m, k, vectors;
+    int64_t m, k, vectors, depth;
     bool add;
 };
 
@@ -97,8 +95,8 @@ static void product(const struct product *p) {
     const int64_t taller = p->m - count * (height - 1);
     int64_t widest = 8;
     while (!tiles[height][widest]) widest--;
-    for (int64_t from = 0; from < p->k; from += DEPTH) {
-        const int64_t depth = p->k - from < DEPTH ? p->k - from : DEPTH;
+    for (int64_t from = 0; from < p->k; from += p->depth) {
+        const int64_t depth = p->k - from < p->depth ? p->k - from : p->depth;
         for (int64_t j = 0, width; j < p->vectors; j += width) {
             const int64_t left = p->vectors - j;
             width = left == widest + 1 && widest <= 4 ? (left + 1) / 2 : left < widest ? left : widest;
@@ -116,14 +114,14 @@ static void product(const struct product *p) {
     }
 }
 
-void multiply(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
-              const real *packed, int64_t k, int64_t n) {
+void multiply_tiled(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
+                    const real *packed, int64_t k, int64_t n, int64_t depth) {
     const int64_t first = team_first(&at->team, PAD(n) / LANES), end = team_end(&at->team, PAD(n) / LANES);
     product(&(struct product){
         .c = out + first * LANES, .c_down = out_stride,
         .a = in, .a_down = in_stride, .a_across = 1,
         .b = packed + first * PANEL(k), .b_down = LANES, .b_across = PANEL(k),
-        .m = at->count, .k = k, .vectors = end - first,
+        .m = at->count, .k = k, .vectors = end - first, .depth = depth,
     });
     team_wait(&at->team);
 }
@@ -137,7 +135,7 @@ void add_outer_products(const struct rows *at, real *sum, const real *a, int64_t
             .c = sum + first * PAD(n), .c_down = PAD(n), .add = true,
             .a = a + first, .a_down = 1, .a_across = a_stride,
             .b = b, .b_down = b_stride, .b_across = LANES,
-            .m = end - first < block ? end - first : block, .k = at->live, .vectors = PAD(n) / LANES,
+            .m = end - first < block ? end - first : block, .k = at->live, .vectors = PAD(n) / LANES, .depth = DEPTH,
         });
     }
     team_wait(&at->team);
@@ -149,6 +147,6 @@ void multiply_matrices(real *out, const real *a, int64_t a_stride, const real *b
         .c = out, .c_down = PAD(n),
         .a = a, .a_down = a_stride, .a_across = 1,
         .b = b, .b_down = b_stride, .b_across = LANES,
-        .m = m, .k = k, .vectors = PAD(n) / LANES,
+        .m = m, .k = k, .vectors = PAD(n) / LANES, .depth = DEPTH,
     });
 }

@@ -1,19 +1,21 @@
 """The calls of a generated module, and what they return."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _checks as checks
 from . import _resources as resources
 from ._checks import Array
-from ._program import EVALUATE, PULL, PULL_INPUTS, RECORD, TRAIN, Needs, Program, Run, Spec
+from ._program import EVALUATE, PULL, PULL_INPUTS, RECORD, TRAIN, Needs, Program, Spec
 
 __all__ = ["Array", "Compiled", "Needs", "Spec", "orthogonal"]
 
 Arrays = dict[str, np.ndarray]
+Inputs = dict[str, Any]
+
+_named: Any = tuple.__new__  # a named tuple's own constructor would be a tenth of a small call
 
 
 class Forward(NamedTuple):
@@ -45,11 +47,12 @@ class Gradients(NamedTuple):
 
 
 class Compiled:
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, *ports: tuple[str, ...]) -> None:
+        """`ports` has, for each program, the names of its arrays in the order of the C."""
         self.spec = spec
-        self.for_outputs = Program(0, spec, spec.forward, spec.outputs)
+        self.for_outputs = Program(0, spec, spec.forward, ports[0])
         if spec.loss:
-            self.for_loss = Program(1, spec, spec.loss, {"loss": Array(())})
+            self.for_loss = Program(1, spec, spec.loss, ports[1])
 
     def as_params(self, values: Mapping[str, Any]) -> Arrays:
         params = {}
@@ -60,80 +63,57 @@ class Compiled:
                 raise ValueError(f"the initial value of {name} is not finite in {self.spec.dtype}")
         return params
 
-    def forward(self, params: Any, inputs: Sequence[Any], lengths: Any, state: Any, threads: Any) -> Forward:
-        run = self.for_outputs.run(EVALUATE, params, inputs, lengths, state, resources.thread_count(threads))
-        return Forward(run.outputs, run.state)
+    def forward(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> Forward:
+        made = self.for_outputs.run(EVALUATE, params, inputs, lengths, state, threads)[3]
+        return _named(Forward, made[:2])
 
-    def vjp(self, params: Any, inputs: Sequence[Any], lengths: Any, state: Any, threads: Any) -> Vjp:
-        threads = resources.thread_count(threads)
-        run = self.for_outputs.run(RECORD, params, inputs, lengths, state, threads)
-        return Vjp(run.outputs, run.state, Pullback(self.for_outputs, run, threads))
+    def vjp(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> Vjp:
+        batch, steps, inputs, made = self.for_outputs.run(RECORD, params, inputs, lengths, state, threads)
+        outputs, state, _, _, _, tape, recomputes = made
+        pullback = Pullback(self.for_outputs, batch, steps, threads, tape, inputs if recomputes else None)
+        return _named(Vjp, (outputs, state, pullback))
 
-    def loss(self, params: Any, inputs: Sequence[Any], lengths: Any, state: Any, threads: Any) -> Loss:
-        run = self.for_loss.run(EVALUATE, params, inputs, lengths, state, resources.thread_count(threads))
-        return Loss(_summed(run), run.state)
+    def loss(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> Loss:
+        outputs, state, *_ = self.for_loss.run(EVALUATE, params, inputs, lengths, state, threads)[3]
+        return Loss(_summed(outputs["loss"]), state)
 
-    def loss_and_grad(self, params: Any, inputs: Sequence[Any], lengths: Any, state: Any, threads: Any) -> LossAndGrad:
-        run = self.for_loss.run(TRAIN, params, inputs, lengths, state, resources.thread_count(threads))
-        return LossAndGrad(_summed(run), run.gradients, run.state)
+    def loss_and_grad(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> LossAndGrad:
+        outputs, state, gradients, *_ = self.for_loss.run(TRAIN, params, inputs, lengths, state, threads)[3]
+        return LossAndGrad(_summed(outputs["loss"]), gradients, state)
 
 
-def _summed(run: Run) -> float:
-    return sum(run.outputs["loss"].tolist(), 0.0)
+def _summed(losses: np.ndarray) -> float:
+    return sum(losses.tolist(), 0.0)
 
 
 class Pullback:
     """The backward pass of one `vjp`. It holds all that it needs, and may be called any number of times."""
 
-    def __init__(self, program: Program, run: Run, threads: int) -> None:
-        self._program = program
-        self._batch, self._steps, self._threads = run.batch, run.steps, threads
-        self._tape = run.tape
-        self._inputs = run.replayed_inputs
+    def __init__(
+        self, program: Program, batch: int, steps: int, threads: Any, tape: np.ndarray, inputs: Inputs | None
+    ) -> None:
+        """`inputs` are given if it will recompute the forward pass from them."""
+        self._tape = tape
+        self._program, self._batch, self._steps, self._threads = program, batch, steps, threads
+        self._inputs = None if inputs is None else {name: np.array(inputs[name]) for name in program.inputs}
         self._one_at_a_time = threading.Lock()  # recomputing rewrites parts of the tape, with the same bits
 
     def __call__(self, cotangents: Any = None, state: Any = None, inputs: bool = False) -> Gradients:
         """Takes the gradients by the outputs and by the final state. What is left out is zero."""
-        program, batch, steps, dtype = self._program, self._batch, self._steps, self._program.dtype
-        cotangents, state = {} if cotangents is None else cotangents, {} if state is None else state
-        if not (type(cotangents) is dict and cotangents.keys() <= program.outputs.keys()):
-            checks.names("cotangents", cotangents, program.outputs)
-        carried = program.carried
-        if not (type(state) is dict and state.keys() <= carried.keys()):
-            checks.names("state", state, program.spec.state)
-            for name in (name for name in state if name not in carried and state[name] is not None):
-                raise ValueError(f"state {name} takes no cotangent here; those that do: {', '.join(carried) or 'none'}")
-        by_params, by_state, by_inputs = program.new_gradients(), {}, {}
-        for name, array in carried.items():
-            by_state[name] = np.zeros((batch, *array.shape), dtype)
-        for name, array in program.inputs.items() if inputs else ():
-            if not array.classes:
-                by_inputs[name] = np.empty(array.full_shape(batch, steps), dtype)
-        forward_only = 2 * len(program.state) + len(program.outputs)
-        before = [*[None] * len(program.spec.params), *self._inputs, *[None] * forward_only, *by_params.values()]
-        after = [*by_state.values(), *by_inputs.values()]
-        arriving = [*map(cotangents.get, program.outputs), *map(state.get, carried)]
-        if not self._pull(before + arriving + after, inputs):
-            described = [(f"cotangent {name}", array) for name, array in program.outputs.items()]
-            described += [(f"cotangent of state {name}", array) for name, array in carried.items()]
-            arriving = [
-                value if value is None else checks.reals(what, value, array.full_shape(batch, steps), dtype)
-                for (what, array), value in zip(described, arriving, strict=True)
-            ]
-            if not self._pull(before + arriving + after, inputs):
-                raise ValueError("an array changed while the call was checking it")
-        return Gradients(by_params, by_state, by_inputs)
-
-    def _pull(self, arrays: list[Any], inputs: bool) -> bool:
-        mode = PULL_INPUTS if inputs else PULL
+        program, batch, steps, mode = self._program, self._batch, self._steps, PULL_INPUTS if inputs else PULL
         with self._one_at_a_time:
-            return self._program.call(mode, self._batch, self._steps, self._threads, 0, arrays, None, self._tape)
+            given: Any = None, self._inputs, None, cotangents, state
+            made = program.call(mode, batch, steps, self._threads, given, None, self._tape)
+            if made is None:
+                given = None, self._inputs, None, *program.clean_cotangents(cotangents, state, batch, steps)
+                made = program.call_with_clean(mode, batch, steps, self._threads, given, None, self._tape)
+        return _named(Gradients, made[2:5])
 
     def __reduce__(self) -> Any:
         raise TypeError("a pullback cannot be copied or pickled; call vjp again")
 
-    def __del__(self, give_back: Any = resources.give_back, spare: Any = resources.spare_tapes) -> None:
-        give_back(spare, self._tape)  # both are bound early, since this may run as Python exits
+    def __del__(self, return_tape: Any = resources.return_tape) -> None:  # bound early: Python may be exiting
+        return_tape(self._tape)
 
 
 def orthogonal(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-SAVED_BYTES = 256 * 2**20  # past this, the backward pass recomputes what it needs
 _SPARE_BYTES = 512 * 2**20  # of each kind of block
 _SPARE_BLOCKS = 8
 _MOST_THREADS = 1024
@@ -23,46 +22,45 @@ _MOST_THREADS = 1024
 _shared: Any = types.ModuleType("_rnngen_spare_blocks")
 _shared.scratch, _shared.tapes = [], []
 _shared = sys.modules.setdefault(_shared.__name__, _shared)
-spare_scratch: list[np.ndarray] = _shared.scratch
-spare_tapes: list[np.ndarray] = _shared.tapes
 
 
-def new_block(size: int) -> np.ndarray:
+def _take(spare: list[np.ndarray], slack: float, size: int) -> np.ndarray:
+    """A block of at least `size` bytes: a spare one up to `slack` times as large, or a new one."""
+    for _ in range(len(spare)):
+        try:
+            block = spare.pop()
+        except IndexError:  # another thread took it
+            break
+        if size <= block.size <= slack * size:
+            return block
+        if block.size > size or block.size < size // 2:  # one that is only just outgrown has had its day
+            spare.insert(0, block)
     try:
         return np.empty(size + size // 16, np.uint8)  # the next batch may be a little larger
     except MemoryError:
         raise MemoryError(f"this call needs {size / 2**30:.1f} GiB of working memory") from None
 
 
-def take_tape(size: int) -> np.ndarray:
-    """A block that is not much too large, since a pullback may hold it for long."""
-    for _ in range(len(spare_tapes)):
-        try:
-            block = spare_tapes.pop()
-        except IndexError:  # another thread took it
-            break
-        if size <= block.size <= 2 * size:
-            return block
-        spare_tapes.insert(0, block)
-    return new_block(size)
+def _give_back(spare: list[np.ndarray], block: np.ndarray) -> None:
+    if block.size <= _SPARE_BYTES:
+        spare.append(block)
+    if len(spare) > _SPARE_BLOCKS or block.size > _SPARE_BYTES // _SPARE_BLOCKS // 8:
+        while len(spare) > _SPARE_BLOCKS or sum(map(len, spare)) > _SPARE_BYTES:
+            del spare[:1]
 
 
-def give_back(spare: list[np.ndarray], block: np.ndarray) -> None:
-    if block.size > _SPARE_BYTES:
-        return
-    spare.append(block)
-    while len(spare) > 1 and (len(spare) > _SPARE_BLOCKS or sum(map(len, spare)) > _SPARE_BYTES):
-        del spare[:1]
+take_scratch = functools.partial(_take, _shared.scratch, math.inf)
+take_tape = functools.partial(_take, _shared.tapes, 2)  # a pullback may hold it for long
+return_scratch = functools.partial(_give_back, _shared.scratch)
+return_tape = functools.partial(_give_back, _shared.tapes)
 
 
 def saved_bytes() -> int:
-    setting = os.environ.get("RNNGEN_SAVED_BYTES")
-    return _count("RNNGEN_SAVED_BYTES", setting, 0, 2**62) if setting else SAVED_BYTES
+    """The binding has the default, and asks only if the variable is set."""
+    return _count("RNNGEN_SAVED_BYTES", os.environ.get("RNNGEN_SAVED_BYTES"), 0, 2**62)
 
 
 def thread_count(threads: Any) -> int:
-    if type(threads) is int and 1 <= threads <= _MOST_THREADS:
-        return threads
     if threads is not None:
         return _count("threads", threads, 1, _MOST_THREADS)
     setting = os.environ.get("RNNGEN_THREADS")

@@ -89,8 +89,8 @@ TEMPLATE_FAULTS = {
         "*given = optional(adjoint ? 0 : state,",
         "gradient by state h",
     ),
-    "the loss is a mean": ("_model.py", r"(return sum\(.*, 0.0\))", r"\1 / run.batch", "loss"),
-    "a stream forgets": ("_stream.py", r"self._started = True", "pass", "output h from stream"),
+    "the loss is a mean": ("_model.py", r"(return sum\(.*, 0.0\))", r"\1 / len(losses)", "loss"),
+    "a stream forgets": ("_stream.py", r"self._state = made\[1\]", "pass", "output h from stream"),
 }
 
 
