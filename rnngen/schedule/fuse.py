@@ -9,6 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from rnngen.model.graph import Node, Shape
 from rnngen.ordering import postorder
 from rnngen.schedule.tasks import can_share_loop, is_loop, loop_shape
+from rnngen.syntax.tree import UNARY
+
+# Two of these in a row make a chain too long for the CPU to overlap with the next vector's, so they get a loop each.
+_SLOW = frozenset((*UNARY, "pow")) - {"relu", "abs", "sqrt"}
 
 
 def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Iterator[list[Node]]:
@@ -25,8 +29,13 @@ def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Ite
     def largest_loop(shape: Shape) -> dict[Node, None]:
         members = [task for task in ready if loop_shape(task) == shape]
         joined: dict[Node, int] = {}
+        after_slow: set[Node] = set()
         for member in members:  # grows as it goes
-            for consumer in (c for c in consumers[member] if can_share_loop(member, c)):
+            is_slow = member.op in _SLOW or member in after_slow
+            for consumer in consumers[member]:
+                if not can_share_loop(member, consumer) or (is_slow and consumer.op in _SLOW and shape):
+                    continue
+                after_slow.update([consumer] * is_slow)
                 joined[consumer] = joined.get(consumer, 0) + 1
                 if joined[consumer] == waiting[consumer]:
                     members.append(consumer)
