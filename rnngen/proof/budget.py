@@ -14,7 +14,7 @@ class OutOfTime(Exception):
 
 
 class TooLarge(Exception):
-    """A polynomial has passed `limits.PROOF_TERMS`."""
+    """A polynomial has passed `limits.PROOF_TERMS`, or a value `limits.PROOF_ELEMENTS`."""
 
 
 def seconds_left() -> float:

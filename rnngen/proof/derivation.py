@@ -20,7 +20,7 @@ from rnngen.derivation import Adjoint
 from rnngen.model import operations as ops
 from rnngen.model.graph import Feed, Level, Line, Model, Node, depending_on, make, reachable, with_args
 from rnngen.ordering import postorder
-from rnngen.proof.budget import TooLarge, check_time
+from rnngen.proof.budget import check_time
 from rnngen.proof.cases import vanishes
 from rnngen.proof.identity import Identities
 from rnngen.proof.meaning import ARGUMENTS, DIFFERENTIATED_AS, Scalars, compute, definition
@@ -101,7 +101,7 @@ class ChainRule:
         self._jacobians: dict[tuple, _Jacobian] = {}
 
     def prove(self, adjoint: Adjoint) -> None:
-        """Raises `Unproved`."""
+        """Raises `Unproved`, `OutOfTime` or `TooLarge`."""
         model = adjoint.model
         carried = _check_interface(adjoint)
         forward = reachable([*adjoint.results.values(), *carried], model.lines)
@@ -120,7 +120,7 @@ class ChainRule:
             derived = adjoint.adjoints.get(node) or ops.zeros(node.shape)
             try:
                 proved = self._holds(adjoint, node, derived, readers[node], arrivals.get(node, []), rank)
-            except (TooLarge, ValueError):  # NumPy's, where the adjoint's shapes do not fit
+            except ValueError:  # NumPy's, where the adjoint's shapes do not fit
                 proved = False
             if not proved:
                 raise Unproved(f"the gradient of {_describe(node, model)} does not follow from the chain rule")

@@ -11,7 +11,7 @@ from rnngen.explain import explain
 from rnngen.model import analyse
 from rnngen.model.graph import Model, Node, reachable
 from rnngen.ordering import postorder
-from rnngen.proof.budget import OutOfTime, within
+from rnngen.proof.budget import OutOfTime, TooLarge, within
 from rnngen.proof.claims import Judge, grads_in, subject
 from rnngen.proof.derivation import ChainRule, Unproved, prove_stable_forms
 from rnngen.proof.gradients import Gradients
@@ -55,6 +55,8 @@ def prove_derivation(written: Model, adjoints: Mapping[Objective, Adjoint], seco
         return Verdict("failed", title, (f"{reason}", "this is a fault in rnngen: do not trust this model's gradients"))
     except OutOfTime:
         return Verdict("undecided", title, (f"not finished within {seconds:.3g} s",))
+    except TooLarge:
+        return Verdict("undecided", title, (f"too large to spell out at {sizes}",))
     details = [
         f"{chain_rule.identities} exact identities against sympy.diff, at {sizes},",
         "for all values at which the derivatives exist, and by induction for every length T >= 1",
@@ -85,6 +87,8 @@ def _judge_claims(written: Model, allowed: float, each: float) -> tuple[Verdict,
             obstacle = f"the gradients that it is about are not proved: {reason}"
         except OutOfTime:
             obstacle = f"not reached within {allowed:.3g} s"
+        except TooLarge:
+            obstacle = "the gradients that it is about are too large to spell out"
     judge = Judge(written, Gradients(written, adjoint), _formulas(written.source))
     return tuple(
         Verdict("undecided", subject(claim), (obstacle,))

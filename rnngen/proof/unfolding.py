@@ -15,9 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rnngen import limits
 from rnngen.model.graph import Feed, Level, Line, Node, make
 from rnngen.ordering import postorder
 from rnngen.proof import terms
+from rnngen.proof.budget import TooLarge
 from rnngen.proof.cases import Facts, decided
 from rnngen.proof.meaning import KINKED, Interpreted, compute
 from rnngen.proof.polynomial import ZERO, Atom, Poly, all_atoms, variable
@@ -132,6 +134,8 @@ class Unfolding:
 
     def _unknowns(self, cut: Cut) -> np.ndarray:
         hot = cut.node.op == "onehot" and cut.node.args[0].op == "label"
+        if math.prod(self.sizes.shape(cut.node)) > limits.PROOF_ELEMENTS:
+            raise TooLarge
         elements = np.empty(self.sizes.shape(cut.node), object)
         for element in np.ndindex(elements.shape):
             elements[element] = unknown("hot" if hot else "value", Place(*cut, element))

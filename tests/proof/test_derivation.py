@@ -105,6 +105,12 @@ def test_a_deep_stack_costs_the_same_for_each_layer():
     assert identities(20) == one + 19 * (two - one)
 
 
+def test_what_cannot_be_shrunk_enough_is_undecided():
+    text = "x[t]: input[1200]\nW: param[1200, 1200]\nh[t] = " + " + ".join(f"(W @ x[t])[{k}]" for k in range(150))
+    report = prove(parse(text + "\nreturn h"))
+    assert report.derivation.status == "undecided" and "too large" in str(report)
+
+
 def planted(adjoint, target, wrong):
     """The adjoint with `wrong` for one of its own nodes, and for all that is computed from that."""
     new = {}
