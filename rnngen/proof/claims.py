@@ -68,6 +68,9 @@ class Judge:
         shown = small[readings[0]]
         candidates = [sizes for sizes in reversed(readings) if not small[sizes]]
         proved = self._prove(sides, candidates)
+        if proved and proved.numbers:  # a shrunken number may equal another of the claim's by chance
+            again = shrink(nodes, unlike={number: proved.length(number) for number in proved.numbers})
+            proved = self._prove(sides, [replace(again, numbers=proved.numbers)]) and proved
         if proved and proved.axes:
             return self._spot_check(sides, proved, digits)
         if shown:
@@ -77,7 +80,7 @@ class Judge:
         if proved and any(self.sampler.defined(sides, proved, sample, digits) for sample in ORDINARY):
             return "proved", [f"at {proved}"]
         for sample in unusual(nodes, constants):
-            found = self.sampler.find(sides, readings[0], sample, digits) if not shown else None
+            found = self.sampler.find(sides, candidates[0], sample, digits) if candidates else None
             if found and (outcome := self._confirmed(sides, found, digits)):
                 return outcome
             if proved and self.sampler.defined(sides, proved, sample, digits):

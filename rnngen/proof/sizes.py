@@ -53,11 +53,12 @@ def _listed(numbers: Iterable[int]) -> str:
     return ", ".join(map(str, numbers))
 
 
-def shrink(nodes: Iterable[Node]) -> Sizes:
+def shrink(nodes: Iterable[Node], unlike: Mapping[int, int] | None = None) -> Sizes:
+    """`unlike` gives, for some declared lengths, what they must not be shrunk to."""
     nodes = list(nodes)
     axes = sorted({length for node in nodes for length in node.shape})
     for fewest_copies in (True, False):
-        if lengths := _solve(axes, _equations(nodes, fewest_copies)):
+        if lengths := _solve(axes, _equations(nodes, fewest_copies), unlike or {}):
             return Sizes(lengths, tuple(axis for axis in axes if lengths.get(axis, axis) != axis))
     return Sizes()
 
@@ -82,7 +83,7 @@ def _equations(nodes: list[Node], fewest_copies: bool) -> set[_Equation]:
     return equations | {((start, 1), (stop - start, 1), (stop, -1)) for start, stop in spans if start}
 
 
-def _solve(axes: list[int], equations: set[_Equation]) -> dict[int, int] | None:
+def _solve(axes: list[int], equations: set[_Equation], unlike: Mapping[int, int]) -> dict[int, int] | None:
     mentioned = {*axes, *(length for equation in equations for length, _ in equation)}
     # Long ones first, so that elimination gives them in terms of the short. The last column holds constants.
     unknowns = sorted((length for length in mentioned if length > _KEPT), reverse=True)
@@ -114,6 +115,6 @@ def _solve(axes: list[int], equations: set[_Equation]) -> dict[int, int] | None:
             lengths = {length: int(values[place]) for length, place in column.items()}
             small = [lengths.get(axis, axis) for axis in axes]
             cost = sum(small) + _COST_OF_A_TIE * (len(small) - len(set(small)))
-            if best is None or cost < least:
+            if (best is None or cost < least) and not unlike.items() & lengths.items():
                 best, least = lengths, cost
     return best

@@ -179,6 +179,7 @@ FALSE = {
         "where(abs(x[t] - 7) < 1e-6, 0, x[t]) == x[t]",
         "where(x[t] > 0, 1, 0) == where(x[t] >= 0, 1, 0)",
         "where(y[t] > 0, 1, 0) == where(y[t] >= 0, 1, 0)",
+        "relu(b - 12) == relu(b - 2)",  # true if the size 12 is shrunk to 2, as a number too
         "sum(eye(H)) == 2",
         "sum(eye(H)) == 3",
         "1e-20 * (sum(eye(H)) - 2) * (sum(eye(H)) - 3) == 0",
