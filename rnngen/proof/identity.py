@@ -29,6 +29,9 @@ _FARTHEST = 60  # delay that a guide's sample is made long enough for
 _DEEPEST_HYPOTHESIS = 40  # unfoldings in which a recurring value must show, for induction on it
 _POSITIVE = tuple(Fraction(n, 1009) for n in range(100, 1300, 7))
 _SIGNED = (*_POSITIVE, *(-value for value in _POSITIVE))
+# A guide's sample is the first of these in which the claim is defined and has not blown up.
+_VALUES = [tuple(value / shrink for value in values) for values in (_SIGNED, _POSITIVE) for shrink in (1, 4)]
+_MODERATE = 1000
 
 
 class _Stretch(NamedTuple):
@@ -97,9 +100,15 @@ class Identities:
         before, after = stretch
         length = int(min(max(self.length, before[0] + after[0] + 4), before[1] + after[1] - 1))
         steps = range(int(max(before[0] + 1, length - after[1] + 1)), int(min(before[1], length - after[0])) + 1)
-        samples = (Sample(length, values, values) for values in (_SIGNED, _POSITIVE))
+        samples = (Sample(length, values, values) for values in _VALUES)
         runs = [self._runs.setdefault(sample, Run(self.lines, self.sizes, sample, None)) for sample in samples]
-        run = next((r for r in runs if all(np.isfinite(r.steps(side)).all() for side in sides)), runs[-1])
+        usable = (
+            run
+            for bound in (_MODERATE, math.inf)
+            for run in runs
+            if all((np.abs(run.steps(side)) < bound).all() for side in sides)
+        )
+        run = next(usable, runs[-1])
         unfolding = Unfolding(self.sizes, self.lines, self.scalars, stretch.facts)
         offsets = sorted(range(-before[0], after[0] + 1), key=abs)
         return Search(unfolding, Guide(run, steps), self.order, self.restated, offsets)

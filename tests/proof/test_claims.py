@@ -209,14 +209,14 @@ FALSE = {
 }
 
 
-def judge(model, *claims, seconds=None):
+def judge(model, *claims, seconds=3000):  # so that a busy machine changes no verdict
     return prove(parse(model + "".join(f"assert {claim}\n" for claim in claims)), seconds)
 
 
 @cache
 def verdicts(model):
     claims = TRUE[model] + FALSE[model]
-    return dict(zip(claims, judge(model, *claims, seconds=3000).claims, strict=True))
+    return dict(zip(claims, judge(model, *claims).claims, strict=True))
 
 
 def cases(table):
@@ -256,8 +256,9 @@ def test_what_the_time_limit_cuts_short_is_undecided():
 
 
 def test_a_claim_too_large_to_expand_is_undecided():
-    large = "(x[t][0] + x[t][1] + x[t][2] + x[t][3] + x[t][4] + b[0] + b[1])"
-    (verdict,) = judge(ELMAN, f"({large} + 1)**60 == ({large}**2 + 2 * {large} + 1)**30", seconds=3).claims
+    parts = ["x[t][0]", "x[t][1]", "x[t][2]", "x[t][3]", "x[t][4]", "b[0]", "b[1]"]
+    forward, backward = " + ".join(parts), " + ".join(reversed(parts))
+    (verdict,) = judge(ELMAN, f"({forward})**60 == (({backward})**2)**30", seconds=2).claims
     assert verdict.status == "undecided"
 
 
@@ -304,7 +305,7 @@ def test_derived_lines_are_proved_and_their_mutants_refuted(name):
 @pytest.mark.parametrize("name", ["layernorm_lstm", "lif", "mlstm", "narx", "slstm"])
 def test_derived_lines_of_other_cells_are_proved(name):
     model = with_loss(name, D=2, H=3)
-    report = judge(model, *explain(parse(model)).claims(), seconds=3000)
+    report = judge(model, *explain(parse(model)).claims())
     assert report.claims and report.ok, report
 
 
