@@ -3,6 +3,7 @@
 from rnngen.derivation import Adjoint
 from rnngen.schedule.allocate import allocate
 from rnngen.schedule.lower import lower
+from rnngen.schedule.lowered import with_stored_operands
 from rnngen.schedule.merge import merge_products, narrow_slices
 from rnngen.schedule.place import place
 from rnngen.schedule.plan import Plan
@@ -15,6 +16,6 @@ __all__ = ["Plan", "schedule"]
 def schedule(adjoint: Adjoint, dtype: str, gradients: bool = True) -> Plan:
     """Raises `ModelError` for a constant that `dtype` cannot hold."""
     graph = lower(adjoint, dtype, gradients)
-    graph = recompute_cheap_values(narrow_slices(merge_products(graph)))
+    graph = recompute_cheap_values(with_stored_operands(narrow_slices(merge_products(graph))))
     tasks = Tasks(graph)
     return allocate(tasks, place(tasks))

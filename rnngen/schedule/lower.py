@@ -13,13 +13,10 @@ from rnngen.schedule.lowered import (
     Graph,
     apply,
     fill,
-    is_zero,
     reduce,
-    routine,
     select,
     spread,
     squeeze,
-    stored,
     transposed,
     window,
 )
@@ -45,8 +42,7 @@ def lower(adjoint: Adjoint, dtype: str, gradients: bool) -> Graph:
     new = lowering.new
     lines = {}
     for line in dict.fromkeys(node.attr for node in nodes if node.op in ("delayed", "leftover")):
-        boundary = new[adjoint.lines[line].boundary]
-        lines[line] = Feed(new[adjoint.lines[line].source], boundary if is_zero(boundary) else stored(boundary))
+        lines[line] = Feed(new[adjoint.lines[line].source], new[adjoint.lines[line].boundary])
     puts = tuple(lowering.put(new[value], port) for port, value in written.items())
     graph = Graph(tuple(ports), puts, lines, {line: flows[line] for line in lines}, lowering.notes)
     for node in graph.nodes():
@@ -142,13 +138,13 @@ class _Lowering:
             case "concat":
                 return _concat(args, node.attr, shape)
             case "cumsum" | "repeat" | "pool":
-                return routine(node.op, args, shape, node.attr) if shape or args[0].shape else args[0]
+                return make(node.op, args, shape, node.attr) if shape or args[0].shape else args[0]
             case "outer":
                 return products.outer(*args)
             case "matmul":
                 return products.matmul(args[0], args[1], node.args[0].shape, node.args[1].shape)
             case "total":
-                running = make("accumulate", [stored(args[0], Level.STEP)], shape)
+                running = make("accumulate", args, shape, level=Level.STEP)
                 return make("total", [running], shape, level=Level.SEQUENCE)
             case "batch_sum":
                 if node.args[0].op == "total":

@@ -39,6 +39,7 @@ VIEWS = frozenset(("number", "fill", "rows", "columns", "onehot", "eye", "window
 REDUCTIONS = frozenset(("sum", "largest"))
 LOOP_OPERATIONS = ELEMENTWISE | REDUCTIONS | {"copy", "load", "put"}
 GRADIENT_SUMS = frozenset(("outer_sum", "scatter_sum", "row_sum"))
+_OVER_ALL_ROWS = GRADIENT_SUMS | {"product", "accumulate"}
 _WITHOUT_ADDRESS = frozenset(("number", "fill", "rows", "columns", "onehot", "eye"))
 
 
@@ -155,7 +156,7 @@ def window(node: Node, start: tuple[int, ...], shape: Shape) -> Node:
             if offset >= 0 and offset + (shape[0] if shape else 1) <= part.size:
                 return window(part, (offset,), shape)
             offset -= part.size
-    return make("window", [stored(node)], shape, start)
+    return make("window", [node], shape, start)
 
 
 def transposed(node: Node) -> Node:
@@ -168,7 +169,7 @@ def transposed(node: Node) -> Node:
         return make({"rows": "columns", "columns": "rows"}.get(node.op, "fill"), node.args, shape)
     if node.op in ELEMENTWISE and all(arg.op in _WITHOUT_ADDRESS or not arg.shape for arg in node.args):
         return make(node.op, [transposed(arg) for arg in node.args], shape, node.attr)
-    return make("transpose", [stored(node)], shape)
+    return make("transpose", [node], shape)
 
 
 def reduce(node: Node, axis: int | None = None, op: str = "sum") -> Node:
@@ -179,5 +180,17 @@ def reduce(node: Node, axis: int | None = None, op: str = "sum") -> Node:
     return make(op, [node], () if axis is None else (node.shape[1 - axis],), axis)
 
 
-def routine(op: str, args: Sequence[Node], shape: Shape, attr: Any = None) -> Node:
-    return make(op, [stored(arg) for arg in args], shape, attr)
+def with_stored_operands(graph: Graph) -> Graph:
+    """Routines, windows and boundaries read memory, so a view that has none is copied for them."""
+
+    def change(node: Node, args: list[Node]) -> Node | None:
+        if node.op in (*LOOP_OPERATIONS, *_WITHOUT_ADDRESS, "concat"):
+            return None
+        rows = node.level if node.op in _OVER_ALL_ROWS else Level.CONSTANT
+        return rebuilt(node, [arg if arg.op == "packed" else stored(arg, rows) for arg in args])
+
+    lines = {
+        line: feed if is_zero(feed.boundary) else replace(feed, boundary=stored(feed.boundary))
+        for line, feed in graph.lines.items()
+    }
+    return replace(graph, lines=lines).rewrite(change)

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 from rnngen.model.graph import Level, Node, Shape, make
 from rnngen.ordering import postorder
-from rnngen.schedule.lowered import Block, apply, is_zero, reduce, routine, spread, stored, transposed, window
+from rnngen.schedule.lowered import Block, apply, is_zero, reduce, spread, transposed, window
 
 _WIDEST_VECTOR = 16  # elements
 _LEAST_PART = 4  # elements of a concat that are worth a product of their own
@@ -31,7 +31,7 @@ def matmul(a: Node, b: Node, a_shape: Shape, b_shape: Shape) -> Node:
         return _matrix_times(a, b)
     if len(a.shape) == 1:
         return _matrix_times(transposed(b), a)
-    return routine("matmul", [a, b], (a_shape[0], b_shape[1]))
+    return make("matmul", [a, b], (a_shape[0], b_shape[1]))
 
 
 def _matrix_times(matrix: Node, vector: Node) -> Node:
@@ -50,10 +50,8 @@ def _matrix_times(matrix: Node, vector: Node) -> Node:
         return functools.reduce(functools.partial(apply, "add"), map(_matrix_times, shares, vector.args))
     blocks = (Block(not flipped, 0, 0),)
     if vector.op == "onehot":
-        return routine(
-            "lookup", [make("table", [_in_place(held)], (inputs, outputs), blocks), *vector.args], (outputs,)
-        )
-    return routine("product", [make("packed", [_in_place(held)], (inputs, outputs), blocks), vector], (outputs,))
+        return make("lookup", [make("table", [_in_place(held)], (inputs, outputs), blocks), *vector.args], (outputs,))
+    return make("product", [make("packed", [_in_place(held)], (inputs, outputs), blocks), vector], (outputs,))
 
 
 def _columns(matrix: Node, start: int, count: int) -> Node:
@@ -87,14 +85,14 @@ def _in_place(weights: Node) -> Node:
         return make("array", (), weights.shape, weights.attr, weights.level)
     if weights.op == "window" and weights.args[0].op == "load":
         return make("window", [_in_place(weights.args[0])], weights.shape, weights.attr)
-    return stored(weights)
+    return weights
 
 
 def gradient_sum(term: Node, over: Level) -> Node:
     """The sum of `term` over all steps, or over all sequences."""
 
     def summed(op: str, args: list[Node], shape: Shape) -> Node:
-        adding = make(op, [stored(arg, over) for arg in args], shape)
+        adding = make(op, args, shape, level=over)
         return make("summed", [adding], shape, level=Level.CALL)
 
     if is_zero(term):

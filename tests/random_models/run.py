@@ -34,9 +34,9 @@ def failure(text, dtype, flags):
         if flags is None:
             pipeline.generate(parse(text), "model", dtype)
             return None
-        with tempfile.TemporaryDirectory() as cache, warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore", rnngen.ModelWarning)
-            with mock.patch.dict(os.environ, RNNGEN_CACHE=cache, CFLAGS=f"{flags} {os.environ.get('CFLAGS', '')}"):
+            with mock.patch.dict(os.environ, CFLAGS=f"{flags} {os.environ.get('CFLAGS', '')}"):
                 rnngen.compile_text(text, dtype=dtype)
     except Exception as error:
         return error
@@ -99,7 +99,8 @@ def main():
     parser.add_argument("--reduce", action="store_true", help="shrink each model that fails")
     options = parser.parse_args()
     numbers = range(options.seed, options.seed + options.count)
-    with ProcessPoolExecutor(options.jobs) as pool:
+    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(options.jobs) as pool:
+        os.environ["RNNGEN_CACHE"] = cache  # one for the run, so that the shared C is compiled once
         shares = [numbers[job :: options.jobs] for job in range(options.jobs)]
         failed = sum(pool.map(partial(run_share, options=options), shares))
     print(f"{options.count - failed} of {options.count} models passed")
