@@ -42,7 +42,7 @@ def _time(call: Callable[[], Any], repeats: int) -> float:
 
 
 def peak_flops(threads: int) -> float:
-    """The best of several short runs, with the compiler and flags that models are built with."""
+    """The best of many short runs, with the compiler and flags that models are built with."""
     toolchain, headers = find_toolchain(), Path(rnngen.__file__).parent / "templates" / "c"
     with tempfile.TemporaryDirectory() as folder:
         flags = ["-O2", *toolchain.native, *toolchain.user_flags, "-shared", "-fPIC", "-I", headers]
@@ -53,8 +53,8 @@ def peak_flops(threads: int) -> float:
     run.restype = ctypes.c_double
     best = 0.0
     with ThreadPoolExecutor(threads) as pool:
-        for _ in range(10):
+        for _ in range(100):
             start = time.perf_counter()
-            done = pool.map(lambda _: run(ctypes.c_int64(20_000_000), (ctypes.c_float * 3)(0.5, 1)), range(threads))
+            done = pool.map(lambda _: run(ctypes.c_int64(5_000_000), (ctypes.c_float * 3)(0.5, 1)), range(threads))
             best = max(best, sum(done) / (time.perf_counter() - start))
     return best

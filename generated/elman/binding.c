@@ -6,6 +6,8 @@
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
+#include <stdlib.h>
+
 #include "api.h"
 #include "job.h"
 
