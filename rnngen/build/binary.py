@@ -8,6 +8,7 @@ The C that all models share is about a third of the work, so its object files ar
 
 import contextlib
 import hashlib
+import io
 import json
 import os
 import re
@@ -17,6 +18,9 @@ import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import cffi
+from cffi.recompiler import make_c_source
 
 from rnngen.build import cpu
 from rnngen.build.locate import cache_folder
@@ -38,13 +42,11 @@ def compiling(files: Mapping[str, str], package: Path, scratch: Path, toolchain:
         (package / name).write_bytes(content)
         hashes[name] = hashlib.sha256(content).hexdigest()
     module = f"_binary_{hashlib.sha256(repr((hashes, toolchain)).encode()).hexdigest()[:20]}"
-    request = scratch / "wrapper.json"
-    request.write_text(json.dumps(_wrapper_request(module, files["api.h"], hashes, toolchain, scratch)))
+    (scratch / "wrapper.c").write_text(_wrapper(module, files["api.h"], hashes, toolchain), "utf-8")
 
     children = _Children()
 
     def compile_wrapper() -> Path:
-        children.run([sys.executable, "-P", "-X", "utf8", Path(__file__).with_name("wrapper.py"), request])
         output = scratch / "wrapper.o"
         children.run([*toolchain.compile_wrapper(), "-iquote", package, scratch / "wrapper.c", "-o", output])
         return output
@@ -79,17 +81,16 @@ def recorded_sources(binary: Path) -> list[str]:
     return list(json.loads(record[1])) if record else []
 
 
-def _wrapper_request(
-    module: str, api: str, hashes: Mapping[str, str], toolchain: Toolchain, scratch: Path
-) -> dict[str, str]:
+def _wrapper(module: str, api: str, hashes: Mapping[str, str], toolchain: Toolchain) -> str:
+    """The C of the extension module, written by cffi in its API mode."""
     declarations = [line for line in api.split("\n") if not line.startswith("#")]
     record = json.dumps(f"rnngen sources: {json.dumps(hashes)}")  # JSON's escapes of ASCII text are also C's
-    return {
-        "module": module,
-        "declarations": "\n".join([*declarations, cpu.DECLARATION, "static char *const rnngen_sources;"]),
-        "source": f'#include "api.h"\n#define rnngen_sources {record}\n{cpu.check_source(toolchain.defined())}',
-        "output": str(scratch / "wrapper.c"),
-    }
+    checks = cpu.check_source(toolchain.defined())
+    builder, text = cffi.FFI(), io.StringIO()
+    builder.cdef("\n".join([*declarations, cpu.DECLARATION, "static char *const rnngen_sources;"]))
+    # What `set_source` and `emit_c_code` do, but without a line on the user's stdout.
+    make_c_source(builder, module, f'#include "api.h"\n#define rnngen_sources {record}\n{checks}', text)
+    return text.getvalue()
 
 
 def _suffix() -> str:

@@ -21,11 +21,11 @@ def emit_package(model: Model, plans: Mapping[Objective, Plan], name: str, dtype
     source, environment = model.source, templates()
     shared = resources.files("rnngen") / "templates"
     files = {
-        file.name: file.read_text("utf-8") for file in (shared / "c").iterdir() if file.name.endswith((".c", ".h"))
+        file.name: file.read_text("utf-8")
+        for folder in ("c", "python")
+        for file in (shared / folder).iterdir()
+        if file.name.endswith((".c", ".h", ".py"))
     }
-    for file in (shared / "python").iterdir():
-        if file.name.endswith(".py"):
-            files[f"_{file.name.lstrip('_')}"] = file.read_text("utf-8")
     programs = ", ".join(f"prefix {objective}_program" for objective in plans)
     files["config.h"] = environment.get_template("config.h.j2").render(bits=dtype[-2:], programs=programs)
     settings = {key: spell(value) for key, value in sorted(source.settings.items())}

@@ -44,7 +44,7 @@ def sizing(plan: Plan) -> Sizing:
         least_width=min(width, fitting),
         most_width=min(2 * width, fitting),
         chunk_rows=max(1, min(128, 16 * _L2_ELEMENTS // max(per_row, 1))),
-        spill_rows=512 if sums <= _L2_ELEMENTS // 2 else 4096,
+        spill_rows=1024 if sums <= _L2_ELEMENTS // 2 else 4096,
         row_work=_work(item for stage in stages for item in stage.work),
         step_work=_work(stepwise),
         call_work=_work(plan.prepare),

@@ -76,14 +76,32 @@ ALWAYS_INLINE void tile(const int height, const int width, const struct product 
     X(4, 1) X(4, 2) X(4, 3) X(5, 1) X(5, 2) X(6, 1) X(6, 2)
 #endif
 
-typedef void tile_function(const struct product *, real *, const real *, const real *, int64_t, bool, int64_t);
+/* A few vectors' width of the result, and `depth` of its terms. */
+struct strip {
+    real *c;
+    const real *a, *b;
+    int64_t depth;
+    bool add;
+};
+
+/* `count` tiles of a strip, one below the other, from `row` on. */
+ALWAYS_INLINE void tiles_down(const int height, const int width, const struct product *p, const struct strip *strip,
+                              int64_t row, int64_t count) {
+    real *c = strip->c + row * p->c_down;
+    const real *a = strip->a + row * p->a_down;
+    for (int64_t index = 0; index < count; index++, c += height * p->c_down, a += height * p->a_down) {
+        /* The first few tiles each fetch one vector's width of the next strip. */
+        tile(height, width, p, c, a, strip->b, strip->depth, strip->add, index < width ? (width + index) * p->b_across : 0);
+    }
+}
+
+typedef void tile_function(const struct product *, const struct strip *, int64_t, int64_t);
 
 #define DEFINE(height, width) \
-    static void tile_##height##x##width(const struct product *p, real *c, const real *a, const real *b, \
-                                        int64_t depth, bool add, int64_t ahead) { \
-        tile(height, width, p, c, a, b, depth, add, ahead); \
+    static void tiles_##height##x##width(const struct product *p, const struct strip *strip, int64_t row, int64_t count) { \
+        tiles_down(height, width, p, strip, row, count); \
     }
-#define ENTER(height, width) [height][width] = tile_##height##x##width,
+#define ENTER(height, width) [height][width] = tiles_##height##x##width,
 TILES(DEFINE)
 static tile_function *const tiles[7][9] = {TILES(ENTER)};
 
@@ -96,20 +114,19 @@ static void product(const struct product *p) {
     int64_t widest = 8;
     while (!tiles[height][widest]) widest--;
     for (int64_t from = 0; from < p->k; from += p->depth) {
-        const int64_t depth = p->k - from < p->depth ? p->k - from : p->depth;
         for (int64_t j = 0, width; j < p->vectors; j += width) {
             const int64_t left = p->vectors - j;
             width = left == widest + 1 && widest <= 4 ? (left + 1) / 2 : left < widest ? left : widest;
             while (!tiles[height][width]) width--;
-            const real *a = p->a + from * p->a_across, *b = p->b + from * p->b_down + j * p->b_across;
-            real *c = p->c + j * LANES;
-            for (int64_t index = 0; index < count; index++) {
-                const int64_t rows = index < taller ? height : height - 1;
-                const int64_t ahead = index < width ? (width + index) * p->b_across : 0; /* a vector of the next strip */
-                tiles[rows][width](p, c, a, b, depth, p->add || from > 0, ahead);
-                a += rows * p->a_down;
-                c += rows * p->c_down;
-            }
+            const struct strip strip = {
+                .c = p->c + j * LANES,
+                .a = p->a + from * p->a_across,
+                .b = p->b + from * p->b_down + j * p->b_across,
+                .depth = p->k - from < p->depth ? p->k - from : p->depth,
+                .add = p->add || from > 0,
+            };
+            tiles[height][width](p, &strip, 0, taller);
+            if (taller < count) tiles[height - 1][width](p, &strip, taller * height, count - taller);
         }
     }
 }

@@ -8,7 +8,7 @@ import numpy as np
 from . import _checks as checks
 from . import _resources as resources
 from ._checks import Array
-from ._native import lib  # type: ignore[import-untyped]
+from ._native import lib
 
 EVALUATE, TRAIN, RECORD, PULL, PULL_INPUTS, PREPARE, RESUME = range(7)  # enum mode, in job.h
 
