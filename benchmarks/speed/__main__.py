@@ -13,7 +13,6 @@ import importlib.util
 import json
 import multiprocessing
 import os
-import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -51,8 +50,9 @@ def run_on(cores: int, options: argparse.Namespace) -> list[dict]:
         package, module, function, settings = PEERS[name]
         if importlib.util.find_spec(package):
             contenders[name] = functools.partial(getattr(importlib.import_module(module), function), **settings)
-    peak, rows = measure.peak_flops(cores), []
+    peak, rows = 0.0, []
     for cell in options.cells:
+        peak = max(peak, measure.peak_flops(cores))  # a busy moment can only lower it
         for number in options.shapes:
             batch, steps, inputs, hidden = SHAPES[number - 1]
             while len(CELLS[cell].state(hidden)[-1]) == 2 and hidden * hidden > MOST_STATE:
@@ -67,9 +67,9 @@ def run_on(cores: int, options: argparse.Namespace) -> list[dict]:
                 samples = measure.interleaved({name: runner.call for name, runner in runners.items()}, options.rounds)
                 flops = CELLS[cell].flops(shape, work)
                 row = {"cell": cell, "number": number, "shape": shape, "work": work, "cores": cores, "samples": samples}
-                rows.append(row | {"peak": peak, "share": flops / statistics.median(samples["rnngen"]) / peak})
+                rows.append(row | {"peak": peak, "flops": flops})
                 print(report.line(rows[-1]), flush=True)
-    return rows
+    return [row | {"peak": peak} for row in rows]
 
 
 def check_agreement(runners: dict) -> None:

@@ -53,7 +53,7 @@ def peak_flops(threads: int) -> float:
     run.restype = ctypes.c_double
     best = 0.0
     with ThreadPoolExecutor(threads) as pool:
-        for _ in range(100):
+        for _ in range(40):
             start = time.perf_counter()
             done = pool.map(lambda _: run(ctypes.c_int64(5_000_000), (ctypes.c_float * 3)(0.5, 1)), range(threads))
             best = max(best, sum(done) / (time.perf_counter() - start))

@@ -17,10 +17,15 @@ def fastest_peer(row: dict) -> tuple[str, float]:
     return name, medians.get(name, math.nan) / ours
 
 
+def share(row: dict) -> float:
+    """Of the peak, counting only the products that the equations need."""
+    return row["flops"] / statistics.median(row["samples"]["rnngen"]) / row["peak"]
+
+
 def misses(row: dict) -> bool:
     ratio = fastest_peer(row)[1]
     floor = FLOORS.get(row["work"], [0] * 5)[row["number"] - 1]
-    return ratio < floor and not (row["share"] >= NEAR_THE_PEAK and ratio >= 1)
+    return ratio < floor and not (share(row) >= NEAR_THE_PEAK and ratio >= 1)
 
 
 def line(row: dict) -> str:
@@ -29,7 +34,7 @@ def line(row: dict) -> str:
         return f"{name} {median * 1e3:.3f} ms ±{(max(samples) - min(samples)) / 2 / median:.0%}"
 
     case = f"{row['cell']:14} {row['shape']!s:20} {row['work']:12} {row['cores']} core"
-    verdict = f"{fastest_peer(row)[1]:5.2f}x{'!' if misses(row) else ' '} {row['share']:4.0%} of peak"
+    verdict = f"{fastest_peer(row)[1]:5.2f}x{'!' if misses(row) else ' '} {share(row):4.0%} of peak"
     return f"{case}  {verdict}  {', '.join(timing(*item) for item in row['samples'].items())}"
 
 
@@ -68,7 +73,7 @@ def summary(rows: list[dict]) -> str:
 
 def _entry(rows: list[dict]) -> str:
     ratios = " / ".join(f"{fastest_peer(row)[1]:.2f}{'!' * misses(row)}" for row in rows)
-    return f"{ratios} ({rows[0]['share']:.0%})"
+    return f"{ratios} ({share(rows[0]):.0%})"
 
 
 def chart(rows: list[dict], path: Path) -> None:

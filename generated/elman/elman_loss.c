@@ -543,6 +543,7 @@ const struct program loss_program = {
     .least_width = 8,
     .most_width = 16,
     .chunk_rows = 128,
+    .sum_count = 33217,
     .spill_rows = 1024,
     .row_work = 39806,
     .step_work = 19968,

@@ -32,7 +32,8 @@ struct group {
 static void spill(struct sums *sums, const struct team *team) {
     real *restrict near = sums->near;
     double *restrict far = sums->far;
-    const int64_t first = team_first(team, sums->count / LANES) * LANES, end = team_end(team, sums->count / LANES) * LANES;
+    const int64_t first = team_first(team, sums->count / LANES) * LANES,
+                  end = team_end(team, sums->count / LANES) * LANES;
     if (!sums->spilled) memset(far + first, 0, (size_t)(end - first) * sizeof *far);
     for (int64_t i = first; i < end; i += LANES) {
         for (int lane = 0; lane < LANES; lane++) far[i + lane] += (double)near[i + lane];
@@ -47,7 +48,8 @@ static void settle(const struct sums *sums, const struct team *team) {
     if (!sums->spilled) return;
     real *restrict near = sums->near;
     const double *restrict far = sums->far;
-    for (int64_t i = team_first(team, sums->count / LANES) * LANES, end = team_end(team, sums->count / LANES) * LANES; i < end; i += LANES) {
+    for (int64_t i = team_first(team, sums->count / LANES) * LANES, end = team_end(team, sums->count / LANES) * LANES;
+         i < end; i += LANES) {
         for (int lane = 0; lane < LANES; lane++) near[i + lane] = (real)(far[i + lane] + (double)near[i + lane]);
     }
     team_wait(team);
@@ -60,7 +62,8 @@ static void add_to_job(struct job *job, const struct group *group, int64_t numbe
     settle(&group->sums, team);
     wait_for(&job->groups_added, number);
     if (number > 0 && number % GROUPS_BEFORE_SPILLING == 0) spill(&all, team);
-    for (int64_t i = team_first(team, all.count / LANES) * LANES, end = team_end(team, all.count / LANES) * LANES; number > 0 && i < end; i += LANES) {
+    for (int64_t i = team_first(team, all.count / LANES) * LANES, end = team_end(team, all.count / LANES) * LANES;
+         number > 0 && i < end; i += LANES) {
         vec_store(all.near + i, vec_load(all.near + i) + vec_load(group->sums.near + i));
     }
     if (number == job->division.groups - 1) settle(&all, team);
@@ -146,7 +149,8 @@ void sweep(struct group *group, const struct pass *pass) {
         if (segment && !group->backward) copy_lines(group, pass, number, false);
         if (segment && pass->replays) {
             copy_lines(group, pass->replays, number, true);
-            for (int64_t i = 0; i < count; i++) run_chunk(group, pass->replays, first + in_order(i, count, pass->replays), first);
+            for (int64_t i = 0; i < count; i++)
+                run_chunk(group, pass->replays, first + in_order(i, count, pass->replays), first);
         }
         for (int64_t i = 0; i < count; i++) {
             if (group->unspilled_rows >= group->job->program->spill_rows) {
@@ -184,9 +188,15 @@ static int64_t *take_words(int64_t **block, int64_t count) {
 
 static struct rows rows_for(const struct job *job, struct team team, int64_t count) {
     return (struct rows){
-        .count = count, .first = team_first(&team, count), .end = team_end(&team, count), .live = count,
-        .width = job->division.width, .team = team, .share_steps = job->share_steps,
-        .gradients = wants_gradients(job->mode), .input_gradients = job->mode == PULL_INPUTS,
+        .count = count,
+        .first = team_first(&team, count),
+        .end = team_end(&team, count),
+        .live = count,
+        .width = job->division.width,
+        .team = team,
+        .share_steps = job->share_steps,
+        .gradients = wants_gradients(job->mode),
+        .input_gradients = job->mode == PULL_INPUTS,
     };
 }
 
@@ -253,9 +263,11 @@ static void run_groups(void *context, int64_t thread, int64_t threads) {
     const vec_mode mode = vec_flush_denormals();
     const int64_t members = threads == job->teams * job->members ? job->members : 1, index = thread / members;
     if (index < job->teams) {
-        const struct team team = {thread % members, members, (struct barrier *)(job->team_memory + index * job->team_size)};
+        const struct team team = {thread % members, members,
+                                  (struct barrier *)(job->team_memory + index * job->team_size)};
         if (members > 1) run_group(job, index, team, thread); /* there is a team for each group */
-        for (int64_t number; members == 1 && (number = atomic_fetch_add(&job->groups_taken, 1)) < job->division.groups;) {
+        for (int64_t number;
+             members == 1 && (number = atomic_fetch_add(&job->groups_taken, 1)) < job->division.groups;) {
             run_group(job, number, team, thread);
         }
     }
@@ -267,7 +279,8 @@ static void run_groups(void *context, int64_t thread, int64_t threads) {
 static void run_once(struct job *job, work_on_rows *work, int64_t thread, int64_t threads) {
     const vec_mode mode = vec_flush_denormals();
     real **memory = (real **)(job->private_memory + thread * job->private_size);
-    char *const areas[AREAS] = {job->area[WEIGHTS], job->area[RECORDED], job->area[FINISHED], job->area[SUMS], job->area[WORKING]};
+    char *const areas[AREAS] = {job->area[WEIGHTS], job->area[RECORDED], job->area[FINISHED], job->area[SUMS],
+                                job->area[WORKING]};
     int64_t used[AREAS];
     lay_out(job, areas, memory, used);
     const struct rows once = rows_for(job, (struct team){thread, threads, &job->barrier}, 1);
@@ -282,7 +295,8 @@ static void run_prepare(void *context, int64_t thread, int64_t threads) {
 
 static int longest_first(const void *left, const void *right) {
     const struct ranked *a = left, *b = right;
-    return a->length != b->length ? (a->length < b->length) - (a->length > b->length) : (a->index > b->index) - (a->index < b->index);
+    return a->length != b->length ? (a->length < b->length) - (a->length > b->length)
+                                  : (a->index > b->index) - (a->index < b->index);
 }
 
 void run_job(struct job *job) {
@@ -298,7 +312,8 @@ void run_job(struct job *job) {
         }
         if (job->lengths) qsort(job->order, (size_t)division->batch, sizeof *job->order, longest_first);
     }
-    for (int64_t team = 0; team < job->teams; team++) memset(job->team_memory + team * job->team_size, 0, sizeof(struct barrier));
+    for (int64_t team = 0; team < job->teams; team++)
+        memset(job->team_memory + team * job->team_size, 0, sizeof(struct barrier));
     in_parallel(job->teams * job->members, job->members == 1, run_groups, job);
     if (runs_backward(job->mode)) run_once(job, job->program->finish, 0, 1);
 }

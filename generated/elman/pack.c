@@ -25,7 +25,8 @@ ALWAYS_INLINE void transpose_four(real *to, int64_t down, const real *from, int6
 ALWAYS_INLINE void pack_rows(real *to, int64_t down, const real *from, int64_t stride, int64_t lanes, int64_t length) {
     const int64_t whole_lanes = lanes & ~3, whole_length = length & ~3;
     for (int64_t i = 0; i < whole_length; i += 4) {
-        for (int64_t j = 0; j < whole_lanes; j += 4) transpose_four(to + i * down + j, down, from + j * stride + i, stride);
+        for (int64_t j = 0; j < whole_lanes; j += 4)
+            transpose_four(to + i * down + j, down, from + j * stride + i, stride);
     }
     for (int64_t j = 0; j < lanes; j++) {
         for (int64_t i = j < whole_lanes ? whole_length : 0; i < length; i++) to[i * down + j] = from[j * stride + i];
@@ -33,8 +34,10 @@ ALWAYS_INLINE void pack_rows(real *to, int64_t down, const real *from, int64_t s
 }
 
 /* The same, from as many columns of the source. */
-ALWAYS_INLINE void pack_columns(real *to, int64_t down, const real *from, int64_t stride, int64_t lanes, int64_t length) {
-    for (int64_t i = 0; i < length; i++) vec_store_first(to + i * down, vec_load_first(from + i * stride, lanes), lanes);
+ALWAYS_INLINE void pack_columns(real *to, int64_t down, const real *from, int64_t stride, int64_t lanes,
+                                int64_t length) {
+    for (int64_t i = 0; i < length; i++)
+        vec_store_first(to + i * down, vec_load_first(from + i * stride, lanes), lanes);
 }
 
 void pack(const struct team *team, real *to, int64_t down, int64_t across, int64_t row, int64_t column,

@@ -91,14 +91,16 @@ ALWAYS_INLINE void tiles_down(const int height, const int width, const struct pr
     const real *a = strip->a + row * p->a_down;
     for (int64_t index = 0; index < count; index++, c += height * p->c_down, a += height * p->a_down) {
         /* The first few tiles each fetch one vector's width of the next strip. */
-        tile(height, width, p, c, a, strip->b, strip->depth, strip->add, index < width ? (width + index) * p->b_across : 0);
+        const int64_t ahead = index < width ? (width + index) * p->b_across : 0;
+        tile(height, width, p, c, a, strip->b, strip->depth, strip->add, ahead);
     }
 }
 
 typedef void tile_function(const struct product *, const struct strip *, int64_t, int64_t);
 
 #define DEFINE(height, width) \
-    static void tiles_##height##x##width(const struct product *p, const struct strip *strip, int64_t row, int64_t count) { \
+    static void tiles_##height##x##width(const struct product *p, const struct strip *strip, int64_t row, \
+                                         int64_t count) { \
         tiles_down(height, width, p, strip, row, count); \
     }
 #define ENTER(height, width) [height][width] = tiles_##height##x##width,

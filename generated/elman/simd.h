@@ -83,7 +83,8 @@ typedef uint64_t vec_lane_bits;
 #define VEC_INLINE static inline
 #endif
 
-/* Unrolls the next loop. Not for clang, which unrolls by itself, but with a pragma tries before inlining and then gives up. */
+/* Unrolls the next loop.
+ * Not for clang, which unrolls by itself, but with a pragma tries before inlining and then gives up. */
 #if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
 #define VEC_UNROLL _Pragma("GCC unroll 16")
 #else

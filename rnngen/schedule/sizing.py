@@ -20,6 +20,7 @@ class Sizing:
     least_width: int
     most_width: int
     chunk_rows: int
+    sum_count: int
     spill_rows: int
     row_work: int
     step_work: int
@@ -44,6 +45,7 @@ def sizing(plan: Plan) -> Sizing:
         least_width=min(width, fitting),
         most_width=min(2 * width, fitting),
         chunk_rows=max(1, min(128, 16 * _L2_ELEMENTS // max(per_row, 1))),
+        sum_count=sums,
         spill_rows=1024 if sums <= _L2_ELEMENTS // 2 else 4096,
         row_work=_work(item for stage in stages for item in stage.work),
         step_work=_work(stepwise),

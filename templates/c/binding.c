@@ -61,7 +61,8 @@ static const Py_buffer *borrow_fitting(struct call *call, PyObject *object, cons
     if (!view) PyErr_Clear();
     if (!view || !view->format || view->format[0] == 0 || view->format[1] != 0) return NULL;
     const char type = view->format[0];
-    bool fits = port->classes ? view->itemsize == 8 && (type == 'l' || type == 'q') : type == VEC_BY_PRECISION('f', 'd');
+    bool fits =
+        port->classes ? view->itemsize == 8 && (type == 'l' || type == 'q') : type == VEC_BY_PRECISION('f', 'd');
     int64_t shape[5];
     fits = fits && view->ndim == shape_of(call, port, shape);
     for (int axis = 0; fits && axis < view->ndim; axis++) fits = view->shape[axis] == shape[axis];
@@ -115,7 +116,8 @@ static bool borrow_given(struct call *call, PyObject *given) {
         unknown[dict_of[port->role]] -= object != NULL;
         if ((!object || object == Py_None) && port->role > INPUT) continue;
         const Py_buffer *view = borrow_fitting(call, object, port);
-        if (!view || (port->classes && runs_forward(job->mode) && !labels_in_range(call, port, view->buf))) return false;
+        if (!view || (port->classes && runs_forward(job->mode) && !labels_in_range(call, port, view->buf)))
+            return false;
         call->arrays[index] = view->buf;
     }
     unknown[dict_of[INPUT]] = 0;
@@ -234,16 +236,17 @@ static enum outcome attempt(struct call *call, PyObject *const *args) {
     call->scratch = take_block(call, TAKE_SCRATCH, job->scratch_size);
     if (!(scratch = start_of(call, call->scratch, job->scratch_size))) return FAILED;
     place_job(job, tape, scratch);
-    Py_BEGIN_ALLOW_THREADS
+    PyThreadState *thread = PyEval_SaveThread(); /* releases the GIL */
     run_job(job);
-    Py_END_ALLOW_THREADS
+    PyEval_RestoreThread(thread);
     PyObject *returned = ask(call, RETURN_SCRATCH, call->scratch);
     Py_XDECREF(returned);
     return returned ? FINE : FAILED;
 }
 
 static PyObject *run(PyObject *link, PyObject *const *args, Py_ssize_t count) {
-    if (count != ARGUMENTS || PyTuple_Size(args[GIVEN]) != DICTS) return PyErr_Format(PyExc_TypeError, "wrong arguments");
+    if (count != ARGUMENTS || PyTuple_Size(args[GIVEN]) != DICTS)
+        return PyErr_Format(PyExc_TypeError, "wrong arguments");
     struct call call = {.link = link, .batch = PyLong_AsLongLong(args[BATCH]), .steps = PyLong_AsLongLong(args[STEPS])};
     call.job.mode = (enum mode)PyLong_AsLong(args[MODE]);
     call.job.program = programs[PyLong_AsLong(PyTuple_GetItem(link, NUMBER))];

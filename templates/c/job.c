@@ -5,6 +5,7 @@
 #define WORK_FOR_A_THREAD 4000000 /* a few times the cost of waking it */
 #define WORK_FOR_A_STEP 100000    /* a few times the cost of the barriers in one step */
 #define WORK_FOR_A_CHUNK 4000000  /* and of moving a chunk's rows between cores */
+#define WORK_FOR_A_SUM 16         /* forward work that pays for one element of a group's gradient sums */
 
 #define BEYOND_ANY_MEMORY ((int64_t)1 << 48) /* sizes stop growing here, so that none overflows */
 
@@ -36,8 +37,10 @@ static int64_t count_groups(const struct job *job, int64_t threads) {
         const int64_t teams = least(threads, efficient);
         return most(1, least(batch, teams * parts(batch, teams * program->most_width)));
     }
+    /* Each group clears and adds up sums of its own, which should cost a small part of its work. */
+    const int64_t affordable = times(job->division.rows, program->row_work) / (WORK_FOR_A_SUM * program->sum_count + 1);
     int64_t groups = 1; /* a power of two, which most thread counts divide */
-    while (2 * groups <= efficient) groups *= 2;
+    while (2 * groups <= least(efficient, affordable)) groups *= 2;
     return groups;
 }
 
@@ -52,7 +55,8 @@ static int64_t choose_segment(const struct job *job, int64_t threads, int64_t bu
     }
     const int64_t at_once = job->mode == RECORD ? division->groups : least(division->groups, threads);
     if (times(times(saved, division->group_rows), at_once) <= budget) return 0;
-    const double balance = (double)division->chunks * (double)(lines * division->width) / (double)(saved * division->chunk_rows);
+    const double balance =
+        (double)division->chunks * (double)(lines * division->width) / (double)(saved * division->chunk_rows);
     return most(1, least(division->chunks, (int64_t)sqrt(balance * (double)at_once)));
 }
 
@@ -71,9 +75,11 @@ void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads
     division->groups = count_groups(job, threads);
     division->width = most(1, parts(batch, division->groups));
     /* Sorted sequences are dealt in turn, so no group has more than its share and one more. */
-    division->group_rows = least(division->width * division->longest, division->rows / division->groups + division->longest);
+    division->group_rows =
+        least(division->width * division->longest, division->rows / division->groups + division->longest);
     division->chunk_rows = most(division->width, least(job->program->chunk_rows, division->group_rows));
-    division->chunks = least(division->longest, division->group_rows / (division->chunk_rows - division->width + 1) + 1);
+    division->chunks =
+        least(division->longest, division->group_rows / (division->chunk_rows - division->width + 1) + 1);
     if (wants_gradients(job->mode)) division->segment = choose_segment(job, threads, budget);
 }
 
@@ -113,7 +119,8 @@ void lay_out(const struct job *job, char *const *areas, real **memory, int64_t *
         const struct buffer *buffer = &job->program->buffers[index];
         const enum area area = area_of(job, buffer);
         if (memory) memory[index] = (real *)(areas[area] + sizes[area]);
-        if (!buffer->backward || runs_backward(job->mode)) sizes[area] = least(sizes[area] + buffer_size(job, buffer), BEYOND_ANY_MEMORY);
+        if (!buffer->backward || runs_backward(job->mode))
+            sizes[area] = least(sizes[area] + buffer_size(job, buffer), BEYOND_ANY_MEMORY);
     }
 }
 
@@ -141,13 +148,16 @@ void measure_job(struct job *job, int64_t threads) {
     const int64_t *size = job->area_size;
     job->checkpoint_size = 0;
     for (int64_t index = 0; division->segment && index < job->program->buffer_count; index++) {
-        if (job->program->buffers[index].checkpoint) job->checkpoint_size += buffer_size(job, &job->program->buffers[index]);
+        if (job->program->buffers[index].checkpoint)
+            job->checkpoint_size += buffer_size(job, &job->program->buffers[index]);
     }
-    const int64_t checkpoints = division->segment ? times(parts(division->chunks, division->segment), job->checkpoint_size) : 0;
+    const int64_t checkpoints =
+        division->segment ? times(parts(division->chunks, division->segment), job->checkpoint_size) : 0;
     const int64_t recorded = size[RECORDED] + checkpoints, doubles = size[SUMS] / (int64_t)sizeof(real) * 8;
     job->area_size[RECORDED] = recorded;
     job->team_size = 64 + size[WORKING] + size[SUMS] + doubles + (tapes_groups(job->mode) ? 0 : recorded);
-    job->private_size = whole_lines(8 * (job->program->buffer_count + 3 * division->width + 3 * division->chunk_rows + 2 * division->chunks + 3));
+    job->private_size = whole_lines(
+        8 * (job->program->buffer_count + 3 * division->width + 3 * division->chunk_rows + 2 * division->chunks + 3));
     job->tape_size = size[WEIGHTS] + (tapes_groups(job->mode) ? head_size(job) + times(division->groups, recorded) : 0);
     job->scratch_size = size[FINISHED] + size[SUMS] + doubles + times(job->teams, job->team_size) +
                         times(job->threads, job->private_size) + (tapes_groups(job->mode) ? 0 : head_size(job));

@@ -20,7 +20,8 @@ ALWAYS_INLINE int64_t line_row(const struct rows *at, const struct line *line, i
 }
 
 /* Where that step is in the caller's state. A short line has the steps that are nearest the sequence. */
-ALWAYS_INLINE int64_t state_row(const struct rows *at, const struct line *line, int64_t row, int64_t index, bool adjoint) {
+ALWAYS_INLINE int64_t state_row(const struct rows *at, const struct line *line, int64_t row, int64_t index,
+                                bool adjoint) {
     const int64_t delay = line->offset < 0 ? -line->offset : line->offset;
     const bool looks_back = (line->offset < 0) != adjoint;
     return (at->place[row] * line->depth + (looks_back ? line->depth - delay : 0) + index) * line->m * line->n;
@@ -37,7 +38,8 @@ static inline void open_line(const struct rows *at, const struct line *line, rea
             const real *start = optional(boundary, row * boundary_stride);
             for (int64_t i = 0; i < line->m; i++) {
                 for (int64_t j = 0; j < n; j += LANES) {
-                    const vec a = load_optional(given, i * n + j, n - j), b = load_optional(start, i * boundary_pitch + j, n - j);
+                    const vec a = load_optional(given, i * n + j, n - j),
+                              b = load_optional(start, i * boundary_pitch + j, n - j);
                     vec_store_first(slot + i * PAD(n) + j, start ? a + b : a, n == 1 ? 1 : LANES);
                 }
             }
@@ -47,7 +49,8 @@ static inline void open_line(const struct rows *at, const struct line *line, rea
 }
 
 /* Hands the caller what the line holds. Several adjoint lines may add to one gradient. */
-static inline void close_line(const struct rows *at, const struct line *line, const real *ring, real *state, bool adjoint) {
+static inline void close_line(const struct rows *at, const struct line *line, const real *ring, real *state,
+                              bool adjoint) {
     const int64_t delay = line->offset < 0 ? -line->offset : line->offset, n = line->n;
     for (int64_t row = at->first; row < at->end; row++) {
         for (int64_t index = 0; index < delay; index++) {

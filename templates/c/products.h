@@ -58,9 +58,13 @@ ALWAYS_INLINE void multiply_row(real *out, const real *in, const real *packed, c
 
 /* The same for the rows of a step. A lone sequence waits for each result, so there a small product is inlined,
  * and a narrow one is cut into runs that can be in flight together. Many rows use the same runs, for the same bits. */
-ALWAYS_INLINE void multiply_step(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
-                                 const real *packed, const int k, const int n) {
-    const int vectors = PAD(n) / LANES, wanted = vectors > 4 ? 1 : vectors > 2 ? 2 : 4, share = (k + wanted - 1) / wanted;
+ALWAYS_INLINE void multiply_step(const struct rows *at, real *out, int64_t out_stride, const real *in,
+                                 int64_t in_stride, const real *packed, const int k, const int n) {
+    const int vectors = PAD(n) / LANES,
+              wanted = vectors > 4   ? 1
+                       : vectors > 2 ? 2
+                                     : 4,
+              share = (k + wanted - 1) / wanted;
     const int depth = share < 16 ? 16 : share > DEPTH ? DEPTH : share, runs = (k + depth - 1) / depth;
     if (at->count > 1 || at->team.size > 1 || (int64_t)k * n > 16384 || runs > 4) {
         multiply_tiled(at, out, out_stride, in, in_stride, packed, k, n, depth);
@@ -68,8 +72,10 @@ ALWAYS_INLINE void multiply_step(const struct rows *at, real *out, int64_t out_s
     }
     const int widest = SUMS_IN_FLIGHT / runs, strips = (vectors + widest - 1) / widest;
     const int width = (vectors + strips - 1) / strips, whole = vectors - vectors % width;
-    for (int j = 0; j < whole; j += width) multiply_row(out + j * LANES, in, packed + j * PANEL(k), k, depth, runs, width);
-    if (whole < vectors) multiply_row(out + whole * LANES, in, packed + whole * PANEL(k), k, depth, runs, vectors - whole);
+    for (int j = 0; j < whole; j += width)
+        multiply_row(out + j * LANES, in, packed + j * PANEL(k), k, depth, runs, width);
+    if (whole < vectors)
+        multiply_row(out + whole * LANES, in, packed + whole * PANEL(k), k, depth, runs, vectors - whole);
 }
 
 /* sum[m][n] += outer(a[row][m], b[row][n]), for all rows. */

@@ -30,7 +30,18 @@ struct buffer {
     int64_t slots, checkpoint; /* a line's steps, and the number of its pass if that can be replayed */
 };
 
-enum role { PARAM, INPUT, STATE, OUTPUT, FINAL_STATE, PARAM_GRADIENT, COTANGENT, STATE_COTANGENT, STATE_GRADIENT, INPUT_GRADIENT };
+enum role {
+    PARAM,
+    INPUT,
+    STATE,
+    OUTPUT,
+    FINAL_STATE,
+    PARAM_GRADIENT,
+    COTANGENT,
+    STATE_COTANGENT,
+    STATE_GRADIENT,
+    INPUT_GRADIENT
+};
 
 /* One of the caller's arrays: [B][T] if `axes` is 2, [B] if it is 1, and then `shape`. */
 struct port {
@@ -51,6 +62,7 @@ struct program {
     work_on_group *forward, *backward;
     int64_t least_width, most_width; /* sequences that make an efficient group */
     int64_t chunk_rows;
+    int64_t sum_count;                      /* elements in all the gradient sums */
     int64_t spill_rows;                     /* rows to add up in `real` before moving the sum to doubles */
     int64_t row_work, step_work, call_work; /* in multiply-adds: a row, its stepwise part, and `prepare` */
 };
