@@ -1,10 +1,10 @@
 """Builds the graph of a model as it was written, and checks that passes over time can order it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from rnngen.errors import ModelError, Span
 from rnngen.model import operations as ops
-from rnngen.model.graph import Feed, Level, Line, Model, Node, Notes, Origin, State, dependencies, make
+from rnngen.model.graph import Feed, Level, Line, Model, Node, Notes, Origin, Shape, State, dependencies, make
 from rnngen.model.shapes import infer_shapes
 from rnngen.model.translate import translate
 from rnngen.ordering import components
@@ -15,18 +15,31 @@ NO_LABEL = -1  # the label of the all-zero vector that a one-hot input is outsid
 
 def analyse(source: Source) -> Model:
     """Raises `ModelError` for shapes that do not fit and recurrences that cannot be ordered."""
-    return _Analysis(source).model()
+    shapes = infer_shapes(source)
+    analysis = _Analysis(source, shapes, set())
+    if circular := analysis.circular_ends():
+        analysis = _Analysis(source, shapes, circular)
+    return analysis.model()
+
+
+def _cycles(roots: Iterable[Node], lines: Mapping[Line, Feed]) -> Iterator[list[Node]]:
+    for group in components(roots, lambda node: dependencies(node, lines)):
+        if len(group) > 1 or group[0] in dependencies(group[0], lines):
+            yield group
 
 
 class _Analysis:
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.shapes = infer_shapes(source)
+    """`h[T]` shares its line, and so its boundary, with `h[t-1]`, unless that line is one of `circular`."""
+
+    def __init__(self, source: Source, shapes: Mapping[str, Shape], circular: Collection[Line]) -> None:
+        self.source, self.shapes = source, shapes
+        self.own_lines = {
+            line: Line(f"{line.series}[{'T' if line.offset < 0 else 1}]", line.offset) for line in circular
+        }
+        self.series_of = {own: line.series for line, own in self.own_lines.items()}
         self.notes = Notes()
         self.values: dict[str, Node] = {}
         self.read_at: dict[Node, Span] = {}  # where each end of a line is first read
-
-    def model(self) -> Model:
         for declared in self.source.declarations.values():
             self.declare(declared)
         for name, equation in self.source.equations.items():
@@ -35,14 +48,22 @@ class _Analysis:
             self.values[name] = make("define", [value], value.shape, name, level)
             self.notes.names[self.values[name]] = name
             self.notes.attribute(self.values[name], Origin(equation.text, equation.span))
-        boundaries = {
+        self.boundaries = {
             (name, side): ops.broadcast(self.build(equation.value, equation), self.shapes[name])
             for side, equations in ((-1, self.source.before), (1, self.source.after))
             for name, equation in equations.items()
         }
-        states = self.states(set(self.recurring(self.lines(boundaries, {}))))
+
+    def circular_ends(self) -> set[Line]:
+        """The lines whose `h[1]` or `h[T]` lies on a cycle. With `x[0] = x[T]`, only the sharing makes it one."""
+        cycles = _cycles(self.read_at, self.lines({}))
+        return {node.attr for cycle in cycles for node in cycle if node.op == "leftover"}
+
+    def model(self) -> Model:
+        states = self.states(set(self.recurring(self.lines({}))))
+        self.own_lines = {}  # nothing reads a claim, so it is on no cycle
         claims = tuple((c, self.build(c.left, c), self.build(c.right, c)) for c in self.source.claims)
-        return Model(self.source, self.values, self.lines(boundaries, states), states, claims, self.notes)
+        return Model(self.source, self.values, self.lines(states), states, claims, self.notes)
 
     def declare(self, declared: Declaration) -> None:
         level = Level.STEP if declared.per_step else Level.SEQUENCE
@@ -81,8 +102,8 @@ class _Analysis:
         if offset == 0:
             return self.values[name]
         classes = self.classes(name)
-        end = ops.delayed if expr.op == "step" else ops.leftover
-        node = end(Line(name, offset), () if classes else self.shapes[name])
+        line, shape = Line(name, offset), () if classes else self.shapes[name]
+        node = ops.delayed(line, shape) if expr.op == "step" else ops.leftover(self.own_lines.get(line, line), shape)
         self.read_at.setdefault(node, expr.span)
         when = expr.op if expr.op != "step" else ("prev" if offset < 0 else "next")
         self.notes.names[node] = f"{name}_{when}{abs(offset) if abs(offset) > 1 else ''}"
@@ -92,11 +113,11 @@ class _Analysis:
         declared = self.source.declarations.get(name)
         return declared.shape[0] if declared and declared.kind == "onehot" else None
 
-    def lines(self, boundaries: dict[tuple[str, int], Node], states: dict[str, State]) -> dict[Line, Feed]:
+    def lines(self, states: dict[str, State]) -> dict[Line, Feed]:
         lines = {}
         for end in self.read_at:
-            line, name = end.attr, end.attr.series
-            source, boundary = self.values[name], boundaries.get((name, 1 if line.offset > 0 else -1))
+            line, name = end.attr, self.series_of.get(end.attr, end.attr.series)
+            source, boundary = self.values[name], self.boundaries.get((line.series, 1 if line.offset > 0 else -1))
             if self.classes(name):
                 source, boundary = source.args[0], ops.number(NO_LABEL)
             if boundary and name in states and states[name].covers(line):
@@ -109,14 +130,12 @@ class _Analysis:
 
     def recurring(self, lines: dict[Line, Feed]) -> Iterator[Line]:
         """The lines that lie on a cycle. Refuses a cycle that no single pass can follow."""
-        for cycle in components(self.read_at, lambda node: dependencies(node, lines)):
-            if len(cycle) == 1:
-                continue
+        for cycle in _cycles(self.read_at, lines):
             steps = [node for node in cycle if node.op == "delayed"]
             inside = set(cycle)
             for end in (node for node in cycle if node in self.read_at):
                 if end.op == "leftover" or lines[end.attr].boundary in inside:
-                    self.refuse_whole_sequence(end.attr.series, self.read_at[end])
+                    self.refuse_whole_sequence(self.series_of.get(end.attr, end.attr.series), self.read_at[end])
             for node in cycle:
                 if node.op == "total":
                     self.refuse_whole_sequence(steps[0].attr.series, self.notes.origins[node].span)

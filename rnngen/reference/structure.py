@@ -7,6 +7,7 @@ from rnngen.ordering import components, postorder
 from rnngen.syntax.tree import Equation, Expr, Source, walk
 
 BEFORE, OWN, AFTER = -1, 0, 1
+END_SIDES = {"last": BEFORE, "first": AFTER}
 Item = tuple[str, int]  # a name's own value, or what it is before or after the sequence
 
 
@@ -33,6 +34,13 @@ class Structure:
         self.rank = {name: position for position, name in enumerate((*source.declarations, *source.equations))}
         items = [(name, side) for name in self.rank for side in (BEFORE, OWN, AFTER)]
         self._reads = {item: self._reads_of(item) for item in items}
+        # h[T] of an empty sequence is h[0], and h[1] is h[T+1]. They are zero where that would go in a circle.
+        self.circular: set[Item] = set()
+        for group in list(components(items, self.needs)):
+            ends = {
+                (read.attr, END_SIDES[read.op]) for item in group for read in self._reads[item] if read.op in END_SIDES
+            }
+            self.circular |= ends.intersection(group)
         self.groups = [sorted(group, key=lambda item: self.rank[item[0]]) for group in components(items, self.needs)]
         self.backward: set[str] = set()  # the series on a recurrence that runs from the last step
         self.reach: dict[Item, int] = {}  # how many steps beyond each boundary are read
@@ -58,10 +66,10 @@ class Structure:
         for read in self._reads[item]:
             name, offset = read.attr if read.op == "step" else (read.attr, 0)
             yield name, OWN
-            if offset < 0 or read.op == "last":  # h[T] of an empty sequence is h[0]
-                yield name, BEFORE
-            if offset > 0 or read.op == "first":
-                yield name, AFTER
+            if offset:
+                yield name, AFTER if offset > 0 else BEFORE
+            if read.op in END_SIDES and (name, END_SIDES[read.op]) not in self.circular:
+                yield name, END_SIDES[read.op]
 
     def job(self, results: Iterable[str]) -> Job:
         roots = [(name, OWN) for name in results]

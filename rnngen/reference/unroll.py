@@ -142,7 +142,10 @@ class Unrolled:
                 return self._total(expr.args[0])
         name = expr.attr
         side, slot = (BEFORE, -1) if expr.op == "last" else (AFTER, 0)
-        outside = self._pick(self.boundaries[name, side], (slice(None), slot))
+        if (name, side) in self.structure.circular:
+            outside = Value(np.zeros((len(self.rows), *self.shapes[name])))
+        else:
+            outside = self._pick(self.boundaries[name, side], (slice(None), slot))
         if not self.steps:
             return outside
         step = np.maximum(self.lengths - 1, 0) if expr.op == "last" else 0

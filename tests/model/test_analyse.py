@@ -2,6 +2,7 @@
 
 import pytest
 
+import rnngen
 from rnngen.model import analyse
 from rnngen.model.graph import Level
 from rnngen.syntax import parse
@@ -41,3 +42,21 @@ def test_a_value_changes_as_often_as_what_it_reads(equation, level):
 def test_the_state_holds_look_backs_and_backward_recurrences(equations, depths):
     states = analyse(parse(f"{HEAD}{equations}\nreturn a")).states
     assert {name: state.line.offset for name, state in states.items()} == depths
+
+
+@pytest.mark.parametrize(
+    ("boundaries", "before", "after"),
+    [
+        ("x[0] = x[1]\nx[T+1] = x[T]", [1, 1, 2], [2, 3, 3]),
+        ("x[0] = x[T]\nlast = x[1]\nx[T+1] = last", [3, 1, 2], [2, 3, 1]),
+    ],
+)
+def test_a_boundary_may_be_an_end_of_its_own_series(boundaries, before, after):
+    model = rnngen.compile_text(f"x[t]: input\n{boundaries}\na[t] = concat(x[t-1], x[t+1])\nreturn a")
+    assert model.forward({}, x=[[1.0, 2.0, 3.0]]).outputs["a"][0].T.tolist() == [before, after]
+
+
+@pytest.mark.parametrize("boundary", ["h[0] = h[T]", "h[0] = h[1]"])
+def test_but_not_if_the_series_recurs(boundary):
+    with pytest.raises(rnngen.ModelError, match="h depends on a value that is known only once all of h is"):
+        analyse(parse(f"{HEAD}h[t] = h[t-1] + x[t]\n{boundary}\nreturn h"))
