@@ -32,13 +32,10 @@ class Derivation:
         """Each left side, as in "h[t]" or "grad(W)", with its element [i] or [i, j] as a SymPy expression.
 
         A series is indexed by its step first: `h[t + 1, i]`, `grad(h)[t + 1, i]`. Steps count from 1, and
-        elements from 0. A formula that leaves out one end has a key like "grad(h[t]) for t < T".
+        elements from 0.
         """
         writer = self._writer
-        return {
-            writer.spell(f.left) + (f.only and f" for {f.only}"): symbolic.expression(f.right, writer.arriving)
-            for f in self._outline.formulas
-        }
+        return {writer.spell(f.left): symbolic.expression(f.right, writer.arriving) for f in self._outline.formulas}
 
     def claims(self) -> list[str]:
         """Each gradient line of the text, ready to follow `assert`. A model without a loss has none."""

@@ -49,8 +49,7 @@ class LatexWriter:
             yield part, [formula for _, formula in pairs]
 
     def sides(self, formula: Formula) -> tuple[str, str]:
-        only = rf"{BREAK} \qquad (\text{{for }} {formula.only})" if formula.only else ""
-        return self.setter.typeset(formula.left), self.setter.typeset(formula.right) + only
+        return self.setter.typeset(formula.left), self.setter.typeset(formula.right)
 
     def document(self) -> str:
         title = "Derivation" if self.source.file.startswith("<") else PurePath(self.source.file).stem

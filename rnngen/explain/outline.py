@@ -8,7 +8,7 @@ from rnngen.derivation import Adjoint, differentiate
 from rnngen.explain import steps, tidy
 from rnngen.explain.abbreviate import abbreviate
 from rnngen.explain.bypassed import bypassed_names
-from rnngen.explain.claims import ClaimWriter, NoClaim
+from rnngen.explain.claims import NoClaim, as_claim
 from rnngen.explain.reading import AdjointReader, Reader
 from rnngen.explain.terms import Ref, Term, named, parts, timed_parts
 from rnngen.model import analyse
@@ -18,7 +18,6 @@ from rnngen.pipeline import adjoints
 from rnngen.syntax.tree import Source
 
 Part = Literal["forward", "backward", "parameters", "inputs", "abbreviation"]
-Only = Literal["", "t < T", "t > 1"]
 
 
 @dataclass(frozen=True)
@@ -26,8 +25,7 @@ class Formula:
     part: Part
     left: Term
     right: Term
-    only: Only = ""  # the steps that it holds for, if not all
-    claim: Term | None = None  # the right side as a claim, for every step
+    claim: Term | None = None  # the right side as a claim
     no_claim: str = ""  # why a gradient of a loss has none
 
     def mapped(self, change: Callable[[Term], Term]) -> "Formula":
@@ -126,26 +124,23 @@ def _gradients(reader: AdjointReader, names: Sequence[str]) -> Iterator[Formula]
     reads = {name: {term.attr.name for term in parts(right) if term.op == "grad"} for name, right in rights.items()}
     cycles = components(reads, reads.__getitem__)
     recurring = {name for cycle in cycles for name in cycle if len(cycle) > 1 or name in reads[name]}
-    writer = ClaimWriter(reader, names) if reader.adjoint.objective == "loss" else None
+    has_loss = reader.adjoint.objective == "loss"
     for name in postorder([*names, *wanted], same_step):
-        if name == "loss" and writer and rights[name].op == "number":
+        if name == "loss" and has_loss and rights[name].op == "number":
             continue
-        for formula, exact in _cases(wanted.get(name, "backward"), name, rights[name], name in recurring, reader):
+        for formula in _cases(wanted.get(name, "backward"), name, rights[name], name in recurring, reader):
             try:
-                yield replace(formula, claim=writer.right_side(formula.left, exact) if writer else None)
+                yield replace(formula, claim=as_claim(formula.right) if has_loss else None)
             except NoClaim as reason:
                 yield replace(formula, no_claim=str(reason))
 
 
-def _cases(part: Part, name: str, right: Term, recurs: bool, reader: Reader) -> Iterator[tuple[Formula, Term]]:
-    """A gradient at any step, and at each end where its recurrence starts; each with its unreduced right side."""
+def _cases(part: Part, name: str, right: Term, recurs: bool, reader: Reader) -> Iterator[Formula]:
+    """A gradient at any step, and at each end where its recurrence starts."""
     left = reader.value(name, op="grad")
-    offsets = steps.edges(right)
-    left_out = offsets if offsets in ({1}, {-1}) else set()  # the general formula omits that one end
-    only: Only = "t < T" if 1 in left_out else "t > 1" if left_out else ""
-    yield Formula(part, left, steps.drop_plain_tests(steps.interior(right, left_out)), only), right
+    yield Formula(part, left, steps.drop_plain_tests(right))
     carries = {term.attr[0] for term in timed_parts(right) if term.op == "within" and term.args[0].backward}
-    for end in sorted(set(map(steps.end_of, (carries | left_out) or offsets)), reverse=True):
+    for end in sorted(set(map(steps.end_of, carries)), reverse=True):
         there = steps.at_end(right, end, reader.outside)
-        if recurs or left_out or not any(map(steps.is_near_end, parts(there))):  # else it is clutter
-            yield Formula(part, steps.at_end(left, end, reader.outside), steps.drop_plain_tests(there)), there
+        if recurs or not any(map(steps.is_near_end, parts(there))):  # else it is clutter
+            yield Formula(part, steps.at_end(left, end, reader.outside), steps.drop_plain_tests(there))

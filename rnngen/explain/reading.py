@@ -22,6 +22,7 @@ class Reader:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.lines: Mapping[Line, Feed] = model.lines
+        self.looked_back = {line.series for line in model.lines if line.offset < 0}
         self.terms: dict[Node, Term] = {node: self.value(name) for name, node in model.values.items()}
         self.hints: dict[Term, str] = {}  # what the locals of functions are called
         self.local_names = model.notes.names
@@ -32,7 +33,8 @@ class Reader:
         source = self.model.source
         exact = source.equations[name].value.exact if name in source.constants else None
         onehot = name in source.declarations and source.declarations[name].kind == "onehot"
-        ref = Ref(name, anchor if source.is_series(name) else None, offset, bool(exact and exact > 0), onehot)
+        step = anchor if source.is_series(name) else None
+        ref = Ref(name, step, offset, bool(exact and exact > 0), onehot, name in self.looked_back)
         return named(op, ref, self.model.values[name].shape)
 
     def read(self, root: Node) -> Term:
@@ -111,7 +113,7 @@ class Reader:
             return steps.carried(args[0], line.offset, args[1])
         if abs(line.offset) == 1:
             return steps.at_end(args[0], end, self.outside)
-        return tidy.total(tidy.elementwise("within", [tidy.zero(args[0].shape), args[0]], (-line.offset, False)))
+        return steps.total_at_end(args[0], -line.offset)
 
 
 class AdjointReader(Reader):

@@ -38,7 +38,9 @@ def vanishes(root: Term, side: int) -> bool:
         known = [arg in zero or tidy.is_zero(arg) for arg in term.args]
         match term.op:
             case "grad" | "arriving":
-                is_zero = term.attr.offset * side >= 0
+                is_zero = term.attr.offset * side >= 0 and not (
+                    side < 0 and term.op == "grad" and term.attr.looked_back
+                )
             case "add" | "concat" | "within":
                 is_zero = all(known)
             case "where":
@@ -94,6 +96,11 @@ def at_end(root: Term, end: Anchor, outside: Outside) -> Term:
 
     root = apply_shifts(root)
     return rewrite(timed_parts(root), rule, root)
+
+
+def total_at_end(term: Term, offset: int) -> Term:
+    """The sum of the term over the steps t for which there is no step t + offset."""
+    return tidy.total(tidy.elementwise("within", [tidy.zero(term.shape), term], (offset, False)))
 
 
 def edges(root: Term) -> set[int]:

@@ -49,6 +49,7 @@ class Ref:
     offset: int = 0
     positive: bool = False  # known only of constants
     onehot: bool = False
+    looked_back: bool = False  # so a claim takes its `grad` before step 1 to be that of its initial value
 
     @property
     def step(self) -> str:

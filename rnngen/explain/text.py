@@ -1,7 +1,7 @@
 """Lays a derivation out as plain text.
 
 With a loss, every line that starts with `grad` is a claim. A formula that reads better in a notation which
-claims lack (a range of steps, an abbreviation) is shown that way in a comment, and as a claim besides.
+claims lack (`h[T-1]`, an abbreviation) is shown that way in a comment, and as a claim besides.
 """
 
 import ast
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from rnngen.explain import prose
 from rnngen.explain.outline import Formula, Outline, in_file_order
 from rnngen.explain.spelling import spell
-from rnngen.explain.terms import Term, parts
+from rnngen.explain.terms import Term
 from rnngen.syntax.document import Document
 from rnngen.syntax.statements import is_text
 
@@ -37,8 +37,7 @@ class TextWriter:
         return f"{self.spell(formula.left)} == {self.spell(formula.claim)}" if formula.claim else None
 
     def readable(self, formula: Formula, equals: str) -> str:
-        only = f"   for {formula.only}" if formula.only else ""
-        return f"{self.spell(formula.left)} {equals} {self.spell(formula.right)}{only}"
+        return f"{self.spell(formula.left)} {equals} {self.spell(formula.right)}"
 
     def lines(self, formula: Formula) -> Iterator[str]:
         """A formula as it reads best, and its claim unless that is left for the end."""
@@ -96,6 +95,4 @@ class TextWriter:
                 step = "[t]" if self.source.is_series(name) else ""
                 yield f"{self.arriving(name)}{step} is the gradient that arrives at the output {name}{step}."
             yield "grad(v) is the whole gradient by v. Gradients are zero outside steps 1 ... T."
-        if any(f.claim and f.left in parts(f.claim) for f in self.outline.formulas):
-            yield "A claim cannot test t, so it asks whether a series is nonzero at a step to know that it exists."
         yield from prose.remarks(self.outline)

@@ -10,7 +10,7 @@ from fractions import Fraction
 
 from rnngen.explain import lettering, tidy
 from rnngen.explain.lettering import BREAK
-from rnngen.explain.spelling import as_element, is_dot, picked, split_coefficient, unsigned
+from rnngen.explain.spelling import as_element, is_dot, picked, split_coefficient, step_test, unsigned
 from rnngen.explain.terms import NAMED, Term, parts
 from rnngen.syntax import numbers
 
@@ -92,8 +92,7 @@ class Typesetter:
             case "where":
                 return self.choice(f"{self.of(args[0])}{BREAK} {_TESTS[term.attr]} {self.of(args[1])}", *args[2:])
             case "within":
-                offset = term.attr[0]
-                return self.choice(f"t > {-offset}" if offset < 0 else rf"t + {offset} \le T", *args)
+                return self.choice(step_test(term.attr[0]), *args)
         return self.arrangement(term)
 
     def arrangement(self, term: Term) -> Piece:

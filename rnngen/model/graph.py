@@ -38,6 +38,7 @@ softmax, log_softmax, logsumexp           a
 total (over one sequence's steps)         a
 batch_sum (over non-empty sequences)      a
 grad (in claims)                          a          a define, delayed, leftover or declared value
+exists (in claims: 1 if step t + k does)             k
 ========================================  =========  ====================================================
 """
 

@@ -26,6 +26,8 @@ def _translate(expr: Expr, args: Sequence[Node]) -> Node:
             return make("pi", (), ())
         case "length":
             return make("length", (), (), level=Level.SEQUENCE)
+        case "exists":
+            return make("exists", (), (), expr.attr, Level.STEP)
         case "local":
             return args[0]
         case op if op in ELEMENTWISE:

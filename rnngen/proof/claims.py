@@ -8,15 +8,16 @@ the size that it equals, so both readings are tried, and last the declared sizes
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import islice
 
 from rnngen import limits
 from rnngen.model.graph import Model, Node, reachable
 from rnngen.ordering import postorder
 from rnngen.proof.budget import OutOfTime, TooLarge, seconds_left, within
-from rnngen.proof.counterexample import ORDINARY, Counterexample, Sampler, unusual
+from rnngen.proof.counterexample import ORDINARY, Counterexample, Sampler, comparisons, unusual
 from rnngen.proof.gradients import Gradients, Unsupported, name_of
 from rnngen.proof.identity import Identities
-from rnngen.proof.numeric import Sample, work
+from rnngen.proof.numeric import Sample, offsets_read, work
 from rnngen.proof.report import Status, Verdict
 from rnngen.proof.sizes import Sizes, shrink
 from rnngen.syntax.tree import Claim, walk
@@ -24,6 +25,8 @@ from rnngen.syntax.tree import Claim, walk
 DECLARED = Sizes()
 _DIGITS, _MOST_DIGITS = 60, 700
 _SPOT_CHECKS = ORDINARY[2], ORDINARY[-1]
+_PLAIN_REACH = 4  # the steps that the lines of two recurrences and their gradients add up to
+_MOST_SUSPECTS = 2  # samples that differ in doubles, as rounding may make them, and are run again in decimals
 
 Outcome = tuple[Status, list[str]]
 
@@ -68,15 +71,19 @@ class Judge:
         shown = small[readings[0]]
         candidates = [sizes for sizes in reversed(readings) if not small[sizes]]
         proved = self._prove(sides, candidates)
-        if proved and proved.numbers:  # a shrunken number may equal another of the claim's by chance
-            again = shrink(nodes, unlike={number: proved.length(number) for number in proved.numbers})
-            proved = self._prove(sides, [replace(again, numbers=proved.numbers)]) and proved
         if proved and proved.axes:
-            return self._spot_check(sides, proved, digits)
+            # A shrunken number may equal another of the claim's by chance, and a branch or a delay may hide a count.
+            can_hide = comparisons(nodes) or sum(map(abs, offsets_read(nodes))) > _PLAIN_REACH
+            doubtful = proved.numbers or (proved.axes if can_hide else ())
+            if outcome := self._in_missed_branch(sides, proved, unusual(nodes, constants, seeds=1), digits):
+                return outcome
+            if not doubtful or self._prove(sides, [other := _resized(nodes, proved, doubtful)]):
+                return self._spot_check(sides, proved, digits)
+            proved, candidates = self._prove(sides, [DECLARED]), [other]
         if shown:
             if outcome := self._confirmed(sides, shown, digits):
                 return outcome
-            proved = self._prove(sides, [DECLARED])
+            proved = proved or self._prove(sides, [DECLARED])
         if proved and any(self.sampler.defined(sides, proved, sample, digits) for sample in ORDINARY):
             return "proved", [f"at {proved}"]
         for sample in unusual(nodes, constants):
@@ -135,6 +142,17 @@ class Judge:
             pass
         return None
 
+    def _in_missed_branch(
+        self, sides: Sequence[Node], proved: Sizes, samples: Iterable[Sample], digits: int
+    ) -> Outcome | None:
+        """A refutation at the declared sizes, where the spot check does not reach. Doubles look first, for speed."""
+        longest = limits.PROOF_DOUBLE_WORK // work(sides, self.lines, DECLARED)
+        if _SPOT_CHECKS[0].length > longest or not self.sampler.misses_a_branch(sides, DECLARED, _SPOT_CHECKS[0]):
+            return None
+        suspects = (s for s in samples if s.length <= longest and self.sampler.find(sides, DECLARED, s, None))
+        found = self._first(sides, DECLARED, islice(suspects, _MOST_SUSPECTS), digits)
+        return ("refuted", [*found.describe(), f"it does hold at {proved}"]) if found and found.run.digits else None
+
     def _spot_check(self, sides: Sequence[Node], proved: Sizes, digits: int) -> Outcome:
         """The verdict on a claim that is proved at shrunken sizes."""
         for sample in _SPOT_CHECKS:
@@ -150,6 +168,11 @@ class Judge:
                 how = f"with {precision} digits" if precision else "in doubles"
                 return "proved", [f"at {proved}; spot-checked at the declared sizes {how}"]
         return "undecided", [f"holds at {proved}, but no values were found at which both declared sides are defined"]
+
+
+def _resized(nodes: Sequence[Node], sizes: Sizes, lengths: Iterable[int]) -> Sizes:
+    """Shrunken sizes that differ from `sizes` in each of these declared lengths."""
+    return replace(shrink(nodes, unlike={length: sizes.length(length) for length in lengths}), numbers=sizes.numbers)
 
 
 def _digits_for(constants: Iterable[Fraction]) -> int:

@@ -16,7 +16,8 @@ import numpy as np
 
 from rnngen import limits
 from rnngen.model.graph import Feed, Level, Line, Node, reachable
-from rnngen.proof.numeric import Run, Sample, work
+from rnngen.proof.meaning import KINKED
+from rnngen.proof.numeric import Run, Sample, offsets_read, work
 from rnngen.proof.sizes import Sizes
 
 _POSITIVE = tuple(Fraction(n, 10) for n in range(1, 10))
@@ -30,10 +31,10 @@ _DOUBLE_TOLERANCE = Decimal("1e-6")
 _SHOWN_VALUES = 120  # elements of parameters and inputs, beyond which a counterexample lists none
 
 
-def unusual(nodes: Sequence[Node], constants: Iterable[Fraction]) -> Iterator[Sample]:
+def unusual(nodes: Sequence[Node], constants: Iterable[Fraction], seeds: int = 8) -> Iterator[Sample]:
     """Samples for what ordinary ones miss: kinks, far or narrow regions, and long sequences."""
     marks = sorted({abs(number) for number in constants if number})
-    delays = [abs(node.attr.offset) for node in nodes if node.op == "delayed"]
+    delays = [abs(k) for k in offsets_read(nodes)]
     spans = {8, 20, 70, sum(delays) + 2, *(factor * n + 2 for n in (*delays, *map(int, marks)) for factor in (1, 2))}
     lengths = sorted(length for length in spans if 5 < length <= limits.PROOF_STEPS)
     zero, near = (
@@ -46,13 +47,18 @@ def unusual(nodes: Sequence[Node], constants: Iterable[Fraction]) -> Iterator[Sa
         for scale in [Fraction(4), Fraction(30), *(10 * m for m in marks[-3:] if m > 1)]
     ]
     tables += [zero, *(tuple(sign * v for v in own for sign in (1, -1)) for own in (marks, near, between) if own)]
-    for seed in range(8):
+    for seed in range(seeds):
         for table in tables:
             for parameters, inputs in ((_SIGNED, table), (table, _SIGNED), (table, table)):
                 yield Sample(2 + seed % 3, parameters, inputs, seed)
         if seed < 2:
             values = (_SIGNED, _POSITIVE)[seed]
             yield from (Sample(length, values, values) for length in lengths)
+
+
+def comparisons(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes that branch, but for the choice of a state that is never passed here."""
+    return [node for node in nodes if node.op in KINKED and node.args[0].op != "given"]
 
 
 @dataclass(frozen=True)
@@ -110,6 +116,17 @@ class Sampler:
 
     def defined(self, sides: Sequence[Node], sizes: Sizes, sample: Sample, digits: int | None) -> bool:
         return next(self._values(sides, self._run(sizes, sample, digits)), None) is not None
+
+    def misses_a_branch(self, sides: Sequence[Node], sizes: Sizes, sample: Sample) -> bool:
+        """Whether the sample stays on one side of a comparison."""
+        run = self._run(sizes, sample, None)
+        for node in comparisons(reachable(sides, self.lines)):
+            other = run.steps(node.args[1]) if len(node.args) > 1 else [np.zeros(())] * sample.length
+            pairs = list(zip(run.steps(node.args[0]), other, strict=True))
+            above = [np.greater_equal(*pair) if node.attr in ("lt", "ge") else np.greater(*pair) for pair in pairs]
+            if np.all(above) or not np.any(above):
+                return True
+        return False
 
     def find(self, sides: Sequence[Node], sizes: Sizes, sample: Sample, digits: int | None) -> Counterexample | None:
         run = self._run(sizes, sample, digits)

@@ -18,7 +18,7 @@ from rnngen.ordering import postorder
 from rnngen.proof.budget import TooLarge
 from rnngen.proof.cases import Facts
 from rnngen.proof.guide import Guide
-from rnngen.proof.numeric import Run, Sample
+from rnngen.proof.numeric import Run, Sample, offsets_read
 from rnngen.proof.polynomial import Poly, term
 from rnngen.proof.search import MOST_STEPS, Definitions, Search, positions
 from rnngen.proof.sizes import Sizes
@@ -61,7 +61,7 @@ class Identities:
         self.lines, self.sizes, self.scalars = lines, sizes, scalars
         self.order = positions(roots, lines)
         self.restated = {node for node in self.order if model is not None and node not in model}
-        delays = (abs(node.attr.offset) for node in self.order if node.op == "delayed")
+        delays = map(abs, offsets_read(self.order))
         self.length = 5 + 2 * min(max(delays, default=0), _FARTHEST)
         self._runs: dict[Sample, Run] = {}
 
@@ -92,7 +92,7 @@ class Identities:
 
     def _stretches(self, sides: Sequence[Node]) -> Iterator[_Stretch]:
         own = postorder(sides, lambda n: n.args if n in self.restated and n.level == Level.STEP else ())
-        offsets = {n.attr.offset for n in own if n.op == "delayed" and abs(n.attr.offset) <= _FARTHEST}
+        offsets = {k for k in offsets_read(own) if abs(k) <= _FARTHEST}
         before, after = ([0, *sorted(k * side for k in offsets if k * side > 0), math.inf] for side in (-1, 1))
         return (_Stretch((int(a), b), (int(c), d)) for a, b in pairwise(before) for c, d in pairwise(after))
 

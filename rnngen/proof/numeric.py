@@ -115,6 +115,13 @@ def passes(roots: Iterable[Node], lines: Mapping[Line, Feed]) -> list[tuple[int,
     return groups
 
 
+def offsets_read(nodes: Iterable[Node]) -> list[int]:
+    """The k of each step t + k that the nodes read or ask about."""
+    return [
+        node.attr if node.op == "exists" else node.attr.offset for node in nodes if node.op in ("exists", "delayed")
+    ]
+
+
 def work(roots: Iterable[Node], lines: Mapping[Line, Feed], sizes: Sizes) -> int:
     """About how many scalar operations one step takes."""
     return sum(
@@ -169,6 +176,8 @@ class Run:
                 return self._draw(node, step)
             case "given" | "length":
                 return scalars.array(scalars.number(Fraction(length if node.op == "length" else 0)))
+            case "exists":
+                return scalars.array(scalars.number(Fraction(0 <= step + node.attr < length)))
             case "onehot":
                 label, (classes,) = int(at(node.args[0], step)), self.sizes.shape(node)
                 hot = (np.arange(classes) == label % classes) & (label >= 0)

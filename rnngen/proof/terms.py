@@ -175,6 +175,8 @@ def is_positive(u: Poly) -> Poly:
     """1 if u > 0, else 0."""
     if sign_of(u) == 1 or sign_of(-u) is not None:
         return ONE if sign_of(u) == 1 else ZERO
+    if len(u.atoms) == 1 and u.atoms[0].op in INDICATORS and u == term([(u.atoms[0], 1)]):
+        return u
     offset = u.terms.get(UNIT, 0)
     leading, form = (u - offset).monic()
     threshold, upward = Fraction(-offset, leading), leading > 0

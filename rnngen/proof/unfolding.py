@@ -31,7 +31,7 @@ LEAVES = ("param", "fixed", "input", "label", "given", "cotangent")
 # These only move elements about, so they are never cut.
 _LAYOUT = frozenset(
     ("define", "broadcast", "reshape", "transpose", "slice", "pad", "concat", "repeat", "diag", "diagonal")
-) | {"neg", "outer", "heeded", "length"}
+) | {"neg", "outer", "heeded", "length", "exists"}
 
 
 class Cut(NamedTuple):
@@ -150,6 +150,9 @@ class Unfolding:
                 value: Any = ZERO
             case "length":
                 value = count("T")
+            case "exists":
+                assert step is not None
+                value = self.inside(step.plus(node.attr), node.attr)
             case "total":
                 value = sum_over(Level.STEP, self.spell(node.args[0], SUMMED))
             case "batch_sum":

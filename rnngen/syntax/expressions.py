@@ -50,6 +50,13 @@ def _mentions_step(index: ast.expr) -> bool:
     return any(is_name(part, "t") for part in ast.walk(index))
 
 
+def _is_step(node: ast.expr, anchor: str = "t") -> bool:
+    """Whether this is the anchor, plus or minus something."""
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+        node = node.right if isinstance(node.op, ast.Add) and is_name(node.right, "t") else node.left
+    return is_name(node, anchor)
+
+
 class Reader:
     def __init__(self, statements: Statements) -> None:
         self.statements = statements
@@ -180,6 +187,8 @@ class Reader:
             return self.make("length", (), None, node)
         if name == "t":
             message = "t only picks a step of a series, as in h[t-1]; to count steps write n[t] = n[t-1] + 1"
+            if scope.place == "claim":
+                message = "in a claim t picks a step, as in h[t-1], or is tested, as in where(t < T, p, q)"
             raise self.error(message, node)
         if name in self.statements.series:
             return self._series("step", (name, 0), node, scope)
@@ -248,11 +257,9 @@ class Reader:
             raise self.error("a slice has no stride; take parts with v[a:b] and join them with concat", item.step)
         return slice(*(position(end) if end else None for end in (item.lower, item.upper)))
 
-    def _step(self, name: str, node: ast.Subscript, scope: Scope) -> Expr:
-        if any(is_name(part, "T") for part in ast.walk(node.slice)) and _mentions_step(node.slice):
-            message = "a series cannot be read from its end; for a backward pass write g[t] = ... g[t+1] ..."
-            raise self.error(message, node.slice)
-        anchor, offset = node.slice, 0
+    def _anchored(self, node: ast.expr, scope: Scope) -> tuple[ast.expr, int]:
+        """What is left of a step such as t-2 or T-1 without its constants, and their sum."""
+        anchor, offset = node, 0
         while isinstance(anchor, ast.BinOp) and isinstance(anchor.op, ast.Add | ast.Sub):
             rest, term = anchor.left, anchor.right
             if isinstance(anchor.op, ast.Add) and is_name(term, "t"):
@@ -261,7 +268,14 @@ class Reader:
             offset += sign * self.whole(term, scope, "the k of t-k or t+k", -limits.DELAY, limits.DELAY)
             anchor = rest
         if abs(offset) > limits.DELAY:
-            raise self.error(f"the k of t-k or t+k must be within the limit of {limits.DELAY}", node.slice)
+            raise self.error(f"the k of t-k or t+k must be within the limit of {limits.DELAY}", node)
+        return anchor, offset
+
+    def _step(self, name: str, node: ast.Subscript, scope: Scope) -> Expr:
+        if any(is_name(part, "T") for part in ast.walk(node.slice)) and _mentions_step(node.slice):
+            message = "a series cannot be read from its end; for a backward pass write g[t] = ... g[t+1] ..."
+            raise self.error(message, node.slice)
+        anchor, offset = self._anchored(node.slice, scope)
         if is_name(anchor, "t"):
             return self._series("step", (name, offset), node, scope)
         if is_name(anchor, "T") and offset == 0:
@@ -344,8 +358,27 @@ class Reader:
         test = given["test"]
         if not (isinstance(test, ast.Compare) and len(test.ops) == 1 and type(test.ops[0]) in _TESTS):
             raise self.error("where starts with one comparison by <, <=, > or >=, as in where(a > b, p, q)", test)
+        if scope.place == "claim" and (_is_step(test.left) or _is_step(test.comparators[0])):
+            exists, holds_there = self._step_test(test, scope)
+            args = [exists, self.make("number", (), Fraction(0), test), *(self.read(given[key], scope) for key in "pq")]
+            return self.make("where", args, "gt" if holds_there else "le", node)
         args = [self.read(part, scope) for part in (test.left, test.comparators[0], given["p"], given["q"])]
         return self.make("where", args, _TESTS[type(test.ops[0])], node)
+
+    def _step_test(self, test: ast.Compare, scope: Scope) -> tuple[Expr, bool]:
+        """A test of t as the existence of a step t + k, and whether it holds where that step exists or elsewhere."""
+        step, bound, op = test.left, test.comparators[0], _TESTS[type(test.ops[0])]
+        below, strict = op in ("lt", "le"), op in ("lt", "gt")
+        if not _is_step(step):
+            step, bound, below = bound, step, not below
+        # The test is t + k <= bound if `below`, and otherwise the opposite of that.
+        k = self._anchored(step, scope)[1] + (below == strict)
+        if _is_step(bound, "T"):
+            return self.make("exists", (), max(k - self._anchored(bound, scope)[1], 0), test), below
+        if _is_step(bound) or self.read(bound, scope).exact is None:
+            raise self.error("a step is compared with T, T-k or a constant, as in where(t < T, p, q)", bound)
+        last = self.whole(bound, scope, "the step that t is compared with", -limits.DELAY, limits.DELAY)
+        return self.make("exists", (), min(k - last, 0), test), not below
 
     def _expand(self, function: ast.FunctionDef, node: ast.Call, scope: Scope) -> list[Expr]:
         names = [argument.arg for argument in function.args.args]

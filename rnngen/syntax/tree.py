@@ -42,10 +42,12 @@ class Expr:
     repeat                                       a           the count
     eye                                                      the size
     grad (in claims)                             a name, step, first or last
+    exists (in claims: 1 if step t + k does)                 k
     uniform, normal, orthogonal (initialisers)   (lo, hi), (std,), ()
     ===========================================  ==========  ===========================================
 
-    `clip` arrives as `min` of `max`, and `//` and `%` as the number that they give.
+    `clip` arrives as `min` of `max`, and `//` and `%` as the number that they give. A test of the step
+    arrives as a test of `exists`: `t < T` is `exists(1) > 0`.
     """
 
     op: str

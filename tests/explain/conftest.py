@@ -113,6 +113,7 @@ class Oracle:
             "number": lambda: float(expr.attr),
             "pi": lambda: np.pi,
             "length": lambda: self.length,
+            "exists": lambda: 1 <= t + expr.attr <= self.length,
             "eye": lambda: np.eye(expr.attr),
             "where": lambda a, b, p, q: np.where(TESTS[expr.attr](a.real, b.real), p, q),
             "index": lambda a: a[expr.attr],

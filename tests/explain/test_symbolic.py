@@ -14,7 +14,7 @@ from rnngen.explain import explain
 from rnngen.explain.symbolic import T, i, j, t
 from rnngen.syntax import parse
 
-LEFT = re.compile(r"(grad\()?(\w+)(?:\[(.*)\])?\)?(?: for (.*))?")
+LEFT = re.compile(r"(grad\()?(\w+)(?:\[(.*)\])?\)?")
 
 
 class Evaluator:
@@ -52,11 +52,11 @@ def check_values(kit, source):
     evaluator = Evaluator(kit.Oracle(source, 3), expressions)
     checked = 0
     for left, right in expressions.items():
-        is_gradient, name, step, only = LEFT.fullmatch(left).groups()
+        is_gradient, name, step = LEFT.fullmatch(left).groups()
         if name not in evaluator.oracle.shapes:
             continue
         steps = {None: [None], "0": [0], "1": [1], "T": [3], "T+1": [4], "t": [1, 2, 3]}[step]
-        for at in (s for s in steps if s != {"t < T": 3, "t > 1": 1}.get(only, -1)):
+        for at in steps:
             wanted = (evaluator.oracle.grad if is_gradient else evaluator.oracle.value)(name, at)
             for index in np.ndindex(wanted.shape):
                 found = evaluator.number(right, {t: at} | dict(zip((i, j), index, strict=False)))

@@ -4,13 +4,19 @@ import random
 import re
 from decimal import Decimal
 from functools import cache
+from pathlib import Path
 
 import pytest
 
 from rnngen.build.locate import read_model
 from rnngen.explain import explain
+from rnngen.model import analyse
 from rnngen.proof import prove
+from rnngen.proof.numeric import Run, Sample
+from rnngen.proof.sizes import Sizes
 from rnngen.syntax import parse
+
+AWKWARD = Path(__file__).parents[1] / "explain" / "models"
 
 ELMAN = """
 D = 5
@@ -309,11 +315,57 @@ def test_derived_lines_of_other_cells_are_proved(name):
     assert report.claims and report.ok, report
 
 
-def test_derived_lines_of_a_classifier_are_proved():
-    model = "x[t]: input[5]\ny: onehot[4]\nW: param[4, 4]\nU: param[4, 5]\nh[t] = tanh(U @ x[t] + W @ h[t-1])\n"
-    model += "loss = -dot(y, log_softmax(h[T]))\n"
+@pytest.mark.parametrize("path", sorted(AWKWARD.glob("*.rnn")), ids=lambda path: path.stem)
+def test_derived_lines_of_awkward_models_are_proved(path):
+    model = path.read_text(encoding="utf-8")
     report = judge(model, *explain(parse(model)).claims())
     assert report.claims and report.ok, report
+
+
+def test_a_classifiers_recurrence_holds_with_its_own_step_test_only():
+    model = (AWKWARD / "classifier.rnn").read_text(encoding="utf-8")
+    carried, last = "W.T @ ((1 - h[t+1]**2) * grad(h[t+1]))", "V.T @ grad(o)"
+
+    def claim(test):
+        return f"grad(h[t]) == where({test}, {carried}, {last})"
+
+    assert claim("t < T") in explain(parse(model)).claims()
+    true = [claim(test) for test in ("t < T", "t + 1 <= T", "T - 1 >= t", "1 + t < T + 1")]
+    false = [claim(test) for test in ("t < T - 1", "t <= T", "t >= T", "t > 1", "t < 9")]
+    false.append(f"grad(h[t]) == where(t < T, {last}, {carried})")
+    statuses = [verdict.status for verdict in judge(model, *true, *false).claims]
+    assert statuses == ["proved"] * len(true) + ["refuted"] * len(false)
+
+
+@pytest.mark.parametrize("comparison", ["<", "<=", ">", ">="])
+def test_a_step_test_agrees_with_a_series_that_counts_the_steps(comparison):
+    pairs = [(step, bound) for step in ("t", "t-2", "t+1") for bound in ("T", "T-2", "T+1", "3", "-1")]
+    tests = [f"{a} {comparison} {b}" for pair in pairs for a, b in (pair, pair[::-1])]
+    claims = "".join(f"assert where({test}, 1, 0) == where({test.replace('t', 'n')}, 1, 0)\n" for test in tests)
+    model = analyse(parse(f"n[t] = n[t-1] + 1\nreturn n\n{claims}"))
+    run = Run(model.lines, Sizes(), Sample(6, (), ()), None)
+    assert [claim.text for claim, left, right in model.claims if run.steps(left) != run.steps(right)] == []
+
+
+@pytest.mark.parametrize(
+    ("claim", "status"),
+    [
+        ("total(where(t < T, 1, 0)) == T - 1", "proved"),
+        ("total(where(t >= T, b * h[t], 0)) == b * h[T]", "proved"),
+        ("where(t < T - 70, x[t+71], 0) == x[t+71]", "proved"),
+        ("where(t < 40, x, x + 1e-20) == x", "refuted"),
+        ("total(where(t < T, x, 0)) == total(where(t > 1, x, 0))", "refuted"),
+        ("where(t < T, total(x), 0) == total(where(t < T, x, 0))", "refuted"),
+        # These hold at the shrunken sizes, and wherever the spot check looks.
+        ("where(T > 9, sum(repeat(1, H)), 2) == 2", "refuted"),
+        ("where(b[0] > 50, sum(repeat(1, H)), 2) == 2", "refuted"),
+        ("where(t > 7, max(sum(repeat(1, H)), 8), 8) == 8", "refuted"),
+        ("(sum(repeat(1, H)) - 2) * n[t-9] == 0", "refuted"),
+        ("where(T > 9, 1e-20 * (sum(repeat(1, H)) - 2), 0) == 0", "refuted"),
+    ],
+)
+def test_step_tests_and_counts_that_a_branch_hides(claim, status):
+    assert judge(ELMAN, claim).claims[0].status == status
 
 
 def with_loss(name, **sizes):

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import pytest
 
+from rnngen.errors import ModelError
 from rnngen.syntax import parse
 from rnngen.syntax.tree import walk
 
@@ -117,3 +118,21 @@ def test_what_nothing_reads_is_a_warning(extra, warning):
 @pytest.mark.parametrize("extra", ["h0: param[H]\nh[0] = h0", "y[t]: input\nloss[t] = y[t]"])
 def test_what_only_a_boundary_or_the_loss_reads_is_no_warning(extra):
     assert parse(CLEAN + extra).warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("a = where(t < T, x, 0)", "to count steps write"),
+        ("assert t == x", "in a claim t picks a step"),
+        ("assert where(2 * t < T, x, 0) == x", "in a claim t picks a step"),
+        ("assert where(t < x, x, 0) == x", "a step is compared with T, T-k or a constant"),
+        ("assert where(t < T / 2, x, 0) == x", "a step is compared with T, T-k or a constant"),
+        ("assert where(t < t + 1, x, 0) == x", "a step is compared with T, T-k or a constant"),
+        ("assert where(t < 1.5, x, 0) == x", "must be a whole number"),
+        ("assert where(t < 10**9, x, 0) == x", "within the limit"),
+    ],
+)
+def test_only_a_claim_tests_the_step_and_only_against_an_end(statement, message):
+    with pytest.raises(ModelError, match=message):
+        parse(f"x[t]: input\n{statement}\nreturn x")
