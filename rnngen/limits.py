@@ -15,3 +15,7 @@ PROOF_ELEMENTS = 10_000  # of one value, at the sizes at which a proof spells it
 PROOF_STEPS = 5000  # of a sequence that is tried as a counterexample
 PROOF_DECIMAL_WORK = 3 * 10**6  # scalar operations of one high-precision run; a larger one uses doubles
 PROOF_DOUBLE_WORK = 10**8  # of one run in doubles; a claim that needs more is undecided
+
+EXPORT_CONSTANTS = 2**23  # about 100 MB of C
+EXPORT_STACK_BYTES = 2**22
+EXPORT_STATE_BYTES = 2**30

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from rnngen import limits
 from rnngen.build.cache import dtype_name
 from rnngen.build.install import staging
 from rnngen.build.locate import package_name, read_model
@@ -27,10 +28,6 @@ from rnngen.syntax import parse
 from rnngen.syntax.tree import Source
 from rnngen.training.checks import checked_params
 from rnngen.training.weights import load
-
-MOST_CONSTANTS = 2**23  # about 100 MB of C
-MOST_STACK_BYTES = 2**22
-MOST_STATE_BYTES = 2**30
 
 FilePath = str | os.PathLike[str]
 Weights = FilePath | Mapping[str, Any]
@@ -112,9 +109,9 @@ def write_export(source: Source, name: str, weights: Weights, directory: FilePat
 def _within_limits(live: Live, source: Source) -> Footprint:
     footprint = measure(live)
     for what, size, limit in (
-        ("constants", sum(math.prod(buffer.shape) for buffer in live.constants), MOST_CONSTANTS),
-        ("bytes of stack", footprint.stack[-1], MOST_STACK_BYTES),
-        ("bytes of state", footprint.state[-1], MOST_STATE_BYTES),
+        ("constants", sum(math.prod(buffer.shape) for buffer in live.constants), limits.EXPORT_CONSTANTS),
+        ("bytes of stack", footprint.stack[-1], limits.EXPORT_STACK_BYTES),
+        ("bytes of state", footprint.state[-1], limits.EXPORT_STATE_BYTES),
     ):
         if size > limit:
             raise ModelError(f"{source.file} is too large to export: it needs {size:,} {what}; the limit is {limit:,}")
