@@ -53,6 +53,20 @@ def test_every_series_of_the_state_counts():
     np.testing.assert_allclose(sizes, np.hypot(by_g, by_sigma))
 
 
+@pytest.mark.parametrize(
+    ("ending", "ratio"),
+    [
+        ("loss[t] = g[t]**2\nreturn h", 0.5),  # g is in the state, but the outputs do not read it
+        ("loss = 3 * h[T]", 0.5),  # nothing is returned
+        ("loss[t] = g[t]**2\ny[t] = x[t] + x[t-1] / 4 + x[t-2] / 16\nreturn y", 0.25),  # they read no series
+    ],
+)
+def test_only_what_is_measured_decides_which_series_count(ending, ratio):
+    start = "x[t]: input\na: param = 0.5\nh[t] = a * h[t-1] + x[t]\ng[t] = g[t-1] + h[t]\n"
+    sizes = rnngen.plot.gradient_sizes(rnngen.compile_text(start + ending), steps=3)
+    np.testing.assert_allclose(sizes / sizes[0], ratio ** np.arange(3))
+
+
 def test_gradient_flow_draws_each_model_and_says_where_it_is_zero(decay, pyplot, tmp_path):
     ax = rnngen.plot.gradient_flow(decay, steps=4, label="half")
     rnngen.plot.gradient_flow(decay, tmp_path / "flow.png", params={"a": 0}, steps=4, ax=ax)

@@ -6,7 +6,7 @@ the series. The twin is in float64, which follows a vanishing gradient much furt
 """
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from rnngen.build.cache import compile_source
 from rnngen.model import analyse
+from rnngen.model.graph import reachable
 from rnngen.syntax import parse
 from rnngen.training.checks import DataError, check_count, checked_params, spec_of
 from rnngen.training.dataset import Dataset
@@ -33,21 +34,22 @@ def gradient_sizes(
 
     The outputs are taken along a random unit vector. `params` default to `model.init(seed)`. `data` is as for `fit`:
     up to 32 of its sequences are drawn, and up to `steps` entries returned. It defaults to random inputs of `steps`
-    steps. A model that has no state is measured by its inputs.
+    steps. Outputs that depend on no state are measured by the inputs, and a model that returns nothing by its loss.
     """
     spec = spec_of(model)
     check_count("steps", steps)
     params = checked_params(model, model.init(seed) if params is None else params)
     rng = np.random.default_rng([seed, 1])
-    sequences = Dataset("data", _noise(spec, steps, rng) if data is None else data, spec, spec.forward.inputs)
-    twin, probes = _probed(spec)
+    needed = (spec.forward if spec.outputs else spec.loss).inputs
+    sequences = Dataset("data", _noise(spec, needed, steps, rng) if data is None else data, spec, needed)
+    twin, probes = _probed(spec, needed)
     totals, counts = np.zeros(steps), np.zeros(steps)
     for call in sequences.groups(next(sequences.batches(rng.permutation(len(sequences)), _SEQUENCES))):
         lengths = call["lengths"]
         for name in set(probes) - set(call):
             call[name] = np.zeros((len(lengths), lengths[0], *twin.spec.inputs[name].shape))
         outputs, _, pullback = twin.vjp(params, **call)
-        gradients = pullback(_directions(spec, outputs, lengths, rng), inputs=True).inputs
+        gradients = pullback(_directions(twin.spec, outputs, lengths, rng), inputs=True).inputs
         flat = np.concatenate([gradients[name].reshape(len(lengths), lengths[0], -1) for name in probes], axis=2)
         for norms, length in zip(np.hypot.reduce(flat, axis=2, initial=0), lengths, strict=True):
             totals[:length] += norms[:length][::-1][:steps]
@@ -55,9 +57,9 @@ def gradient_sizes(
     return totals[counts > 0] / counts[counts > 0]
 
 
-def _noise(spec: Any, steps: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def _noise(spec: Any, needed: Sequence[str], steps: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     data = {"lengths": np.full(_SEQUENCES, steps)}
-    for name in spec.forward.inputs:
+    for name in needed:
         declared = spec.inputs[name]
         shape = declared.full_shape(_SEQUENCES, steps)
         data[name] = rng.integers(declared.classes, size=shape) if declared.classes else rng.standard_normal(shape)
@@ -75,20 +77,23 @@ def _directions(spec: Any, outputs: Mapping[str, np.ndarray], lengths: np.ndarra
     return cotangents
 
 
-def _probed(spec: Any) -> tuple[ModuleType, list[str]]:
+def _probed(spec: Any, needed: Sequence[str]) -> tuple[ModuleType, list[str]]:
     """The twin, and those of its inputs whose gradients to measure."""
-    source = parse(spec.text, spec.name, spec.settings)
-    states = analyse(source).states
-    series = [name for name in spec.forward.state if name in source.equations]
-    inputs = [name for name in spec.forward.inputs if spec.inputs[name].per_step and not spec.inputs[name].classes]
+    text = spec.text if spec.outputs else f"{spec.text}\nreturn loss\n"
+    source = parse(text, spec.name, spec.settings)
+    model = analyse(source)
+    # The state also holds series that only the loss reads, and no gradient of the outputs reaches those.
+    read = {node.attr.series for node in reachable(model.outputs.values(), model.lines) if node.op == "delayed"}
+    series = [name for name in model.states if name in read and name in source.equations]
+    inputs = [name for name in needed if spec.inputs[name].per_step and not spec.inputs[name].classes]
     if not series and not inputs:
         raise DataError(f"the outputs of {spec.name} depend on no state or real input, so no gradient goes back")
     mark = "_"
-    while any(name.endswith(mark) for name in _names(spec.text)):
+    while any(name.endswith(mark) for name in _names(text)):
         mark += "_"
-    text = _renamed(spec.text, series, f"_bare{mark}")
+    text = _renamed(text, series, f"_bare{mark}")
     for name in series:
-        sizes = list(states[name].shape) or ""
+        sizes = list(model.states[name].shape) or ""
         text += f"\n{name}_probe{mark}[t]: input{sizes}\n{name}[t] = {name}_bare{mark}[t] + {name}_probe{mark}[t]\n"
     twin = compile_source(parse(text, spec.name, spec.settings), spec.name, "float64")
     return twin, [f"{name}_probe{mark}" for name in series] or inputs
