@@ -16,6 +16,8 @@ class DataError(RnngenError, ValueError):
 
 
 def as_numbers(what: str, value: Any) -> np.ndarray:
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):  # np.asarray would drop the mask
+        raise DataError(f"{what} has masked entries; fill them in, and mark padding with 'lengths' instead")
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from rnngen.training.checks import DataError, check_range
+from rnngen.training.checks import DataError, check_names, check_range
 
 Arrays = dict[str, np.ndarray]
 
@@ -42,10 +42,12 @@ class Optimizer(ABC):
                 raise DataError("clip=0 would leave no gradient; for no clipping pass clip=None")
         self.lr, self.momentum, self.clip = float(lr), float(momentum), float(clip or math.inf)
         self.updates = 0
-        self._trained = [name for name in params if name not in fixed]
+        self._trained = {name: np.shape(value) for name, value in params.items() if name not in fixed}
         if not self._trained:
             raise DataError("there is nothing to train: the model declares no param")
         first = np.concatenate([params[name] for name in self._trained], axis=None)
+        if first.dtype.kind != "f":
+            raise DataError(f"params must hold floating-point numbers, not {first.dtype}")
         self._vectors = (first, first.copy())
         self._views = [self._named(vector, params) for vector in self._vectors]
         self._gradient, self._change = np.empty_like(first), np.empty_like(first)
@@ -58,6 +60,7 @@ class Optimizer(ABC):
 
     def step(self, grads: Mapping[str, np.ndarray], scale: float = 1.0) -> None:
         """Descends along `scale * grads`. Raises `FloatingPointError`, and keeps `params`, if that is not finite."""
+        self._check(grads)
         gradient = self._gradient
         with np.errstate(all="ignore"):
             np.concatenate([grads[name] for name in self._trained], axis=None, out=gradient)
@@ -80,6 +83,13 @@ class Optimizer(ABC):
     @abstractmethod
     def _find_change(self) -> None:
         """Sets `_change` to what this update takes off the parameters."""
+
+    def _check(self, grads: Mapping[str, np.ndarray]) -> None:
+        """Once flattened, a transposed gradient would pass for the right one."""
+        check_names("grads", grads, self._trained, self.params)
+        for name, shape in self._trained.items():
+            if np.shape(grads[name]) != shape:
+                raise DataError(f"grads: {name} must have shape {shape}, not {np.shape(grads[name])}")
 
     def _norm(self) -> float:
         # Not np.dot, whose BLAS threads would compete with the kernels', and whose result depends on their number.

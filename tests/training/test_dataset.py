@@ -59,6 +59,8 @@ GOOD["context"] = np.zeros((3, 4))
         ({"y": [[0, 1], [], [2, 1, 2**32]]}, "data['y'][2, 2] is 4294967296"),
         ({"y": [np.eye(3)[:2], [], np.eye(3)]}, "data['y'][0] must have shape (steps), not (2, 3); a one-hot"),
         ({"y": ["ab", "", "abc"]}, "data['y'][0] must hold real numbers"),
+        ({"y": [[0, 1], [], np.ma.masked_equal([2, 1, 0], 0)]}, "data['y'][2] has masked entries"),
+        ({"context": np.ma.masked_equal(np.eye(3, 4), 1)}, "data['context'] has masked entries"),
         ({"y": None}, "data['y'] is None"),
         ({"x": [np.zeros((2, 2)), [], [[0, 0], [0, np.nan], [0, 0]]]}, "data['x'][2, 1, 1] is nan"),
         ({"x": [np.zeros((2, 2)), [], np.zeros((3, 5))]}, "data['x'][2] must have shape (steps, 2), not (3, 5)"),

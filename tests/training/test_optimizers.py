@@ -50,3 +50,23 @@ def test_momentum_never_decays_into_denormals():
 def test_there_must_be_something_to_train():
     with pytest.raises(DataError, match="nothing to train"):
         Adam({"A": np.ones(2)}, 0.1, fixed=["A"])
+
+
+@pytest.mark.parametrize(
+    ("grads", "message"),
+    [
+        ({"W": np.ones((3, 2))}, r"W must have shape \(2, 3\), not \(3, 2\)"),
+        ({}, "lacks 'W'"),
+        ({"W": np.ones((2, 3)), "V": np.ones(1)}, "unknown 'V'"),
+    ],
+)
+def test_gradients_of_other_parameters_are_refused(grads, message):
+    optimizer = Adam({"W": np.zeros((2, 3))}, 0.1)
+    with pytest.raises(DataError, match=message):
+        optimizer.step(grads)
+    assert not optimizer.params["W"].any()
+
+
+def test_integer_parameters_are_refused():
+    with pytest.raises(DataError, match="floating-point numbers, not int32"):
+        SGD({"w": np.zeros(2, np.int32)}, 0.1)
