@@ -121,6 +121,9 @@ def test_bad_arguments_are_refused_at_once(model):
         model.stream({"E": 0, "F": 0})
     with pytest.raises(ValueError, match="input speaker is 2"):
         model.stream(model.init(), speaker=2)
+    for value, shown in ((np.nan, "nan"), (1e60, "inf")):
+        with pytest.raises(ValueError, match=rf"parameter W\[0, 2\] is {shown} in float32"):
+            model.stream(model.init() | {"W": np.where(np.eye(3, k=2), value, 0)})
     with pytest.raises(TypeError, match="cannot be copied"):
         copy.copy(model.stream(model.init()))
 

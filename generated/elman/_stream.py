@@ -20,6 +20,14 @@ def _as_buffer(value: Any, dtype: np.dtype) -> Any:
     return value
 
 
+def _frozen(name: str, array: np.ndarray) -> np.ndarray:
+    """A weight that is not finite would spoil the state for good, long after the mistake was made."""
+    if not (finite := np.isfinite(array)).all():
+        at = [int(index) for index in np.unravel_index(finite.argmin(), array.shape)]
+        raise ValueError(f"parameter {name}{at or ''} is {array[tuple(at)]} in {array.dtype}, but must be finite")
+    return array.copy()
+
+
 class Stream:
     """Keeps the weights, packed once, and the state. Arrays have no batch axis."""
 
@@ -28,7 +36,7 @@ class Stream:
         if spec.cannot_stream:
             raise ValueError(spec.cannot_stream)
         self._program = program = compiled.for_outputs
-        self._params = {name: array.copy() for name, array in program.clean_params(params).items()}
+        self._params = {name: _frozen(name, array) for name, array in program.clean_params(params).items()}
         self._per_sequence = {name: array for name, array in spec.inputs.items() if not array.per_step}
         self._timed = [name for name, array in program.inputs.items() if array.per_step]
         self._scalars = [
