@@ -6,6 +6,7 @@ It checks what only PyTorch knows: devices, dtypes and tangents. The compiled mo
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
@@ -52,6 +53,7 @@ def call(
         words.append("lengths")
         tensors.append(_tensor("argument", "lengths", lengths, None))
     record = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    record = record and not torch.jit.is_tracing()  # a trace must be the same with and without gradients
     results = operators.forward(kernel.key, dtype, " ".join(words), tensors, record)
     return Forward(
         {name: results[index] for index, name in enumerate(kernel.outputs)},
@@ -70,6 +72,8 @@ def _tensor(kind: str, name: str, value: Any, dtype: torch.dtype | None) -> Tens
 
 
 def _from_other(kind: str, name: str, value: Any) -> Tensor:
+    if isinstance(value, np.ndarray) and not torch.compiler.is_compiling():
+        value = np.require(value, value.dtype.newbyteorder("="), ["C", "A", "W"])  # all that PyTorch can share
     try:
         tensor = torch.as_tensor(value, device="cpu")
     except (TypeError, ValueError, RuntimeError) as error:

@@ -180,3 +180,12 @@ def test_torch_compile():
         with torch._dynamo.config.patch(allow_rnn=whole):
             compiled = torch.compile(converted, fullgraph=whole, backend="aot_eager")
             assert_close(results_and_gradients(compiled, "batched", x, []), expected)
+
+
+@pytest.mark.filterwarnings("ignore")  # the tracer's, about the checks of shapes
+def test_a_trace_trains_on_other_sizes():
+    original, x = small_gru(), sequences(7, 2, 3)
+    traced = torch.jit.trace(rnngen.torch.convert(original), sequences())
+    ours, theirs = (layer(x)[0] for layer in (traced, original))
+    assert_close(ours, theirs)
+    assert_close(*(torch.autograd.grad(y.sum(), [x, *original.parameters()]) for y in (ours, theirs)))

@@ -209,6 +209,17 @@ def test_bad_arguments_are_named(layer, draw, change, error, message):
         layer(**draw() | change)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "awkward",
+    [lambda a: a[::-1].copy()[::-1], lambda a: a.astype(">f8"), lambda a: np.broadcast_to(a, a.shape)],
+    ids=["reversed", "big-endian", "read-only"],
+)
+def test_any_numpy_array_gives_the_result_of_a_clean_copy(layer, draw, awkward):
+    keywords = draw()
+    assert_close(layer(**keywords | {"x": awkward(as_numpy(keywords["x"]))}), layer(**keywords))
+
+
 def test_a_second_derivative_is_refused_even_as_one_term_of_a_sum(layer, draw):
     keywords = draw()
     total = layer(**keywords).outputs["g"].sum()
