@@ -14,10 +14,10 @@ from rnngen import limits
 from rnngen.model.graph import Model, Node, reachable
 from rnngen.ordering import postorder
 from rnngen.proof.budget import OutOfTime, TooLarge, seconds_left, within
-from rnngen.proof.counterexample import ORDINARY, Counterexample, Sampler, comparisons, unusual
+from rnngen.proof.counterexample import ORDINARY, Counterexample, Sampler, unusual
 from rnngen.proof.gradients import Gradients, Unsupported, name_of
 from rnngen.proof.identity import Identities
-from rnngen.proof.numeric import Sample, offsets_read, work
+from rnngen.proof.numeric import Sample, work
 from rnngen.proof.report import Status, Verdict
 from rnngen.proof.sizes import Sizes, shrink
 from rnngen.syntax.tree import Claim, walk
@@ -25,7 +25,6 @@ from rnngen.syntax.tree import Claim, walk
 DECLARED = Sizes()
 _DIGITS, _MOST_DIGITS = 60, 700
 _SPOT_CHECKS = ORDINARY[2], ORDINARY[-1]
-_PLAIN_REACH = 4  # the steps that the lines of two recurrences and their gradients add up to
 _MOST_SUSPECTS = 2  # samples that differ in doubles, as rounding may make them, and are run again in decimals
 
 Outcome = tuple[Status, list[str]]
@@ -72,12 +71,11 @@ class Judge:
         candidates = [sizes for sizes in reversed(readings) if not small[sizes]]
         proved = self._prove(sides, candidates)
         if proved and proved.axes:
-            # A shrunken number may equal another of the claim's by chance, and a branch or a delay may hide a count.
-            can_hide = comparisons(nodes) or sum(map(abs, offsets_read(nodes))) > _PLAIN_REACH
-            doubtful = proved.numbers or (proved.axes if can_hide else ())
             if outcome := self._in_missed_branch(sides, proved, unusual(nodes, constants, seeds=1), digits):
                 return outcome
-            if not doubtful or self._prove(sides, [other := _resized(nodes, proved, doubtful)]):
+            # A shrunken size may equal a number of the claim by chance, in a term that the spot check does not see.
+            other = _resized(nodes, proved)
+            if self._prove(sides, [other]):
                 return self._spot_check(sides, proved, digits)
             proved, candidates = self._prove(sides, [DECLARED]), [other]
         if shown:
@@ -170,9 +168,9 @@ class Judge:
         return "undecided", [f"holds at {proved}, but no values were found at which both declared sides are defined"]
 
 
-def _resized(nodes: Sequence[Node], sizes: Sizes, lengths: Iterable[int]) -> Sizes:
-    """Shrunken sizes that differ from `sizes` in each of these declared lengths."""
-    return replace(shrink(nodes, unlike={length: sizes.length(length) for length in lengths}), numbers=sizes.numbers)
+def _resized(nodes: Sequence[Node], sizes: Sizes) -> Sizes:
+    """Shrunken sizes that differ from `sizes` in every axis."""
+    return replace(shrink(nodes, unlike={axis: sizes.length(axis) for axis in sizes.axes}), numbers=sizes.numbers)
 
 
 def _digits_for(constants: Iterable[Fraction]) -> int:

@@ -56,11 +56,6 @@ def unusual(nodes: Sequence[Node], constants: Iterable[Fraction], seeds: int = 8
             yield from (Sample(length, values, values) for length in lengths)
 
 
-def comparisons(nodes: Iterable[Node]) -> list[Node]:
-    """The nodes that branch, but for the choice of a state that is never passed here."""
-    return [node for node in nodes if node.op in KINKED and node.args[0].op != "given"]
-
-
 @dataclass(frozen=True)
 class Counterexample:
     run: Run
@@ -120,7 +115,8 @@ class Sampler:
     def misses_a_branch(self, sides: Sequence[Node], sizes: Sizes, sample: Sample) -> bool:
         """Whether the sample stays on one side of a comparison."""
         run = self._run(sizes, sample, None)
-        for node in comparisons(reachable(sides, self.lines)):
+        kinks = (node for node in reachable(sides, self.lines) if node.op in KINKED)
+        for node in (kink for kink in kinks if kink.args[0].op != "given"):  # no state is passed here
             other = run.steps(node.args[1]) if len(node.args) > 1 else [np.zeros(())] * sample.length
             pairs = list(zip(run.steps(node.args[0]), other, strict=True))
             above = [np.greater_equal(*pair) if node.attr in ("lt", "ge") else np.greater(*pair) for pair in pairs]

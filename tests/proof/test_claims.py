@@ -360,6 +360,7 @@ def test_a_step_test_agrees_with_a_series_that_counts_the_steps(comparison):
         ("where(T > 9, sum(repeat(1, H)), 2) == 2", "refuted"),
         ("where(b[0] > 50, sum(repeat(1, H)), 2) == 2", "refuted"),
         ("where(t > 7, max(sum(repeat(1, H)), 8), 8) == 8", "refuted"),
+        ("(T - 3) * (sum(repeat(1, H)) - 2) == 0", "refuted"),
         ("(sum(repeat(1, H)) - 2) * n[t-9] == 0", "refuted"),
         ("where(T > 9, 1e-20 * (sum(repeat(1, H)) - 2), 0) == 0", "refuted"),
     ],
