@@ -26,6 +26,7 @@ _UNSAFE = re.compile(
     r"|-m(daz-ftz|pc32|pc64|recip.*|fpmath=.*|low-precision-.*)"
 )
 _CHOOSES_CPU = re.compile(r"-m(?!32$|64$|abi=|acos|llvm$).*")
+_CONDA = "-march=nocona"  # conda's compilers put this in CFLAGS unasked; it would cost most of the speed
 _ALWAYS = ("-fPIC", "-pthread")
 _EXACT = ("-ffp-contract=off", "-fno-math-errno")
 
@@ -64,7 +65,7 @@ def find_toolchain() -> Toolchain:
         raise BuildError(f"CC names {words[0]}, but there is no such C compiler; correct CC, or {_install()}")
     command = (os.path.abspath(program), *itertools.takewhile(lambda word: not word.startswith("-"), words[1:]))
     given = ["-O3" if flag == "-Ofast" else flag for flag in (*words[len(command) :], *flags)]
-    return _probe(command, tuple(flag for flag in given if not _UNSAFE.fullmatch(flag)))
+    return _probe(command, tuple(flag for flag in given if not _UNSAFE.fullmatch(flag) and flag != _CONDA))
 
 
 def require_python_headers() -> None:

@@ -10,15 +10,13 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from rnngen.derivation.algebra import gather
+from rnngen.derivation.dead_values import DeadValues
 from rnngen.derivation.rules import passes_gradient, pull_back
 from rnngen.model import operations as ops
 from rnngen.model.graph import Feed, Level, Line, Model, Node, Notes, State, depending_on, make, reachable
 from rnngen.ordering import postorder
 
 Objective = Literal["loss", "outputs"]
-
-_SELECTIONS = ("where", "min", "max", "relu")
-_UNBOUNDED = ("div", "pow", "sqrt", "log", "log1p", "exp", "expm1")
 
 
 @dataclass(frozen=True)
@@ -77,9 +75,7 @@ class _Sweep:
         self.notes = model.notes.copy()
         self.terms: dict[Node, list[Node]] = {}
         self.adjoints: dict[Node, Node] = {}
-        self.unbounded = depending_on(_may_leave_the_reals, nodes, self.lines)
-        selections = (node for node in nodes if node.op in _SELECTIONS and node.args[0].op != "given")
-        self.selected = set(reachable(selections, self.lines))
+        self.dead_values = DeadValues(nodes, self.lines)
 
     def add(self, node: Node, term: Node, level: Level) -> None:
         """Add a term that arises at `level` to the adjoint of `node`."""
@@ -122,21 +118,8 @@ class _Sweep:
         self.notes.attribute(g, origin)
         if node in self.notes.names and g.level > Level.CONSTANT:
             self.notes.names.setdefault(g, f"d{self.notes.names[node]}")
-
-        def hazard(value: Node) -> bool:
-            return node in self.selected and value in self.unbounded
-
         for position, arg in enumerate(node.args):
             if passes_gradient(node, position):
-                term = pull_back(node, position, g, hazard)
+                term = pull_back(node, position, g, self.dead_values.hazards(node))
                 self.add(arg, term, Level.STEP if node.op == "total" else node.level)
                 self.notes.attribute(self.terms[arg][-1], origin)
-
-
-def _may_leave_the_reals(node: Node) -> bool:
-    """Whether finite arguments can give an infinity or a NaN."""
-    if node.op not in _UNBOUNDED or node.level == Level.CONSTANT:
-        return False
-    if node.op == "pow" and node.args[1].op == "number":
-        return node.args[1].attr.denominator != 1
-    return not (node.op == "div" and node.args[1].level == Level.CONSTANT)

@@ -6,6 +6,7 @@ elements are linear, so each passes back its transpose.
 
 from collections.abc import Callable, Mapping
 from fractions import Fraction
+from typing import NamedTuple
 
 import sympy
 
@@ -14,8 +15,14 @@ from rnngen.derivation.algebra import add_up, constant, negate, pad, plus, scale
 from rnngen.model import operations as ops
 from rnngen.model.graph import ELEMENTWISE, Level, Node, make
 
-# Whether a forward value may be infinite or NaN in a branch that is then not taken.
-Hazard = Callable[[Node], bool]
+
+class Hazards(NamedTuple):
+    """Which of an operation's values may be infinite or NaN while its adjoint is zero, as in a branch not taken."""
+
+    factor: Callable[[Node], bool]  # of an elementwise derivative
+    operand: Callable[[Node], bool]  # of a matrix product, where guarding costs more
+
+
 _Symbols = Mapping[sympy.Symbol, Node]
 _TESTS = {relation: test for test, relation in calculus.TESTS.items()}
 
@@ -26,7 +33,7 @@ def passes_gradient(node: Node, position: int) -> bool:
     return node.op not in ELEMENTWISE or calculus.partial(node.op, node.attr, position) != 0
 
 
-def pull_back(node: Node, position: int, g: Node, hazard: Hazard) -> Node:
+def pull_back(node: Node, position: int, g: Node, hazard: Hazards) -> Node:
     """The term that `node`, with adjoint `g`, adds to the adjoint of its argument, in that one's shape."""
     arg = node.args[position]
     match node.op:
@@ -37,9 +44,9 @@ def pull_back(node: Node, position: int, g: Node, hazard: Hazard) -> Node:
             return _chain(g, calculus.partial(op, node.attr, position), symbols, arg, hazard)
         case "softmax" | "log_softmax" | "logsumexp":
             softmax = ops.over_vector("softmax", arg)
-            symbols = {calculus.SOFTMAX: softmax}
+            symbols = {calculus.SOFTMAX: softmax, calculus.a: arg}
             direct, shared = (_chain(g, d, symbols, g, hazard) for d in calculus.coupled_partials(node.op))
-            return plus(direct, scale(add_up(shared), softmax, "times" if hazard(arg) else "mul"))
+            return plus(direct, scale(add_up(shared), softmax, "times" if hazard.factor(arg) else "mul"))
         case "matmul" | "outer":
             return _product(node, position, g, hazard)
         case "define" | "total":
@@ -67,10 +74,12 @@ def pull_back(node: Node, position: int, g: Node, hazard: Hazard) -> Node:
     raise AssertionError(f"no adjoint for {node.op}")
 
 
-def _product(node: Node, position: int, g: Node, hazard: Hazard) -> Node:
+def _product(node: Node, position: int, g: Node, hazard: Hazards) -> Node:
     """SymPy's formula is for matrices. A vector is a column, or a row where it is an outer product's second."""
     other = node.args[1 - position]
-    if hazard(other) and other.level == node.level:
+    # Weights that many steps share are left whole, and it is the result that is guarded.
+    is_shared = len(other.shape) == 2 and other.level < node.level
+    if hazard.operand(other) and not is_shared:
         other = make("heeded", [g, other], other.shape)
     factors = []
     for factor in calculus.product_adjoint(position).args:
@@ -83,10 +92,11 @@ def _product(node: Node, position: int, g: Node, hazard: Hazard) -> Node:
     (left, _), (right, right_is_row) = factors
     if len(left.shape) == len(right.shape) == 1 and right_is_row:
         return ops.outer(left, right)
-    return ops.matmul(left, right)
+    term = ops.matmul(left, right)
+    return make("heeded", [g, term], term.shape) if is_shared and hazard.operand(other) else term
 
 
-def _chain(g: Node, derivative: sympy.Expr, symbols: _Symbols, arg: Node, hazard: Hazard) -> Node:
+def _chain(g: Node, derivative: sympy.Expr, symbols: _Symbols, arg: Node, hazard: Hazards) -> Node:
     """`g` times a local derivative, summed down to the shape of `arg`."""
     if isinstance(derivative, sympy.Piecewise):
         # Select: multiplying by 0 or 1 would let an infinity in the other branch through as NaN.
@@ -118,13 +128,17 @@ def _factors(derivative: sympy.Expr) -> tuple[Fraction, list[sympy.Expr]]:
     return Fraction(coefficient.p, coefficient.q), factors
 
 
-def _times(g: Node, factor: sympy.Expr, symbols: _Symbols, hazard: Hazard) -> Node:
+def _times(g: Node, factor: sympy.Expr, symbols: _Symbols, hazard: Hazards) -> Node:
     value = _node(factor, symbols)
     if value.level == Level.CONSTANT:
         return scale(g, value.args[1], "div") if _is_reciprocal(factor) else scale(g, value)
     power = constant(value.args[1]) if value.op == "pow" else None
     has_pole = (factor.is_Pow or isinstance(factor, sympy.log)) and not (power is not None and power >= 0)
-    risky = has_pole or any(hazard(symbols[symbol]) for symbol in factor.free_symbols)
+    # The sigmoids and the softmax are not forward values, but they are as finite as the argument.
+    sources = (
+        symbol if symbol in (*calculus.ARGUMENTS, calculus.RESULT) else calculus.a for symbol in factor.free_symbols
+    )
+    risky = has_pole or any(hazard.factor(symbols[symbol]) for symbol in sources)
     return scale(g, value, "times" if risky else "mul")
 
 

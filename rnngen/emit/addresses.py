@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rnngen.emit.text import Namer
 from rnngen.model.graph import Level, Shape
+from rnngen.schedule.lowered import squeeze
 from rnngen.schedule.plan import Access, Buffer, Plan, Port, Scope
 
 _PORT_NAMES = {
@@ -87,7 +88,7 @@ class Addresses:
     def of(self, access: Access, level: Level) -> Address:
         """The address for code that has a row for each step, each sequence or the whole call."""
         store, name = access.store, self.names[access.store]
-        shape = tuple(length for length in store.shape if length > 1)
+        shape = squeeze(store.shape)
         first = index = ""
         if isinstance(store, Port):
             array, pitch, stride = f"io->{name}", str(as_matrix(shape)[1]), str(math.prod(shape))

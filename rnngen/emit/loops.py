@@ -15,11 +15,10 @@ from rnngen.emit.text import Namer, comment
 from rnngen.model.graph import Node, Notes, Origin
 from rnngen.model.operations import number
 from rnngen.schedule.lowered import REDUCTIONS
-from rnngen.schedule.plan import Access, Buffer, Loop, Need, Port, Write
+from rnngen.schedule.plan import WIDEST_VECTOR, Access, Buffer, Loop, Need, Port, Write
 
 _OPERATORS = {"add": ("+", 1), "sub": ("-", 1), "mul": ("*", 2), "div": ("/", 2)}
 _ATOM = 4
-_WIDEST_VECTOR = 16  # elements; a multiple of this has no partial vector at its end, on any machine
 _LONGEST_PLAIN_SUM = 2048  # elements
 _LONGEST_INLINED = 64  # characters
 CONDITIONS = {Need.GRADIENTS: "at->gradients", Need.INPUT_GRADIENTS: "at->input_gradients"}
@@ -70,7 +69,7 @@ class _Writer:
         self.dtype = dtype
         self.name = Namer()
         self.m, self.n = as_matrix(loop.shape)
-        self.ragged = self.n % _WIDEST_VECTOR != 0
+        self.ragged = self.n % WIDEST_VECTOR != 0
         self.uses = Counter(arg for node in loop.nodes for arg in node.args)
         self.uses.update(2 * [write.value for write in loop.writes])
         self.code: dict[tuple[Node, bool], _Code] = {}

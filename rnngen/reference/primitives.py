@@ -162,6 +162,7 @@ def _over_vector(op: str, a: Array) -> Result:
     if op == "cumsum":
         return a.cumsum(1), [lambda g, y: g[:, ::-1].cumsum(1)[:, ::-1]]
     top = a.max(1, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0)
     powers = np.exp(a - top)
     norm = powers.sum(1, keepdims=True)
     if op == "softmax":

@@ -48,6 +48,8 @@ def lower(adjoint: Adjoint, dtype: str, gradients: bool) -> Graph:
     for node in graph.nodes():
         for arg in (arg for arg in node.args if arg.op == "number"):
             origin = graph.notes.origins.get(node) or graph.notes.origins.get(arg)
+            if origin and origin.backward and abs(arg.attr) < 1:
+                continue  # a product of constants that the user did not write; it flushes to zero, as its factors would
             constants.check_range(arg.attr, dtype, origin.span if origin else None)
     return graph
 
@@ -198,6 +200,8 @@ def _power(base: Node, exponent: Fraction) -> Node:
 
 def _softmax(op: str, scores: Node) -> Node:
     largest = reduce(scores, op="largest")
+    if op == "logsumexp":  # which has a value even if all are -inf; only a finite number less itself is 0
+        largest = apply("where", apply("sub", largest, largest), number(0), largest, number(0), attr="le")
     shifted = apply("sub", scores, largest)
     weights = apply("exp", shifted)
     summed = reduce(weights)

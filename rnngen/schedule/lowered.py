@@ -100,6 +100,12 @@ def rebuilt(node: Node, args: Sequence[Node]) -> Node:
     return make(node.op, args, node.shape, node.attr, node.level)
 
 
+def behind_views(node: Node) -> Node:
+    while node.op in VIEWS and node.args:
+        node = node.args[0]
+    return node
+
+
 def squeeze(shape: Shape) -> Shape:
     return tuple(length for length in shape if length > 1)
 

@@ -133,7 +133,7 @@ def _merge_gradient_sums(graph: Graph) -> Graph:
     for joined in (node for node in nodes if node.op == "concat" and len(node.shape) == 1):
         for second in partners.get(joined.args[0], ()):
             group = [sums[part, second] for part in joined.args if (part, second) in sums]
-            if len(set(group)) == len(joined.args) and not any(member in merged for member in group):
+            if len(set(group)) == len(joined.args) and all(m.level == joined.level and m not in merged for m in group):
                 whole = make("outer_sum", [joined, second], joined.shape + second.shape, level=group[0].level)
                 graph.notes.names[whole] = together(group, graph.notes.names) or "outer_sum"
                 total = make("summed", [whole], whole.shape, level=Level.CALL)

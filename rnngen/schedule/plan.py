@@ -13,6 +13,8 @@ from typing import Literal
 
 from rnngen.model.graph import Level, Line, Node, Notes, Shape
 
+WIDEST_VECTOR = 16  # elements; a multiple of this has no partial vector at its end, on any machine
+
 Role = Literal[
     "param", "input", "state", "output", "final_state",
     "gradient", "cotangent", "state_cotangent", "state_gradient", "input_gradient",

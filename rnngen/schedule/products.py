@@ -11,8 +11,8 @@ from itertools import accumulate
 from rnngen.model.graph import Level, Node, Shape, make
 from rnngen.ordering import postorder
 from rnngen.schedule.lowered import Block, apply, is_zero, reduce, spread, transposed, window
+from rnngen.schedule.plan import WIDEST_VECTOR
 
-_WIDEST_VECTOR = 16  # elements
 _LEAST_PART = 4  # elements of a concat that are worth a product of their own
 
 
@@ -111,4 +111,4 @@ def gradient_sum(term: Node, over: Level) -> Node:
 
 
 def _lanes_used(length: int) -> float:
-    return length / (length + -length % _WIDEST_VECTOR)
+    return length / (length + -length % WIDEST_VECTOR)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rnngen.model.graph import Level, Line, Node, Shape, make
 from rnngen.ordering import postorder
-from rnngen.schedule.lowered import LOOP_OPERATIONS, REDUCTIONS, VIEWS, Graph
+from rnngen.schedule.lowered import LOOP_OPERATIONS, REDUCTIONS, VIEWS, Graph, behind_views
 from rnngen.schedule.plan import Need
 
 
@@ -18,11 +18,8 @@ class Slot:
 
 def source_of(node: Node) -> Node | None:
     """The task whose result a node is or views."""
-    while node.op in VIEWS:
-        if not node.args:
-            return None
-        node = node.args[0]
-    return node
+    base = behind_views(node)
+    return None if base.op in VIEWS else base
 
 
 def is_loop(task: Node) -> bool:

@@ -25,6 +25,7 @@ from rnngen.syntax import parse
 from tests.random_models.generator import random_model
 from tests.random_models.reduce import reduce
 
+UNOPTIMISED = "-O0 -Dalways_inline=unused"  # inlining is most of what such a build costs
 BATCH = 50  # models for one process, which cannot unload the libraries that it has built
 
 
@@ -54,7 +55,7 @@ def kind(error):
 def report(number, options):
     """What to print about one model: nothing if it passes."""
     model = random_model(random.Random(number))
-    flags = None if options.generate_only else "-O0" if number % 10 else "-O2"
+    flags = None if options.generate_only else UNOPTIMISED if number % 10 else "-O2"
     text, error = model.text, failure(model.text, model.dtype, flags)
     if error is None:
         return ""

@@ -1,7 +1,9 @@
 """Where the scheduler puts work and values. Speed rests on this, and results alone would not show its loss."""
 
+import numpy as np
 import pytest
 
+import rnngen
 from rnngen import pipeline
 from rnngen.model import analyse
 from rnngen.model.graph import Level
@@ -136,3 +138,17 @@ def test_only_what_a_later_pass_reads_is_kept_whole():
 def test_fixed_weights_get_no_gradient_sum():
     plan = plan_of("x[t]: input[8]\nA: fixed[8, 8]\nb: param[8]\nh[t] = tanh(A @ h[t-1] + x[t] + b)\nreturn h")
     assert [buffer.shape for buffer in plan.buffers if buffer.scope == Scope.GRADIENT] == [(8,)]
+
+
+def test_gradient_sums_over_steps_and_over_sequences_stay_apart():
+    text = """
+        x[t]: input[3]; m: input[3]
+        A: param[16, 3]; B: param[16, 3]; C: param[5, 6]
+        h[t] = tanh(C @ concat(x[t], m))
+        s = tanh(total(A @ x[t]) + B @ m)
+        return s, h
+    """
+    model = rnngen.compile_text(text)
+    params = model.init() | {"A": np.zeros((16, 3)), "B": np.zeros((16, 3))}
+    pulled = model.vjp(params, x=np.ones((1, 4, 3)), m=np.ones((1, 3))).pullback({"s": np.ones((1, 16))})
+    assert (pulled.params["A"] == 4).all() and (pulled.params["B"] == 1).all()
