@@ -144,7 +144,7 @@ class Judge:
         self, sides: Sequence[Node], proved: Sizes, samples: Iterable[Sample], digits: int
     ) -> Outcome | None:
         """A refutation at the declared sizes, where the spot check does not reach. Doubles look first, for speed."""
-        longest = limits.PROOF_DOUBLE_WORK // work(sides, self.lines, DECLARED)
+        longest = limits.PROOF_DECIMAL_WORK // work(sides, self.lines, DECLARED)  # only decimals refute
         if _SPOT_CHECKS[0].length > longest or not self.sampler.misses_a_branch(sides, DECLARED, _SPOT_CHECKS[0]):
             return None
         suspects = (s for s in samples if s.length <= longest and self.sampler.find(sides, DECLARED, s, None))
