@@ -146,6 +146,8 @@ class _Parser:
         if kind in ("input", "onehot") and name in _CALL_KEYWORDS:
             message = f"'{name}' is an argument of the generated functions; give the input another name"
             raise self.error(message, statement)
+        if name == "__debug__":
+            raise self.error("Python lets no argument be named '__debug__'; choose another name", statement)
         if name == "loss":
             raise self.error("'loss' names the model's loss; choose another name", statement)
         initialiser = None

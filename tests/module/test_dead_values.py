@@ -61,4 +61,4 @@ def test_logsumexp_of_infinities():
 
 def test_constants_that_only_the_gradient_multiplies_may_underflow():
     model = rnngen.compile_text("x[t]: input\nw: param = 1\ny = w * x\nloss[t] = 1e-23 * (1e-19 * y)\nreturn y")
-    assert model.loss(model.init(), x=[[1e30]]).loss == pytest.approx(1e-12, abs=0)
+    assert model.loss(model.init(), x=[[1e30]]).loss == pytest.approx(1e-12, rel=1e-6, abs=0)

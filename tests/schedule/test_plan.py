@@ -80,10 +80,14 @@ def test_weight_gradients_are_merged_and_outside_the_steps(spelling):
     assert len(sums) <= 2 and sum(item.node.size for item in sums) == 4 * H * (D + H)
 
 
-def test_a_steps_elementwise_work_is_one_loop():
+def test_a_steps_elementwise_work_is_cut_only_between_chained_functions():
     plan = plan_of(LSTM)
-    for phases in (plan.forward, plan.backward):
-        assert sum(isinstance(item, Loop) for item in work(phases, stepwise=True)) == 1
+    forward, backward = (
+        [item for item in work(phases, stepwise=True) if isinstance(item, Loop)]
+        for phases in (plan.forward, plan.backward)
+    )
+    assert [sum(node.op in ("sigmoid", "tanh") for node in loop.nodes) for loop in forward] == [4, 1]
+    assert len(backward) == 1
 
 
 def test_the_read_out_and_the_loss_are_outside_the_steps():
