@@ -44,7 +44,9 @@ def place(tasks: Tasks) -> dict[Node, Position]:
         if task.op == "concat":  # its parts are written when it is
             positions |= dict.fromkeys(task.args, positions[task])
     units = [unit for unit in components(tasks.all, tasks.waits_for) if unit[0].level > Level.CALL]
-    start = 0
+    # A look-ahead of inputs alone, such as the next token as the target, goes first, so that one pass does the rest.
+    ahead = [put for line, put in tasks.writer.items() if line.offset > 0 and not line.adjoint]
+    start = 2 if ahead and all(put.args[0].op in ("load", "label") for put in ahead) else 0
     for forward in (True, False):
         part = _place_part(tasks, [unit for unit in units if (unit[0] in tasks.forward) == forward], start)
         positions |= part

@@ -156,3 +156,9 @@ def test_gradient_sums_over_steps_and_over_sequences_stay_apart():
     params = model.init() | {"A": np.zeros((16, 3)), "B": np.zeros((16, 3))}
     pulled = model.vjp(params, x=np.ones((1, 4, 3)), m=np.ones((1, 3))).pullback({"s": np.ones((1, 16))})
     assert (pulled.params["A"] == 4).all() and (pulled.params["B"] == 1).all()
+
+
+def test_the_next_token_as_the_target_keeps_only_labels_whole():
+    text = "x[t]: onehot[50]\nE: param[50, 50]\nW: param[50, 50]\nh[t] = tanh(E @ x[t] + W @ h[t-1])\n"
+    plan = plan_of(text + "loss[t] = -sum(x[t+1] * log_softmax(h[t]))", "loss")
+    assert [buffer.shape for buffer in plan.buffers if buffer.scope in (Scope.WHOLE, Scope.KEPT)] == [(), ()]
