@@ -136,9 +136,7 @@ def main() -> None:
             ]
             for bits in DTYPES
         }
-        print(
-            f"{'largest ulp':12}", *(f"{f'float{bits} {label}':>17}" for bits in DTYPES for label in BUILDS)
-        )
+        print(f"{'largest ulp':12}", *(f"{f'float{bits} {label}':>17}" for bits in DTYPES for label in BUILDS))
         for name in options.functions:
             if name in BINARY:
                 errors = sampled(name, 32, libraries[32], options.samples)

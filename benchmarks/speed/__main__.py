@@ -64,7 +64,8 @@ def run_on(cores: int, options: argparse.Namespace) -> list[dict]:
                 )
                 check_agreement({name: runner for name, make in contenders.items() if (runner := make(short))})
                 runners = {name: runner for name, make in contenders.items() if (runner := make(case))}
-                samples = measure.interleaved({name: runner.call for name, runner in runners.items()}, options.rounds)
+                calls = {name: runner.call for name, runner in runners.items()}
+                samples = measure.interleaved(calls, options.rounds, droppable=options.peers)
                 flops = CELLS[cell].flops(shape, work)
                 row = {"cell": cell, "number": number, "shape": shape, "work": work, "cores": cores, "samples": samples}
                 rows.append(row | {"peak": peak, "flops": flops})

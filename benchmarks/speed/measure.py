@@ -5,7 +5,7 @@ import gc
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -14,22 +14,30 @@ import rnngen
 from rnngen.build.toolchain import find_toolchain
 
 _TURN = 0.02  # seconds of calls in one sample
+_FAR = 2  # times the fastest peer's time
 _SETTLE = 0.004  # seconds for the last contender's threads to stop spinning
 
 
-def interleaved(calls: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, list[float]]:
-    """Seconds a call: one sample for each contender in each round."""
+def interleaved(
+    calls: Mapping[str, Callable[[], Any]], rounds: int, droppable: Collection[str] = ()
+) -> dict[str, list[float]]:
+    """Seconds a call: a sample for each contender in each round. A peer far behind another leaves after the first."""
     repeats = {}
     for name, call in calls.items():
+        call()  # may compile
         repeats[name] = max(1, round(_TURN / _time(call, 1)))
     samples: dict[str, list[float]] = {name: [] for name in calls}
     gc.disable()
     for _ in range(rounds):
-        for name, call in calls.items():
+        for name, count in repeats.items():
             time.sleep(_SETTLE)
-            if repeats[name] > 1:
-                call()  # brings its memory back into the caches
-            samples[name].append(_time(call, repeats[name]))
+            if count > 1:
+                calls[name]()  # brings its memory back into the caches
+            samples[name].append(_time(calls[name], count))
+        if contested := [min(samples[name]) for name in repeats if name in droppable]:
+            repeats = {
+                n: c for n, c in repeats.items() if n not in droppable or min(samples[n]) < _FAR * min(contested)
+            }
     gc.enable()
     return samples
 

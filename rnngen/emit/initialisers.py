@@ -57,7 +57,8 @@ def initial_values(model: Model) -> tuple[list[str], dict[str, str]]:
 
 def _embeddings(model: Model) -> set[str]:
     """The matrices that only ever multiply one-hot vectors, and so have a fan-in of 1."""
-    looked_up, otherwise = set(), set()
+    looked_up: set[str] = set()
+    otherwise: set[str] = set()
     for node in reachable(model.values.values(), model.lines):
         for arg in node.args if node.op != "transpose" else ():
             matrix = arg.args[0] if arg.op == "transpose" else arg
