@@ -123,10 +123,10 @@ def pytorch_loop(case: Case, compiled: bool = False) -> Runner:
         read=lambda matrix, v: (v[:, None, :] @ matrix)[:, 0],
     )
     w = {name: torch.tensor(value, requires_grad=True) for name, value in case.cell.arrange(case.params).items()}
-    start = list(map(torch.from_numpy, case.zero_state()))
+    start, cell_step, hidden = list(map(torch.from_numpy, case.zero_state())), case.cell.step, case.hidden
 
     def step(state, pre):
-        return case.cell.step(xp, w, state, pre, case.hidden)
+        return cell_step(xp, w, state, pre, hidden)
 
     if compiled:  # a step at a time: unrolling the whole loop takes minutes to compile
         torch.compiler.reset()

@@ -90,7 +90,7 @@ def chart(rows: list[dict], path: Path) -> None:
             axes.plot(place, fastest_peer(row)[1], color=f"C{index}", linestyle="", **style)
         axes.axhline(1, color="black", linewidth=0.8)
         axes.set(title=work, yscale="log", xlabel="B, T, D, H")
-        axes.set_xticks(list(shapes), [", ".join(map(str, shape)) for shape in shapes.values()], fontsize=8)
+        axes.set_xticks(list(shapes), ["{}, {}\n{}, {}".format(*shape) for shape in shapes.values()])
         axes.set_yticks(ticks := [1, 1.5, 2, 3, 5, 10, 20], [f"{tick}x" for tick in ticks])
         axes.minorticks_off()
         axes.grid(axis="y", alpha=0.3)
