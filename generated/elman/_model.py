@@ -116,7 +116,7 @@ class Pullback:
         return_tape(self._tape)
 
 
-def orthogonal(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+def orthogonal(rng: "np.random.Generator", shape: tuple[int, int]) -> np.ndarray:
     q, r = np.linalg.qr(rng.standard_normal((max(shape), min(shape))))
     q *= np.sign(np.diag(r))  # makes the draw uniform
     return q if shape[0] >= shape[1] else q.T
