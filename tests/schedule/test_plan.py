@@ -162,3 +162,12 @@ def test_the_next_token_as_the_target_keeps_only_labels_whole():
     text = "x[t]: onehot[50]\nE: param[50, 50]\nW: param[50, 50]\nh[t] = tanh(E @ x[t] + W @ h[t-1])\n"
     plan = plan_of(text + "loss[t] = -sum(x[t+1] * log_softmax(h[t]))", "loss")
     assert [buffer.shape for buffer in plan.buffers if buffer.scope in (Scope.WHOLE, Scope.KEPT)] == [(), ()]
+
+
+def test_a_slice_that_turns_out_to_be_one_repeated_scalar_can_be_multiplied():
+    text = (
+        "x[t]: input[5]\ns[t]: input\nW: param[3, 4]\nh[t] = W @ (concat(repeat(s[t], 4), x[t]) + s[t])[:4]\nreturn h"
+    )
+    model = rnngen.compile_text(text)
+    outputs = model.forward({"W": np.ones((3, 4))}, x=np.zeros((1, 1, 5)), s=[[2]]).outputs
+    assert outputs["h"].tolist() == [[[16, 16, 16]]]
