@@ -1,8 +1,13 @@
 /* One register-tiled product serves the forward pass, the backward pass and the weight gradients.
  *
  * Each element is summed in the same order whatever tile it falls in, so results do not depend on the
- * number of rows or on how threads share the work. */
+ * number of rows or on how threads share the work.
+ *
+ * On a core that is shared with another thread, the number of instructions sets the pace. So the loop over
+ * terms is unrolled, its steps are constants where they can be, and only what is far away is prefetched. */
 #include "products.h"
+
+#define NEAR_BYTES (256 << 10) /* weights up to this size stay in the L2 cache */
 
 /* c[m][vectors * LANES] = (or +=) a[m][k] @ b[k][vectors * LANES] */
 struct product {
@@ -11,9 +16,24 @@ struct product {
     int64_t c_down, a_down, a_across, b_down, b_across; /* to the next row, and the next column or vector */
     int64_t m, k, vectors, depth;
     bool add;
+    bool packed; /* whether b is packed weights; then a's rows are plain too */
 };
 
-#define UNROLL _Pragma("GCC unroll 8")
+/* Tiles of one size, `down` by `across` of them, and `depth` of their terms. A column of tiles is a strip. */
+struct block {
+    real *c;
+    const real *a, *b;
+    int64_t down, across, depth;
+    bool add;
+    bool fetch; /* whether each strip fetches the next one's part of b */
+};
+
+/* Only GCC on x86 unrolls a tile that needs every register without spilling, and only when a pragma asks it to. */
+#if defined(VEC_REGISTER) && VEC_FUSED && __GNUC__ >= 8 && !defined(__clang__)
+#define UNROLL_TERMS _Pragma("GCC unroll 4")
+#else
+#define UNROLL_TERMS
+#endif
 
 /* GCC would otherwise load it again for each row of a tile, and then loads set the pace. */
 ALWAYS_INLINE vec load_once(const real *from) {
@@ -24,40 +44,67 @@ ALWAYS_INLINE vec load_once(const real *from) {
     return value;
 }
 
-/* While it works, a tile fetches its part of c, and the part of b that is `ahead` for a later tile. */
-ALWAYS_INLINE void tile(const int height, const int width, const struct product *p, real *c, const real *a,
-                        const real *b, int64_t depth, bool add, int64_t ahead) {
-    const int64_t a_down = p->a_down, a_across = p->a_across, b_down = p->b_down, b_across = p->b_across;
-    vec sums[6][8];
-    UNROLL for (int i = 0; i < height; i++) {
-        UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_splat(0);
-        UNROLL for (int j = 0; j < width * LANES; j += CACHE_LINE) __builtin_prefetch(c + i * p->c_down + j, 1);
-    }
-    do {
-        if (height > 3) __builtin_prefetch(b + ahead);
-        /* The shorter side is held in registers while the longer one streams past. */
-        if (width <= height) {
-            vec right[8];
-            UNROLL for (int j = 0; j < width; j++) right[j] = load_once(b + j * b_across);
-            UNROLL for (int i = 0; i < height; i++) {
-                const vec left = vec_splat(a[i * a_down]);
-                UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_fma(left, right[j], sums[i][j]);
-            }
-        } else {
-            vec left[6];
-            UNROLL for (int i = 0; i < height; i++) left[i] = vec_splat(a[i * a_down]);
-            UNROLL for (int j = 0; j < width; j++) {
-                const vec right = height > 1 ? load_once(b + j * b_across) : vec_load(b + j * b_across);
-                UNROLL for (int i = 0; i < height; i++) sums[i][j] = vec_fma(left[i], right, sums[i][j]);
-            }
+/* Adds one term to each of a tile's sums. The shorter side is held in registers while the longer one streams past. */
+ALWAYS_INLINE void add_term(const int height, const int width, vec sums[6][8], const real *a, int64_t a_down,
+                            const real *b, int64_t b_across) {
+    if (width <= height) {
+        vec right[8];
+        VEC_UNROLL for (int j = 0; j < width; j++) right[j] = load_once(b + j * b_across);
+        VEC_UNROLL for (int i = 0; i < height; i++) {
+            const vec left = vec_splat(a[i * a_down]);
+            VEC_UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_fma(left, right[j], sums[i][j]);
         }
-        a += a_across;
-        b += b_down;
-    } while (--depth);
+    } else {
+        vec left[6];
+        VEC_UNROLL for (int i = 0; i < height; i++) left[i] = vec_splat(a[i * a_down]);
+        VEC_UNROLL for (int j = 0; j < width; j++) {
+            const vec right = height > 1 ? load_once(b + j * b_across) : vec_load(b + j * b_across);
+            VEC_UNROLL for (int i = 0; i < height; i++) sums[i][j] = vec_fma(left[i], right, sums[i][j]);
+        }
+    }
+}
+
+/* While it works, a tile fetches the panel that is `ahead`, if any, and its part of a gradient sum. */
+ALWAYS_INLINE void tile(const int height, const int width, const bool packed, const struct product *p, real *c,
+                        const real *a, const real *b, int64_t depth, bool add, const real *ahead) {
+    const int64_t a_down = p->a_down, a_across = packed ? 1 : p->a_across;
+    const int64_t b_down = packed ? LANES : p->b_down, b_across = packed ? p->b_across : LANES;
+    vec sums[6][8];
+    VEC_UNROLL for (int i = 0; i < height; i++) {
+        VEC_UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_splat(0);
+        if (packed) continue;
+        VEC_UNROLL for (int j = 0; j < width * LANES; j += CACHE_LINE) __builtin_prefetch(c + i * p->c_down + j, 1);
+    }
+    if (ahead) {
+        UNROLL_TERMS do {
+            __builtin_prefetch(ahead);
+            add_term(height, width, sums, a, a_down, b, b_across);
+            a += a_across, b += b_down, ahead += b_down;
+        } while (--depth);
+    } else {
+        UNROLL_TERMS do {
+            add_term(height, width, sums, a, a_down, b, b_across);
+            a += a_across, b += b_down;
+        } while (--depth);
+    }
     const int64_t c_down = p->c_down;
-    UNROLL for (int i = 0; i < height; i++, c += c_down) {
-        UNROLL for (int j = 0; j < width; j++) {
+    VEC_UNROLL for (int i = 0; i < height; i++, c += c_down) {
+        VEC_UNROLL for (int j = 0; j < width; j++) {
             vec_store(c + j * LANES, add ? sums[i][j] + vec_load(c + j * LANES) : sums[i][j]);
+        }
+    }
+}
+
+ALWAYS_INLINE void tiles_of(const int height, const int width, const bool packed, const struct product *p,
+                            const struct block *block) {
+    for (int64_t strip = 0; strip < block->across; strip++) {
+        real *c = block->c + strip * width * LANES;
+        const real *a = block->a, *b = block->b + strip * width * p->b_across;
+        /* The first few tiles each fetch one panel of the next strip. */
+        const int64_t fetching = packed && height > 3 && block->fetch ? width : 0;
+        for (int64_t index = 0; index < block->down; index++, c += height * p->c_down, a += height * p->a_down) {
+            const real *ahead = index < fetching ? b + (width + index) * p->b_across : NULL;
+            tile(height, width, packed, p, c, a, b, block->depth, block->add, ahead);
         }
     }
 }
@@ -76,36 +123,13 @@ ALWAYS_INLINE void tile(const int height, const int width, const struct product 
     X(4, 1) X(4, 2) X(4, 3) X(5, 1) X(5, 2) X(6, 1) X(6, 2)
 #endif
 
-/* A few vectors' width of the result, and `depth` of its terms. */
-struct strip {
-    real *c;
-    const real *a, *b;
-    int64_t depth;
-    bool add;
-};
-
-/* `count` tiles of a strip, one below the other, from `row` on. */
-ALWAYS_INLINE void tiles_down(const int height, const int width, const struct product *p, const struct strip *strip,
-                              int64_t row, int64_t count) {
-    real *c = strip->c + row * p->c_down;
-    const real *a = strip->a + row * p->a_down;
-    for (int64_t index = 0; index < count; index++, c += height * p->c_down, a += height * p->a_down) {
-        /* The first few tiles each fetch one vector's width of the next strip. */
-        const int64_t ahead = index < width ? (width + index) * p->b_across : 0;
-        tile(height, width, p, c, a, strip->b, strip->depth, strip->add, ahead);
-    }
-}
-
-typedef void tile_function(const struct product *, const struct strip *, int64_t, int64_t);
-
 #define DEFINE(height, width) \
-    static void tiles_##height##x##width(const struct product *p, const struct strip *strip, int64_t row, \
-                                         int64_t count) { \
-        tiles_down(height, width, p, strip, row, count); \
+    static void tiles_##height##x##width(const struct product *p, const struct block *block) { \
+        p->packed ? tiles_of(height, width, true, p, block) : tiles_of(height, width, false, p, block); \
     }
 #define ENTER(height, width) [height][width] = tiles_##height##x##width,
 TILES(DEFINE)
-static tile_function *const tiles[7][9] = {TILES(ENTER)};
+static void (*const tiles[7][9])(const struct product *, const struct block *) = {TILES(ENTER)};
 
 static void product(const struct product *p) {
     if (p->m == 0) return;
@@ -116,19 +140,28 @@ static void product(const struct product *p) {
     int64_t widest = 8;
     while (!tiles[height][widest]) widest--;
     for (int64_t from = 0; from < p->k; from += p->depth) {
-        for (int64_t j = 0, width; j < p->vectors; j += width) {
+        for (int64_t j = 0; j < p->vectors;) {
             const int64_t left = p->vectors - j;
-            width = left == widest + 1 && widest <= 4 ? (left + 1) / 2 : left < widest ? left : widest;
+            int64_t width = left == widest + 1 && widest <= 4 ? (left + 1) / 2 : left < widest ? left : widest;
             while (!tiles[height][width]) width--;
-            const struct strip strip = {
+            struct block block = {
                 .c = p->c + j * LANES,
                 .a = p->a + from * p->a_across,
                 .b = p->b + from * p->b_down + j * p->b_across,
+                .down = taller,
+                /* No lone vector is left over. With tiles of two heights, both use a strip while it is in cache. */
+                .across = taller < count ? 1 : left / width - (left % width == 1 && left > width + 1),
                 .depth = p->k - from < p->depth ? p->k - from : p->depth,
                 .add = p->add || from > 0,
+                .fetch = p->k * p->vectors * VECTOR_BYTES > NEAR_BYTES,
             };
-            tiles[height][width](p, &strip, 0, taller);
-            if (taller < count) tiles[height - 1][width](p, &strip, taller * height, count - taller);
+            tiles[height][width](p, &block);
+            j += width * block.across;
+            if (taller == count) continue;
+            block.c += taller * height * p->c_down;
+            block.a += taller * height * p->a_down;
+            block.down = count - taller;
+            tiles[height - 1][width](p, &block);
         }
     }
 }
@@ -139,7 +172,7 @@ void multiply_tiled(const struct rows *at, real *out, int64_t out_stride, const 
     product(&(struct product){
         .c = out + first * LANES, .c_down = out_stride,
         .a = in, .a_down = in_stride, .a_across = 1,
-        .b = packed + first * PANEL(k), .b_down = LANES, .b_across = PANEL(k),
+        .b = packed + first * PANEL(k), .b_down = LANES, .b_across = PANEL(k), .packed = true,
         .m = at->count, .k = k, .vectors = end - first, .depth = depth,
     });
     team_wait(&at->team);
