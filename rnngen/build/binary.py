@@ -8,7 +8,6 @@ The C that all models share is about a third of the work, so its object files ar
 
 import contextlib
 import hashlib
-import io
 import json
 import os
 import re
@@ -20,7 +19,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cffi
-from cffi.recompiler import make_c_source
 
 from rnngen.build import cpu
 from rnngen.build.locate import cache_folder
@@ -42,7 +40,7 @@ def compiling(files: Mapping[str, str], package: Path, scratch: Path, toolchain:
         (package / name).write_bytes(content)
         hashes[name] = hashlib.sha256(content).hexdigest()
     module = f"_binary_{hashlib.sha256(repr((hashes, toolchain)).encode()).hexdigest()[:20]}"
-    (scratch / "wrapper.c").write_text(_wrapper(module, files["api.h"], hashes, toolchain), "utf-8")
+    _write_wrapper(scratch / "wrapper.c", module, files["api.h"], hashes, toolchain)
 
     children = _Children()
 
@@ -81,16 +79,17 @@ def recorded_sources(binary: Path) -> list[str]:
     return list(json.loads(record[1])) if record else []
 
 
-def _wrapper(module: str, api: str, hashes: Mapping[str, str], toolchain: Toolchain) -> str:
+def _write_wrapper(path: Path, module: str, api: str, hashes: Mapping[str, str], toolchain: Toolchain) -> None:
     """The C of the extension module, written by cffi in its API mode."""
     declarations = [line for line in api.split("\n") if not line.startswith("#")]
     record = json.dumps(f"rnngen sources: {json.dumps(hashes)}")  # JSON's escapes of ASCII text are also C's
     checks = cpu.check_source(toolchain.defined())
-    builder, text = cffi.FFI(), io.StringIO()
+    builder = cffi.FFI()
     builder.cdef("\n".join([*declarations, cpu.DECLARATION, "static char *const rnngen_sources;"]))
-    # What `set_source` and `emit_c_code` do, but without a line on the user's stdout.
-    make_c_source(builder, module, f'#include "api.h"\n#define rnngen_sources {record}\n{checks}', text)
-    return text.getvalue()
+    preamble = f'#include "api.h"\n#define rnngen_sources {record}\n{checks}'
+    # cffi hands the keyword on to its generator, which would otherwise print a line on the user's stdout.
+    builder.set_source(module, preamble, compiler_verbose=False)
+    builder.emit_c_code(str(path))
 
 
 def _suffix() -> str:
