@@ -25,8 +25,9 @@ _UNSAFE = re.compile(
     r"|approx-func|no-honor-\w+|single-precision-constant|fp-model=.*|fp-contract=.*|denormal-fp-math.*)"
     r"|-m(daz-ftz|pc32|pc64|recip.*|fpmath=.*|low-precision-.*)"
 )
-_CHOOSES_CPU = re.compile(r"-m(?!32$|64$|abi=|acos|llvm$).*")
-_CONDA = "-march=nocona"  # conda's compilers put this in CFLAGS unasked; it would cost most of the speed
+_CHOOSES_CPU = re.compile(r"-m(?!32$|64$|abi=|macos|llvm$).*")
+# On Linux and on macOS, conda's compilers put these in CFLAGS unasked. They would cost most of the speed.
+_CONDA = ("-march=nocona", "-march=core2")
 _ALWAYS = ("-fPIC", "-pthread")
 _EXACT = ("-ffp-contract=off", "-fno-math-errno")
 
@@ -65,7 +66,7 @@ def find_toolchain() -> Toolchain:
         raise BuildError(f"CC names {words[0]}, but there is no such C compiler; correct CC, or {_install()}")
     command = (os.path.abspath(program), *itertools.takewhile(lambda word: not word.startswith("-"), words[1:]))
     given = ["-O3" if flag == "-Ofast" else flag for flag in (*words[len(command) :], *flags)]
-    return _probe(command, tuple(flag for flag in given if not _UNSAFE.fullmatch(flag) and flag != _CONDA))
+    return _probe(command, tuple(flag for flag in given if not _UNSAFE.fullmatch(flag) and flag not in _CONDA))
 
 
 def require_python_headers() -> None:

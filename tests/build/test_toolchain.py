@@ -5,7 +5,7 @@ import sysconfig
 import pytest
 
 from rnngen import BuildError
-from rnngen.build.toolchain import find_toolchain, require_python_headers
+from rnngen.build.toolchain import Toolchain, find_toolchain, require_python_headers
 
 
 def test_no_compiler(tmp_path, monkeypatch):
@@ -54,3 +54,18 @@ def test_the_users_cpu_wins_but_never_reaches_the_wrapper(monkeypatch):
     toolchain = find_toolchain()
     assert {"__SSE4_2__", "__BMI__", "__AVX__"} & toolchain.defined() == {"__SSE4_2__", "__BMI__"}
     assert not [flag for flag in toolchain.compile_wrapper() if flag.startswith("-m")]
+
+
+@pytest.mark.parametrize("flag", ["-march=nocona", "-march=core2"])
+def test_condas_choice_of_cpu_is_ignored(monkeypatch, flag):
+    monkeypatch.setenv("CFLAGS", "")
+    native = find_toolchain()
+    monkeypatch.setenv("CFLAGS", flag)
+    assert find_toolchain() == native
+
+
+@pytest.mark.parametrize("flag", ["-m32", "-mmacosx-version-min=12.0", "-mmacos-version-min=12.0"])
+def test_a_flag_for_the_platform_reaches_every_command(flag):
+    toolchain = Toolchain(("cc",), (), (flag,), ())
+    for command in (toolchain.compile_model(), toolchain.compile_wrapper(), toolchain.link()):
+        assert flag in command
