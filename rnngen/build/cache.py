@@ -28,7 +28,10 @@ from rnngen.syntax.tree import Source
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_loaded: dict[Path, ModuleType] = {}
+_WARNING_FILE = "warning.txt"
+_Entry = tuple[ModuleType, str]  # and what its verification warned of, which holds for every hit
+
+_loaded: dict[Path, _Entry] = {}
 _loading = threading.RLock()
 
 
@@ -53,17 +56,13 @@ def compile_source(source: Source, name: str, dtype: "DTypeLike") -> ModuleType:
     tools = (_own_hash(), find_toolchain(), sys.implementation.cache_tag, sys.abiflags)
     folder = cache_folder() / f"{name}_{hashlib.sha256(repr((recipe, tools)).encode()).hexdigest()[:24]}"
     try:
-        return _load(folder)
+        entry = _load(folder)
     except (ImportError, OSError, SyntaxError):  # not built yet, or damaged since
-        pass
-    import compileall
-
-    from rnngen.build.package import build_package
-
-    if warning := build_package(source, name, precision, folder).warning:
+        entry = None
+    module, warning = entry or _build(source, name, precision, folder)
+    if warning:
         warnings.warn(f"{source.file}: {warning}", ModelWarning, stacklevel=4)
-    compileall.compile_dir(folder, quiet=2)  # so that hits are quick even where Python writes no bytecode itself
-    return _load(folder)
+    return module
 
 
 def dtype_name(dtype: "DTypeLike") -> str:
@@ -83,13 +82,24 @@ def _compile(model: ModelText, dtype: "DTypeLike", constants: Mapping[str, objec
     return compile_source(source, model.name, dtype)
 
 
-def _load(folder: Path) -> ModuleType:
+def _build(source: Source, name: str, dtype: str, folder: Path) -> _Entry:
+    import compileall
+
+    from rnngen.build.package import build_package
+
+    build_package(source, name, dtype, folder, _WARNING_FILE)
+    compileall.compile_dir(folder, quiet=2)  # so that hits are quick even where Python writes no bytecode itself
+    return _load(folder)
+
+
+def _load(folder: Path) -> _Entry:
     with _loading:
         if folder not in _loaded:
+            warning = (folder / _WARNING_FILE).read_text("utf-8")
             name = f"rnngen_{folder.name}"
             if name in sys.modules:  # from another cache folder
                 name += f"_{len(_loaded)}"
-            _loaded[folder] = load_package(folder, name)
+            _loaded[folder] = load_package(folder, name), warning
         return _loaded[folder]
 
 

@@ -12,8 +12,11 @@ from rnngen.errors import BuildError
 from rnngen.syntax.tree import Source
 
 
-def build_package(source: Source, name: str, dtype: str, destination: Path) -> Report:
-    """Raises `ModelError`, `BuildError` or `VerificationError`, and then leaves `destination` as it was."""
+def build_package(source: Source, name: str, dtype: str, destination: Path, warning_file: str | None = None) -> Report:
+    """Raises `ModelError`, `BuildError` or `VerificationError`, and then leaves `destination` as it was.
+
+    The package's `warning_file`, if one is named, gets the report's warning, or is empty.
+    """
     files = pipeline.generate(source, name, dtype)
     toolchain = find_toolchain()
     try:
@@ -25,6 +28,8 @@ def build_package(source: Source, name: str, dtype: str, destination: Path) -> R
             with compiling(files, package, scratch, toolchain):
                 verifier = Verifier(source, dtype)
             report = _check(package, verifier, alias=scratch.name.lstrip("."))
+            if warning_file:
+                (package / warning_file).write_text(report.warning or "", "utf-8")
             install(package, place)
     except OSError as error:
         raise BuildError(f"cannot write {destination}: {error.strerror or error}") from None

@@ -85,11 +85,18 @@ def test_a_damaged_entry_is_rebuilt():
     assert in_fresh_process("print(rnngen.compile_text(MODEL, text=13).forward({}, x=[[1]])[0]['h'])") == "[[13.]]\n"
 
 
-def test_warnings_are_shown_on_hits_too():
+def test_a_build_prints_nothing_and_a_hit_warns_as_it_did(capfd, monkeypatch):
+    text = "x[t]: input\nunused: input\nh[t] = (x[t] + 1e6) - 1e6\ng[t] = 3 * x[t]\nreturn h, g"
     for _ in range(2):
-        with pytest.warns(rnngen.ModelWarning, match="reads unused") as caught:
-            rnngen.compile_text(f"{MODEL}    unused: input\n")
-        assert caught[0].filename == __file__
+        with pytest.warns(rnngen.ModelWarning) as caught:
+            rnngen.compile_text(text)
+        unused, unverified = caught
+        assert "reads unused" in str(unused.message)
+        assert "could not verify output h" in str(unverified.message)
+        assert unused.filename == unverified.filename == __file__
+        monkeypatch.setattr("rnngen.build.cache._loaded", {})  # as in a new process
+        monkeypatch.setattr(package, "build_package", None)
+    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("dtype", ["float16", int, None, "real"])
