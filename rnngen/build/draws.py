@@ -163,7 +163,12 @@ class Drawer:
         if not np.isfinite(start.astype(self.dtype)).all():
             raise ModelError(f"the initial value of {declared.name} is not finite in {self.dtype}", declared.span)
         value = gain * (start + noise * (0.5 / math.sqrt(columns))) if chosen == WIDE else start * (1 + noise / 10)
-        return np.asarray(value, self.dtype)
+        return self._in_range(value)
+
+    def _in_range(self, values: np.ndarray) -> np.ndarray:
+        """For values that come from the model, which may be at the end of the type's range already."""
+        largest = np.finfo(self.dtype).max
+        return np.asarray(np.clip(values, -largest, largest), self.dtype)
 
     def _state(
         self, random: np.random.Generator, rows: int, params: Arrays, inputs: Arrays, ranges: Ranges, gain: float
@@ -181,7 +186,7 @@ class Drawer:
             if classes := self.reference.classes(name):
                 state[name] = own.integers(-1, classes, shape)
             elif chosen == NEAR and name in reached:
-                state[name] = (reached[name] * own.uniform(0.9, 1, shape)).astype(self.dtype)
+                state[name] = self._in_range(reached[name] * own.uniform(0.9, 1, shape))
             else:
                 state[name] = self._values(own, shape, chosen, gain / 2)
         return state

@@ -25,8 +25,8 @@ LOOSE = {"float32": 2e-3, "float64": 1e-8}
 
 # The errors put into the reference. They come in opposite pairs, so that one of the two moves toward a kink.
 # The small ones can excuse a difference. The large ones, which find nearby kinks, can only ask for a new draw.
-_ULPS, _PROBING_ULPS = (8, -8, 8, -8), (128, -128)
-_MARGIN = 4  # how many times their effect a difference may be
+ULPS, _PROBING_ULPS = (8, -8, 8, -8), (128, -128)
+MARGIN = 4  # how many times their effect a difference may be
 # Ever tamer draws: a factor on the values, and a limit on the steps.
 _ATTEMPTS = ((1, None), (0.7, None), (0.5, 20), (0.3, 8), (0.15, 4), (0.05, 2))
 _MOST_SHOWN = 8
@@ -54,11 +54,6 @@ class Report:
             f"warning: could not verify {', '.join(names[:_MOST_SHOWN])}: on all values tried, the equations "
             "gave infinities or NaNs there, or lost their digits to rounding"
         )
-
-
-def verify(source: Source, module: ModuleType) -> Report:
-    """Raises `VerificationError`."""
-    return Verifier(source, module.spec.dtype).check(module)
 
 
 class _Trial(NamedTuple):
@@ -144,10 +139,10 @@ class Verifier:
                 if keys := suspects():
                     rounded = of_reference(Reference(self.source, Rounding(self.dtype, amount, run // 2)), trial.draw)
                     for key in keys:
-                        moved = _MARGIN * _distance(rounded[key], expected[key])
+                        moved = MARGIN * _distance(rounded[key], expected[key])
                         allowed[key] = max(allowed[key], TIGHT[self.dtype] * size[key] + moved)
 
-        allow_for(_ULPS)
+        allow_for(ULPS)
         unsettled = {key for key in expected if not error[key] <= allowed[key] <= most[key]}
         if not trial.last:
             allow_for(_PROBING_ULPS)

@@ -10,19 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnngen.build.draws import choose_batches
-from rnngen.build.verify import LOOSE, TIGHT
+from rnngen.build.draws import Arrays, choose_batches
+from rnngen.build.verify import LOOSE, MARGIN, TIGHT, ULPS
 from rnngen.errors import VerificationError
 from rnngen.reference import Reference, Rounding
 from rnngen.syntax.tree import Source
 
-Arrays = dict[str, np.ndarray]
-
 _RANGES = ((-1, 1), (0.1, 0.9), (-0.05, 0.05), (1.1, 3), (-0.9, -0.1), (-3, -1.1), (10, 30), (300, 900))
 _MIXTURES = 16  # further draws, with a range for each input
-_ULPS = (8, -8, 8, -8)  # in opposite pairs, so that one of the two moves toward a kink
 _SETTLING = 8  # steps; fewer say too little of an output's size and noise
-_MARGIN = 4  # how many times their effect a difference may be
 
 
 @dataclass(frozen=True)
@@ -84,7 +80,7 @@ def _record(
         }
 
     source, exact = reference.source, run(reference)
-    rounded = [run(Reference(source, Rounding(dtype, ulps, seed=index // 2))) for index, ulps in enumerate(_ULPS)]
+    rounded = [run(Reference(source, Rounding(dtype, ulps, seed=index // 2))) for index, ulps in enumerate(ULPS)]
     outputs, tolerances = {}, {}
     for name, values in exact.items():
         rows = values.reshape(steps if source.is_series(name) else 1, -1)
@@ -92,7 +88,7 @@ def _record(
         moved = np.max([np.abs(other[name].reshape(rows.shape) - rows) for other in rounded], axis=0)
         # Up to each step: the largest value, and how far rounding could take any.
         size = np.maximum.accumulate(np.where(finite, np.abs(rows), 0).max(axis=1))
-        noise = _MARGIN * np.maximum.accumulate(np.where(finite, moved, 0).max(axis=1))
+        noise = MARGIN * np.maximum.accumulate(np.where(finite, moved, 0).max(axis=1))
         sound = np.logical_and.accumulate(noise <= LOOSE[dtype] * np.maximum(size, 1))
         outputs[name] = np.where(finite & sound[:, None], rows, np.nan).reshape(values.shape)
         allowed = np.maximum.accumulate(np.where(sound, TIGHT[dtype] * size + noise, 0))

@@ -7,8 +7,8 @@ import pytest
 
 import rnngen
 from rnngen import VerificationError
-from rnngen.build.draws import Drawer, choose_batches
-from rnngen.build.verify import Verifier, verify
+from rnngen.build.draws import NEAR, Drawer, choose_batches
+from rnngen.build.verify import Verifier
 from rnngen.reference import Reference, Rounding
 from rnngen.syntax import parse
 
@@ -38,6 +38,10 @@ def stand_in(text, **settings):
     module = Reference(parse(text, settings=settings), Rounding("float32", 0.5, seed=1234))
     module.spec = SimpleNamespace(dtype="float32", cannot_stream="not here")
     return module
+
+
+def verify(source, module):
+    return Verifier(source, module.spec.dtype).check(module)
 
 
 @pytest.mark.parametrize("equations", AWKWARD.values(), ids=AWKWARD)
@@ -101,6 +105,14 @@ def test_results_of_the_wrong_form(change, message):
 def test_an_initial_value_that_is_not_finite(value):
     with pytest.raises(rnngen.ModelError, match=r":2:1: the initial value of w is not finite in float32"):
         Verifier(parse(f"x[t]: input\nw: param[8] = {value}\nh[t] = w * x[t]\nreturn h"), "float32")
+
+
+def test_draws_near_the_largest_number_stay_finite():
+    source = parse("x[t]: input\nw: param[8] = -3.4e38\nh[0] = 3e38\nh[t] = 2 * h[t-1] + x[t] / w\nreturn h")
+    reference = Reference(source)
+    near = {("w", False): NEAR, ("h", True): NEAR}
+    draw = Drawer(reference, "float32").draw(choose_batches(reference)[0], near, 1, 0)
+    assert np.isfinite([draw.params["w"], *draw.state["h"]]).all()
 
 
 def test_what_the_draws_cover():
