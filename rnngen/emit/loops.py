@@ -57,8 +57,9 @@ def equation_comment(origin: Origin) -> str:
     return f"/* {'backward through ' * origin.backward}{text if len(text) <= 200 else text[:200] + ' ...'} */"
 
 
-def write_loop(loop: Loop, name: str, addresses: Addresses, notes: Notes, dtype: str) -> Function:
-    return _Writer(loop, addresses, notes, dtype).function(name)
+def write_loop(loop: Loop, name: str, addresses: Addresses, notes: Notes, dtype: str, unrolled: int) -> Function:
+    """A loop over at most `unrolled` columns is marked with UNROLL_VECTORS, which the target must define."""
+    return _Writer(loop, addresses, notes, dtype).function(name, unrolled)
 
 
 class _Writer:
@@ -83,7 +84,7 @@ class _Writer:
         self.loads: list[str] = []
         self.inner: list[str] = []
 
-    def function(self, name: str) -> Function:
+    def function(self, name: str, unrolled: int) -> Function:
         results = {write.value: write for write in self.loop.writes if write.value in self.loop.nodes}
         for node in self.loop.nodes:
             if node.op in REDUCTIONS:
@@ -105,6 +106,7 @@ class _Writer:
         if self.loop.shape:
             body = [
                 *self.line_start,
+                *["UNROLL_VECTORS"] * (self.n <= unrolled),
                 *block(f"for (int64_t col = 0; col < {self.n}; col += LANES)", body),
                 *self.line_end,
             ]

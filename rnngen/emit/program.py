@@ -106,12 +106,14 @@ class ProgramWriter:
             section.body.insert(0, "const struct rows *chunk = at;")
         return section
 
-    def calls(self, work: Iterable[Loop | Routine], section: Section, stepwise: bool = False) -> list[str]:
+    def calls(
+        self, work: Iterable[Loop | Routine], section: Section, stepwise: bool = False, unrolled: int = 0
+    ) -> list[str]:
         lines: list[str] = []
         for item in work:
             if isinstance(item, Loop):
                 name = self.function_name(f"compute_{self.subject(item)}")
-                section.loops.append(write_loop(item, name, self.addresses, self.plan.notes, self.dtype))
+                section.loops.append(write_loop(item, name, self.addresses, self.plan.notes, self.dtype, unrolled))
                 call = [f"{name}(mem, io, at);"]
             else:
                 call = routines.write_routine(item, self.addresses, stepwise)

@@ -1,9 +1,8 @@
 """Writes the three files of an export: NAME.h, NAME.c and NAME_selftest.c."""
 
 import math
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from rnngen.standalone.recording import Recording
 from rnngen.syntax.numbers import spell
 from rnngen.syntax.tree import Source
 
-_MOST_UNROLLED = 32  # elements
+_MOST_UNROLLED = 32  # columns. At -O2, GCC keeps even a loop of two vectors, and so cannot interleave them.
 _PANEL_COLUMNS = 64  # as in templates/standalone/products.h
 # Switching the processor's mode takes about as long as 1000 multiply-adds. Below that, switching only in silence
 # would make silence much the slower; far above it, or with much to look through, there is nothing to save.
@@ -101,8 +100,7 @@ class SourceWriter:
         live, source = self.live, self.source
         begin, advance = Section("", "begin"), Section("", "advance")
         begin.body = self.writer.calls(live.each_call, begin)
-        advance.body = self.writer.calls(live.each_step, advance)
-        advance.loops = [replace(loop, body=[*_unrolled(loop.body)]) for loop in advance.loops]
+        advance.body = self.writer.calls(live.each_step, advance, unrolled=_MOST_UNROLLED)
         settings = "".join(f"\n# set: {key} = {spell(value)}" for key, value in sorted(source.settings.items()))
         return {
             "name": self.name,
@@ -185,14 +183,6 @@ class SourceWriter:
                 values = recording.inputs[name]
             recorded.append((argument, listed(values[:steps] if argument.per_step else values), tolerance))
         return {"steps": steps, "recorded": recorded, "unknown": literal(unknown)}
-
-
-def _unrolled(body: Iterable[str]) -> Iterator[str]:
-    """At -O2, GCC keeps even a loop of two vectors, and so cannot interleave them."""
-    for line in body:
-        if (head := re.match(r"for \(\w+ col = 0; col < (\d+);", line)) and int(head[1]) <= _MOST_UNROLLED:
-            yield "UNROLL_VECTORS"
-        yield line
 
 
 def _declaration(name: str, buffer: Buffer) -> str:
