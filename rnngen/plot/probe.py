@@ -38,7 +38,7 @@ def gradient_sizes(
     """
     spec = spec_of(model)
     check_count("steps", steps)
-    params = checked_params(model, model.init(seed) if params is None else params)
+    params = checked_params("params", model.init(seed) if params is None else params, spec.params, spec.dtype)
     rng = np.random.default_rng([seed, 1])
     needed = (spec.forward if spec.outputs else spec.loss).inputs
     sequences = Dataset("data", _noise(spec, needed, steps, rng) if data is None else data, spec, needed)

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -26,11 +26,13 @@ from rnngen.standalone.sources import SourceWriter, file_names, signature
 from rnngen.standalone.verify import verify
 from rnngen.syntax import parse
 from rnngen.syntax.tree import Source
-from rnngen.training.checks import checked_params
+from rnngen.training.checks import checked_params, spec_of
 from rnngen.training.weights import load
 
 FilePath = str | os.PathLike[str]
 Weights = FilePath | Mapping[str, Any]
+
+_UNVERIFIED = "it was not finite, or was drowned in rounding"
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Export:
             f"at most {size.stack[0]} of stack",
             "verified against the NumPy reference with these weights; largest relative errors:",
             *(f"  {name}  {error:.1e}" for name, error in self.errors.items()),
-            *(f"  {name}  not verified: it was not finite, or was drowned in rounding" for name in self.unverified),
+            *(f"  {name}  not verified: {_UNVERIFIED}" for name in self.unverified),
         ]
         return "\n".join(lines)
 
@@ -71,7 +73,7 @@ def export(
     Raises `ModelError`, `DataError`, `BuildError` or `VerificationError`, and then writes nothing.
     """
     if isinstance(model, ModuleType):
-        spec = model.spec
+        spec = spec_of(model)
         source = parse(spec.text, f"{spec.name}.rnn", {**spec.settings, **constants})
         name, dtype = name or spec.name, dtype or spec.dtype
     else:
@@ -79,7 +81,11 @@ def export(
         source, name = parse(found.text, found.file, constants), name or found.name
         for warning in source.warnings:
             warnings.warn(warning, ModelWarning, stacklevel=2)
-    return write_export(source, package_name(name), weights, directory, dtype_name(dtype or "float32"))
+    written = write_export(source, package_name(name), weights, directory, dtype_name(dtype or "float32"))
+    if written.unverified:
+        cause = f"could not verify output {', '.join(written.unverified)}: {_UNVERIFIED}"
+        warnings.warn(f"{source.file}: warning: {cause}", ModelWarning, stacklevel=2)
+    return written
 
 
 def write_export(source: Source, name: str, weights: Weights, directory: FilePath, dtype: str) -> Export:
@@ -120,8 +126,9 @@ def _within_limits(live: Live, source: Source) -> Footprint:
 
 def _checked(weights: Weights, source: Source, dtype: str) -> dict[str, np.ndarray]:
     shapes = {d.name: d.shape for d in source.declarations.values() if d.kind in ("param", "fixed")}
-    model: Any = SimpleNamespace(spec=SimpleNamespace(params=shapes, dtype=dtype))  # all that the checks read
-    return load(weights, model) if isinstance(weights, str | os.PathLike) else checked_params(model, weights, "weights")
+    if isinstance(weights, str | os.PathLike):
+        return checked_params(str(weights), load(weights), shapes, dtype)
+    return checked_params("weights", weights, shapes, dtype)
 
 
 def _check_destination(directory: Path, name: str) -> None:

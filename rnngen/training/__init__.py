@@ -1,8 +1,8 @@
 """Training in NumPy alone, and weights files. All of it works through a compiled module's public calls."""
 
-from rnngen.training.checks import DataError, checked_params
+from rnngen.training.checks import DataError
 from rnngen.training.loop import History, fit
 from rnngen.training.optimizers import SGD, Adam
 from rnngen.training.weights import load, save
 
-__all__ = ["SGD", "Adam", "DataError", "History", "checked_params", "fit", "load", "save"]
+__all__ = ["SGD", "Adam", "DataError", "History", "fit", "load", "save"]

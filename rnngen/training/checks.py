@@ -49,20 +49,19 @@ def spec_of(model: ModuleType) -> Any:
     return model.spec
 
 
-def checked_params(model: ModuleType, params: Any, what: str = "params") -> dict[str, np.ndarray]:
-    """A copy in the model's dtype, if `params` has exactly the model's names and shapes, and finite values."""
-    spec = spec_of(model)
-    check_names(what, params, spec.params, spec.params)
+def checked_params(what: str, params: Any, shapes: Mapping[str, tuple[int, ...]], dtype: str) -> dict[str, np.ndarray]:
+    """A copy in `dtype`, if `params` has exactly these names and shapes, and finite values."""
+    check_names(what, params, shapes, shapes)
     copies = {}
-    for name, shape in spec.params.items():
+    for name, shape in shapes.items():
         array = as_numbers(f"{what}: {name}", params[name])
         if array.shape != shape:
             raise DataError(f"{what}: {name} must have shape {shape}, not {array.shape}")
         with np.errstate(over="ignore"):
-            copies[name] = np.array(array, spec.dtype, order="C")
+            copies[name] = np.array(array, dtype, order="C")
         if not (finite := np.isfinite(copies[name])).all():
             at = np.unravel_index(finite.argmin(), shape)
-            raise DataError(f"{what}: {name}{subscript(at)} is {array[at]}, but must be finite in {spec.dtype}")
+            raise DataError(f"{what}: {name}{subscript(at)} is {array[at]}, but must be finite in {dtype}")
     return copies
 
 

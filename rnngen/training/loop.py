@@ -87,7 +87,7 @@ def fit(
             raise DataError("patience needs validation data")
     if not isinstance(optimizer, str) or optimizer not in _OPTIMIZERS:
         raise DataError(f"optimizer must be {' or '.join(map(repr, _OPTIMIZERS))}, not {optimizer!r}")
-    start = checked_params(model, model.init(seed) if params is None else params)
+    start = checked_params("params", model.init(seed) if params is None else params, spec.params, spec.dtype)
     descent = _OPTIMIZERS[optimizer](start, lr, momentum=momentum, clip=clip, fixed=spec.fixed)
     training = Dataset("data", data, spec, spec.loss.inputs)
     held_out = None if validation is None else Dataset("validation", validation, spec, spec.loss.inputs)

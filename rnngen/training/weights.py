@@ -13,7 +13,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from rnngen.training.checks import DataError, as_numbers, checked_params
+from rnngen.training.checks import DataError, as_numbers, checked_params, spec_of
 
 _DTYPES = {"BOOL": "?", **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)}}
 _DTYPES |= {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
@@ -33,6 +33,8 @@ def save(path: str | os.PathLike[str], params: Mapping[str, Any]) -> None:
     except safetensors.SafetensorError as error:
         raise DataError(f"cannot save {path}: {error}") from None
     target = Path(path).resolve()  # a link keeps pointing at the weights
+    if target.exists() and not target.is_file():  # a device or a pipe would be replaced, not written to
+        raise DataError(f"cannot save {path}: it is not a regular file")
     draft = target.with_name(f".rnngen-{secrets.token_hex(8)}.tmp")
     try:
         with open(draft, "xb") as file:
@@ -63,7 +65,10 @@ def load(path: str | os.PathLike[str], model: ModuleType | None = None) -> dict[
             "from PyTorch, write one with safetensors.torch.save_file"
         ) from None
     arrays = {name: _array(f"{path}: {name}", tensor) for name, tensor in sorted(tensors)}
-    return arrays if model is None else checked_params(model, arrays, str(path))
+    if model is None:
+        return arrays
+    spec = spec_of(model)
+    return checked_params(str(path), arrays, spec.params, spec.dtype)
 
 
 def _array(what: str, tensor: Mapping[str, Any]) -> np.ndarray:

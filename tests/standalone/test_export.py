@@ -78,6 +78,12 @@ def test_unfit_models_write_nothing(export_text, tmp_path, text, message):
     assert not (tmp_path / "c").exists()
 
 
+def test_an_output_that_cannot_be_verified_is_named(export_text, tmp_path):
+    with pytest.warns(rnngen.ModelWarning, match="could not verify output g:"):
+        export = export_text("m", "x[t]: input\nh[t] = 2 * x[t]\ng[t] = log(-1 - x[t]**2)\nreturn h, g", tmp_path)
+    assert list(export.errors) == ["h"]
+
+
 def test_the_users_own_file_is_kept(export_text, tmp_path):
     (tmp_path / "m.h").write_text("mine")
     with pytest.raises(rnngen.BuildError, match=r"m\.h is not an earlier export"):

@@ -106,3 +106,10 @@ def test_saving_keeps_links_and_permissions(path):
     rnngen.save(link, {"a": np.array(2)})
     assert rnngen.load(path) == {"a": 2}
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_saving_replaces_only_a_regular_file(path):
+    os.mkfifo(path)
+    with pytest.raises(DataError, match="not a regular file"):
+        rnngen.save(path, {"a": np.array(1)})
+    assert path.is_fifo()
