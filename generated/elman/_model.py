@@ -6,9 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _resources as resources
 from ._checks import Array
-from ._program import EVALUATE, PULL, PULL_INPUTS, RECORD, TRAIN, Needs, Program, Spec
+from ._program import (
+    BY_INPUTS,
+    BY_PARAMS,
+    BY_STATE,
+    EVALUATE,
+    OUTPUTS,
+    PULL,
+    PULL_INPUTS,
+    RECOMPUTES,
+    RECORD,
+    STATE,
+    TAPE,
+    TRAIN,
+    Needs,
+    Program,
+    Spec,
+)
 
 __all__ = ["Array", "Compiled", "Needs", "Spec", "orthogonal"]
 
@@ -64,22 +79,21 @@ class Compiled:
         return params
 
     def forward(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> Forward:
-        made = self.for_outputs.run(EVALUATE, params, inputs, lengths, state, threads)[3]
-        return _named(Forward, made[:2])
+        _, _, _, made = self.for_outputs.run(EVALUATE, params, inputs, lengths, state, threads)
+        return _named(Forward, (made[OUTPUTS], made[STATE]))
 
     def vjp(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> Vjp:
         batch, steps, inputs, made = self.for_outputs.run(RECORD, params, inputs, lengths, state, threads)
-        outputs, state, _, _, _, tape, recomputes = made
-        pullback = Pullback(self.for_outputs, batch, steps, threads, tape, inputs if recomputes else None)
-        return _named(Vjp, (outputs, state, pullback))
+        pullback = Pullback(self.for_outputs, batch, steps, threads, made[TAPE], inputs if made[RECOMPUTES] else None)
+        return _named(Vjp, (made[OUTPUTS], made[STATE], pullback))
 
     def loss(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> Loss:
-        outputs, state, *_ = self.for_loss.run(EVALUATE, params, inputs, lengths, state, threads)[3]
-        return Loss(_summed(outputs["loss"]), state)
+        _, _, _, made = self.for_loss.run(EVALUATE, params, inputs, lengths, state, threads)
+        return Loss(_summed(made[OUTPUTS]["loss"]), made[STATE])
 
     def loss_and_grad(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> LossAndGrad:
-        outputs, state, gradients, *_ = self.for_loss.run(TRAIN, params, inputs, lengths, state, threads)[3]
-        return LossAndGrad(_summed(outputs["loss"]), gradients, state)
+        _, _, _, made = self.for_loss.run(TRAIN, params, inputs, lengths, state, threads)
+        return LossAndGrad(_summed(made[OUTPUTS]["loss"]), made[BY_PARAMS], made[STATE])
 
 
 def _summed(losses: np.ndarray) -> float:
@@ -93,27 +107,23 @@ class Pullback:
         self, program: Program, batch: int, steps: int, threads: Any, tape: np.ndarray, inputs: Inputs | None
     ) -> None:
         """`inputs` are given if it will recompute the forward pass from them."""
-        self._tape = tape
-        self._program, self._batch, self._steps, self._threads = program, batch, steps, threads
-        self._inputs = None if inputs is None else {name: np.array(inputs[name]) for name in program.inputs}
+        copies = None if inputs is None else {name: np.array(inputs[name]) for name in program.inputs}
+        self._recording = program, batch, steps, threads, tape, copies
         self._one_at_a_time = threading.Lock()  # recomputing rewrites parts of the tape, with the same bits
 
     def __call__(self, cotangents: Any = None, state: Any = None, inputs: bool = False) -> Gradients:
         """Takes the gradients by the outputs and by the final state. What is left out is zero."""
-        program, batch, steps, mode = self._program, self._batch, self._steps, PULL_INPUTS if inputs else PULL
+        program, batch, steps, threads, tape, copies = self._recording
+        mode = PULL_INPUTS if inputs else PULL
         with self._one_at_a_time:
-            given: Any = None, self._inputs, None, cotangents, state
-            made = program.call(mode, batch, steps, self._threads, given, None, self._tape)
+            made = program.call(mode, batch, steps, threads, (None, copies, None, cotangents, state), None, tape, None)
             if made is None:
-                given = None, self._inputs, None, *program.clean_cotangents(cotangents, state, batch, steps)
-                made = program.call_with_clean(mode, batch, steps, self._threads, given, None, self._tape)
-        return _named(Gradients, made[2:5])
+                given = None, copies, None, *program.clean_cotangents(cotangents, state, batch, steps)
+                made = program.call_with_clean(mode, batch, steps, threads, given, None, tape)
+        return _named(Gradients, (made[BY_PARAMS], made[BY_STATE], made[BY_INPUTS]))
 
     def __reduce__(self) -> Any:
         raise TypeError("a pullback cannot be copied or pickled; call vjp again")
-
-    def __del__(self, return_tape: Any = resources.return_tape) -> None:  # bound early: Python may be exiting
-        return_tape(self._tape)
 
 
 def orthogonal(rng: "np.random.Generator", shape: tuple[int, int]) -> np.ndarray:

@@ -13,46 +13,32 @@ from typing import Any
 
 import numpy as np
 
-_SPARE_BYTES = 512 * 2**20  # of each kind of block
-_SPARE_BLOCKS = 8
+_POOL_BYTES = 512 * 2**20
+_POOL_BLOCKS = 8
 _MOST_THREADS = 1024
 
-# Fresh pages cost as much as the work done on them, so blocks are kept for the next call. All models in
-# the process share them, or each would hold on to its own. A list's pop and append need no lock.
-_shared: Any = types.ModuleType("_rnngen_spare_blocks")
-_shared.scratch, _shared.tapes = [], []
+# Fresh pages cost as much as the work done on them, so blocks stay in a pool, where the binding finds those that
+# nothing else refers to. All models in the process share the pools, or each would hold on to its own.
+_shared: Any = types.ModuleType("_rnngen_pools")
+_shared.tapes, _shared.scratch = [], []
 _shared = sys.modules.setdefault(_shared.__name__, _shared)
+tapes: list[np.ndarray] = _shared.tapes
+scratch: list[np.ndarray] = _shared.scratch
 
 
-def _take(spare: list[np.ndarray], slack: float, size: int) -> np.ndarray:
-    """A block of at least `size` bytes: a spare one up to `slack` times as large, or a new one."""
-    for _ in range(len(spare)):
-        try:
-            block = spare.pop()
-        except IndexError:  # another thread took it
-            break
-        if size <= block.size <= slack * size:
-            return block
-        if block.size > size or block.size < size // 2:  # one that is only just outgrown has had its day
-            spare.insert(0, block)
+def new_block(pool: list[np.ndarray], size: int) -> np.ndarray:
+    """A block of at least `size` bytes, for which the oldest ones and those only just outgrown leave the pool."""
+    room = size + size // 16  # the next batch may be a little larger
+    pool[:] = [block for block in pool[1 - _POOL_BLOCKS :] if not size // 2 <= len(block) < size]
+    while room <= _POOL_BYTES < room + sum(map(len, pool)):
+        del pool[:1]
     try:
-        return np.empty(size + size // 16, np.uint8)  # the next batch may be a little larger
+        block = np.empty(room, np.uint8)
     except MemoryError:
         raise MemoryError(f"this call needs {size / 2**30:.1f} GiB of working memory") from None
-
-
-def _give_back(spare: list[np.ndarray], block: np.ndarray) -> None:
-    if block.size <= _SPARE_BYTES:
-        spare.append(block)
-    if len(spare) > _SPARE_BLOCKS or block.size > _SPARE_BYTES // _SPARE_BLOCKS // 8:
-        while len(spare) > _SPARE_BLOCKS or sum(map(len, spare)) > _SPARE_BYTES:
-            del spare[:1]
-
-
-take_scratch = functools.partial(_take, _shared.scratch, math.inf)
-take_tape = functools.partial(_take, _shared.tapes, 2)  # a pullback may hold it for long
-return_scratch = functools.partial(_give_back, _shared.scratch)
-return_tape = functools.partial(_give_back, _shared.tapes)
+    if room <= _POOL_BYTES:
+        pool.append(block)
+    return block
 
 
 def saved_bytes() -> int:

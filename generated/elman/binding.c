@@ -15,8 +15,8 @@ extern const struct program PROGRAMS(/* no prefix */);
 static const struct program *const programs[] = {PROGRAMS(&)};
 
 /* The items of the tuple that links a program to Python; see _program.py. */
-enum link { NUMBER, NAMES, DTYPE, EMPTY, THREAD_COUNT, SAVED_BYTES, TAKE_TAPE, TAKE_SCRATCH, RETURN_SCRATCH };
-enum argument { MODE, BATCH, STEPS, THREADS, GIVEN, LENGTHS, TAPE, ARGUMENTS };
+enum link { NUMBER, NAMES, DTYPE, EMPTY, THREAD_COUNT, SAVED_BYTES, TAPES, SCRATCH, NEW_BLOCK };
+enum argument { MODE, BATCH, STEPS, THREADS, GIVEN, LENGTHS, TAPE, BUDGET, ARGUMENTS };
 
 /* Where each role's dict is, among the five that are given or the five that are made. */
 enum { DICTS = 5, MADE_TAPE = DICTS, MADE_RECOMPUTES, RESULTS };
@@ -142,7 +142,8 @@ static PyObject *new_array(const struct call *call, const struct port *port) {
 static bool make_results(struct call *call) {
     const struct job *job = &call->job;
     for (int index = 0; index < DICTS; index++) {
-        if (!(call->results[index] = PyDict_New())) return false;
+        const bool used = index < dict_of[PARAM_GRADIENT] ? runs_forward(job->mode) : runs_backward(job->mode);
+        if (!(call->results[index] = used ? PyDict_New() : Py_NewRef(Py_None))) return false;
     }
     for (int64_t index = 0; index < job->program->port_count; index++) {
         const struct port *port = &job->program->ports[index];
@@ -159,12 +160,8 @@ static bool make_results(struct call *call) {
 
 /* ---- Threads and memory ---- */
 
-static PyObject *ask(const struct call *call, enum link function, PyObject *argument) {
-    return PyObject_CallFunctionObjArgs(PyTuple_GetItem(call->link, function), argument, NULL);
-}
-
 static int64_t ask_number(const struct call *call, enum link function, PyObject *argument) {
-    PyObject *answer = ask(call, function, argument);
+    PyObject *answer = PyObject_CallFunctionObjArgs(PyTuple_GetItem(call->link, function), argument, NULL);
     const int64_t number = answer ? PyLong_AsLongLong(answer) : -1;
     Py_XDECREF(answer);
     return number;
@@ -179,15 +176,22 @@ static int64_t thread_count(const struct call *call, PyObject *threads) {
     return ask_number(call, THREAD_COUNT, threads);
 }
 
-static int64_t saved_bytes(const struct call *call) {
+static int64_t saved_bytes(const struct call *call, PyObject *budget) {
+    if (budget != Py_None) return PyLong_AsLongLong(budget);
     const char *setting = getenv("RNNGEN_SAVED_BYTES");
     return setting && *setting ? ask_number(call, SAVED_BYTES, NULL) : DEFAULT_SAVED_BYTES;
 }
 
-static PyObject *take_block(const struct call *call, enum link function, int64_t size) {
-    PyObject *bytes = PyLong_FromLongLong(size + 64), *block = bytes ? ask(call, function, bytes) : NULL;
-    Py_XDECREF(bytes);
-    return block;
+/* A block of the pool is free when only the pool refers to it. A tape may be held for long, so it is a close fit. */
+static PyObject *take_block(const struct call *call, enum link kind, int64_t size) {
+    PyObject *pool = PyTuple_GetItem(call->link, kind);
+    size += 64;
+    for (Py_ssize_t index = PyList_Size(pool); index-- > 0;) {
+        PyObject *block = PyList_GetItem(pool, index);
+        const int64_t room = Py_REFCNT(block) == 1 ? PyObject_Size(block) : 0;
+        if (room >= size && (kind == SCRATCH || room <= 2 * size)) return Py_NewRef(block);
+    }
+    return PyObject_CallFunction(PyTuple_GetItem(call->link, NEW_BLOCK), "OL", pool, (long long)size);
 }
 
 /* The block's first whole cache line, which `size` bytes must follow. */
@@ -222,7 +226,7 @@ static enum outcome attempt(struct call *call, PyObject *const *args) {
     if (!borrow_given(call, args[GIVEN])) return REFUSED;
     if (!make_results(call)) return FAILED;
     if (!pulls) {
-        const int64_t budget = wants_gradients(job->mode) ? saved_bytes(call) : 0;
+        const int64_t budget = wants_gradients(job->mode) ? saved_bytes(call, args[BUDGET]) : 0;
         if (budget < 0) return FAILED;
         divide_batch(job, batch, steps, threads, budget);
     }
@@ -230,18 +234,16 @@ static enum outcome attempt(struct call *call, PyObject *const *args) {
 
     const bool new_tape = job->mode == RECORD || job->mode == PREPARE;
     call->results[MADE_RECOMPUTES] = PyBool_FromLong(job->division.segment > 0);
-    call->results[MADE_TAPE] = new_tape ? take_block(call, TAKE_TAPE, job->tape_size) : Py_NewRef(args[TAPE]);
+    call->results[MADE_TAPE] = new_tape ? take_block(call, TAPES, job->tape_size) : Py_NewRef(args[TAPE]);
     char *tape = NULL, *scratch = NULL;
     if (has_tape(job->mode) && !(tape = start_of(call, call->results[MADE_TAPE], job->tape_size))) return FAILED;
-    call->scratch = take_block(call, TAKE_SCRATCH, job->scratch_size);
+    call->scratch = take_block(call, SCRATCH, job->scratch_size);
     if (!(scratch = start_of(call, call->scratch, job->scratch_size))) return FAILED;
     place_job(job, tape, scratch);
     PyThreadState *thread = PyEval_SaveThread(); /* releases the GIL */
     run_job(job);
     PyEval_RestoreThread(thread);
-    PyObject *returned = ask(call, RETURN_SCRATCH, call->scratch);
-    Py_XDECREF(returned);
-    return returned ? FINE : FAILED;
+    return FINE;
 }
 
 static PyObject *run(PyObject *link, PyObject *const *args, Py_ssize_t count) {
@@ -271,9 +273,10 @@ static PyObject *run(PyObject *link, PyObject *const *args, Py_ssize_t count) {
 
 static PyMethodDef definition = {
     "run", (PyCFunction)(void (*)(void))run, METH_FASTCALL,
-    "run(mode, batch, steps, threads, (params, inputs, state, cotangents, state cotangents), lengths, tape)\n\n"
-    "Returns None if an array does not fit, and else (outputs, state, the gradients by the params, by the state\n"
-    "and by the inputs, tape, whether the backward pass will recompute)."};
+    "run(mode, batch, steps, threads, given, lengths, tape, budget)\n\n"
+    "`given` is (params, inputs, state, cotangents, state cotangents). Returns None if an array does not fit, and\n"
+    "else (outputs, state, the gradients by the params, by the state and by the inputs, tape, whether the backward\n"
+    "pass will recompute)."};
 
 void rnngen_bind(uintptr_t address) {
     const PyGILState_STATE state = PyGILState_Ensure();

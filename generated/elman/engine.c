@@ -80,16 +80,39 @@ static int64_t still_running(const struct rows *sequences, int64_t count, int64_
 
 static void cut_into_chunks(struct group *group) {
     const struct rows *sequences = &group->sequences;
-    int64_t count = sequences->count, row = 0, step = 0;
+    int64_t count = sequences->count, row = 0, step = 0, room = 0;
     group->chunks = 0;
-    for (; (count = still_running(sequences, count, step)) > 0; step++, row += count) {
-        if (step == 0 || row + count - group->chunk_row[group->chunks - 1] > group->job->division.chunk_rows) {
+    while ((count = still_running(sequences, count, step)) > 0) {
+        if (room < count) {
             group->chunk_step[group->chunks] = step;
             group->chunk_row[group->chunks++] = row;
+            room = group->job->division.chunk_rows;
         }
+        const int64_t until_one_ends = sequences->lengths[count - 1] - step;
+        const int64_t steps = until_one_ends < room / count ? until_one_ends : room / count;
+        step += steps;
+        row += steps * count;
+        room -= steps * count;
     }
     group->chunk_step[group->chunks] = step;
     group->chunk_row[group->chunks] = row;
+}
+
+/* Fills in the tables of a chunk's rows, and returns their number. */
+static int64_t list_rows(const struct group *group, int64_t first_step, int64_t steps) {
+    int64_t *restrict starts = group->starts, *restrict sequence = group->sequence, *restrict place = group->place;
+    const struct rows sequences = group->sequences;
+    const int64_t longest = group->job->division.steps;
+    int64_t row = 0, count = sequences.count;
+    for (int64_t step = 0; step < steps; step++) {
+        starts[step] = row;
+        count = still_running(&sequences, count, first_step + step);
+        for (int64_t index = 0; index < count; index++, row++) {
+            sequence[row] = index;
+            place[row] = sequences.place[index] * longest + first_step + step;
+        }
+    }
+    return starts[steps] = row;
 }
 
 /* `segment` is the chunk whose rows come first in the SAVED buffers. */
@@ -98,19 +121,9 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
     struct rows chunk = *sequences;
     chunk.step = group->chunk_step[index];
     chunk.steps = group->chunk_step[index + 1] - chunk.step;
-    const int64_t steps = group->job->division.steps;
-    int64_t row = 0, count = sequences->count;
-    for (int64_t step = chunk.step; step < chunk.step + chunk.steps; step++) {
-        group->starts[step - chunk.step] = row;
-        count = still_running(sequences, count, step);
-        for (int64_t sequence = 0; sequence < count; sequence++, row++) {
-            group->sequence[row] = sequence;
-            group->place[row] = sequences->place[sequence] * steps + step;
-        }
-    }
-    group->starts[chunk.steps] = chunk.count = chunk.live = row;
-    chunk.first = team_first(&chunk.team, row);
-    chunk.end = team_end(&chunk.team, row);
+    chunk.count = chunk.live = list_rows(group, chunk.step, chunk.steps);
+    chunk.first = team_first(&chunk.team, chunk.count);
+    chunk.end = team_end(&chunk.team, chunk.count);
     chunk.whole = group->chunk_row[index];
     chunk.kept = chunk.gradients ? chunk.whole : 0;
     chunk.saved = chunk.gradients ? chunk.whole - group->chunk_row[segment] : 0;
@@ -181,11 +194,6 @@ static void clear_padding(const struct job *job, const struct rows *sequences) {
     }
 }
 
-static int64_t *take_words(int64_t **block, int64_t count) {
-    *block += count;
-    return *block - count;
-}
-
 static struct rows rows_for(const struct job *job, struct team team, int64_t count) {
     return (struct rows){
         .count = count,
@@ -203,10 +211,11 @@ static struct rows rows_for(const struct job *job, struct team team, int64_t cou
 /* Sets up the member's own tables, in its private memory. */
 static struct group gather_group(const struct job *job, int64_t number, struct team team, int64_t thread) {
     const struct division *division = &job->division;
-    int64_t *words = (int64_t *)(job->private_memory + thread * job->private_size);
-    struct group group = {.job = job, .memory = (real **)take_words(&words, job->program->buffer_count)};
-    int64_t *lengths = take_words(&words, division->width), *places = take_words(&words, division->width);
-    int64_t *identity = take_words(&words, division->width), count = 0;
+    char *own = job->private_memory + thread * job->private_size;
+    const int64_t word = sizeof(int64_t);
+    struct group group = {.job = job, .memory = take(&own, word * job->program->buffer_count)};
+    int64_t *lengths = take(&own, word * division->width), *places = take(&own, word * division->width);
+    int64_t *identity = take(&own, word * division->width), count = 0;
     for (int64_t rank = number; rank < division->batch; rank += division->groups, count++) {
         lengths[count] = job->order[rank].length;
         places[count] = job->order[rank].index;
@@ -217,11 +226,11 @@ static struct group gather_group(const struct job *job, int64_t number, struct t
     group.sequences.place = places;
     group.sequences.sequence = identity;
     group.sequences.live = still_running(&group.sequences, count, 0);
-    group.starts = take_words(&words, division->chunk_rows + 1);
-    group.sequence = take_words(&words, division->chunk_rows);
-    group.place = take_words(&words, division->chunk_rows);
-    group.chunk_step = take_words(&words, division->chunks + 1);
-    group.chunk_row = take_words(&words, division->chunks + 1);
+    group.starts = take(&own, word * (division->chunk_rows + 1));
+    group.sequence = take(&own, word * division->chunk_rows);
+    group.place = take(&own, word * division->chunk_rows);
+    group.chunk_step = take(&own, word * (division->chunks + 1));
+    group.chunk_row = take(&own, word * (division->chunks + 1));
     cut_into_chunks(&group);
     return group;
 }

@@ -83,22 +83,21 @@ void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads
     if (wants_gradients(job->mode)) division->segment = choose_segment(job, threads, budget);
 }
 
-int64_t buffer_size(const struct job *job, const struct buffer *buffer) {
+static void count_scope_rows(struct job *job) {
     const struct division *division = &job->division;
-    const int64_t kept = wants_gradients(job->mode) ? division->group_rows : division->chunk_rows;
-    const int64_t rows[] = {
-        [CALL] = 1,
-        [GRADIENT] = 1,
-        [SEQUENCE] = division->width,
-        [STEP] = division->width,
-        [LINE] = division->width * buffer->slots,
-        [CHUNK] = division->chunk_rows,
-        [WHOLE] = division->group_rows,
-        [KEPT] = kept,
-        [SAVED] = division->segment ? division->segment * division->chunk_rows : kept,
-    };
+    int64_t *rows = job->scope_rows;
+    rows[CALL] = rows[GRADIENT] = 1;
+    rows[SEQUENCE] = rows[STEP] = rows[LINE] = division->width;
+    rows[CHUNK] = division->chunk_rows;
+    rows[WHOLE] = division->group_rows;
+    rows[KEPT] = wants_gradients(job->mode) ? rows[WHOLE] : rows[CHUNK];
+    rows[SAVED] = division->segment ? division->segment * rows[CHUNK] : rows[KEPT];
+}
+
+int64_t buffer_size(const struct job *job, const struct buffer *buffer) {
+    const int64_t row = buffer->stride * most(buffer->slots, 1) * (int64_t)sizeof(real);
     /* One more line, since a slice may be read a whole vector at a time past its end. */
-    return whole_lines(times(rows[buffer->scope], buffer->stride * (int64_t)sizeof(real))) + 64;
+    return whole_lines(times(job->scope_rows[buffer->scope], row)) + 64;
 }
 
 static enum area area_of(const struct job *job, const struct buffer *buffer) {
@@ -144,6 +143,7 @@ static int64_t head_size(const struct job *job) {
 void measure_job(struct job *job, int64_t threads) {
     const struct division *division = &job->division;
     form_teams(job, threads);
+    count_scope_rows(job);
     lay_out(job, NULL, NULL, job->area_size);
     const int64_t *size = job->area_size;
     job->checkpoint_size = 0;
@@ -167,11 +167,6 @@ void measure_job(struct job *job, int64_t threads) {
     }
 }
 
-static char *take(char **block, int64_t size) {
-    *block += size;
-    return *block - size;
-}
-
 void place_job(struct job *job, char *tape, char *scratch) {
     const int64_t *size = job->area_size;
     char *head = take(tapes_groups(job->mode) ? &tape : &scratch, head_size(job));
@@ -181,7 +176,7 @@ void place_job(struct job *job, char *tape, char *scratch) {
     job->area[RECORDED] = tapes_groups(job->mode) ? tape : scratch;
     job->area[FINISHED] = take(&scratch, size[FINISHED]);
     job->area[SUMS] = take(&scratch, size[SUMS]);
-    job->far_sums = (double *)take(&scratch, size[SUMS] / (int64_t)sizeof(real) * 8);
+    job->far_sums = take(&scratch, size[SUMS] / (int64_t)sizeof(real) * 8);
     job->private_memory = take(&scratch, job->threads * job->private_size);
     job->team_memory = job->area[WORKING] = scratch;
 }

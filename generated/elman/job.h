@@ -50,6 +50,7 @@ struct job {
     struct division division;
     int64_t threads, teams, members;
     bool share_steps;
+    int64_t scope_rows[SCOPES]; /* for a line, in each slot */
 
     /* In bytes. If the mode has no tape, that block's parts lie at the start of the scratch. */
     int64_t tape_size, scratch_size;
@@ -68,6 +69,12 @@ static inline bool runs_backward(enum mode mode) { return mode == TRAIN || mode 
 static inline bool wants_gradients(enum mode mode) { return mode >= TRAIN && mode <= PULL_INPUTS; }
 static inline bool has_tape(enum mode mode) { return mode >= RECORD; }
 static inline bool tapes_groups(enum mode mode) { return mode >= RECORD && mode <= PULL_INPUTS; }
+
+/* Cuts `bytes` off the front of a block. */
+static inline void *take(char **block, int64_t bytes) {
+    *block += bytes;
+    return *block - bytes;
+}
 
 #define DEFAULT_SAVED_BYTES ((int64_t)256 << 20)
 

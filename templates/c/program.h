@@ -21,6 +21,7 @@ enum scope {
     WHOLE,    /* every step's, for a later pass */
     KEPT,     /* as WHOLE if gradients follow, else as CHUNK */
     SAVED,    /* as KEPT, but past the memory budget it is recomputed, a segment at a time */
+    SCOPES,
 };
 
 struct buffer {

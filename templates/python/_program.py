@@ -11,6 +11,7 @@ from ._checks import Array
 from ._native import lib
 
 EVALUATE, TRAIN, RECORD, PULL, PULL_INPUTS, PREPARE, RESUME = range(7)  # enum mode, in job.h
+OUTPUTS, STATE, BY_PARAMS, BY_STATE, BY_INPUTS, TAPE, RECOMPUTES = range(7)  # the items of what `call` returns
 
 
 class Needs(NamedTuple):
@@ -38,6 +39,8 @@ class Spec(NamedTuple):
 
 
 class Program:
+    saved_bytes: int | None = None  # replaces the memory budget, so that verification can make a small call recompute
+
     def __init__(self, number: int, spec: Spec, needs: Needs, ports: tuple[str, ...]) -> None:
         self.spec = spec
         self.dtype = np.dtype(spec.dtype)
@@ -46,7 +49,7 @@ class Program:
         self._labelled_state = [name for name, array in self.state.items() if array.classes]
         self._timed = next((name for name, array in self.inputs.items() if array.per_step), "")
         settings = resources.thread_count, resources.saved_bytes
-        memory = resources.take_tape, resources.take_scratch, resources.return_scratch
+        memory = resources.tapes, resources.scratch, resources.new_block
         link: list[Any] = [(number, ports, self.dtype, np.empty, *settings, *memory)]  # enum link, in binding.c
         lib.rnngen_bind(id(link))
         self.call: Callable[..., Any] = link[1]  # `run` in binding.c, whose docstring has its arguments
@@ -59,7 +62,8 @@ class Program:
         made, first = None, inputs.get(self._timed)
         if type(first) is np.ndarray and first.ndim >= 2 and (state is None or not self._labelled_state):
             batch, steps = first.shape[:2]
-            made = self.call(mode, batch, steps, threads, (params, inputs, state, None, None), lengths, None)
+            given = params, inputs, state, None, None
+            made = self.call(mode, batch, steps, threads, given, lengths, None, self.saved_bytes)
         if made is None:
             needed_first = {name: inputs[name] for name in self.inputs} | inputs
             batch, steps = checks.batch_and_steps(needed_first, self.spec.inputs, lengths)
@@ -70,11 +74,11 @@ class Program:
             given = params, inputs, self.clean_state(state, batch), None, None
             made = self.call_with_clean(mode, batch, steps, threads, given, lengths, None)
         for name in self._labelled_state:
-            made[1][name] = made[1][name].astype(np.int64)
+            made[STATE][name] = made[STATE][name].astype(np.int64)
         return batch, steps, inputs, made
 
     def call_with_clean(self, *arguments: Any) -> Any:
-        made = self.call(*arguments)
+        made = self.call(*arguments, self.saved_bytes)
         if made is None:
             raise ValueError("an array changed while the call was checking it")
         return made

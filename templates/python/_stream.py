@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _checks as checks
 from ._model import Compiled
-from ._program import EVALUATE, PREPARE, RESUME
+from ._program import EVALUATE, OUTPUTS, PREPARE, RESUME, STATE, TAPE
 
 _NO_AXIS = -1
 
@@ -50,7 +50,7 @@ class Stream:
         # From then on a state is always passed, and the weights are prepared for that.
         state = {name: np.empty(array.shape, program.dtype) for name, array in program.state.items()}
         given = self._params, None, state, None, None
-        self._weights = program.call_with_clean(PREPARE, _NO_AXIS, 0, None, given, None, None)[5]
+        self._weights = program.call_with_clean(PREPARE, _NO_AXIS, 0, None, given, None, None)[TAPE]
         self.reset(**inputs)
 
     def reset(self, /, **inputs: Any) -> None:
@@ -91,17 +91,18 @@ class Stream:
             state = self._boundary(inputs) if self._state is None else self._state
             for name, dtype in self._scalars:
                 inputs[name] = _as_buffer(inputs.get(name), dtype)
-            made = program.call(RESUME, _NO_AXIS, steps, None, (None, inputs, state, None, None), None, self._weights)
+            given = None, inputs, state, None, None
+            made = program.call(RESUME, _NO_AXIS, steps, None, given, None, self._weights, None)
             if made is None:
                 given = None, program.clean_inputs(inputs, _NO_AXIS, steps, None), state, None, None
                 made = program.call_with_clean(RESUME, _NO_AXIS, steps, None, given, None, self._weights)
             if steps:
-                self._state = made[1]
-        return made[0]
+                self._state = made[STATE]
+        return made[OUTPUTS]
 
     def _boundary(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """The boundary values are the state that an empty sequence ends in."""
         program = self._program
         empty = {name: np.empty((0, *program.inputs[name].shape)) for name in self._timed}
         given = self._params, program.clean_inputs({**inputs, **empty}, _NO_AXIS, 0, None), None, None, None
-        return program.call_with_clean(EVALUATE, _NO_AXIS, 0, None, given, None, None)[1]
+        return program.call_with_clean(EVALUATE, _NO_AXIS, 0, None, given, None, None)[STATE]

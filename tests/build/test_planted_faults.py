@@ -90,7 +90,7 @@ TEMPLATE_FAULTS = {
         "gradient by state h",
     ),
     "the loss is a mean": ("_model.py", r"(return sum\(.*, 0.0\))", r"\1 / len(losses)", "loss"),
-    "a stream forgets": ("_stream.py", r"self._state = made\[1\]", "pass", "output h from stream"),
+    "a stream forgets": ("_stream.py", r"self._state = made\[STATE\]", "pass", "output h from stream"),
 }
 
 
