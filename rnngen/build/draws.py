@@ -7,8 +7,8 @@ for each name that does not.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,11 +31,13 @@ _MOST_SEARCHES = 200
 _MANY = (3, 7, 2, 0, 4, 1, 7, 2, 3, 6, 2, 3, 3, 1, 2, 7, 5, 2, 3)
 _FEW = (3, 0, 1, 2)
 _LONG = 70  # two such sequences fill more than one block of 128 rows
+_LONGER = 200  # and two such fill more than three, with a checkpoint between each
 # What the reference can afford in one run: the elements that it keeps, and the steps times the operations
 # or the parameters. It goes beyond the usual only to reach past the model's delays.
 _MOST_ELEMENTS = 20_000_000
 _USUAL_OPERATIONS, _MOST_OPERATIONS = 4_000, 40_000
 _USUAL_WEIGHTS = 100_000_000
+_COMPILED_WEIGHTS = 10 * _USUAL_WEIGHTS  # for a run of the compiled module alone
 
 
 @dataclass(frozen=True)
@@ -60,23 +62,48 @@ class Draw:
         return {**inputs, "lengths": self.lengths, "state": self.state or None, "threads": self.threads}
 
 
-def choose_batches(reference: Reference) -> tuple[Batch, Batch]:
-    """Many short sequences that start from a state, and a few long ones that start from the boundary values."""
+class _Cost(NamedTuple):
+    """Of one step. None is zero."""
+
+    operations: int
+    elements: int
+    weights: int
+
+
+def _cost(reference: Reference) -> _Cost:
     parts = {part: shape for part, shape in reference.shapes.items() if isinstance(part, Expr)}
     per_step: set[Expr] = set()
     for part in parts:  # arguments come first
         if part.op == "step" or (part.op != "total" and not per_step.isdisjoint(part.args)):
             per_step.add(part)
-    operations = max(1, len(per_step))
+    elements = sum(math.prod(parts[part]) for part in per_step)
+    weights = sum(math.prod(declared.shape) for declared in reference.source.declarations.values())
+    return _Cost(len(per_step) or 1, elements or 1, weights or 1)
+
+
+def choose_batches(reference: Reference) -> tuple[Batch, Batch]:
+    """Many short sequences that start from a state, and a few long ones that start from the boundary values."""
+    operations, elements, weights = _cost(reference)
     reach = reference.structure.reach
-    elements = max(1, sum(math.prod(parts[part]) for part in per_step))
     held = sum(depth * math.prod(reference.shapes[name]) for (name, _), depth in reach.items())
     many = _MANY if len(_MANY) * (max(_MANY) * elements + held) <= _MOST_ELEMENTS else _FEW
-    weights = max(1, sum(math.prod(declared.shape) for declared in reference.source.declarations.values()))
     steps = min(_LONG, _USUAL_OPERATIONS // operations, _USUAL_WEIGHTS // weights)
     steps = max(steps, 2 * max(reach.values(), default=0) + 3, 9)
     steps = max(3, min(steps, _MOST_OPERATIONS // operations, _MOST_ELEMENTS // (3 * elements)))
     return Batch(many, with_state=True, threads=2), Batch((steps - 1, 0, steps), with_state=False)
+
+
+def lengthened(draw: Draw, reference: Reference) -> Draw:
+    """Longer sequences than the reference could afford, picked from the draw's own steps so as to keep its ranges."""
+    cost, real = _cost(reference), draw.lengths > 0
+    steps = max(3, min(_LONGER, _COMPILED_WEIGHTS // cost.weights, _MOST_ELEMENTS // (3 * cost.elements)))
+    picked = np.random.default_rng(0).integers(draw.lengths[real].min(), size=steps)
+
+    def longer(arrays: Arrays) -> Arrays:
+        return {n: a.take(picked, axis=1) if reference.source.is_series(n) else a for n, a in arrays.items()}
+
+    lengths = np.where(real, draw.lengths - draw.lengths.max() + steps, 0)
+    return replace(draw, inputs=longer(draw.inputs), cotangents=longer(draw.cotangents), lengths=lengths)
 
 
 class Drawer:

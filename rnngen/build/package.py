@@ -38,7 +38,10 @@ def build_package(source: Source, name: str, dtype: str, destination: Path, warn
 
 def _check(package: Path, verifier: Verifier, alias: str) -> Report:
     try:
-        return verifier.check(load_package(package, alias))
+        module = load_package(package, alias)
+        report = verifier.check(module)
+        verifier.check_recomputing(module)
+        return report
     except ImportError as error:
         raise BuildError(f"what was compiled cannot be run here, so it cannot be verified: {error}") from None
     finally:

@@ -6,6 +6,7 @@ which, the reference is run again with rounding errors of its own. A difference 
 is a fault. If they move the result too much to judge by, a tamer draw is tried.
 """
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from types import ModuleType
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnngen.build.draws import Batch, Draw, Drawer, Ranges, choose_batches
+from rnngen.build.draws import Batch, Draw, Drawer, Ranges, choose_batches, lengthened
 from rnngen.build.results import BY_STATE, KINDS, LOSS, OUTPUT, STATE, STREAM, Key, Results, of_module, of_reference
 from rnngen.errors import VerificationError
 from rnngen.reference import Reference, Rounding
@@ -90,6 +91,25 @@ class Verifier:
             )
         return Report(errors, tuple(key for key in wanted if key not in errors))
 
+    def check_recomputing(self, module: ModuleType) -> None:
+        """A large call recomputes from checkpoints what a small one keeps, and must give the same bits.
+
+        This changes the module's memory budget while it runs, so no other thread may be using the module.
+        """
+        program, draw = module._model.Program, self._pending[-1][0].draw
+
+        def results(draw: Draw, budget: int) -> Results:
+            program.saved_bytes = budget
+            try:
+                return self._call(module, draw)
+            finally:
+                program.saved_bytes = None
+
+        for each in (draw, lengthened(draw, self.reference)):  # only the first is known to stay finite
+            kept, recomputed = results(each, sys.maxsize), results(each, 0)
+            if keys := [key for key in kept if not np.array_equal(kept[key], recomputed[key], equal_nan=True)]:
+                raise self._failure([f"{key}: differs when recomputed from checkpoints" for key in keys])
+
     def _trials(self, batch: Batch) -> Iterator[_Trial]:
         """Ever tamer draws on which the reference is finite, and the tamest in any case."""
         ranges: Ranges | None = None
@@ -153,13 +173,16 @@ class Verifier:
         scale = {key: size[key] if error[key] <= LOOSE[self.dtype] * size[key] else usual for key in expected}
         return {key: error[key] and error[key] / scale[key] for key in expected if key not in unsettled}
 
-    def _run(self, module: ModuleType, trial: _Trial) -> Results:
+    def _call(self, module: ModuleType, draw: Draw) -> Results:
         try:
-            actual = of_module(module, self.reference, trial.draw)
+            return of_module(module, self.reference, draw)
         except MemoryError:
             raise
         except Exception as error:
             raise self._failure([f"a valid call raised {type(error).__name__}: {error}"]) from error
+
+    def _run(self, module: ModuleType, trial: _Trial) -> Results:
+        actual = self._call(module, trial.draw)
         faults = [f"{key}: should not be there" for key in actual if key not in trial.expected]
         for key, value in trial.expected.items():
             if key not in actual:

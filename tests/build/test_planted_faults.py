@@ -89,6 +89,12 @@ TEMPLATE_FAULTS = {
         "*given = optional(adjoint ? 0 : state,",
         "gradient by state h",
     ),
+    "checkpoints share one place": (
+        "engine.c",
+        r"checkpoints \+ segment \*",
+        "checkpoints + (segment > 0) *",
+        "gradient by parameter W",
+    ),
     "the loss is a mean": ("_model.py", r"(return sum\(.*, 0.0\))", r"\1 / len(losses)", "loss"),
     "a stream forgets": ("_stream.py", r"self._state = made\[STATE\]", "pass", "output h from stream"),
 }
@@ -101,6 +107,6 @@ def test_a_wrong_template(tmp_path, monkeypatch, file, old, new, named):
     assert count, "the template has changed; plant this fault anew"
     monkeypatch.setattr(pipeline, "generate", lambda *args: files)
     monkeypatch.setattr("rnngen.build.verify._MOST_SHOWN", 100)
-    with pytest.raises(VerificationError, match=f"\n  {named} ?.*off by"):
+    with pytest.raises(VerificationError, match=f"\n  {named} ?.*(off by|differs when recomputed)"):
         build(tmp_path)
     assert not (tmp_path / "m").exists()

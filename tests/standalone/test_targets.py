@@ -2,6 +2,7 @@
 
 import platform
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ CONTRACT = Path(__file__).with_name("contract.c")
 NAMES = ("amp", "_2_layer", "random")
 STRICT = ("-Wall", "-Wextra", "-Wshadow", "-Wpedantic", "-Werror", "-DRNNGEN_NO_MAIN")
 NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+SYMBOL_PREFIX = "_" if sys.platform == "darwin" else ""
 CORTEX_M4 = ("arm-none-eabi-gcc", "-O2", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16")
 
 
@@ -62,7 +64,8 @@ def test_cpp_may_include_the_headers_with_other_flags(tool, exports, tmp_path):
     tool(tmp_path / "contract")
     for name in NAMES:
         symbols = [line.split()[-2:] for line in tool("nm", f"{name}.o").splitlines()]
-        assert {symbol for kind, symbol in symbols if kind == "T"} == {f"{name}_{f}" for f in ("reset", "run", "step")}
+        public = {f"{SYMBOL_PREFIX}{name}_{function}" for function in ("reset", "run", "step")}
+        assert {symbol for kind, symbol in symbols if kind == "T"} == public
         assert not [symbol for kind, symbol in symbols if kind in "bBdDC"]
         needed = {symbol for kind, symbol in symbols if kind == "U"}
         assert all(re.fullmatch(r"mem(set|cpy)|(sin|cos)f?|_.*", symbol) for symbol in needed), needed
