@@ -78,7 +78,7 @@ class Layer(nn.Module):
         if len(ordered) > len(kernel.inputs):
             known = ", ".join(kernel.inputs) or "none"
             raise TypeError(f"{kernel.name} got too many inputs (it has: {known}); pass lengths= and state= by name")
-        for name, value in zip(kernel.inputs, ordered, strict=False):
+        for name, value in zip(kernel.inputs[: len(ordered)], ordered, strict=True):
             if name in inputs:
                 raise TypeError(f"input {name} is passed twice")
             inputs[name] = value

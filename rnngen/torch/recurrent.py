@@ -91,7 +91,7 @@ class Compiled(nn.RNNBase):
             params, state = [], {}
             for index, suffix in enumerate(suffixes, layer * len(suffixes)):
                 params += weights[index]
-                for letter, states in zip(letters, initial, strict=False):
+                for letter, states in zip(letters[: len(initial)], initial, strict=True):
                     state[letter + suffix] = states[index]
             outputs, final = call(kernel, dtype, params, {"x": x}, lengths, state)
             x = outputs[kernel.outputs[0]]
@@ -108,7 +108,8 @@ class Compiled(nn.RNNBase):
                 f"input.size(-1) must be equal to input_size. Expected {self.input_size}, got {x.shape[2]}"
             )
         count = self.num_layers * len(directions(self))
-        for state, size in zip(initial, (self.proj_size or self.hidden_size, self.hidden_size), strict=False):
+        sizes = self.proj_size or self.hidden_size, self.hidden_size
+        for state, size in zip(initial, sizes[: len(initial)], strict=True):
             self.check_hidden_size(state, (count, x.shape[0], size))
 
 

@@ -33,7 +33,9 @@ def launch_environment():
     """What torchrun gives its workers. Its own store would listen on every interface; this one is on loopback."""
     listener = socket.create_server(("127.0.0.1", 0))
     port = listener.getsockname()[1]
-    store = torch.distributed.TCPStore("127.0.0.1", port, is_master=True, master_listen_fd=listener.detach())
+    store = torch.distributed.TCPStore(
+        "127.0.0.1", port, is_master=True, use_libuv=False, master_listen_fd=listener.detach()
+    )
     yield os.environ | {
         "MASTER_ADDR": "127.0.0.1",
         "MASTER_PORT": str(store.port),

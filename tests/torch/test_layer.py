@@ -168,7 +168,8 @@ def test_a_path_or_a_module_with_constants_and_no_input_per_step(tmp_path):
     by_module = rnngen.torch.Layer(rnngen.compile(path, k=8), dtype=torch.float32, k=8)
     traced = torch.compile(by_path, fullgraph=True, backend="aot_eager")
     for layer in (by_path, by_module, traced):
-        h = layer(lengths=torch.tensor([3, 1])).outputs["h"]
+        with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):  # T is a value of `lengths`
+            h = layer(lengths=torch.tensor([3, 1])).outputs["h"]
         assert h.tolist() == [[4, 2, 1], [4, 0, 0]]
         assert torch.autograd.grad(h.sum(), layer.rate)[0] == 8 + 8 + 6 + 8
     assert repr(by_path) == "Layer('decay', k=8)"
