@@ -284,7 +284,11 @@ static void forward_chunk(const struct memory *mem, const struct arrays *io, con
     add_to_totals(at, (double *)mem->accumulate, mem->loss + at->chunk, 1, PAD(1), 1, 1);
 }
 
-static const struct pass forward_chunk_pass = {forward_chunk, FORWARD, 1, NULL};
+static const struct pass forward_chunk_pass = {
+    forward_chunk, FORWARD, 1, NULL,
+    (const int[]){PORT(x), END},
+    (const int[]){BUFFER(y_label), BUFFER(x), BUFFER(h), BUFFER(h_prev), BUFFER(exp), BUFFER(sum), END},
+};
 
 /* ---- The forward computation for one group of sequences ---- */
 
@@ -385,7 +389,11 @@ static void backward_chunk(const struct memory *mem, const struct arrays *io, co
     add_rows(at, mem->db, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), PAD(128), 1, 128);
 }
 
-static const struct pass backward_chunk_pass = {backward_chunk, BACKWARD, 7, &forward_chunk_pass};
+static const struct pass backward_chunk_pass = {
+    backward_chunk, BACKWARD, 7, &forward_chunk_pass,
+    (const int[]){END},
+    (const int[]){BUFFER(sum), BUFFER(exp), BUFFER(y_label), BUFFER(h), BUFFER(x), BUFFER(h_prev), END},
+};
 
 /* ---- The backward computation for one group of sequences ---- */
 
@@ -542,7 +550,7 @@ const struct program loss_program = {
     .finish = finish,
     .least_width = 8,
     .most_width = 16,
-    .chunk_rows = 128,
+    .chunk_rows = 64,
     .sum_count = 33217,
     .spill_rows = 1024,
     .row_work = 39806,

@@ -263,7 +263,11 @@ static void forward_chunk(const struct memory *mem, const struct arrays *io, con
     compute_yhat(mem, io, at);
 }
 
-static const struct pass forward_chunk_pass = {forward_chunk, FORWARD, 1, NULL};
+static const struct pass forward_chunk_pass = {
+    forward_chunk, FORWARD, 1, NULL,
+    (const int[]){PORT(x), PORT(yhat_out), END},
+    (const int[]){BUFFER(x), BUFFER(h), BUFFER(h_prev), BUFFER(yhat), END},
+};
 
 /* ---- The forward computation for one group of sequences ---- */
 
@@ -371,7 +375,11 @@ static void backward_chunk(const struct memory *mem, const struct arrays *io, co
     if (at->input_gradients) compute_dx(mem, io, at);
 }
 
-static const struct pass backward_chunk_pass = {backward_chunk, BACKWARD, 7, &forward_chunk_pass};
+static const struct pass backward_chunk_pass = {
+    backward_chunk, BACKWARD, 7, &forward_chunk_pass,
+    (const int[]){PORT(dyhat_out), PORT(dx), END},
+    (const int[]){BUFFER(yhat), BUFFER(h), BUFFER(x), BUFFER(h_prev), END},
+};
 
 /* ---- The backward computation for one group of sequences ---- */
 
@@ -528,7 +536,7 @@ const struct program outputs_program = {
     .finish = finish,
     .least_width = 8,
     .most_width = 16,
-    .chunk_rows = 128,
+    .chunk_rows = 64,
     .sum_count = 33217,
     .spill_rows = 1024,
     .row_work = 39482,

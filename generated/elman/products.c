@@ -8,6 +8,7 @@
 #include "products.h"
 
 #define NEAR_BYTES (256 << 10) /* weights up to this size stay in the L2 cache */
+#define TRICKLE 16             /* bytes a term: at more, what is fetched for later holds up what is needed now */
 
 /* c[m][vectors * LANES] = (or +=) a[m][k] @ b[k][vectors * LANES] */
 struct product {
@@ -17,6 +18,7 @@ struct product {
     int64_t m, k, vectors, depth;
     bool add;
     bool packed; /* whether b is packed weights; then a's rows are plain too */
+    struct ahead *ahead;
 };
 
 /* Tiles of one size, `down` by `across` of them, and `depth` of their terms. A column of tiles is a strip. */
@@ -64,28 +66,35 @@ ALWAYS_INLINE void add_term(const int height, const int width, vec sums[6][8], c
     }
 }
 
-/* While it works, a tile fetches the panel that is `ahead`, if any, and its part of a gradient sum. */
-ALWAYS_INLINE void tile(const int height, const int width, const bool packed, const struct product *p, real *c,
-                        const real *a, const real *b, int64_t depth, bool add, const real *ahead) {
+/* With each term, `pace` more bytes are fetched from `fetched` on. */
+ALWAYS_INLINE void add_terms(const int height, const int width, const bool packed, const struct product *p,
+                             vec sums[6][8], const real *a, const real *b, int64_t depth, uintptr_t fetched,
+                             const unsigned pace) {
     const int64_t a_down = p->a_down, a_across = packed ? 1 : p->a_across;
     const int64_t b_down = packed ? LANES : p->b_down, b_across = packed ? p->b_across : LANES;
+    UNROLL_TERMS do {
+        if (pace) __builtin_prefetch((const void *)fetched);
+        add_term(height, width, sums, a, a_down, b, b_across);
+        a += a_across, b += b_down, fetched += pace;
+    } while (--depth);
+}
+
+/* While it works, a tile fetches its part of a gradient sum, and the given panel of b or else what is expected. */
+ALWAYS_INLINE void tile(const int height, const int width, const bool packed, const struct product *p, real *c,
+                        const real *a, const real *b, int64_t depth, bool add, uintptr_t panel) {
     vec sums[6][8];
     VEC_UNROLL for (int i = 0; i < height; i++) {
         VEC_UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_splat(0);
         if (packed) continue;
         VEC_UNROLL for (int j = 0; j < width * LANES; j += CACHE_LINE) __builtin_prefetch(c + i * p->c_down + j, 1);
     }
-    if (ahead) {
-        UNROLL_TERMS do {
-            __builtin_prefetch(ahead);
-            add_term(height, width, sums, a, a_down, b, b_across);
-            a += a_across, b += b_down, ahead += b_down;
-        } while (--depth);
+    uintptr_t expected;
+    if (panel) {
+        add_terms(height, width, packed, p, sums, a, b, depth, panel, VECTOR_BYTES);
+    } else if (height > 3 && (expected = next_expected(p->ahead, depth * TRICKLE))) {
+        add_terms(height, width, packed, p, sums, a, b, depth, expected, TRICKLE);
     } else {
-        UNROLL_TERMS do {
-            add_term(height, width, sums, a, a_down, b, b_across);
-            a += a_across, b += b_down;
-        } while (--depth);
+        add_terms(height, width, packed, p, sums, a, b, depth, 0, 0);
     }
     const int64_t c_down = p->c_down;
     VEC_UNROLL for (int i = 0; i < height; i++, c += c_down) {
@@ -103,8 +112,8 @@ ALWAYS_INLINE void tiles_of(const int height, const int width, const bool packed
         /* The first few tiles each fetch one panel of the next strip. */
         const int64_t fetching = packed && height > 3 && block->fetch ? width : 0;
         for (int64_t index = 0; index < block->down; index++, c += height * p->c_down, a += height * p->a_down) {
-            const real *ahead = index < fetching ? b + (width + index) * p->b_across : NULL;
-            tile(height, width, packed, p, c, a, b, block->depth, block->add, ahead);
+            const uintptr_t panel = (uintptr_t)b + (uintptr_t)((width + index) * p->b_across) * sizeof(real);
+            tile(height, width, packed, p, c, a, b, block->depth, block->add, index < fetching ? panel : 0);
         }
     }
 }
@@ -173,7 +182,7 @@ void multiply_tiled(const struct rows *at, real *out, int64_t out_stride, const 
         .c = out + first * LANES, .c_down = out_stride,
         .a = in, .a_down = in_stride, .a_across = 1,
         .b = packed + first * PANEL(k), .b_down = LANES, .b_across = PANEL(k), .packed = true,
-        .m = at->count, .k = k, .vectors = end - first, .depth = depth,
+        .m = at->count, .k = k, .vectors = end - first, .depth = depth, .ahead = at->ahead,
     });
     team_wait(&at->team);
 }
@@ -184,7 +193,7 @@ void add_outer_products(const struct rows *at, real *sum, const real *a, int64_t
     const int64_t end = team_end(&at->team, m);
     for (int64_t first = team_first(&at->team, m); first < end; first += block) {
         product(&(struct product){
-            .c = sum + first * PAD(n), .c_down = PAD(n), .add = true,
+            .c = sum + first * PAD(n), .c_down = PAD(n), .add = true, .ahead = at->ahead,
             .a = a + first, .a_down = 1, .a_across = a_stride,
             .b = b, .b_down = b_stride, .b_across = LANES,
             .m = end - first < block ? end - first : block, .k = at->live, .vectors = PAD(n) / LANES, .depth = DEPTH,

@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 
+#include "ahead.h"
 #include "config.h"
 #include "simd.h"
 #include "threads.h"
@@ -36,6 +37,7 @@ struct rows {
     bool gradients, input_gradients; /* whether this call is after them */
     bool share_steps;                /* whether one step is enough work for the whole team */
     struct team team;
+    struct ahead *ahead; /* may be NULL */
 };
 
 /* The caller may leave out an array: it is then not written, or reads as zero. */

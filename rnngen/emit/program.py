@@ -21,7 +21,7 @@ class Section:
     title: str
     name: str
     more: str = ""  # further parameters
-    entry: str = ""  # the initialiser of its `struct pass`
+    entry: list[str] = field(default_factory=list)  # the lines of the initialiser of its `struct pass`
     loops: list[Function] = field(default_factory=list)
     body: list[str] = field(default_factory=list)
 
@@ -95,7 +95,10 @@ class ProgramWriter:
         direction, start = ("FORWARD", "first") if phase.direction > 0 else ("BACKWARD", "last")
         replays = f"&{self.passes[phase.replays]}_pass" if phase.replays else "NULL"
         section = Section(f"A pass of the {part} computation, from the {start} step", name)
-        section.entry = f"{{{name}, {direction}, {phase.number}, {replays}}}"
+        section.entry = [f"{name}, {direction}, {phase.number}, {replays}"]
+        for macro, kind in (("PORT", Port), ("BUFFER", Buffer)):
+            used = (f"{macro}({self.addresses.names[store]}), " for store in phase.series if isinstance(store, kind))
+            section.entry += [f"(const int[]){{{''.join(used)}END}}"]
         for stage in phase.stages:
             calls = self.calls(stage.work, section, stage.stepwise)
             if stage.stepwise and calls:

@@ -102,6 +102,10 @@ class Loop:
     writes: tuple[Write, ...]
     need: Need
 
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return *self.reads.values(), *(write.to for write in self.writes)
+
 
 @dataclass(frozen=True, eq=False)
 class Routine:
@@ -109,6 +113,10 @@ class Routine:
     result: Access
     operands: tuple[Access, ...]
     need: Need
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return *self.operands, self.result
 
 
 @dataclass(frozen=True)
@@ -140,6 +148,13 @@ class Phase:
     @property
     def work(self) -> Iterator[Loop | Routine]:
         return (item for stage in self.stages for item in stage.work)
+
+    @property
+    def series(self) -> list[Buffer | Port]:
+        """What it uses that has a row for every step, and so is unlikely to be in cache."""
+        stores = dict.fromkeys(access.store for item in self.work for access in item.accesses)
+        whole = (Scope.WHOLE, Scope.KEPT, Scope.SAVED)
+        return [s for s in stores if (s.level == Level.STEP if isinstance(s, Port) else s.scope in whole)]
 
 
 @dataclass(frozen=True)

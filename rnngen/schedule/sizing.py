@@ -41,10 +41,12 @@ def sizing(plan: Plan) -> Sizing:
         width = max(width, 16 if carried <= 256 else 8)  # scalars fill their vectors from rows
     # A large state should stay in cache from one step to the next.
     fitting = max(1, _L2_ELEMENTS // 8 // max(carried, 1)) if carried > step_weights else 64
+    # Two chunks should fit in cache, this one and the next. But large gradient sums are read anew for each chunk.
+    rows = 128 if 2 * 128 * per_row <= _L2_ELEMENTS or sums > _L2_ELEMENTS else 64
     return Sizing(
         least_width=min(width, fitting),
         most_width=min(2 * width, fitting),
-        chunk_rows=max(1, min(128, 16 * _L2_ELEMENTS // max(per_row, 1))),
+        chunk_rows=max(1, min(rows, 16 * _L2_ELEMENTS // max(per_row, 1))),
         sum_count=sums,
         spill_rows=1024 if sums <= _L2_ELEMENTS // 2 else 4096,
         row_work=_work(item for stage in stages for item in stage.work),

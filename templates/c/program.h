@@ -52,6 +52,13 @@ struct port {
     int64_t classes; /* if not 0, it holds int64 labels below this */
 };
 
+/* In one step or one sequence. */
+static inline int64_t port_bytes(const struct port *port) {
+    int64_t bytes = port->classes ? sizeof(label_type) : sizeof(real);
+    for (int axis = 0; axis < port->rank; axis++) bytes *= port->shape[axis];
+    return bytes;
+}
+
 typedef void work_on_rows(const struct memory *, const struct arrays *, const struct rows *);
 typedef void work_on_group(const struct memory *, const struct arrays *, const struct rows *, struct group *);
 
@@ -68,11 +75,16 @@ struct program {
     int64_t row_work, step_work, call_work; /* in multiply-adds: a row, its stepwise part, and `prepare` */
 };
 
+#define PORT(name) (int)(offsetof(struct arrays, name) / sizeof(void *))
+#define BUFFER(name) (int)(offsetof(struct memory, name) / sizeof(void *))
+#define END (-1)
+
 struct pass {
     work_on_rows *chunk;
     enum direction direction;
     int64_t number;
     const struct pass *replays; /* the pass that writes the SAVED buffers that this one reads */
+    const int *ports, *buffers; /* those with a row for every step that it uses, each list up to END */
 };
 
 /* Takes the group through the pass, chunk by chunk. */

@@ -34,9 +34,7 @@ static void *read_block(int64_t size) {
 static bool is_written(enum role role) { return role >= OUTPUT && role != COTANGENT && role != STATE_COTANGENT; }
 
 static int64_t port_size(const struct port *port, int64_t batch, int64_t steps) {
-    int64_t size = port->classes ? sizeof(int64_t) : sizeof(real);
-    for (int axis = 0; axis < port->rank; axis++) size *= port->shape[axis];
-    return size * (port->axes >= 1 ? batch : 1) * (port->axes == 2 ? steps : 1);
+    return port_bytes(port) * (port->axes >= 1 ? batch : 1) * (port->axes == 2 ? steps : 1);
 }
 
 /* Small groups and chunks, and work that looks large, send a small batch down the paths of a large one. */

@@ -35,7 +35,7 @@ from tests.random_models.generator import random_model
 
 ROOT = Path(__file__).parents[2]
 DRIVER = Path(__file__).with_name("driver.c")
-FLAGS = ["-O1", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off", "-fno-math-errno", "-pthread"]
+FLAGS = ["-O1", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off", "-fno-math-errno", "-pthread", "-DFAR_BYTES=0"]
 MEMORY = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-g1"]
 RACES = ["-fsanitize=thread", "-g1"]
 NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
