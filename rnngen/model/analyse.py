@@ -67,18 +67,14 @@ class _Analysis:
 
     def declare(self, declared: Declaration) -> None:
         level = Level.STEP if declared.per_step else Level.SEQUENCE
+        if declared.kind in ("param", "fixed"):
+            level = Level.CALL
         if declared.kind == "onehot":
             label = make("label", (), (), declared.name, level)
             self.notes.names[label] = f"{declared.name}_label"
             node = make("onehot", [label], declared.shape)
         else:
-            node = make(
-                declared.kind,
-                (),
-                declared.shape,
-                declared.name,
-                level if declared.kind == "input" else Level.CALL,
-            )
+            node = make(declared.kind, (), declared.shape, declared.name, level)
         self.values[declared.name] = node
         self.notes.names[node] = declared.name
         self.notes.attribute(node, Origin(declared.text, declared.span))
@@ -86,7 +82,7 @@ class _Analysis:
     def build(self, root: Expr, statement: Equation | Claim) -> Node:
         nodes: dict[Expr, Node] = {}
         for expr in walk(root):
-            if expr.op in ("name", "step", "first", "last"):
+            if expr.reads:
                 nodes[expr] = self.read(expr)
             else:
                 nodes[expr] = translate(expr, [nodes[arg] for arg in expr.args])

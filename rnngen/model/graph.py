@@ -56,21 +56,7 @@ from rnngen.syntax.tree import UNARY, Claim, Source
 
 Shape = tuple[int, ...]
 ELEMENTWISE = frozenset(
-    (
-        *UNARY,
-        "add",
-        "sub",
-        "mul",
-        "div",
-        "pow",
-        "min",
-        "max",
-        "neg",
-        "where",
-        "times",
-        "stop_grad",
-        "surrogate",
-    )
+    (*UNARY, "add", "sub", "mul", "div", "pow", "min", "max", "neg", "where", "times", "stop_grad", "surrogate")
 )
 
 

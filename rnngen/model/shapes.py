@@ -55,14 +55,11 @@ class _Inference:
         self.shapes |= {name: declared.shape for name, declared in source.declarations.items()}
         self.failures: list[_Failure] = []
 
-    def statements(self, name: str) -> list[Equation]:
-        return [side[name] for side in (self.source.equations, self.source.before, self.source.after) if name in side]
-
     def settle(self) -> None:
         """Take each recurrence after all that it reads, so that only its own sizes are ever guesses."""
         equations = self.source.equations
         reads = {
-            name: [n for n in names_read(s.value for s in self.statements(name)) if n in equations]
+            name: [n for n in names_read(s.value for s in self.source.equations_of(name)) if n in equations]
             for name in equations
         }
         for group in components(equations, reads.__getitem__):
@@ -79,7 +76,7 @@ class _Inference:
             self.check_determined(readers)
 
     def estimate(self, name: str, mode: Mode) -> Shape:
-        shapes = [self.shape_of(statement.value, mode=mode) for statement in self.statements(name)]
+        shapes = [self.shape_of(statement.value, mode=mode) for statement in self.source.equations_of(name)]
         return _covering(shapes if mode == "final" else [*shapes, self.shapes[name]])
 
     def change(self, name: str, shape: Shape, changes: Counter[str]) -> None:
@@ -129,11 +126,11 @@ class _Inference:
         self.shapes |= least
 
     def has_shaped_boundary(self, name: str) -> bool:
-        return any(self.shape_of(boundary.value) for boundary in self.statements(name)[1:])
+        return any(self.shape_of(boundary.value) for boundary in self.source.equations_of(name)[1:])
 
     def report(self) -> None:
         self.failures.clear()
-        given = [(s, self.shape_of(s.value)) for name in self.shapes for s in self.statements(name)]
+        given = [(s, self.shape_of(s.value)) for name in self.shapes for s in self.source.equations_of(name)]
         for claim in self.source.claims:
             left, right = self.shape_of(claim.left), self.shape_of(claim.right)
             if left != right and () not in (left, right) and not self.failures:
@@ -183,8 +180,8 @@ class _Inference:
         nodes: dict[Expr, Node] = {}
         for expr in walk(root):
             args = [nodes[arg] for arg in expr.args]
-            if expr.op in ("name", "step", "first", "last"):
-                shape = self.shapes[expr.attr[0] if expr.op == "step" else expr.attr]
+            if expr.reads:
+                shape = self.shapes[expr.reads]
             elif expr.op in RANDOM:
                 shape = drawn
             elif expr.op == "diag" and mode == "bold":
@@ -207,7 +204,7 @@ class _Inference:
         for arg, shape in zip(expr.args, failure.shapes, strict=True):
             if arg.op == "step" and arg.attr[1] and not shape and arg.attr[0] in self.source.equations:
                 message += f". If {arg.attr[0]} is not a scalar, {_fix_size(arg.attr[0], 1)}"
-        callers = [s for name in self.shapes for s in self.statements(name) if expr in walk(s.value)]
+        callers = [s for name in self.shapes for s in self.source.equations_of(name) if expr in walk(s.value)]
         if callers and not 0 <= expr.span.line - callers[0].span.line <= callers[0].text.count("\n"):
             message += f" (in the call on line {callers[0].span.line})"
         return ModelError(message, expr.span)

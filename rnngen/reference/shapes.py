@@ -47,7 +47,7 @@ class _Search:
         self.shapes: Shapes = dict.fromkeys(source.equations, ())
         self.shapes |= {name: declared.shape for name, declared in source.declarations.items()}
         self.values = {
-            name: [side[name].value for side in (source.equations, source.before, source.after) if name in side]
+            name: [equation.value for equation in source.equations_of(name)]
             for name in (*source.declarations, *source.equations)
         }
         self.changes: Counter[str] = Counter()
@@ -84,11 +84,9 @@ def _largest(shapes: list[Shape]) -> Shape:
 
 def _shape(expr: Expr, shapes: Shapes, mode: _Mode) -> Shape:
     args = [shapes[arg] for arg in expr.args]
+    if expr.reads:
+        return shapes[expr.reads]
     match expr.op:
-        case "name" | "first" | "last":
-            return shapes[expr.attr]
-        case "step":
-            return shapes[expr.attr[0]]
         case "number" | "pi" | "length":
             return ()
         case "eye":

@@ -87,4 +87,4 @@ class Structure:
 
     def _reads_of(self, item: Item) -> list[Expr]:
         equation = self.equation(item)
-        return [e for e in walk(equation.value) if e.op in ("name", "step", "first", "last")] if equation else []
+        return [e for e in walk(equation.value) if e.reads] if equation else []

@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 from rnngen import limits
 from rnngen.errors import ModelError
-from rnngen.syntax import mends, numbers
-from rnngen.syntax.statements import BUILT_IN, TOO_MANY_OPERATIONS, Statements, is_name, is_text, picks_one, targets_of
-from rnngen.syntax.tree import Expr
+from rnngen.syntax import mends, numbers, signatures
+from rnngen.syntax.statements import TOO_MANY_OPERATIONS, Statements, is_name, picks_one, targets_of
+from rnngen.syntax.tree import BUILT_IN, RANDOM, Expr
 
 _OPERATORS = {
     ast.Add: "add",
@@ -27,7 +27,6 @@ _OPERATORS = {
     ast.Mod: "mod",
 }
 _TESTS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
-_RANDOM = {"uniform": ("lo", "hi"), "normal": ("std",), "orthogonal": ()}
 _NOT_ALLOWED: dict[type, str] = {
     ast.Compare: "a comparison belongs in where(a > b, p, q); for 0 or 1 write where(a > b, 1, 0)",
     ast.IfExp: "write where(a > b, p, q) for 'p if a > b else q'",
@@ -141,38 +140,6 @@ class Reader:
             raise self.error(f"{what} must be {bound}, not {str(exact)[:30]}", node)
         return int(exact)
 
-    def check_function(self, function: ast.FunctionDef) -> None:
-        """Refuse what does not belong in a function, whether or not anything calls it."""
-        given = function.args
-        if given.vararg or given.kwarg or given.kwonlyargs or given.posonlyargs or function.decorator_list:
-            raise self.error("a function takes plain named arguments, and no decorator", function)
-        if function.returns or any(argument.annotation for argument in given.args):
-            raise self.error("a function has no annotations: its shapes are inferred", function)
-        bound: set[str] = set()
-        for argument in given.args:
-            self.statements.check_free(argument.arg, argument)
-            if argument.arg in bound:
-                raise self.error(f"two arguments are named {argument.arg}", argument)
-            bound.add(argument.arg)
-        *body, last = function.body
-        for statement in body:
-            if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
-                for target in targets_of(statement):
-                    if not isinstance(target, ast.Name):
-                        raise self.error("a function assigns plain names; series are defined outside", target)
-                    self.statements.check_free(target.id, target)
-                    bound.add(target.id)
-            elif not is_text(statement):
-                raise self.error("a function holds assignments and then one return", statement)
-        if not (isinstance(last, ast.Return) and last.value):
-            raise self.error("a function ends with 'return' and a value", last)
-        for node in ast.walk(function):
-            if isinstance(node, ast.Call):
-                self._callee(node, Scope())
-            if isinstance(node, ast.Name) and not (node.id in bound or self.statements.knows(node.id)):
-                mend = mends.for_name(node.id, [*self.statements.lines, *bound], is_size=False)
-                raise self.error(f"unknown name '{node.id}'; {mend}", node)
-
     def _deeper(self, scope: Scope, node: ast.expr) -> Scope:
         if scope.depth >= 2 * limits.NESTING:  # a call counts twice: as a value, and as its arguments
             raise self.error(f"this is nested deeper than the limit of {limits.NESTING}", node)
@@ -198,8 +165,8 @@ class Reader:
             return self.make("name", (), name, node)
         if name == "pi":
             return self.make("pi", (), None, node)
-        if name in _RANDOM and scope.place == "initialiser":
-            raise self.error(f"{name} is a function; call it as {name}({', '.join(_RANDOM[name])})", node)
+        if name in RANDOM and scope.place == "initialiser":
+            raise self.error(f"{name} is a function; call it as {name}({', '.join(RANDOM[name])})", node)
         mend = mends.for_name(name, [*self.statements.lines, *scope.local], is_size=scope.place == "size")
         raise self.error(f"unknown name '{name}'; {mend}", node)
 
@@ -288,51 +255,16 @@ class Reader:
         )
         raise self.error(message, node.slice)
 
-    def _callee(self, node: ast.Call, scope: Scope) -> str:
-        if isinstance(node.func, ast.Attribute) and node.func.attr != "T":
-            mend = f"write {node.func.attr}(...)" if node.func.attr in BUILT_IN else "call a built-in, as in tanh(v)"
-            raise self.error(f"there are no modules and no methods; {mend}", node)
-        if not isinstance(node.func, ast.Name):
-            raise self.error("this is not a function; a product needs '*' or '@'", node)
-        name = node.func.id
-        if name in BUILT_IN or name in self.statements.functions:
-            return name
-        if name in _RANDOM and scope.place == "initialiser":
-            return name
-        if name in self.statements.series:
-            raise self.error(f"a step goes in square brackets: write {name}[t-1], not {name}(t-1)", node)
-        if name in self.statements.lines:
-            raise self.error(f"{name} is not a function; a product needs '*' or '@'", node)
-        if name in _RANDOM:
-            raise self.error(f"{name}() only initialises a parameter; pass noise as an input", node)
-        known = [*BUILT_IN, *self.statements.functions, *(_RANDOM if scope.place == "initialiser" else ())]
-        raise self.error(f"unknown function '{name}'; {mends.for_function(name, known)}", node)
-
-    def _bind(self, node: ast.Call, name: str, names: Sequence[str], required: int) -> dict[str, ast.expr]:
-        usage = f"{name}({', '.join(names)})"
-        if len(node.args) > len(names):
-            mend = "; for another mean write m + normal(std)" if usage == "normal(std)" else ""
-            raise self.error(f"too many arguments for {usage}{mend}", node)
-        bound = dict(zip(names, node.args, strict=False))
-        for keyword in node.keywords:
-            if keyword.arg is None or keyword.arg not in names or keyword.arg in bound:
-                raise self.error(f"unexpected argument for {usage}", keyword)
-            bound[keyword.arg] = keyword.value
-        if missing := [argument for argument in names[:required] if argument not in bound]:
-            mend = "; it compares two values, element by element" if name in ("min", "max") else ""
-            raise self.error(f"{usage} is missing {', '.join(missing)}{mend}", node)
-        return bound
-
     def _call(self, node: ast.Call, scope: Scope) -> list[Expr]:
-        name = self._callee(node, scope)
+        name = signatures.callee(node, self.statements, scope.place == "initialiser")
         if name in self.statements.functions:
             return self._expand(self.statements.functions[name], node, scope)
         if name == "concat":
             if node.keywords or not node.args or isinstance(node.args[0], ast.List | ast.Tuple):
                 raise self.error("concat takes the parts to join, as in concat(a, b)", node)
             return [self.make(name, [self.read(part, scope) for part in node.args], None, node)]
-        names = (BUILT_IN | _RANDOM)[name]
-        given = self._bind(node, name, names, len(names) - ("axis" in names))
+        names = (BUILT_IN | RANDOM)[name]
+        given = signatures.bind(node, name, names, len(names) - ("axis" in names), self.document)
         if name == "where":
             return [self._where(node, given, scope)]
         args = [self.read(given[key], scope) for key in names if key not in ("n", "axis")]
@@ -350,7 +282,7 @@ class Reader:
             raise self.error("a function sees one step; call total outside it", node)
         if name == "grad" and scope.place != "claim":
             raise self.error("grad belongs in a claim, as in assert grad(W) == ...", node)
-        if name == "grad" and (args[0].op not in ("name", "step", "first", "last") or args[0].exact is not None):
+        if name == "grad" and (not args[0].reads or args[0].exact is not None):
             raise self.error("grad takes a parameter or a named value, as in grad(W) or grad(h[t])", node)
         return [self.make(name, args, attr, node)]
 
@@ -383,7 +315,7 @@ class Reader:
     def _expand(self, function: ast.FunctionDef, node: ast.Call, scope: Scope) -> list[Expr]:
         names = [argument.arg for argument in function.args.args]
         required = len(names) - len(function.args.defaults)
-        given = self._bind(node, function.name, names, required)
+        given = signatures.bind(node, function.name, names, required, self.document)
         inside = Scope(function=function.name, depth=scope.depth)
         self.spend(len(function.body), node)  # a call that computes nothing still takes time to expand
         local = {name: self.read(value, scope) for name, value in given.items()}

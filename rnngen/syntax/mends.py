@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable
 
 from rnngen import limits
+from rnngen.syntax import numbers
+from rnngen.syntax.tree import KINDS
 
-_KINDS = "param|input|onehot|fixed"
+_KINDS = "|".join(KINDS)
 _OURS = {
     "max(a, b)": "maximum fmax",
     "min(a, b)": "minimum fmin",
@@ -55,7 +57,7 @@ def for_syntax(message: str, line: str) -> str:
     if "too many nested" in message:
         return f"brackets are nested deeper than the limit of {limits.NESTING}"
     if "integer string conversion" in message:
-        return f"this number needs more than the limit of {limits.NUMBER_BITS} bits"
+        return numbers.TOO_LARGE
     if "invalid character" in message or "invalid non-printable" in message:
         return f"{message}; operators, quotes and spaces are typed in plain ASCII"
     if "invalid decimal literal" in message:

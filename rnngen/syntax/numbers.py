@@ -22,7 +22,7 @@ _EXACT: dict[str, Callable[..., Fraction]] = {
     "max": max,
     "local": lambda a: a,
 }
-_TOO_LARGE = f"this number needs more than the limit of {limits.NUMBER_BITS} bits"
+TOO_LARGE = f"this number needs more than the limit of {limits.NUMBER_BITS} bits"
 
 
 def from_decimal(text: str, span: Span | None) -> Fraction:
@@ -33,13 +33,13 @@ def from_decimal(text: str, span: Span | None) -> Fraction:
     if not number.is_finite():
         raise ModelError(f"{text[:40]!r} is not a finite number", span)
     if abs(number.adjusted()) + len(text) > limits.NUMBER_BITS:
-        raise ModelError(_TOO_LARGE, span)
+        raise ModelError(TOO_LARGE, span)
     return within_limit(Fraction(number), span)
 
 
 def within_limit(number: Fraction, span: Span | None) -> Fraction:
     if _bits(number) > limits.NUMBER_BITS:
-        raise ModelError(_TOO_LARGE, span)
+        raise ModelError(TOO_LARGE, span)
     return number
 
 
@@ -48,7 +48,7 @@ def fold(op: str, args: Sequence[Fraction], span: Span | None) -> Fraction | Non
     try:
         if op == "pow" and args[1].denominator == 1:
             if (_bits(args[0]) - 1) * abs(args[1]) > limits.NUMBER_BITS:
-                raise ModelError(_TOO_LARGE, span)
+                raise ModelError(TOO_LARGE, span)
             return within_limit(args[0] ** args[1].numerator, span)
         if op == "sqrt" and args[0] >= 0:
             root = Fraction(math.isqrt(args[0].numerator), math.isqrt(args[0].denominator))

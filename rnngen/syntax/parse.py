@@ -5,6 +5,7 @@ import inspect
 import math
 import unicodedata
 from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 from typing import Any
@@ -12,13 +13,13 @@ from typing import Any
 from rnngen import limits
 from rnngen.errors import ModelError
 from rnngen.ordering import components, postorder
-from rnngen.syntax import mends, numbers
+from rnngen.syntax import mends, numbers, signatures
 from rnngen.syntax.document import Document
 from rnngen.syntax.expressions import Reader, Scope
 from rnngen.syntax.statements import Assignment, Statements, is_name, is_text, own_value, targets_of
-from rnngen.syntax.tree import Claim, Declaration, Equation, Expr, Source, names_read, walk
+from rnngen.syntax.tree import KINDS, Claim, Declaration, Equation, Expr, Source, walk
+from rnngen.syntax.unread import unread
 
-_KINDS = ("input", "onehot", "param", "fixed")
 _CALL_KEYWORDS = ("params", "lengths", "state", "threads")
 _TIMED = ("step", "first", "last", "length", "total")
 
@@ -46,7 +47,7 @@ class _Parser:
     def source(self) -> Source:
         statements = self.statements
         for function in statements.functions.values():
-            self.reader.check_function(function)
+            signatures.check_function(function, statements)
         for name in statements.timeless_order():
             if name in statements.definitions:
                 self._define_timeless(name)
@@ -63,7 +64,7 @@ class _Parser:
         outputs = self._outputs()
         claims = tuple(map(self._claim, statements.claims))
         first = self.document.statements[0]
-        return Source(
+        source = Source(
             file=self.document.file,
             text=self.document.text,
             settings=self.settings,
@@ -75,8 +76,9 @@ class _Parser:
             after=after,
             outputs=outputs,
             claims=claims,
-            warnings=self._unread(declarations, outputs, before, after) + self._unread_boundaries(before, after),
+            warnings=(),
         )
+        return replace(source, warnings=unread(source))
 
     def _setting(self, name: str, value: object) -> Fraction:
         span = self.document.at(self.statements.lines.get(name, 1), 1)
@@ -131,8 +133,8 @@ class _Parser:
         if not isinstance(annotation, ast.Name):
             raise self.error(usage, annotation)
         kind: Any = annotation.id
-        if kind not in _KINDS:
-            raise self.error(f"unknown kind '{kind}'; {mends.for_spelling(kind, _KINDS) or usage}", annotation)
+        if kind not in KINDS:
+            raise self.error(f"unknown kind '{kind}'; {mends.for_spelling(kind, KINDS) or usage}", annotation)
         if len(sizes) > 2:
             raise self.error("a value is a scalar, a vector or a matrix: it has at most two sizes", sizes[2])
         if steps := next((size for size in sizes if is_name(size, "T")), None):
@@ -238,33 +240,3 @@ class _Parser:
                 raise ModelError(f"{name} is defined from itself {mend}", reads[name][read].span)
             ordered[name] = self.equations[name]
         return ordered
-
-    def _unread(
-        self,
-        declarations: Mapping[str, Declaration],
-        outputs: tuple[str, ...],
-        *boundaries: Mapping[str, Equation],
-    ) -> tuple[str, ...]:
-        def needs(name: str) -> list[str]:
-            return names_read(side[name].value for side in (self.equations, *boundaries) if name in side)
-
-        read = set(postorder([*outputs, "loss"], needs))
-        return tuple(
-            declaration.span.show(f"warning: no output and no loss reads {name}; use it or remove it")
-            for name, declaration in declarations.items()
-            if name not in read
-        )
-
-    def _unread_boundaries(self, before: Mapping[str, Equation], after: Mapping[str, Equation]) -> tuple[str, ...]:
-        """Such as g[0] for a series that runs backward, and so starts from g[T+1]."""
-        parts = walk(*(equation.value for side in (self.equations, before, after) for equation in side.values()))
-        read = {(e.attr[0], e.attr[1] > 0) for e in parts if e.op == "step" and e.attr[1]}
-        return tuple(
-            equation.span.show(
-                f"warning: nothing reads {name}[{step}], so no step sees this value"
-                + (f"; did you mean {name}[{other}]?" if (name, not ahead) in read else "")
-            )
-            for side, ahead, step, other in ((before, False, "t-k", "T+1"), (after, True, "t+k", "0"))
-            for name, equation in side.items()
-            if (name, ahead) not in read
-        )

@@ -12,22 +12,8 @@ from rnngen import limits
 from rnngen.ordering import components, postorder
 from rnngen.syntax import mends
 from rnngen.syntax.document import Document
-from rnngen.syntax.tree import UNARY
+from rnngen.syntax.tree import BUILT_IN
 
-# The names of each built-in function's arguments. `concat` takes any number.
-BUILT_IN: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys((*UNARY, "softmax", "log_softmax", "logsumexp", "cumsum", "diag", "stop_grad"), ("v",)),
-    **dict.fromkeys(("min", "max", "dot", "outer"), ("a", "b")),
-    **dict.fromkeys(("sum", "mean"), ("v", "axis")),
-    **dict.fromkeys(("split", "repeat"), ("v", "n")),
-    "clip": ("v", "lo", "hi"),
-    "where": ("test", "p", "q"),
-    "surrogate": ("v", "like"),
-    "concat": (),
-    "eye": ("n",),
-    "total": ("e",),
-    "grad": ("v",),
-}
 TOO_MANY_OPERATIONS = f"with its functions expanded, the model passes the limit of {limits.OPERATIONS} operations"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from rnngen.errors import Span
 from rnngen.ordering import postorder
@@ -13,7 +13,25 @@ UNARY = (
     *("log", "log1p", "sqrt", "abs", "sin", "cos"),
 )
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-RANDOM = ("uniform", "normal", "orthogonal")
+
+# The names of each built-in function's arguments. `concat` takes any number.
+BUILT_IN: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys((*UNARY, "softmax", "log_softmax", "logsumexp", "cumsum", "diag", "stop_grad"), ("v",)),
+    **dict.fromkeys(("min", "max", "dot", "outer"), ("a", "b")),
+    **dict.fromkeys(("sum", "mean"), ("v", "axis")),
+    **dict.fromkeys(("split", "repeat"), ("v", "n")),
+    "clip": ("v", "lo", "hi"),
+    "where": ("test", "p", "q"),
+    "surrogate": ("v", "like"),
+    "concat": (),
+    "eye": ("n",),
+    "total": ("e",),
+    "grad": ("v",),
+}
+RANDOM = {"uniform": ("lo", "hi"), "normal": ("std",), "orthogonal": ()}  # in initial values only
+
+Kind = Literal["input", "onehot", "param", "fixed"]
+KINDS = get_args(Kind)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +74,13 @@ class Expr:
     span: Span = field(repr=False)
     exact: Fraction | None = field(default=None, repr=False)  # its value, if that is a rational constant
 
+    @property
+    def reads(self) -> str | None:
+        """The name of the file that this stands for, at whatever step."""
+        if self.op == "step":
+            return self.attr[0]
+        return self.attr if self.op in ("name", "first", "last") else None
+
     def __repr__(self) -> str:
         return f"Expr({self.op}, {self.attr!r}, {len(self.args)} args, line {self.span.line})"
 
@@ -67,14 +92,13 @@ def walk(*roots: Expr) -> list[Expr]:
 
 def names_read(roots: Iterable[Expr]) -> list[str]:
     """The file's names that the expressions read, at any step."""
-    reads = (e for e in walk(*roots) if e.op in ("name", "step", "first", "last"))
-    return list(dict.fromkeys(e.attr[0] if e.op == "step" else e.attr for e in reads))
+    return list(dict.fromkeys(expr.reads for expr in walk(*roots) if expr.reads))
 
 
 @dataclass(frozen=True)
 class Declaration:
     name: str
-    kind: Literal["input", "onehot", "param", "fixed"]
+    kind: Kind
     per_step: bool
     shape: tuple[int, ...]
     initialiser: Expr | None
@@ -118,3 +142,7 @@ class Source:
 
     def is_series(self, name: str) -> bool:
         return (self.declarations.get(name) or self.equations[name]).per_step
+
+    def equations_of(self, name: str) -> list[Equation]:
+        """The equation of a name, unless it is declared, and then its boundary values."""
+        return [side[name] for side in (self.equations, self.before, self.after) if name in side]

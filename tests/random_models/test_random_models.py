@@ -9,7 +9,7 @@ import rnngen
 from rnngen import pipeline
 from rnngen.model import analyse
 from rnngen.syntax import parse
-from rnngen.syntax.statements import BUILT_IN
+from rnngen.syntax.tree import BUILT_IN
 from tests.random_models.generator import models, random_model
 from tests.random_models.reduce import reduce
 

@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["rnngen"]):
     from rnngen.errors import ModelError
     from rnngen.model import analyse
     from rnngen.syntax import parse
-    from rnngen.syntax.statements import BUILT_IN
+    from rnngen.syntax.tree import BUILT_IN
 
 ROOT = Path(__file__).parents[2]
 SEEDS = [*ROOT.glob("rnngen/models/*.rnn"), *ROOT.glob("examples/models/*.rnn")]

@@ -10,7 +10,7 @@ from rnngen import limits
 from rnngen.model import analyse, stabilise
 from rnngen.model.graph import bare
 from rnngen.syntax import parse
-from rnngen.syntax.statements import BUILT_IN
+from rnngen.syntax.tree import BUILT_IN
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/language.md").read_text(encoding="utf-8")

@@ -1,0 +1,83 @@
+"""What can be called, with which arguments, and what a `def` may hold. No value is read here."""
+
+import ast
+from collections.abc import Sequence
+
+from rnngen.syntax import mends
+from rnngen.syntax.document import Document
+from rnngen.syntax.statements import Statements, is_text, targets_of
+from rnngen.syntax.tree import BUILT_IN, RANDOM
+
+
+def callee(node: ast.Call, statements: Statements, in_initialiser: bool = False) -> str:
+    """The name of the function that is called, if it can be called here."""
+    error = statements.document.error
+    if isinstance(node.func, ast.Attribute) and node.func.attr != "T":
+        mend = f"write {node.func.attr}(...)" if node.func.attr in BUILT_IN else "call a built-in, as in tanh(v)"
+        raise error(f"there are no modules and no methods; {mend}", node)
+    if not isinstance(node.func, ast.Name):
+        raise error("this is not a function; a product needs '*' or '@'", node)
+    name = node.func.id
+    if name in BUILT_IN or name in statements.functions:
+        return name
+    if name in RANDOM and in_initialiser:
+        return name
+    if name in statements.series:
+        raise error(f"a step goes in square brackets: write {name}[t-1], not {name}(t-1)", node)
+    if name in statements.lines:
+        raise error(f"{name} is not a function; a product needs '*' or '@'", node)
+    if name in RANDOM:
+        raise error(f"{name}() only initialises a parameter; pass noise as an input", node)
+    known = [*BUILT_IN, *statements.functions, *(RANDOM if in_initialiser else ())]
+    raise error(f"unknown function '{name}'; {mends.for_function(name, known)}", node)
+
+
+def bind(node: ast.Call, name: str, names: Sequence[str], required: int, document: Document) -> dict[str, ast.expr]:
+    """The arguments of a call by name. The first `required` of `names` must be given."""
+    usage = f"{name}({', '.join(names)})"
+    if len(node.args) > len(names):
+        mend = "; for another mean write m + normal(std)" if usage == "normal(std)" else ""
+        raise document.error(f"too many arguments for {usage}{mend}", node)
+    bound = dict(zip(names, node.args, strict=False))
+    for keyword in node.keywords:
+        if keyword.arg is None or keyword.arg not in names or keyword.arg in bound:
+            raise document.error(f"unexpected argument for {usage}", keyword)
+        bound[keyword.arg] = keyword.value
+    if missing := [argument for argument in names[:required] if argument not in bound]:
+        mend = "; it compares two values, element by element" if name in ("min", "max") else ""
+        raise document.error(f"{usage} is missing {', '.join(missing)}{mend}", node)
+    return bound
+
+
+def check_function(function: ast.FunctionDef, statements: Statements) -> None:
+    """Refuse what does not belong in a function, whether or not anything calls it."""
+    error = statements.document.error
+    given = function.args
+    if given.vararg or given.kwarg or given.kwonlyargs or given.posonlyargs or function.decorator_list:
+        raise error("a function takes plain named arguments, and no decorator", function)
+    if function.returns or any(argument.annotation for argument in given.args):
+        raise error("a function has no annotations: its shapes are inferred", function)
+    bound: set[str] = set()
+    for argument in given.args:
+        statements.check_free(argument.arg, argument)
+        if argument.arg in bound:
+            raise error(f"two arguments are named {argument.arg}", argument)
+        bound.add(argument.arg)
+    *body, last = function.body
+    for statement in body:
+        if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
+            for target in targets_of(statement):
+                if not isinstance(target, ast.Name):
+                    raise error("a function assigns plain names; series are defined outside", target)
+                statements.check_free(target.id, target)
+                bound.add(target.id)
+        elif not is_text(statement):
+            raise error("a function holds assignments and then one return", statement)
+    if not (isinstance(last, ast.Return) and last.value):
+        raise error("a function ends with 'return' and a value", last)
+    for node in ast.walk(function):
+        if isinstance(node, ast.Call):
+            callee(node, statements)
+        if isinstance(node, ast.Name) and not (node.id in bound or statements.knows(node.id)):
+            mend = mends.for_name(node.id, [*statements.lines, *bound], is_size=False)
+            raise error(f"unknown name '{node.id}'; {mend}", node)

@@ -1,0 +1,32 @@
+"""Warnings about what a file gives and nothing reads, which is allowed but is usually a slip."""
+
+from collections.abc import Iterator
+
+from rnngen.ordering import postorder
+from rnngen.syntax.tree import Source, names_read, walk
+
+
+def unread(source: Source) -> tuple[str, ...]:
+    return *_declarations(source), *_boundaries(source)
+
+
+def _declarations(source: Source) -> Iterator[str]:
+    def needs(name: str) -> list[str]:
+        return names_read(equation.value for equation in source.equations_of(name))
+
+    read = set(postorder([*source.outputs, "loss"], needs))
+    for name, declaration in source.declarations.items():
+        if name not in read:
+            yield declaration.span.show(f"warning: no output and no loss reads {name}; use it or remove it")
+
+
+def _boundaries(source: Source) -> Iterator[str]:
+    """Such as g[0] for a series that runs backward, and so starts from g[T+1]."""
+    equations = (*source.equations.values(), *source.before.values(), *source.after.values())
+    parts = walk(*(equation.value for equation in equations))
+    read = {(e.attr[0], e.attr[1] > 0) for e in parts if e.op == "step" and e.attr[1]}
+    for side, ahead, step, other in ((source.before, False, "t-k", "T+1"), (source.after, True, "t+k", "0")):
+        for name, equation in side.items():
+            if (name, ahead) not in read:
+                mend = f"; did you mean {name}[{other}]?" if (name, not ahead) in read else ""
+                yield equation.span.show(f"warning: nothing reads {name}[{step}], so no step sees this value{mend}")
