@@ -130,7 +130,7 @@ class Reader:
 
     def whole(self, node: ast.expr, scope: Scope, what: str, low: int, high: int) -> int:
         """A constant whole number from `low` to `high`."""
-        exact = self.read(node, scope).exact
+        exact = self.read(node, self._deeper(scope, node)).exact
         if exact is None:
             raise self.error(f"{what} must be a constant whole number", node)
         if exact.denominator != 1:
@@ -141,7 +141,8 @@ class Reader:
         return int(exact)
 
     def _deeper(self, scope: Scope, node: ast.expr) -> Scope:
-        if scope.depth >= 2 * limits.NESTING:  # a call counts twice: as a value, and as its arguments
+        """Keeps within Python's stack. A call or an index takes about twice as much of it, and so counts twice."""
+        if scope.depth >= 2 * limits.NESTING:
             raise self.error(f"this is nested deeper than the limit of {limits.NESTING}", node)
         return replace(scope, depth=scope.depth + 1)
 

@@ -41,6 +41,8 @@ PAST = {
     "brackets": ("a = " + "(" * 10_000 + "1" + ")" * 10_000, limits.NESTING),
     "calls": ("a = " + "tanh(" * (limits.NESTING + 1) + "1" + ")" * (limits.NESTING + 1), limits.NESTING),
     "signs": ("a = " + "-" * 10_000 + "1", limits.NESTING),
+    "indices": ("v: param[2]\na = " + "v[" * 190 + "0" + "]" * 190, limits.NESTING),
+    "slices": ("v: param[2]\na = " + "v[" * 190 + "0" + ":]" * 190, limits.NESTING),
     "transposes": ("a = eye(2)" + ".T" * 1000, limits.NESTING),
     "chain of functions": (doubling("f(v)", 1000), limits.NESTING),
     "functions that double": (doubling("f(v) + f(v)"), limits.OPERATIONS),
