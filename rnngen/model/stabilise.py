@@ -5,10 +5,12 @@ when the parts have names of their own. These are the only rewrites of the user'
 """
 
 from dataclasses import replace
+from itertools import chain
 
 from rnngen.model import operations as ops
-from rnngen.model.graph import Feed, Line, Model, Node, bare, reachable, with_args
+from rnngen.model.graph import Feed, Line, Model, Node, bare, dependencies, with_args
 from rnngen.model.operations import elementwise, number
+from rnngen.ordering import components, postorder
 
 _DEEPEST_PICK = 16  # picks of picks to look through; bounds the recursion
 
@@ -18,7 +20,9 @@ def stabilise(model: Model) -> Model:
     rewriter = _Rewriter(model)
     ends = [node for feed in model.lines.values() for node in (feed.source, feed.boundary)]
     new = rewriter.new
-    for node in reachable([*model.values.values(), *ends], model.lines):
+    # A recurrence waits for all that it reads, so that p is rewritten before the log(p[T]) inside one.
+    groups = components([*model.values.values(), *ends], lambda node: dependencies(node, model.lines))
+    for node in postorder(chain.from_iterable(groups), lambda node: node.args):
         rebuilt = with_args(node, [new[arg] for arg in node.args])
         new[node] = rewriter.stable(rebuilt) or rebuilt
         rewriter.notes.inherit(new[node], node)
@@ -65,6 +69,12 @@ def _exponents_summed(node: Node) -> Node | None:
 def _is_exp_of(node: Node, exponent: Node) -> bool:
     own = _argument(node, "exp")
     return own is not None and bare(own) is bare(exponent)
+
+
+def _picks_one(node: Node) -> bool:
+    """Whether this is y, y[t], y[1] or y[T] for a one-hot y. At t-k or t+k it may be all zeros."""
+    label = _argument(node, "onehot")
+    return label is not None and label.op != "delayed"
 
 
 def _quotient(top: Node, bottom: Node) -> Node | None:
@@ -138,8 +148,11 @@ class _Rewriter:
         if value.op == "sum" and bare(value.args[0]).op == "mul":
             factors = bare(value.args[0]).args
             for hot, p in (factors, factors[::-1]):
-                is_input = bare(hot).op == "onehot" and bare(hot).args[0].op == "label" and hot.shape == p.shape
-                if is_input and (inner := self.log_probability(p, complement, depth + 1)):
+                if (
+                    _picks_one(hot)
+                    and hot.shape == p.shape
+                    and (inner := self.log_probability(p, complement, depth + 1))
+                ):
                     return ops.add_up(elementwise("mul", hot, inner))
         if value.op == "leftover" and value.attr in self.lines:
             source = self.new.get(self.lines[value.attr].source)

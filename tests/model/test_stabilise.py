@@ -1,9 +1,11 @@
 """Each formula that overflows as written becomes its stable equal, and nothing else is touched."""
 
+import itertools
+
 import pytest
 
 from rnngen.model import analyse, stabilise
-from rnngen.model.graph import bare
+from rnngen.model.graph import bare, reachable
 from rnngen.syntax import parse
 
 HEAD = "a: input[3]\nb: input[3]\ny: onehot[3]\np = softmax(a)\ne = exp(a)\n"
@@ -45,3 +47,12 @@ def test_an_overflowing_formula_is_rewritten(written, stable):
 def test_other_arithmetic_stays_as_written(written):
     model = graph(written)
     assert stabilise(model).values["r"] is model.values["r"]
+
+
+@pytest.mark.parametrize("logarithm", ["log(p[T][0])", "log(dot(y[T], p[T]))", "log(p[1] @ y[1])"])
+def test_a_pick_from_an_end_is_rewritten_wherever_it_stands_in_the_file(logarithm):
+    equations = [f"a = h[t-1] + {logarithm}", "h[t] = tanh(a)", "p[t] = softmax(x[t])"]
+    for lines in itertools.permutations(equations):
+        model = stabilise(analyse(parse("\n".join(["x[t]: input[3]", "y[t]: onehot[3]", *lines, "return h"]))))
+        used = {node.op for node in reachable(model.outputs.values(), model.lines)}
+        assert used & {"log", "log_softmax"} == {"log_softmax"}, lines
