@@ -63,9 +63,12 @@ def test_all_that_decides_the_binary_is_in_the_key(monkeypatch):
         rnngen.compile_text(MODEL)
 
 
-def test_an_edited_file_runs_its_new_code(tmp_path):
-    file, modules = tmp_path / "class.rnn", []
-    for factor in (2, 3):
+@pytest.mark.parametrize("folders", [("a", "a"), ("a", "b")], ids=["edited", "elsewhere"])
+def test_other_text_under_the_same_file_name_runs_its_own_code(tmp_path, folders):
+    modules = []
+    for factor, folder in zip((2, 3), folders, strict=True):
+        file = tmp_path / folder / "class.rnn"
+        file.parent.mkdir(exist_ok=True)
         file.write_text(f"x[t]: input\nh[t] = {factor} * x[t]\nreturn h")
         modules.append(rnngen.compile(file))
     assert list(map(gain, modules)) == [2, 3]

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import rnngen
-from tests.module.support import compiled, reference_of
+from tests.module.support import CAUSAL, compiled, draw, reference_of
 
 WIDTH = 19  # more than the widest vector, and a multiple of none
 INF, NAN = math.inf, math.nan
@@ -218,6 +218,17 @@ def test_cross_entropy_of_huge_logits(mixed, number):
     np.testing.assert_allclose(outputs[f"entropy{number}"], [[0, 1e4, 2e4]])
     slopes = pullback({f"entropy{number}": np.ones((1, 3))}, inputs=True).inputs[f"o{number}"]
     np.testing.assert_allclose(slopes, onehot[4] - onehot[labels], atol=1e-6)
+
+
+def test_cross_entropy_of_huge_logits_as_the_models_loss():
+    module = compiled(CAUSAL)
+    params, inputs = module.init(), draw(module.spec.inputs, 3, 4)
+    params["V"] *= 1e5
+    outputs = module.forward(params, **inputs).outputs
+    loss, grads, _ = module.loss_and_grad(params, **inputs)
+    assert 1e4 < loss < INF
+    by_logits = outputs["p"] - np.eye(7)[inputs["y"]]
+    np.testing.assert_allclose(grads["V"], np.einsum("btk,bth->kh", by_logits, outputs["h"]), atol=1e-5)
 
 
 @pytest.mark.parametrize("special", [NAN, INF, -INF, 90, -90, 1e30, -1e30])

@@ -246,6 +246,8 @@ def test_a_file_without_results_is_refused(text):
         ({"H": float("nan")}, 2, "not a finite number"),
         ({"H": "1/0"}, 2, "divides by zero"),
         ({"H": 2.5}, 4, "a size must be a whole number"),
+        ({"H": 10**9}, 4, "a size must be within the limit"),
+        ({"H": "1e999999999"}, 2, "cannot set H: this number needs more than the limit"),
         ({"H": -1}, 4, "a size must be at least 1"),
     ],
 )
