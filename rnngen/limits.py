@@ -1,11 +1,11 @@
 """Every limit on a model file. Each sits far above real models and is checked before the work it bounds."""
 
 FILE_BYTES = 256 * 1024
-NESTING = 100  # brackets and calls inside one another, the bodies of called functions included
+NESTING = 100  # calls and indices inside one another, the bodies of called functions included
 OPERATIONS = 50_000  # in a whole file, once its functions are expanded
 NUMBER_BITS = 4096  # of the numerator or denominator of a constant
 AXIS = 2**20  # elements along one axis
-ELEMENTS = 2**28  # of one value, and of all parameters together
+ELEMENTS = 2**28  # of one value, of the steps that one delay holds, and of all declarations together
 DELAY = 2**16  # the k of t-k and t+k
 
 PROOF_SECONDS = 300  # for all of `rnngen check`; what is left then is undecided
