@@ -146,7 +146,9 @@ void measure_job(struct job *job, int64_t threads) {
     count_scope_rows(job);
     lay_out(job, NULL, NULL, job->area_size);
     const int64_t *size = job->area_size;
-    job->checkpoint_size = 0;
+    job->classes = job->checkpoint_size = 0;
+    for (int64_t index = 0; index < job->program->port_count; index++)
+        job->classes = most(job->classes, job->program->ports[index].classes);
     for (int64_t index = 0; division->segment && index < job->program->buffer_count; index++) {
         if (job->program->buffers[index].checkpoint)
             job->checkpoint_size += buffer_size(job, &job->program->buffers[index]);
@@ -160,7 +162,8 @@ void measure_job(struct job *job, int64_t threads) {
         8 * (job->program->buffer_count + 3 * division->width + 3 * division->chunk_rows + 2 * division->chunks + 3));
     job->tape_size = size[WEIGHTS] + (tapes_groups(job->mode) ? head_size(job) + times(division->groups, recorded) : 0);
     job->scratch_size = size[FINISHED] + size[SUMS] + doubles + times(job->teams, job->team_size) +
-                        times(job->threads, job->private_size) + (tapes_groups(job->mode) ? 0 : head_size(job));
+                        times(job->threads, job->private_size) + whole_lines(job->classes) +
+                        (tapes_groups(job->mode) ? 0 : head_size(job));
     if (!has_tape(job->mode)) {
         job->scratch_size += job->tape_size;
         job->tape_size = 0;
@@ -177,6 +180,7 @@ void place_job(struct job *job, char *tape, char *scratch) {
     job->area[FINISHED] = take(&scratch, size[FINISHED]);
     job->area[SUMS] = take(&scratch, size[SUMS]);
     job->far_sums = take(&scratch, size[SUMS] / (int64_t)sizeof(real) * 8);
+    job->labels = take(&scratch, whole_lines(job->classes));
     job->private_memory = take(&scratch, job->threads * job->private_size);
     job->team_memory = job->area[WORKING] = scratch;
 }

@@ -57,6 +57,8 @@ struct job {
     int64_t area_size[AREAS], checkpoint_size, team_size, private_size;
     char *area[AREAS], *team_memory, *private_memory;
     double *far_sums;
+    int64_t classes; /* the most of any port */
+    char *labels;    /* whether the call has each */
 
     struct ranked *order; /* the sequences, longest first */
     _Atomic int64_t groups_taken, groups_added;

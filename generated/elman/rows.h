@@ -37,6 +37,7 @@ struct rows {
     bool gradients, input_gradients; /* whether this call is after them */
     bool share_steps;                /* whether one step is enough work for the whole team */
     struct team team;
+    const char *labels;  /* in `prepare`, 1 for each label that the call has; NULL if it may have any */
     struct ahead *ahead; /* may be NULL */
 };
 

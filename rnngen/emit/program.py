@@ -155,15 +155,15 @@ class ProgramWriter:
 
     def port(self, port: Port) -> Member:
         name = self.addresses.names[port]
-        labels = port.classes if port.role == "input" else None
+        is_integer = port.classes and port.role == "input"
         axes = port.level - Level.CALL
         shape = (port.depth, *port.shape) if port.depth > 1 else port.shape
         role = "PARAM_GRADIENT" if port.role == "gradient" else port.role.upper()
         return Member(
             name,
-            f"{'' if port.written else 'const '}{'label_type' if labels else 'real'} *{name}",
+            f"{'' if port.written else 'const '}{'label_type' if is_integer else 'real'} *{name}",
             f"{port.role.replace('_', ' ')} {_shape(*'BT'[:axes], *shape)}",
-            f"{{{role}, {axes}, {len(shape)}, {{{', '.join(map(str, shape)) or 0}}}, {labels or 0}}}",
+            f"{{{role}, {axes}, {len(shape)}, {{{', '.join(map(str, shape)) or 0}}}, {port.classes or 0}}}",
         )
 
     def buffer(self, buffer: Buffer) -> Member:

@@ -2,7 +2,8 @@
 
 from rnngen.emit.addresses import Address, Addresses, as_matrix, stride_of
 from rnngen.emit.loops import block
-from rnngen.model.graph import Level
+from rnngen.model.graph import Level, Node
+from rnngen.schedule.lowered import Block
 from rnngen.schedule.plan import Buffer, Port, Ring, Routine
 
 
@@ -12,11 +13,14 @@ def write_routine(routine: Routine, addresses: Addresses, stepwise: bool = False
     operands = [addresses.of(operand, node.level) for operand in routine.operands]
     m, n = as_matrix(node.shape)
     match node.op, operands:
-        case "packed" | "table", _:
-            layout = f"LANES, PANEL({m})" if node.op == "packed" else f"PAD({n}), LANES"
+        case "packed", _:
             return [
-                f"pack(&at->team, {out.base()}, {layout}, {place.row}, {place.column}, {matrix.base()}, "
-                f"{matrix.pitch}, {arg.shape[0]}, {arg.shape[1]}, {str(place.transposed).lower()});"
+                f"pack(&at->team, {out.base()}, LANES, PANEL({m}), {place.row}, {_block(arg, matrix, place)});"
+                for arg, matrix, place in zip(node.args, operands, node.attr, strict=True)
+            ]
+        case "table", _:
+            return [
+                f"pack_table(at, {out.base()}, PAD({n}), {_block(arg, matrix, place)});"
                 for arg, matrix, place in zip(node.args, operands, node.attr, strict=True)
             ]
         case "product", [weights, vector]:
@@ -30,7 +34,7 @@ def write_routine(routine: Routine, addresses: Addresses, stepwise: bool = False
             return [f"add_rows(at, {out.base()}, {_rows(term)}, {term.pitch}, {m}, {n});"]
         case "accumulate", [term]:
             return [f"add_to_totals(at, (double *){out.array}, {_rows(term)}, {term.pitch}, {m}, {n});"]
-    statement = _on_one_row(routine, addresses, out.row(), operands)
+    statement = _on_one_row(routine, addresses, out, operands)
     return [*block("for (int64_t row = at->first; row < at->end; row++)", [statement]), "team_wait(&at->team);"]
 
 
@@ -38,8 +42,13 @@ def _rows(address: Address) -> str:
     return f"{address.base()}, {address.stride}"
 
 
-def _on_one_row(routine: Routine, addresses: Addresses, out: str, operands: list[Address]) -> str:
-    node = routine.node
+def _block(matrix: Node, address: Address, place: Block) -> str:
+    rows, columns = matrix.shape
+    return f"{place.column}, {address.base()}, {address.pitch}, {rows}, {columns}, {str(place.transposed).lower()}"
+
+
+def _on_one_row(routine: Routine, addresses: Addresses, result: Address, operands: list[Address]) -> str:
+    node, out = routine.node, result.row()
     m, n = as_matrix(node.shape)
     match node.op, operands:
         case "label", _:
@@ -61,7 +70,7 @@ def _on_one_row(routine: Routine, addresses: Addresses, out: str, operands: list
         case "pool", [a]:
             return f"sum_runs({out}, {a.row()}, {n}, {node.attr});"
         case "transpose", [a]:
-            return f"transpose_matrix({out}, {a.row()}, {a.pitch}, {n}, {m});"
+            return f"transpose_matrix({out}, {result.pitch}, {a.row()}, {a.pitch}, {n}, {m});"
         case "matmul", [a, b]:
             inner = node.args[0].shape[1]
             return f"multiply_matrices({out}, {a.row()}, {a.pitch}, {b.row()}, {b.pitch}, {m}, {inner}, {n});"

@@ -61,8 +61,8 @@ static const Py_buffer *borrow_fitting(struct call *call, PyObject *object, cons
     if (!view) PyErr_Clear();
     if (!view || !view->format || view->format[0] == 0 || view->format[1] != 0) return NULL;
     const char type = view->format[0];
-    bool fits =
-        port->classes ? view->itemsize == 8 && (type == 'l' || type == 'q') : type == VEC_BY_PRECISION('f', 'd');
+    const bool integers = view->itemsize == 8 && (type == 'l' || type == 'q');
+    bool fits = holds_integers(port) ? integers : type == VEC_BY_PRECISION('f', 'd');
     int64_t shape[5];
     fits = fits && view->ndim == shape_of(call, port, shape);
     for (int axis = 0; fits && axis < view->ndim; axis++) fits = view->shape[axis] == shape[axis];
@@ -116,7 +116,7 @@ static bool borrow_given(struct call *call, PyObject *given) {
         unknown[dict_of[port->role]] -= object != NULL;
         if ((!object || object == Py_None) && port->role > INPUT) continue;
         const Py_buffer *view = borrow_fitting(call, object, port);
-        if (!view || (port->classes && runs_forward(job->mode) && !labels_in_range(call, port, view->buf)))
+        if (!view || (holds_integers(port) && runs_forward(job->mode) && !labels_in_range(call, port, view->buf)))
             return false;
         call->arrays[index] = view->buf;
     }
@@ -209,7 +209,8 @@ static enum outcome attempt(struct call *call, PyObject *const *args) {
     const int64_t batch = llabs(call->batch), steps = llabs(call->steps), threads = thread_count(call, args[THREADS]);
     if (threads < 0) return FAILED;
     if (args[LENGTHS] != Py_None) {
-        const Py_buffer *lengths = borrow_fitting(call, args[LENGTHS], &(struct port){.axes = 1, .classes = 1});
+        const struct port like_labels = {.role = INPUT, .axes = 1, .classes = 1};
+        const Py_buffer *lengths = borrow_fitting(call, args[LENGTHS], &like_labels);
         if (!lengths) return REFUSED;
         /* A copy, since memory is sized by them and another thread could change the array. */
         if (!(job->lengths = call->lengths = PyMem_Malloc((size_t)lengths->len))) return PyErr_NoMemory(), FAILED;

@@ -131,7 +131,8 @@ static void run_once(struct job *job, work_on_rows *work, int64_t thread, int64_
                                 job->area[WORKING]};
     int64_t used[AREAS];
     lay_out(job, areas, memory, used);
-    const struct rows once = rows_for(job, (struct team){thread, threads, &job->barrier}, 1);
+    struct rows once = rows_for(job, (struct team){thread, threads, &job->barrier}, 1);
+    once.labels = job->mode == PREPARE ? NULL : job->labels;
     work((const struct memory *)memory, (const struct arrays *)job->arrays, &once);
     vec_restore_mode(mode);
 }
@@ -139,6 +140,26 @@ static void run_once(struct job *job, work_on_rows *work, int64_t thread, int64_
 static void run_prepare(void *context, int64_t thread, int64_t threads) {
     struct job *job = context;
     run_once(job, job->program->prepare, thread, threads);
+}
+
+/* Labels that are out of range are never looked up. */
+static void mark_labels(const struct job *job) {
+    const struct division *division = &job->division;
+    memset(job->labels, 0, (size_t)job->classes);
+    for (int64_t index = 0; index < job->program->port_count; index++) {
+        const struct port *port = &job->program->ports[index];
+        const void *array = job->arrays[index];
+        if (!port->classes || !array || port->role == FINAL_STATE) continue;
+        const int64_t each = port->axes == 2 ? division->steps : port->rank ? port->shape[0] : 1;
+        for (int64_t sequence = 0; sequence < division->batch; sequence++) {
+            const int64_t count = port->axes == 2 && job->lengths ? job->lengths[sequence] : each;
+            for (int64_t at = sequence * each; at < sequence * each + count; at++) {
+                const double label = holds_integers(port) ? (double)((const label_type *)array)[at]
+                                                          : (double)((const real *)array)[at];
+                if (label >= 0 && label < (double)port->classes) job->labels[(int64_t)label] = 1;
+            }
+        }
+    }
 }
 
 static int longest_first(const void *left, const void *right) {
@@ -150,6 +171,7 @@ static int longest_first(const void *left, const void *right) {
 void run_job(struct job *job) {
     const struct division *division = &job->division;
     if (prepares(job->mode)) {
+        if (job->classes && job->mode != PREPARE) mark_labels(job);
         const int64_t useful = job->program->call_work / CALL_WORK_FOR_A_THREAD;
         in_parallel(useful < job->threads ? useful : job->threads, false, run_prepare, job);
     }

@@ -59,3 +59,24 @@ void pack(const struct team *team, real *to, int64_t down, int64_t across, int64
     }
     team_wait(team);
 }
+
+/* The first label from `first` on that the call has, or else `end`. */
+static int64_t next_label(const struct rows *at, int64_t first, int64_t end) {
+    const char *found = at->labels ? memchr(at->labels + first, 1, (size_t)(end - first)) : NULL;
+    return found ? found - at->labels : at->labels ? end : first;
+}
+
+void pack_table(const struct rows *at, real *to, int64_t down, int64_t column, const real *from, int64_t from_stride,
+                int64_t rows, int64_t columns, bool transpose) {
+    const int64_t gap = 8; /* fewer unused rows than this are quicker to copy than to skip */
+    const int64_t classes = transpose ? columns : rows, end = team_end(&at->team, classes);
+    for (int64_t next = next_label(at, team_first(&at->team, classes), end); next < end;) {
+        const int64_t first = next;
+        int64_t last = first;
+        while ((next = next_label(at, last + 1, end)) < end && next - last <= gap) last = next;
+        const int64_t count = last + 1 - first;
+        pack(&(struct team){0, 1, NULL}, to, down, LANES, first, column, from + first * (transpose ? 1 : from_stride),
+             from_stride, transpose ? rows : count, transpose ? count : columns, transpose);
+    }
+    team_wait(&at->team);
+}

@@ -14,9 +14,14 @@
 void pack(const struct team *team, real *to, int64_t down, int64_t across, int64_t row, int64_t column,
           const real *from, int64_t from_stride, int64_t rows, int64_t columns, bool transpose);
 
+/* Likewise into a table with a row for each label, but only the rows that the call will look up. */
+void pack_table(const struct rows *at, real *to, int64_t down, int64_t column, const real *from, int64_t from_stride,
+                int64_t rows, int64_t columns, bool transpose);
+
 /* out[columns][rows] = the transpose of one row's matrix. */
-static inline void transpose_matrix(real *out, const real *from, int64_t from_stride, int64_t rows, int64_t columns) {
-    pack(&(struct team){0, 1, NULL}, out, PAD(rows), LANES, 0, 0, from, from_stride, rows, columns, true);
+static inline void transpose_matrix(real *out, int64_t out_stride, const real *from, int64_t from_stride, int64_t rows,
+                                    int64_t columns) {
+    pack(&(struct team){0, 1, NULL}, out, out_stride, LANES, 0, 0, from, from_stride, rows, columns, true);
 }
 
 /* How many terms of a product are summed at a time, before that sum is added to the earlier ones.

@@ -49,12 +49,15 @@ struct port {
     enum role role;
     int axes, rank;
     int64_t shape[3];
-    int64_t classes; /* if not 0, it holds int64 labels below this */
+    int64_t classes; /* if not 0, it holds labels below this */
 };
+
+/* In a state, labels are reals. */
+static inline bool holds_integers(const struct port *port) { return port->classes && port->role == INPUT; }
 
 /* In one step or one sequence. */
 static inline int64_t port_bytes(const struct port *port) {
-    int64_t bytes = port->classes ? sizeof(label_type) : sizeof(real);
+    int64_t bytes = holds_integers(port) ? sizeof(label_type) : sizeof(real);
     for (int axis = 0; axis < port->rank; axis++) bytes *= port->shape[axis];
     return bytes;
 }

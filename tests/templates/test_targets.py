@@ -12,11 +12,11 @@ from tests.templates.targets import DRIVER, FLAGS, TARGETS, Driven, TargetError,
 # One of each kind of loop, routine and line, at sizes that fill no vector exactly.
 MODEL = """
 x[t]: input[5]
-word[t]: onehot[7]
+word[t]: onehot[700]
 m: input[17]
 U: param[34, 5]
 W: param[34, 17]
-E: param[17, 7]
+E: param[17, 700]
 h0: param[17]
 a: param = 0.5
 z, n = split(U @ x[t] + W @ h[t-1], 2)
