@@ -90,7 +90,7 @@ TEMPLATE_FAULTS = {
         "gradient by state h",
     ),
     "checkpoints share one place": (
-        "engine.c",
+        "passes.c",
         r"checkpoints \+ segment \*",
         "checkpoints + (segment > 0) *",
         "gradient by parameter W",
