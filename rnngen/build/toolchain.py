@@ -70,6 +70,10 @@ def find_toolchain() -> Toolchain:
 
 
 def require_python_headers() -> None:
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):  # the binding borrows references, and counts them
+        raise BuildError(
+            "rnngen cannot build for a free-threaded Python; use the usual one, whose GIL its calls release"
+        )
     include = sysconfig.get_path("include")
     if not Path(include, "Python.h").is_file():
         version = sysconfig.get_python_version()

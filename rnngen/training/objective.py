@@ -1,10 +1,10 @@
 """What training must know of a model's loss. It is read from the equations that the compiled module carries."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from rnngen.model import analyse
-from rnngen.model.causality import obstacle_to_streaming
+from rnngen.model.causality import need_of_the_future
 from rnngen.model.graph import Level
 from rnngen.syntax import parse
 from rnngen.training.checks import DataError
@@ -24,5 +24,4 @@ def objective_of(spec: Any) -> Objective:
     if model.values["loss"].level != Level.STEP:
         reason = "cannot truncate: the loss is of the whole sequence, and chunks need 'loss[t] = ...'"
         return Objective(False, source.equations["loss"].span.show(reason))
-    obstacle = obstacle_to_streaming(replace(model, source=replace(source, outputs=("loss",))))
-    return Objective(True, obstacle and obstacle.replace("this model cannot stream", "cannot truncate", 1))
+    return Objective(True, need_of_the_future(model, [model.values["loss"]], "cannot truncate"))

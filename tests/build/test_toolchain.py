@@ -37,6 +37,12 @@ def test_no_python_headers(tmp_path, monkeypatch):
         require_python_headers()
 
 
+def test_a_free_threaded_python_is_refused(monkeypatch):
+    monkeypatch.setattr(sysconfig, "get_config_var", {"Py_GIL_DISABLED": 1}.get)
+    with pytest.raises(BuildError, match="free-threaded"):
+        require_python_headers()
+
+
 def test_unsafe_flags_reach_no_command(monkeypatch):
     monkeypatch.setenv("CC", "cc -ffast-math")
     monkeypatch.setenv("CFLAGS", "-Ofast -ffinite-math-only -ffp-contract=fast -DKEPT")
