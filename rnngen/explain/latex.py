@@ -11,7 +11,7 @@ from pathlib import PurePath
 
 from rnngen.explain import lettering, prose
 from rnngen.explain.lettering import BREAK
-from rnngen.explain.outline import Formula, Outline, Part
+from rnngen.explain.outline import Formula, Outline, Part, in_file_order
 from rnngen.explain.terms import Ref, named, number
 from rnngen.explain.typeset import Typesetter
 
@@ -67,7 +67,7 @@ class LatexWriter:
         return "\n\n".join([*filter(None, blocks), r"\end{document}"])
 
     def constants(self) -> Iterator[str]:
-        for equation in sorted((self.source.equations[n] for n in self.source.constants), key=lambda e: e.span.line):
+        for equation in in_file_order(self.source, constants=True):
             if equation.value.exact is not None:
                 name = self.setter.typeset(named("value", Ref(equation.name), ()))
                 yield f"{name} = {self.setter.typeset(number(equation.value.exact))}"

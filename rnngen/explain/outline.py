@@ -15,7 +15,7 @@ from rnngen.model import analyse
 from rnngen.model.graph import Model, depending_on, reachable
 from rnngen.ordering import components, postorder
 from rnngen.pipeline import adjoints
-from rnngen.syntax.tree import Source
+from rnngen.syntax.tree import Equation, Source
 
 Part = Literal["forward", "backward", "parameters", "inputs", "abbreviation"]
 
@@ -96,8 +96,7 @@ def _varying_names(adjoint: Adjoint, bypassed: set[str]) -> list[str]:
 
 
 def _forward(model: Model, reader: Reader) -> Iterator[Formula]:
-    source = model.source
-    for name in in_file_order(source):
+    for name in (equation.name for equation in in_file_order(model.source)):
         yield Formula("forward", reader.value(name), reader.read(model.values[name].args[0]))
     for name in model.values:
         for side in (-1, 1):
@@ -105,10 +104,10 @@ def _forward(model: Model, reader: Reader) -> Iterator[Formula]:
                 yield Formula("forward", named("value", Ref(name, steps.end_of(side), side), boundary.shape), boundary)
 
 
-def in_file_order(source: Source) -> list[str]:
-    """The names that have an equation, other than the constants."""
-    equations = sorted(source.equations.values(), key=lambda equation: (equation.span.line, equation.span.column))
-    return [equation.name for equation in equations if equation.name not in source.constants]
+def in_file_order(source: Source, constants: bool = False) -> list[Equation]:
+    """The equations of the constants, or else all the others."""
+    chosen = (e for e in source.equations.values() if (e.name in source.constants) == constants)
+    return sorted(chosen, key=lambda equation: (equation.span.line, equation.span.column))
 
 
 def _gradients(reader: AdjointReader, names: Sequence[str]) -> Iterator[Formula]:

@@ -15,7 +15,7 @@ import numpy as np
 from rnngen import limits
 from rnngen.errors import ModelError
 from rnngen.explain import tidy
-from rnngen.explain.outline import Outline, outline_of
+from rnngen.explain.outline import Outline, in_file_order, outline_of
 from rnngen.explain.terms import Ref, Term, make, named, number, parts, with_args
 from rnngen.ordering import postorder
 from rnngen.syntax import parse
@@ -43,7 +43,7 @@ def name_sizes(plain: Outline) -> Outline:
 
 
 def _whole_constants(source: Source) -> dict[str, int]:
-    equations = sorted((source.equations[name] for name in source.constants), key=lambda e: e.span.line)
+    equations = in_file_order(source, constants=True)
     return {e.name: int(v) for e in equations if (v := e.value.exact) and 0 < v <= limits.AXIS and v.denominator == 1}
 
 

@@ -5,6 +5,7 @@ elements from 0. Unlike SymPy's matrix expressions, this covers every operation 
 """
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -55,13 +56,13 @@ class _Indexer:
             case op if op in NAMED:
                 return self.name(term, index)
             case "number" | "size":
-                return sympy.Rational(term.attr)
+                return sympy.sympify(term.attr)
             case "pi" | "length":
                 return sympy.pi if term.op == "pi" else T
             case "add":
                 return sympy.Add(*operands())
             case "product":
-                return sympy.Mul(sympy.Rational(term.attr[0]), *map(sympy.Pow, operands(), term.attr[1]))
+                return sympy.Mul(sympy.sympify(term.attr[0]), *map(sympy.Pow, operands(), term.attr[1]))
             case "spread":
                 return self.broadcast(term.args[0], index)
             case "where":
@@ -111,7 +112,7 @@ class _Indexer:
             case "cumsum":
                 return self.over(index[0], a.shape[0] - 1, of) if term.attr else self.over(_FIRST, index[0], of)
             case "sum" | "mean":
-                count = sympy.prod(a.shape) // sympy.prod(term.shape) if term.op == "mean" else 1
+                count = math.prod(a.shape) // math.prod(term.shape) if term.op == "mean" else 1
                 if term.attr is not None or len(a.shape) == 1:
                     axis = term.attr or 0
                     return self.along(a.shape[axis], lambda k: of(*index[:axis], k, *index[axis:])) / count

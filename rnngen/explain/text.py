@@ -73,8 +73,7 @@ class TextWriter:
         return "\n\n".join("\n".join(map(prose.printable, block)) for block in blocks if block)
 
     def declarations(self) -> list[str]:
-        statements = [*(self.source.equations[name] for name in self.source.constants)]
-        constants = dict.fromkeys(s.text for s in sorted(statements, key=lambda s: s.span.line))
+        constants = dict.fromkeys(equation.text for equation in in_file_order(self.source, constants=True))
         return "\n".join([*constants, *(d.text for d in self.source.declarations.values())]).splitlines()
 
     def forward(self) -> list[str]:
@@ -83,7 +82,7 @@ class TextWriter:
         for function in (s for s in document.statements if isinstance(s, ast.FunctionDef)):
             body = (f"\n    {document.spelling(statement)}" for statement in function.body if not is_text(statement))
             texts.append(f"def {function.name}({ast.unparse(function.args)}):{''.join(body)}")
-        equations = [self.source.equations[name] for name in in_file_order(self.source)]
+        equations = in_file_order(self.source)
         texts += dict.fromkeys(e.text for e in [*equations, *self.source.before.values(), *self.source.after.values()])
         return "\n".join(texts).split("\n")
 

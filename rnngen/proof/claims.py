@@ -5,24 +5,24 @@ agree: a claim may count elements, or use a size as a number. Such a number can 
 the size that it equals, so both readings are tried, and last the declared sizes themselves.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from itertools import islice
 
 from rnngen import limits
-from rnngen.model.graph import Model, Node, reachable
+from rnngen.model.graph import Node
 from rnngen.ordering import postorder
 from rnngen.proof.budget import OutOfTime, TooLarge, seconds_left, within
 from rnngen.proof.counterexample import ORDINARY, Counterexample, Sampler, unusual
 from rnngen.proof.gradients import Gradients, Unsupported, name_of
 from rnngen.proof.identity import Identities
-from rnngen.proof.numeric import Sample, work
+from rnngen.proof.numeric import Run, Sample
 from rnngen.proof.report import Status, Verdict
-from rnngen.proof.sizes import Sizes, shrink
+from rnngen.proof.sizes import DECLARED, Sizes, shrink
 from rnngen.syntax.tree import Claim, walk
 
-DECLARED = Sizes()
 _DIGITS, _MOST_DIGITS = 60, 700
 _SPOT_CHECKS = ORDINARY[2], ORDINARY[-1]
 _MOST_SUSPECTS = 2  # samples that differ in doubles, as rounding may make them, and are run again in decimals
@@ -41,17 +41,17 @@ def subject(claim: Claim) -> str:
 
 
 class Judge:
-    def __init__(self, model: Model, gradients: Gradients, formula: Callable[[str], str | None]) -> None:
-        self.model, self.gradients, self.formula = model, gradients, formula
-        self.lines = gradients.lines
-        self.sampler = Sampler(self.lines)
-        self._sizes: dict[tuple, Sizes] = {}  # equal choices are one object, so that they share runs
+    def __init__(self, gradients: Gradients, formula: Callable[[str], str | None]) -> None:
+        self.gradients, self.formula = gradients, formula
+        self._runs: dict[tuple, Run] = {}
 
     def verdict(self, claim: Claim, left: Node, right: Node, seconds: float) -> Verdict:
         allowed = max(0, min(seconds, seconds_left()))
         try:
             with within(seconds):
-                status, details = self._judge(claim, [self.gradients.resolve(left), self.gradients.resolve(right)])
+                sides = [self.gradients.resolve(left), self.gradients.resolve(right)]
+                sampler = Sampler(sides, self.gradients.lines, self._runs)
+                status, details = _Trial(claim, sampler, self.gradients.nodes).outcome()
         except OutOfTime:
             status, details = "undecided", [f"neither proved nor refuted within {allowed:.3g} s"]
         except Unsupported as reason:
@@ -60,63 +60,91 @@ class Judge:
             details += ["derived:", *(f"  {line}" for line in derived.split("\n"))]
         return Verdict(status, subject(claim), tuple(details))
 
-    def _judge(self, claim: Claim, sides: Sequence[Node]) -> Outcome:
-        nodes = reachable(sides, self.lines)
-        numbers = {node.attr for node in nodes if node.op == "number"}
-        constants = numbers | {part.exact for part in walk(claim.left, claim.right) if part.exact is not None}
-        digits = _digits_for(constants)
-        readings = self._readings(nodes, numbers)
-        small = {sizes: self._first(sides, sizes, ORDINARY, digits) for sizes in readings}
-        shown = small[readings[0]]
-        candidates = [sizes for sizes in reversed(readings) if not small[sizes]]
-        proved = self._prove(sides, candidates)
+
+class _Trial:
+    """The case for and against one claim. `model` holds the nodes that are not the claim's own."""
+
+    def __init__(self, claim: Claim, sampler: Sampler, model: Collection[Node]) -> None:
+        self.sampler, self.model, self.nodes = sampler, model, sampler.nodes
+        numbers = {node.attr for node in self.nodes if node.op == "number"}
+        self.constants = numbers | {part.exact for part in walk(claim.left, claim.right) if part.exact is not None}
+        self.digits = _digits_for(self.constants)
+        sizes = shrink(self.nodes)
+        shared = tuple(length for length in sizes.axes if length in numbers)
+        self.readings = [replace(sizes, numbers=shared), sizes] if shared else [sizes]
+
+    def outcome(self) -> Outcome:
+        small = {sizes: self.first(sizes, ORDINARY) for sizes in self.readings}
+        shown = small[self.readings[0]]
+        candidates = [sizes for sizes in reversed(self.readings) if not small[sizes]]
+        proved = held = self.prove(candidates)
         if proved and proved.axes:
-            if outcome := self._in_missed_branch(sides, proved, unusual(nodes, constants, seeds=1), digits):
+            # A shrunken size may equal a number of the claim by chance, in a term that no sample sees.
+            other = replace(shrink(self.nodes, unlike=proved), numbers=proved.numbers)
+            if outcome := self.carried_over(proved, other):
                 return outcome
-            # A shrunken size may equal a number of the claim by chance, in a term that the spot check does not see.
-            other = _resized(nodes, proved)
-            if self._prove(sides, [other]):
-                return self._spot_check(sides, proved, digits)
-            proved, candidates = self._prove(sides, [DECLARED]), [other]
+            proved, candidates = self.prove([DECLARED]), [other]
         if shown:
-            if outcome := self._confirmed(sides, shown, digits):
+            if outcome := self.confirmed(shown):
                 return outcome
-            proved = proved or self._prove(sides, [DECLARED])
-        if proved and any(self.sampler.defined(sides, proved, sample, digits) for sample in ORDINARY):
-            return "proved", [f"at {proved}"]
-        for sample in unusual(nodes, constants):
-            found = self.sampler.find(sides, candidates[0], sample, digits) if candidates else None
-            if found and (outcome := self._confirmed(sides, found, digits)):
-                return outcome
-            if proved and self.sampler.defined(sides, proved, sample, digits):
-                return "proved", [f"at {proved}"]
-        for sizes, precision in ((DECLARED, digits), (readings[0], _MOST_DIGITS)):
-            found = self._first(sides, sizes, _SPOT_CHECKS, precision)
-            if found and found.run.digits and (outcome := self._confirmed(sides, found, precision)):
-                return outcome
+            proved = proved or self.prove([DECLARED])
+        if outcome := self.settled_by_samples(proved, candidates):
+            return outcome
         if proved:
             return "undecided", ["no values were found at which both sides are defined"]
+        if held:
+            return "undecided", [f"holds at {held}, but depends on the sizes, and is not settled at the declared ones"]
         if shown:
             return "undecided", ["false at smaller sizes, and neither proved nor refuted at the declared ones"]
         return "undecided", ["no proof was found, and no counterexample"]
 
-    def _readings(self, nodes: list[Node], numbers: set[Fraction]) -> list[Sizes]:
-        """The shrunken sizes, first with the numbers that equal a size shrunk too, if there are any."""
-        sizes = shrink(nodes)
-        readings = [replace(sizes, numbers=own) for own in {tuple(n for n in sizes.axes if n in numbers): 0, (): 0}]
-        return [self._sizes.setdefault((*sorted(r.lengths.items()), r.axes, r.numbers), r) for r in readings]
-
-    def _first(
-        self, sides: Sequence[Node], sizes: Sizes, samples: Iterable[Sample], digits: int
-    ) -> Counterexample | None:
-        for sample in samples:
-            if work(sides, self.lines, sizes) * sample.length > limits.PROOF_DOUBLE_WORK:
-                continue
-            if found := self.sampler.find(sides, sizes, sample, self.sampler.affordable(sides, sizes, sample, digits)):
-                return found
+    def settled_by_samples(self, proved: Sizes | None, candidates: Sequence[Sizes]) -> Outcome | None:
+        """Values at which a proved claim says something, or a counterexample that the ordinary samples missed."""
+        if proved and any(self.sampler.defined(proved, sample, self.digits) for sample in ORDINARY):
+            return "proved", [f"at {proved}"]
+        for sample in unusual(self.nodes, self.constants):
+            found = self.sampler.find(candidates[0], sample, self.digits) if candidates else None
+            if found and (outcome := self.confirmed(found)):
+                return outcome
+            if proved and self.sampler.defined(proved, sample, self.digits):
+                return "proved", [f"at {proved}"]
+        for sizes, digits in ((DECLARED, self.digits), (self.readings[0], _MOST_DIGITS)):
+            if (found := self.first(sizes, _SPOT_CHECKS, digits)) and (outcome := self.confirmed(found)):
+                return outcome
         return None
 
-    def _confirmed(self, sides: Sequence[Node], found: Counterexample, digits: int) -> Outcome | None:
+    def carried_over(self, proved: Sizes, other: Sizes) -> Outcome | None:
+        """The verdict at the declared sizes, or None if the proof at shrunken ones says too little about them."""
+        if self.too_large(DECLARED, _SPOT_CHECKS[0]):
+            return "undecided", [f"holds at {proved}, but the declared sizes are too large to compare at"]
+        if self.sampler.has_blind_spot(DECLARED, _SPOT_CHECKS[0]):
+            if found := self.beyond_the_spot_check():
+                return "refuted", [*found.describe(), f"it does hold at {proved}"]
+            if self.sampler.sizes_decide_a_branch(proved, _SPOT_CHECKS):
+                return None
+        return self.spot_check(proved) if self.prove([other]) else None
+
+    def beyond_the_spot_check(self) -> Counterexample | None:
+        """Doubles look first, for speed, at the lengths at which decimals could follow."""
+        samples = (s for s in unusual(self.nodes, self.constants, seeds=1) if self.affordable(DECLARED, s))
+        return self.first(
+            DECLARED, islice((s for s in samples if self.sampler.find(DECLARED, s, None)), _MOST_SUSPECTS)
+        )
+
+    def spot_check(self, proved: Sizes) -> Outcome:
+        for sample in _SPOT_CHECKS:
+            digits = self.digits if self.affordable(DECLARED, sample) else None
+            found = self.sampler.find(DECLARED, sample, digits)
+            if found and digits:
+                return "refuted", [*found.describe(), f"it does hold at {proved}"]
+            if found:
+                return "undecided", [f"holds at {proved}, but in doubles the sides differ at the declared sizes"]
+            if self.sampler.defined(DECLARED, sample, digits):
+                how = f"with {digits} digits" if digits else "in doubles"
+                return "proved", [f"at {proved}; spot-checked at the declared sizes {how}"]
+        return "undecided", [f"holds at {proved}, but no values were found at which both declared sides are defined"]
+
+    def confirmed(self, found: Counterexample) -> Outcome | None:
         """A refutation, if the claim is false at the declared sizes too."""
         if not found.run.digits:
             return None
@@ -124,53 +152,34 @@ class Judge:
             return "refuted", [*found.describe()]
         sample = found.run.sample
         samples = [sample, *_SPOT_CHECKS, *(replace(sample, seed=sample.seed + 100 + more) for more in range(3))]
-        if self._first(sides, DECLARED, samples, digits):
-            return "refuted", [*found.describe(), "the sides differ at the declared sizes too"]
+        if again := self.first(DECLARED, samples, found.run.digits):
+            how = "" if again.run.digits else ", in doubles"
+            return "refuted", [*found.describe(), f"the sides differ at the declared sizes too{how}"]
         return None
 
-    def _prove(self, sides: Sequence[Node], candidates: Sequence[Sizes]) -> Sizes | None:
+    def first(self, sizes: Sizes, samples: Iterable[Sample], digits: int | None = None) -> Counterexample | None:
+        """The first difference among the samples, in doubles where decimals would take too long."""
+        for sample in samples:
+            precision = (digits or self.digits) if self.affordable(sizes, sample) else None
+            if not self.too_large(sizes, sample) and (found := self.sampler.find(sizes, sample, precision)):
+                return found
+        return None
+
+    def affordable(self, sizes: Sizes, sample: Sample) -> bool:
+        return self.sampler.work(sizes) * sample.length <= limits.PROOF_DECIMAL_WORK
+
+    def too_large(self, sizes: Sizes, sample: Sample) -> bool:
+        return self.sampler.work(sizes) * sample.length > limits.PROOF_DOUBLE_WORK
+
+    def prove(self, candidates: Sequence[Sizes]) -> Sizes | None:
         """The sizes at which a proof was found. Leaves time to look for a counterexample."""
-        try:
-            with within(seconds_left() * 0.6):
-                for sizes in candidates:
-                    spelled_out = work(sides, self.lines, sizes) <= limits.PROOF_DECIMAL_WORK
-                    if spelled_out and Identities(sides, self.lines, sizes, self.gradients.nodes).equal(*sides):
-                        return sizes
-        except (OutOfTime, TooLarge, RecursionError):
-            pass
+        sides, lines = self.sampler.sides, self.sampler.lines
+        with suppress(OutOfTime, TooLarge, RecursionError), within(seconds_left() * 0.6):
+            for sizes in candidates:
+                can_spell_out = self.sampler.work(sizes) <= limits.PROOF_DECIMAL_WORK
+                if can_spell_out and Identities(sides, lines, sizes, self.model).equal(*sides):
+                    return sizes
         return None
-
-    def _in_missed_branch(
-        self, sides: Sequence[Node], proved: Sizes, samples: Iterable[Sample], digits: int
-    ) -> Outcome | None:
-        """A refutation at the declared sizes, where the spot check does not reach. Doubles look first, for speed."""
-        longest = limits.PROOF_DECIMAL_WORK // work(sides, self.lines, DECLARED)  # only decimals refute
-        if _SPOT_CHECKS[0].length > longest or not self.sampler.misses_a_branch(sides, DECLARED, _SPOT_CHECKS[0]):
-            return None
-        suspects = (s for s in samples if s.length <= longest and self.sampler.find(sides, DECLARED, s, None))
-        found = self._first(sides, DECLARED, islice(suspects, _MOST_SUSPECTS), digits)
-        return ("refuted", [*found.describe(), f"it does hold at {proved}"]) if found and found.run.digits else None
-
-    def _spot_check(self, sides: Sequence[Node], proved: Sizes, digits: int) -> Outcome:
-        """The verdict on a claim that is proved at shrunken sizes."""
-        for sample in _SPOT_CHECKS:
-            if work(sides, self.lines, DECLARED) * sample.length > limits.PROOF_DOUBLE_WORK:
-                return "undecided", [f"holds at {proved}, but the declared sizes are too large to compare at"]
-            precision = self.sampler.affordable(sides, DECLARED, sample, digits)
-            found = self.sampler.find(sides, DECLARED, sample, precision)
-            if found and precision:
-                return "refuted", [*found.describe(), f"it does hold at {proved}"]
-            if found:
-                return "undecided", [f"holds at {proved}, but in doubles the sides differ at the declared sizes"]
-            if self.sampler.defined(sides, DECLARED, sample, precision):
-                how = f"with {precision} digits" if precision else "in doubles"
-                return "proved", [f"at {proved}; spot-checked at the declared sizes {how}"]
-        return "undecided", [f"holds at {proved}, but no values were found at which both declared sides are defined"]
-
-
-def _resized(nodes: Sequence[Node], sizes: Sizes) -> Sizes:
-    """Shrunken sizes that differ from `sizes` in every axis."""
-    return replace(shrink(nodes, unlike={axis: sizes.length(axis) for axis in sizes.axes}), numbers=sizes.numbers)
 
 
 def _digits_for(constants: Iterable[Fraction]) -> int:

@@ -1,24 +1,26 @@
 """Looks for values at which the two sides of a claim differ.
 
-A difference counts only if both sides are defined, it is far above the rounding of the precision used, and
-it comes out the same with twice the digits. Samples take their lengths and magnitudes from the numbers in
-the claim's own equations, which is where a claim that is nearly always true goes wrong.
+A difference that decimals show counts only if intervals that hold the exact sides do not meet. Samples take
+their lengths and magnitudes from the numbers in the claim's own equations, which is where a claim that is
+nearly always true goes wrong.
 """
 
 import decimal
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
 from rnngen import limits
 from rnngen.model.graph import Feed, Level, Line, Node, reachable
-from rnngen.proof.meaning import KINKED
-from rnngen.proof.numeric import Run, Sample, offsets_read, work
-from rnngen.proof.sizes import Sizes
+from rnngen.proof.meaning import is_kink
+from rnngen.proof.numeric import Run, Sample, offsets_read
+from rnngen.proof.sizes import DECLARED, Sizes
 
 _POSITIVE = tuple(Fraction(n, 10) for n in range(1, 10))
 _SIGNED = (*_POSITIVE, *(-value for value in _POSITIVE))
@@ -99,64 +101,86 @@ def _spelled(value: np.ndarray | Decimal) -> str:
 
 
 class Sampler:
-    """Keeps its runs, since the claims of a file share most of their values."""
+    """Runs the two sides of one claim. `runs` keeps the ordinary runs, whose values a file's claims mostly share."""
 
-    def __init__(self, lines: Mapping[Line, Feed]) -> None:
-        self.lines = lines
-        self._runs: dict[tuple[Sizes, Sample, int | None], Run] = {}
+    def __init__(self, sides: Sequence[Node], lines: Mapping[Line, Feed], runs: dict[tuple, Run]) -> None:
+        self.sides, self.lines, self.runs = sides, lines, runs
+        self.nodes = reachable(sides, lines)
+        self.per_step = any(side.level == Level.STEP for side in sides)
 
-    def affordable(self, sides: Sequence[Node], sizes: Sizes, sample: Sample, digits: int) -> int | None:
-        """`digits`, or None for doubles where decimals would take too long."""
-        return digits if work(sides, self.lines, sizes) * sample.length <= limits.PROOF_DECIMAL_WORK else None
+    def work(self, sizes: Sizes) -> int:
+        """About how many scalar operations one step takes."""
+        return sum(
+            math.prod(sizes.shape(node)) * (sizes.length(node.args[1].shape[0]) if node.op == "matmul" else 1)
+            for node in self.nodes
+        )
 
-    def defined(self, sides: Sequence[Node], sizes: Sizes, sample: Sample, digits: int | None) -> bool:
-        return next(self._values(sides, self._run(sizes, sample, digits)), None) is not None
+    def defined(self, sizes: Sizes, sample: Sample, digits: int | None) -> bool:
+        return next(self._values(self._run(sizes, sample, digits)), None) is not None
 
-    def misses_a_branch(self, sides: Sequence[Node], sizes: Sizes, sample: Sample) -> bool:
-        """Whether the sample stays on one side of a comparison."""
-        run = self._run(sizes, sample, None)
-        kinks = (node for node in reachable(sides, self.lines) if node.op in KINKED)
-        for node in (kink for kink in kinks if kink.args[0].op != "given"):  # no state is passed here
-            other = run.steps(node.args[1]) if len(node.args) > 1 else [np.zeros(())] * sample.length
-            pairs = list(zip(run.steps(node.args[0]), other, strict=True))
-            above = [np.greater_equal(*pair) if node.attr in ("lt", "ge") else np.greater(*pair) for pair in pairs]
-            if np.all(above) or not np.any(above):
-                return True
-        return False
-
-    def find(self, sides: Sequence[Node], sizes: Sizes, sample: Sample, digits: int | None) -> Counterexample | None:
+    def find(self, sizes: Sizes, sample: Sample, digits: int | None) -> Counterexample | None:
+        """With no `digits` this is a mere suspicion, which rounding may have caused."""
         run = self._run(sizes, sample, digits)
         tolerance = Decimal(10) ** (_GUARD_DIGITS - digits) if digits else _DOUBLE_TOLERANCE
+        bounds = cache(lambda: self._side_by_side(self._run(sizes, sample, 2 * run.context.prec, bounded=True)))
         with decimal.localcontext(run.context):
-            for step, element, left, right in self._values(sides, run):
+            for step, element, left, right in self._values(run):
                 if abs(left - right) <= tolerance * max(Decimal(1), abs(left), abs(right)):
                     continue
                 if digits:
-                    finer = self._run(sizes, sample, 2 * digits)
-                    again = _side_by_side(sides, finer)[step]
-                    if not abs(again[0][element] - again[1][element] - (left - right)) < abs(left - right) / 10**6:
+                    exact = [side[element] for side in bounds()[step]]
+                    if not (exact[0] - exact[1]).excludes_zero:
                         continue
-                nodes = reachable(sides, self.lines)
-                hot = [n for n in nodes if n.op == "onehot" and n.args[0].op == "label"]
-                declared = (*(n for n in nodes if n.op in ("param", "fixed", "input")), *hot)
-                per_step = any(side.level == Level.STEP for side in sides)
-                return Counterexample(run, step + 1 if per_step else None, element, left, right, declared)
+                    left, right = (side.low for side in exact)
+                hot = [n for n in self.nodes if n.op == "onehot" and n.args[0].op == "label"]
+                declared = (*(n for n in self.nodes if n.op in ("param", "fixed", "input")), *hot)
+                return Counterexample(run, step + 1 if self.per_step else None, element, left, right, declared)
         return None
 
-    def _run(self, sizes: Sizes, sample: Sample, digits: int | None) -> Run:
-        run = Run(self.lines, sizes, sample, digits)
-        return self._runs.setdefault((sizes, sample, digits), run) if sample in ORDINARY else run
+    def has_blind_spot(self, sizes: Sizes, sample: Sample) -> bool:
+        """Whether a term may be hidden from this sample: by a branch not taken, a read out of reach, or its one T."""
+        run = self._run(sizes, sample, None)
 
-    def _values(self, sides: Sequence[Node], run: Run) -> Iterator[tuple[int, tuple[int, ...], Decimal, Decimal]]:
+        def hides(node: Node) -> bool:
+            if is_kink(node):
+                above = _margins(node, run) >= 0 if node.attr in ("lt", "ge") else _margins(node, run) > 0
+                return bool(above.all() or not above.any())
+            if node.op == "delayed":
+                return abs(node.attr.offset) >= sample.length or not np.any(run.steps(node))
+            return node.op == "length"
+
+        return any(map(hides, self.nodes))
+
+    def sizes_decide_a_branch(self, small: Sizes, samples: Sequence[Sample]) -> bool:
+        """Whether a comparison of counts, which no values change, has an outcome that `small` sizes rule out."""
+        runs = [self._run(small, sample, None) for sample in samples]
+        for node in filter(is_kink, self.nodes):
+            margins = np.concatenate([_margins(node, run) for run in runs])
+            if np.allclose(margins, margins[0]):
+                declared = _margins(node, self._run(DECLARED, samples[0], None))
+                if not np.isin(np.sign(declared), np.sign(margins)).all():
+                    return True
+        return False
+
+    def _run(self, sizes: Sizes, sample: Sample, digits: int | None, bounded: bool = False) -> Run:
+        run = Run(self.lines, sizes, sample, digits, bounded)
+        return self.runs.setdefault((sizes, sample, digits, bounded), run) if sample in ORDINARY else run
+
+    def _values(self, run: Run) -> Iterator[tuple[int, tuple[int, ...], Decimal, Decimal]]:
         """Each step and element at which both sides are defined."""
-        for step, (lefts, rights) in enumerate(_side_by_side(sides, run)):
+        for step, (lefts, rights) in enumerate(self._side_by_side(run)):
             for element in np.ndindex(lefts.shape):
                 left, right = Decimal(lefts.item(element)), Decimal(rights.item(element))
                 if left.is_finite() and right.is_finite():
                     yield step, element, left, right
 
+    def _side_by_side(self, run: Run) -> list[Sequence[np.ndarray]]:
+        steps = list(zip(*map(run.steps, self.sides), strict=True))
+        return [np.broadcast_arrays(*pair) for pair in steps[: None if self.per_step else 1]]
 
-def _side_by_side(sides: Sequence[Node], run: Run) -> list[Sequence[np.ndarray]]:
-    steps = list(zip(*map(run.steps, sides), strict=True))
-    per_step = any(side.level == Level.STEP for side in sides)
-    return [np.broadcast_arrays(*pair) for pair in steps[: None if per_step else 1]]
+
+def _margins(kink: Node, run: Run) -> np.ndarray:
+    """The first of the compared values less the second, at each step."""
+    first, *second = (run.steps(arg) for arg in kink.args[:2])
+    with np.errstate(all="ignore"):
+        return np.array([a - b for a, b in zip(first, *second, strict=True)] if second else first)

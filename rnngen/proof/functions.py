@@ -9,7 +9,6 @@ import math
 from fractions import Fraction
 
 import sympy
-from sympy.polys.rings import ring
 
 from rnngen.proof.polynomial import (
     ONE,
@@ -122,18 +121,10 @@ def _irreducible(u: Poly) -> list[tuple[Poly, int]]:
     exponents = [e for monomial in u.terms for _, e in monomial]
     if len(u.terms) > _FACTORED_TERMS or any(e.denominator != 1 or not 0 < e <= _FACTORED_DEGREE for e in exponents):
         return [(u, 1)]
-    polynomials = ring([f"x{position}" for position in range(len(u.atoms))], sympy.QQ)[0]
-    whole = polynomials(
-        {tuple(dict(m).get(v, 0) for v in u.atoms): sympy.QQ(c.numerator, c.denominator) for m, c in u.terms.items()}
-    )
+    terms = {tuple(dict(m).get(v, 0) for v in u.atoms): sympy.sympify(c) for m, c in u.terms.items()}
+    whole = sympy.Poly.from_dict(terms, *sympy.symbols(f"x:{len(u.atoms)}"), domain="QQ")
     return [
-        (
-            Poly.sum(
-                term(zip(u.atoms, powers, strict=True), Fraction(int(c.numerator), int(c.denominator)))
-                for powers, c in factor.terms()
-            ),
-            times,
-        )
+        (Poly.sum(term(zip(u.atoms, powers, strict=True), Fraction(c.p, c.q)) for powers, c in factor.terms()), times)
         for factor, times in whole.factor_list()[1]
     ]
 

@@ -53,6 +53,11 @@ DIFFERENTIATED_AS = {"stop_grad": sympy.Integer(0), "surrogate": b}
 KINKED = ("relu", "abs", "min", "max", "where")
 
 
+def is_kink(node: Node) -> bool:
+    """Whether the node compares values. The choice between a state passed in and the boundary value does not."""
+    return node.op in KINKED and node.args[0].op != "given"
+
+
 @cache
 def definition(op: str, test: str | None) -> sympy.Expr:
     return Piecewise((p, _TESTS[test](a, b)), (q, True)) if test else DEFINITIONS[op]
@@ -69,8 +74,8 @@ class Scalars(ABC):
     @abstractmethod
     def pi(self) -> Any: ...
 
-    def elementwise(self, op: str, test: str | None, *args: Any) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def elementwise(self, op: str, test: str | None, *args: Any) -> Any: ...
 
     def array(self, value: Any) -> np.ndarray:
         return np.asarray(value, self.dtype)
@@ -101,8 +106,9 @@ class Interpreted(Scalars):
         if expr.is_Rational:
             return self.number(Fraction(expr.p, expr.q))
         if isinstance(expr, Piecewise):
-            result = self.evaluate(expr.args[-1].expr, symbols)
-            for branch, test in expr.args[-2::-1]:
+            *branches, (otherwise, _) = (pair.args for pair in expr.args)
+            result = self.evaluate(otherwise, symbols)
+            for branch, test in reversed(branches):
                 value, margin = self.evaluate(branch, symbols), self.evaluate(test.gts - test.lts, symbols)
                 strict = test.rel_op in ("<", ">")
                 result = self.select(margin, value, result) if strict else self.select(-margin, result, value)
@@ -110,7 +116,7 @@ class Interpreted(Scalars):
         args = [self.evaluate(arg, symbols) for arg in expr.args]
         if expr.is_Add or expr.is_Mul:
             return reduce(operator.add if expr.is_Add else operator.mul, args)
-        return self.power(*args) if expr.is_Pow else self.call(type(expr).__name__, *args)
+        return self.power(*args) if expr.is_Pow else self.call(expr.func.__name__, *args)
 
 
 def compute(node: Node, args: Sequence[np.ndarray], scalars: Scalars, sizes: Sizes) -> np.ndarray:
@@ -130,7 +136,7 @@ def _compute(node: Node, args: Sequence[np.ndarray], scalars: Scalars, sizes: Si
             return scalars.pi()
         case "eye":
             return scalars.zeros(shape) + np.eye(shape[0], dtype=int).astype(scalars.dtype)
-        case "define" | "broadcast" | "heeded":
+        case "define" | "broadcast" | "heeded":  # `chain_rule` checks that a guard changes nothing
             return args[-1]
         case "reshape":
             return args[0].reshape(shape)

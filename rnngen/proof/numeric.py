@@ -1,98 +1,24 @@
-"""Runs a graph on one sequence of numbers: decimals of any precision, or doubles where speed matters.
+"""Runs a graph on one sequence of numbers.
 
 Numbers never prove anything here. They find counterexamples, and they guide the search for a proof.
-What is undefined is NaN.
 """
 
 import decimal
-import math
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from decimal import Decimal
 from fractions import Fraction
-from typing import Any
 
-import mpmath
 import numpy as np
 
-from rnngen.model.graph import Feed, Level, Line, Node, dependencies, reachable
+from rnngen.model.graph import Feed, Level, Line, Node, dependencies
 from rnngen.ordering import components, postorder
+from rnngen.proof.arithmetic import Decimals, Doubles, Intervals
 from rnngen.proof.budget import check_time
-from rnngen.proof.meaning import Interpreted, compute
+from rnngen.proof.meaning import compute
 from rnngen.proof.sizes import Sizes
 
 _WIDE = 16  # a matrix with more columns draws smaller weights, so that its products stay moderate
-_VANISHING = -(10**8)  # the exponential of less is zero
-
-
-class Doubles(Interpreted):
-    dtype: type = float
-
-    def number(self, value: Fraction) -> Any:
-        return np.float64(value if abs(value) < 10**308 else math.nan)
-
-    def pi(self) -> Any:
-        return np.float64(math.pi)
-
-    def call(self, function: str, argument: Any) -> Any:
-        return getattr(np, function)(argument)
-
-    def power(self, base: Any, exponent: Any) -> Any:
-        return np.power(base, exponent)
-
-    def select(self, margin: Any, then: Any, otherwise: Any) -> Any:
-        return np.where(margin != margin, margin, np.where(margin > 0, then, otherwise))
-
-    def elementwise(self, op: str, test: str | None, *args: Any) -> Any:
-        if op == "times":
-            return np.where(args[0] == 0, args[0], args[0] * args[1])
-        return super().elementwise(op, test, *args)
-
-
-class Decimals(Doubles):
-    """At the precision of the current `decimal` context."""
-
-    dtype = object
-
-    def number(self, value: Fraction) -> Any:
-        return Decimal(value.numerator) / value.denominator
-
-    def pi(self) -> Any:
-        return _through_mpmath("acos", Decimal(-1))
-
-    def call(self, function: str, argument: Any) -> Any:
-        return np.frompyfunc(lambda x: _decimal_call(function, x), 1, 1)(argument)
-
-    def power(self, base: Any, exponent: Any) -> Any:
-        return np.frompyfunc(_decimal_power, 2, 1)(base, exponent)
-
-
-def _decimal_power(base: Decimal, exponent: Decimal) -> Decimal:
-    check_time()
-    if exponent == 0 or (base == 0 and exponent < 0):
-        return Decimal("NaN" if exponent else 1)
-    return base.sqrt() if exponent * 2 == 1 else base**exponent
-
-
-def _decimal_call(function: str, x: Decimal) -> Decimal:
-    check_time()
-    if function == "log":
-        return x.ln() if x > 0 else Decimal("NaN")
-    if function == "exp" and x < _VANISHING:
-        return Decimal(0)
-    digits = decimal.getcontext().prec
-    # Past these, rounding would absorb the result, and a true claim could look false at any precision.
-    if not abs(x) < (10 ** (digits // 4) if function in ("sin", "cos") else digits):
-        return Decimal("NaN")
-    if function == "tanh":
-        return 1 - 2 / ((2 * x).exp() + 1)
-    return x.exp() if function == "exp" else _through_mpmath(function, x)
-
-
-def _through_mpmath(function: str, x: Decimal) -> Decimal:
-    with mpmath.workdps(decimal.getcontext().prec + 5):
-        return +Decimal(str(getattr(mpmath, function)(mpmath.mpf(str(x)))))
 
 
 @dataclass(frozen=True)
@@ -122,20 +48,15 @@ def offsets_read(nodes: Iterable[Node]) -> list[int]:
     ]
 
 
-def work(roots: Iterable[Node], lines: Mapping[Line, Feed], sizes: Sizes) -> int:
-    """About how many scalar operations one step takes."""
-    return sum(
-        math.prod(sizes.shape(node)) * (sizes.length(node.args[1].shape[0]) if node.op == "matmul" else 1)
-        for node in reachable(roots, lines)
-    )
-
-
 class Run:
     """The values of one sample. With no `digits` they are doubles. No state is passed in."""
 
-    def __init__(self, lines: Mapping[Line, Feed], sizes: Sizes, sample: Sample, digits: int | None) -> None:
+    def __init__(
+        self, lines: Mapping[Line, Feed], sizes: Sizes, sample: Sample, digits: int | None, bounded: bool = False
+    ) -> None:
+        """A `bounded` run gives an `Interval` for each value."""
         self.lines, self.sizes, self.sample, self.digits = lines, sizes, sample, digits
-        self.scalars = Decimals() if digits else Doubles()
+        self.scalars = Intervals() if bounded else Decimals() if digits else Doubles()
         self.context = decimal.Context(prec=digits or 17, traps=[])
         self._values: dict[Node, dict[int, np.ndarray]] = {}  # by step, counted from 0
 

@@ -12,12 +12,13 @@ from rnngen.model import analyse
 from rnngen.model.graph import Model, Node, reachable
 from rnngen.ordering import postorder
 from rnngen.proof.budget import OutOfTime, TooLarge, within
+from rnngen.proof.chain_rule import prove_adjoints
 from rnngen.proof.claims import Judge, grads_in, subject
-from rnngen.proof.derivation import ChainRule, Unproved, prove_stable_forms
 from rnngen.proof.gradients import Gradients
-from rnngen.proof.meaning import KINKED
-from rnngen.proof.report import Report, Verdict
+from rnngen.proof.meaning import DIFFERENTIATED_AS, KINKED, is_kink
+from rnngen.proof.report import Report, Unproved, Verdict
 from rnngen.proof.sizes import shrink
+from rnngen.proof.stable_forms import prove_stable_forms
 from rnngen.syntax import parse
 from rnngen.syntax.tree import Source
 
@@ -46,27 +47,25 @@ def prove_derivation(written: Model, adjoints: Mapping[Objective, Adjoint], seco
     try:
         with within(seconds):
             sizes = shrink(node for adjoint in adjoints.values() for node in _nodes(written, adjoint))
-            chain_rule, forms = ChainRule(sizes), 0
-            for model in {id(adjoint.model): adjoint.model for adjoint in adjoints.values()}.values():
-                forms = prove_stable_forms(written, model, sizes)
-            for adjoint in adjoints.values():
-                chain_rule.prove(adjoint)
+            models = {id(adjoint.model): adjoint.model for adjoint in adjoints.values()}
+            forms = sum(prove_stable_forms(written, model, sizes) for model in models.values())
+            identities, sizes = prove_adjoints(adjoints.values(), sizes)
     except Unproved as reason:
-        return Verdict("failed", title, (f"{reason}", "this is a fault in rnngen: do not trust this model's gradients"))
+        return Verdict("failed", title, (str(reason), "this is a fault in rnngen: do not trust this model's gradients"))
     except OutOfTime:
         return Verdict("undecided", title, (f"not finished within {seconds:.3g} s",))
     except TooLarge:
         return Verdict("undecided", title, (f"too large to spell out at {sizes}",))
     details = [
-        f"{chain_rule.identities} exact identities against sympy.diff, at {sizes},",
+        f"{identities} exact identities against sympy.diff, at {sizes},",
         "for all values at which the derivatives exist, and by induction for every length T >= 1",
     ]
     if forms:
         details.append(f"{forms} stable form(s) equal the equations as written")
-    used = {n.op for n in reachable(written.values.values(), written.lines) if n.args and n.args[0].op != "given"}
-    if kinked := [op for op in KINKED if op in used]:
+    nodes = reachable(written.values.values(), written.lines)
+    if kinked := [op for op in KINKED if any(node.op == op and is_kink(node) for node in nodes)]:
         details.append(f"{', '.join(kinked)}: branch by branch, and at the kinks against the language's conventions")
-    if controls := [op for op in ("stop_grad", "surrogate") if op in used]:
+    if controls := [op for op in DIFFERENTIATED_AS if any(node.op == op for node in nodes)]:
         details.append(f"{', '.join(controls)}: against the gradient that the language defines")
     return Verdict("proved", title, tuple(details))
 
@@ -82,14 +81,14 @@ def _judge_claims(written: Model, allowed: float, each: float) -> tuple[Verdict,
     if any(grads_in(left, right) for _, left, right in written.claims):
         adjoint = differentiate(written, "loss")
         try:
-            ChainRule(shrink(_nodes(written, adjoint))).prove(adjoint)
+            prove_adjoints([adjoint], shrink(_nodes(written, adjoint)))
         except Unproved as reason:
             obstacle = f"the gradients that it is about are not proved: {reason}"
         except OutOfTime:
             obstacle = f"not reached within {allowed:.3g} s"
         except TooLarge:
             obstacle = "the gradients that it is about are too large to spell out"
-    judge = Judge(written, Gradients(written, adjoint), _formulas(written.source))
+    judge = Judge(Gradients(written, adjoint), _formulas(written.source))
     return tuple(
         Verdict("undecided", subject(claim), (obstacle,))
         if obstacle and grads_in(left, right)

@@ -7,6 +7,10 @@ from typing import Literal
 Status = Literal["proved", "refuted", "failed", "undecided"]
 
 
+class Unproved(Exception):
+    """An equation of the derivation does not follow. The message says which."""
+
+
 @dataclass(frozen=True)
 class Verdict:
     """A claim is proved, refuted or undecided. The derivation is proved, failed or undecided."""

@@ -14,6 +14,7 @@ from itertools import accumulate, pairwise
 from sympy import QQ
 from sympy.polys.matrices import DomainMatrix
 
+from rnngen import limits
 from rnngen.model.graph import Node, Shape
 from rnngen.proof.budget import check_time
 
@@ -25,11 +26,11 @@ _COST_OF_A_TIE = 8  # two lengths that become equal weigh as much as this many m
 _Equation = tuple[tuple[int, int], ...]  # (length, coefficient) pairs that sum to zero
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Sizes:
     """With no `lengths`, the declared sizes."""
 
-    lengths: Mapping[int, int] = field(default_factory=dict)  # of axes, and of places along them
+    lengths: Mapping[int, int] = field(default_factory=dict, hash=False)  # of axes, and of places along them
     axes: tuple[int, ...] = ()  # the lengths of whole axes that are shortened
     numbers: tuple[int, ...] = ()  # those that are also shortened where they stand as numbers
 
@@ -49,21 +50,25 @@ class Sizes:
         return text + (f" (the number {_listed(self.numbers)} too)" if self.numbers else "")
 
 
+DECLARED = Sizes()
+
+
 def _listed(numbers: Iterable[int]) -> str:
     return ", ".join(map(str, numbers))
 
 
-def shrink(nodes: Iterable[Node], unlike: Mapping[int, int] | None = None) -> Sizes:
-    """`unlike` gives, for some declared lengths, what they must not be shrunk to."""
+def shrink(nodes: Iterable[Node], unlike: Sizes | None = None) -> Sizes:
+    """Each axis that `unlike` shortens gets another length, and each repeat another count."""
     nodes = list(nodes)
     axes = sorted({length for node in nodes for length in node.shape})
-    for fewest_copies in (True, False):
-        if lengths := _solve(axes, _equations(nodes, fewest_copies), unlike or {}):
+    taken = {axis: unlike.length(axis) for axis in unlike.axes} if unlike else {}
+    for most_copies in (3 if unlike else 2, limits.AXIS):
+        if lengths := _solve(axes, _equations(nodes, most_copies), taken):
             return Sizes(lengths, tuple(axis for axis in axes if lengths.get(axis, axis) != axis))
-    return Sizes()
+    return DECLARED
 
 
-def _equations(nodes: list[Node], fewest_copies: bool) -> set[_Equation]:
+def _equations(nodes: list[Node], most_copies: int) -> set[_Equation]:
     runs: set[tuple[int, int, int]] = set()  # (start, stop, the length of the axis)
     equations: set[_Equation] = set()
     for node in nodes:
@@ -75,7 +80,7 @@ def _equations(nodes: list[Node], fewest_copies: bool) -> set[_Equation]:
             runs.update((start, stop, node.shape[node.attr]) for start, stop in pairwise(ends))
         elif node.op in ("repeat", "pool"):
             short, long = sorted((node.size, node.args[0].size))
-            equations.add(((long, -1), (short, min(node.attr, 2) if fewest_copies else node.attr)))
+            equations.add(((long, -1), (short, min(node.attr, most_copies))))
     cuts: dict[int, set[int]] = {}
     for start, stop, length in runs:
         cuts.setdefault(length, {0, length}).update((start, stop))
@@ -83,7 +88,7 @@ def _equations(nodes: list[Node], fewest_copies: bool) -> set[_Equation]:
     return equations | {((start, 1), (stop - start, 1), (stop, -1)) for start, stop in spans if start}
 
 
-def _solve(axes: list[int], equations: set[_Equation], unlike: Mapping[int, int]) -> dict[int, int] | None:
+def _solve(axes: list[int], equations: set[_Equation], taken: Mapping[int, int]) -> dict[int, int] | None:
     mentioned = {*axes, *(length for equation in equations for length, _ in equation)}
     # Long ones first, so that elimination gives them in terms of the short. The last column holds constants.
     unknowns = sorted((length for length in mentioned if length > _KEPT), reverse=True)
@@ -96,7 +101,7 @@ def _solve(axes: list[int], equations: set[_Equation], unlike: Mapping[int, int]
             row[place] = row.get(place, 0) + coefficient * (1 if length in column else length)
         if any(row.values()):
             rows[len(rows)] = {place: QQ(value) for place, value in row.items() if value}
-    reduced, pivots = DomainMatrix(rows, (len(rows), len(unknowns) + 1), QQ).rref()
+    reduced, pivots = DomainMatrix.from_dod(rows, (len(rows), len(unknowns) + 1), QQ).rref()
     if len(unknowns) in pivots:
         return None
     solved = dict(zip(pivots, (row for _, row in sorted(reduced.to_dod().items())), strict=True))
@@ -115,6 +120,6 @@ def _solve(axes: list[int], equations: set[_Equation], unlike: Mapping[int, int]
             lengths = {length: int(values[place]) for length, place in column.items()}
             small = [lengths.get(axis, axis) for axis in axes]
             cost = sum(small) + _COST_OF_A_TIE * (len(small) - len(set(small)))
-            if (best is None or cost < least) and not unlike.items() & lengths.items():
+            if (best is None or cost < least) and not taken.items() & lengths.items():
                 best, least = lengths, cost
     return best

@@ -9,7 +9,7 @@ the step with 1 or T. With t and T left as unknowns, one identity covers every s
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -21,13 +21,13 @@ from rnngen.ordering import postorder
 from rnngen.proof import terms
 from rnngen.proof.budget import TooLarge
 from rnngen.proof.cases import Facts, decided
-from rnngen.proof.meaning import KINKED, Interpreted, compute
-from rnngen.proof.polynomial import ZERO, Atom, Poly, all_atoms, variable
+from rnngen.proof.meaning import Interpreted, compute
+from rnngen.proof.polynomial import ZERO, Atom, Poly, all_atoms
 from rnngen.proof.sizes import Sizes
 from rnngen.proof.terms import Place, Step, count, is_positive, substitute, summed, unknown
 
 NOW, SUMMED, FIRST, LAST = Step("t"), Step("s"), Step("0", 1), Step("T")
-LEAVES = ("param", "fixed", "input", "label", "given", "cotangent")
+_LEAVES = ("param", "fixed", "input", "label", "given", "cotangent")
 # These only move elements about, so they are never cut.
 _LAYOUT = frozenset(
     ("define", "broadcast", "reshape", "transpose", "slice", "pad", "concat", "repeat", "diag", "diagonal")
@@ -71,15 +71,6 @@ def _select(margin: Poly, then: Poly, otherwise: Poly) -> Poly:
     return otherwise + taken * gain
 
 
-class SmoothPolynomials(Polynomials):
-    """Leaves alone the functions whose gradient is a convention, so equal values have equal gradients too."""
-
-    def elementwise(self, op: str, test: str | None, *args: Any) -> Any:
-        if op in (*KINKED, "stop_grad", "surrogate"):
-            return np.frompyfunc(lambda *own: variable("opaque", own, (op, test)), len(args), 1)(*args)
-        return super().elementwise(op, test, *args)
-
-
 class Unfolding:
     """With `lines`, of one whole sequence that is passed no state. Without, of one step in a batch."""
 
@@ -89,8 +80,10 @@ class Unfolding:
         lines: Mapping[Line, Feed] | None,
         scalars: Polynomials | None = None,
         facts: Facts | None = None,
+        unknown: Collection[Node] = (),
     ) -> None:
         self.sizes, self.lines = sizes, lines
+        self.unknown = unknown  # constants that are never unfolded
         self.facts = facts or {}  # of where t is
         self.scalars = scalars or Polynomials()
         self._spelled: dict[Cut, np.ndarray] = {}
@@ -98,11 +91,13 @@ class Unfolding:
 
     def is_cut(self, node: Node) -> bool:
         fixed_by_the_sequence = self.lines is not None and node.op in ("given", "batch_sum")
-        return not (node.op in _LAYOUT or node.level == Level.CONSTANT or fixed_by_the_sequence)
+        return node in self.unknown or not (node.op in _LAYOUT or node.level == Level.CONSTANT or fixed_by_the_sequence)
 
     def can_unfold(self, node: Node) -> bool:
         source = node.args[0] if node.op == "onehot" else node
-        return source.op not in LEAVES and (self.lines is not None or source.op not in ("delayed", "leftover"))
+        if source.op in ("delayed", "leftover"):
+            return self.lines is not None
+        return source.op not in _LEAVES and node not in self.unknown
 
     def spell(self, root: Node, step: Step | None) -> np.ndarray:
         """The elements of a node, in terms of the nearest cuts."""

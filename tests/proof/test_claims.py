@@ -134,6 +134,11 @@ TRUE = {
         "sum(p[t]) == 1",
         "where(T >= 1, h[t], 0) == h[t]",
         "relu(exp(a[t])) == exp(a[t])",
+        # Rounding makes these look false, in the same way at 60 digits and at 120.
+        "where(x[t] / 3 * 3 >= x[t], 1, 0) == 1",
+        "where(log(exp(b)) > b, 1, 0) == 0",
+        "where(x[t] + exp(-50)**8 > x[t], 1, 0) == 1",
+        "(x[t] + exp(50)**8) - exp(50)**8 == x[t]",
     ],
     KINKS: [
         "grad(a[t]) == where(a[t] > 0, grad(r[t]), 0)",
@@ -246,6 +251,8 @@ def test_a_false_claim_is_refuted(model, claim):
         "where(T > 10**6, 0, h[t]) == h[t]",
         "x[t-60000] == 0",
         "where(abs(x[t][0] * x[t][1] - pi) < 1e-15, 1, 0) == 0",
+        "where(T > 10**6, relu(sum(repeat(1, H)) - 8), 0) == 0",  # true at any shrunken size
+        "where(T > 10**6, sum(repeat(b, 4)) - 2 * sum(b), 0) == 0",  # true if the repeat is shrunk to 2
         "log(-1 - x[t]**2) == log(-1 - x[t]**2)",  # defined nowhere
     ],
 )
@@ -362,6 +369,8 @@ def test_a_step_test_agrees_with_a_series_that_counts_the_steps(comparison):
         ("where(t > 7, max(sum(repeat(1, H)), 8), 8) == 8", "refuted"),
         ("(T - 3) * (sum(repeat(1, H)) - 2) == 0", "refuted"),
         ("(sum(repeat(1, H)) - 2) * n[t-9] == 0", "refuted"),
+        ("(sum(repeat(1, H)) - 2) * (sum(repeat(1, H)) - 3) * x[t-9] == 0", "refuted"),
+        ("(sum(repeat(1, H)) - 2) * (sum(repeat(1, H)) - 3) * (T - 3) == 0", "refuted"),
         ("where(T > 9, 1e-20 * (sum(repeat(1, H)) - 2), 0) == 0", "refuted"),
     ],
 )

@@ -200,6 +200,29 @@ def test_a_wrong_stable_form_fails(formula, put_for_it):
     assert status(written, {"outputs": differentiate(other, "outputs")}) == "failed"
 
 
+def test_a_fault_in_a_branch_that_only_the_declared_sizes_take_fails():
+    written, adjoints = adjoints_of("x[t]: input[12]\nh[t] = where(cumsum(repeat(1, 12)) > 8, x**2, x)\nreturn h")
+    assert "shrunk" in str(prove(written.source)) and status(written, adjoints) == "proved"
+    adjoint = adjoints["outputs"]
+    taken = next(n for n in adjoint.adjoints.values() if n.op == "where" and n.args[2].op == "cotangent")
+    assert status(written, {"outputs": planted(adjoint, taken, ops.zeros(taken.shape))}) == "failed"
+
+
+def test_a_count_that_the_gradient_shares_with_the_model_is_proved():
+    report = prove(parse("x[t]: input[12]\nc: param\nloss[t] = sum(x[t] + c) + x[t][0] * sum(repeat(1, 12))"))
+    assert report.ok, report
+
+
+def test_a_guard_on_another_gradient_fails():
+    text = "x[t]: input[5]\nW: param[5, 5]\nh[t] = where(x[t] > 0, W @ log(x[t]), 0)\nreturn h"
+    written, adjoints = adjoints_of(text)
+    assert status(written, adjoints) == "proved"
+    adjoint = adjoints["outputs"]
+    guard = next(n for n in postorder(adjoint.adjoints.values(), lambda n: n.args) if n.op == "heeded")
+    wrong = with_args(guard, [written.values["x"], guard.args[1]])
+    assert status(written, {"outputs": planted(adjoint, guard, wrong)}) == "failed"
+
+
 def test_a_wrong_convention_at_a_kink_fails():
     written, adjoints = adjoints_of("x[t]: input[5]\nh[t] = relu(x[t])\nreturn h")
     adjoint = adjoints["outputs"]

@@ -1,4 +1,4 @@
-"""Proves that an `Adjoint` is the gradient of its model, and that a model's stable forms equal it as written.
+"""Proves that an `Adjoint` is the gradient of its model.
 
 The gradient of a sequence of any length obeys one equation for each node: its adjoint is the sum, over the
 nodes that read it, of their adjoints times their derivatives by it. A read at t+k passes its adjoint to the
@@ -7,7 +7,7 @@ The unrolled graph has no cycle, so these equations have one solution. Each is p
 the derivatives taken by `sympy.diff` and the neighbouring adjoints left unknown.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
@@ -18,26 +18,43 @@ import sympy
 
 from rnngen.derivation import Adjoint
 from rnngen.model import operations as ops
-from rnngen.model.graph import Feed, Level, Line, Model, Node, depending_on, make, reachable, with_args
+from rnngen.model.graph import Feed, Level, Line, Model, Node, depending_on, make, reachable
 from rnngen.ordering import postorder
 from rnngen.proof.budget import check_time
 from rnngen.proof.cases import vanishes
-from rnngen.proof.identity import Identities
 from rnngen.proof.meaning import ARGUMENTS, DIFFERENTIATED_AS, Scalars, compute, definition
 from rnngen.proof.polynomial import Poly
-from rnngen.proof.sizes import Sizes
+from rnngen.proof.report import Unproved
+from rnngen.proof.sizes import DECLARED, Sizes
 from rnngen.proof.terms import Step
-from rnngen.proof.unfolding import NOW, SUMMED, SmoothPolynomials, Unfolding, cuts_in, sum_over
+from rnngen.proof.unfolding import NOW, SUMMED, Unfolding, cuts_in, sum_over
 
 _ENDS = ("delayed", "leftover")
+_SUMMING = ("sum", "cumsum", "matmul", "softmax", "log_softmax", "logsumexp")
 # A right adjoint cancels against its readers at once. A wrong one never does, and is given up when it has been
 # unfolded this many times beyond them, or has grown by this factor.
 _SPARE_UNFOLDINGS, _GROWTH = 6, 100
 _DEEPEST_RULE = 12  # operations in the term that one reader adds to an adjoint
 
 
-class Unproved(Exception):
-    """An equation of the derivation does not follow. The message says which."""
+def prove_adjoints(adjoints: Collection[Adjoint], sizes: Sizes) -> tuple[int, Sizes]:
+    """The count of identities, and the sizes at which they hold. Raises `Unproved`, `OutOfTime` or `TooLarge`.
+
+    A constant that the model sums over a shrunken axis has another value there, and might switch off a branch
+    with a fault in it. So it stays unknown. If the proof needs its value, only the declared sizes give that.
+    """
+    forward = (n for adjoint in adjoints for n in reachable(adjoint.model.values.values(), adjoint.model.lines))
+    sums = (node for node in forward if node.level == Level.CONSTANT and node.op in _SUMMING)
+    counts = {node for node in sums if sizes.shape(node.args[0]) != node.args[0].shape}
+    chain_rule = _ChainRule(sizes, counts)
+    try:
+        for adjoint in adjoints:
+            chain_rule.prove(adjoint)
+    except Unproved:
+        if not counts:
+            raise
+        return prove_adjoints(adjoints, DECLARED)
+    return chain_rule.identities, sizes
 
 
 class _Differentiable(Scalars):
@@ -92,16 +109,16 @@ class _Arrival:
     level: Level  # it arrives at every step, or once for each sequence
 
 
-class ChainRule:
+class _ChainRule:
     """Proves adjoints at one choice of sizes, and counts the scalar identities."""
 
-    def __init__(self, sizes: Sizes) -> None:
-        self.unfolding = Unfolding(sizes, None)
+    def __init__(self, sizes: Sizes, unknown: Collection[Node]) -> None:
+        """The proof holds whatever the constants in `unknown` are."""
+        self.unfolding = Unfolding(sizes, None, unknown=unknown)
         self.identities = 0
         self._jacobians: dict[tuple, _Jacobian] = {}
 
     def prove(self, adjoint: Adjoint) -> None:
-        """Raises `Unproved`, `OutOfTime` or `TooLarge`."""
         model = adjoint.model
         carried = _check_interface(adjoint)
         forward = reachable([*adjoint.results.values(), *carried], model.lines)
@@ -115,6 +132,7 @@ class ChainRule:
                     readers[arg].append((node, position))
         arrivals = _arrivals(adjoint, [n for n in nodes if n.op in _ENDS], set(carried))
         _check_graph(adjoint, set(forward))
+        _check_guards(adjoint)
         rank = {n: place for place, n in enumerate(postorder([*nodes, *adjoint.adjoints.values()], lambda n: n.args))}
         for node in reversed(nodes):
             derived = adjoint.adjoints.get(node) or ops.zeros(node.shape)
@@ -236,6 +254,24 @@ def _check_graph(adjoint: Adjoint, forward: set[Node]) -> None:
             raise Unproved(f"{_describe(node, adjoint.model)} is computed less often than what it reads")
 
 
+def _check_guards(adjoint: Adjoint) -> None:
+    """Check that each `heeded(g, v)` is in a product with g, so that to read it as v changes nothing."""
+
+    def upright(node: Node) -> Node:
+        return node.args[0] if node.op == "transpose" else node
+
+    def has_factor(product: Node | None, g: Node) -> bool:
+        return bool(product and product.op in ("matmul", "outer", "mul") and upright(g) in map(upright, product.args))
+
+    roots = adjoint.adjoints.values()
+    reads = [(node, arg) for node in postorder(roots, lambda n: n.args) if node.op != "transpose" for arg in node.args]
+    for reader, read in [*reads, *((None, root) for root in roots)]:
+        if (guard := upright(read)).op == "heeded":
+            g, value = guard.args
+            if not (has_factor(reader, g) or has_factor(value, g)):
+                raise Unproved("a term is dropped where a gradient that is not its factor is zero")
+
+
 def _arrivals(adjoint: Adjoint, ends: list[Node], carried: set[Node]) -> dict[Node, list[_Arrival]]:
     """The terms that enter a step from outside. Checks that each transposed line carries what it should."""
     arrivals: dict[Node, list[_Arrival]] = {}
@@ -271,45 +307,3 @@ def _describe(node: Node, model: Model) -> str:
     origin = model.notes.origins.get(node)
     what = model.notes.names.get(node) or f"a '{node.op}'"
     return f"{what} on line {origin.span.line}" if origin else what
-
-
-def prove_stable_forms(written: Model, stable: Model, sizes: Sizes) -> int:
-    """Prove each equation and boundary equal to what the compiler put for it. Returns how many differ."""
-    if stable.values.keys() != written.values.keys() or stable.states != written.states:
-        raise Unproved("the stable model has other names than the model as written")
-    # Each equation is compared on top of the stable versions of the names that it reads.
-    over_stable: dict[Node, Node] = {}
-    ends = [node for feed in written.lines.values() for node in (feed.source, feed.boundary)]
-    for node in reachable([*written.values.values(), *ends], written.lines):
-        own = with_args(node, [over_stable[arg] for arg in node.args])
-        over_stable[node] = stable.values[node.attr] if node.op == "define" else own
-    pairs = [
-        (with_args(node, [over_stable[arg] for arg in node.args]), stable.values[name], name)
-        for name, node in written.values.items()
-    ]
-    for line, feed in written.lines.items():
-        own_feed = stable.lines[line]
-        pairs += [(over_stable[feed.source], own_feed.source, line.series)]
-        pairs += [(over_stable[feed.boundary], own_feed.boundary, f"the boundary of {line.series}")]
-    different = {pair: name for left, right, name in pairs for pair in _differing(left, right)}
-    if different:
-        identities = Identities(
-            [n for pair in different for n in pair], stable.lines, sizes, scalars=SmoothPolynomials()
-        )
-        for (left, right), name in different.items():
-            if left.shape != right.shape or not identities.equal(left, right):
-                raise Unproved(f"the stable form of {name} is not shown equal to it as written")
-    return len(different)
-
-
-def _differing(left: Node, right: Node) -> Iterator[tuple[Node, Node]]:
-    """The outermost parts in which two expressions differ."""
-
-    def alike(a: Node, b: Node) -> bool:
-        return (a.op, a.attr, a.shape, a.level, len(a.args)) == (b.op, b.attr, b.shape, b.level, len(b.args))
-
-    def parts(pair: tuple[Node, Node]) -> list[tuple[Node, Node]]:
-        a, b = pair
-        return list(zip(a.args, b.args, strict=True)) if a is not b and alike(a, b) else []
-
-    return (pair for pair in postorder([(left, right)], parts) if not alike(*pair))
