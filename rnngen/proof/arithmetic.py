@@ -195,17 +195,19 @@ def _interval_power(base: Interval, exponent: Interval) -> Interval:
 
 def _interval_call(function: str, x: Interval) -> Interval:
     check_time()
-    digits = decimal.getcontext().prec
     if function == "tanh":
         share = (_interval_call("exp", x + x) + 1).reciprocal()
         return -(share + share) + 1
     if function in ("sin", "cos"):  # their slopes are at most 1
         value = _through_mpmath(function, x.low)
-        rounding = Decimal(0) if x == 0 else Decimal(10) ** (2 - digits)
+        rounding = Decimal(0) if x == 0 else Decimal(10) ** (2 - decimal.getcontext().prec)
         return Interval(value, value) + Interval(-rounding, rounding) + (x - x)
-    # These three increase, and `decimal` rounds them correctly but only to the nearest.
-    context = decimal.Context(digits, traps=[])
-    apply = {"exp": context.exp, "log": context.ln, "sqrt": context.sqrt}[function]
-    low, high = apply(x.low), apply(x.high)
-    is_rounded = context.flags[decimal.Inexact] and low.is_finite()
-    return Interval(low.next_minus(), high.next_plus()) if is_rounded else Interval(low, high)
+    return Interval(_around(function, x.low).low, _around(function, x.high).high)  # the others increase
+
+
+def _around(function: str, x: Decimal) -> Interval:
+    """`decimal` rounds exp, log and sqrt correctly, but only to the nearest."""
+    context = decimal.Context(decimal.getcontext().prec, traps=[])
+    value = {"exp": context.exp, "log": context.ln, "sqrt": context.sqrt}[function](x)
+    is_rounded = context.flags[decimal.Inexact] and value.is_finite()
+    return Interval(value.next_minus(), value.next_plus()) if is_rounded else Interval(value, value)

@@ -30,7 +30,6 @@ from rnngen.proof.terms import Step
 from rnngen.proof.unfolding import NOW, SUMMED, Unfolding, cuts_in, sum_over
 
 _ENDS = ("delayed", "leftover")
-_SUMMING = ("sum", "cumsum", "matmul", "softmax", "log_softmax", "logsumexp")
 # A right adjoint cancels against its readers at once. A wrong one never does, and is given up when it has been
 # unfolded this many times beyond them, or has grown by this factor.
 _SPARE_UNFOLDINGS, _GROWTH = 6, 100
@@ -44,8 +43,7 @@ def prove_adjoints(adjoints: Collection[Adjoint], sizes: Sizes) -> tuple[int, Si
     with a fault in it. So it stays unknown. If the proof needs its value, only the declared sizes give that.
     """
     forward = (n for adjoint in adjoints for n in reachable(adjoint.model.values.values(), adjoint.model.lines))
-    sums = (node for node in forward if node.level == Level.CONSTANT and node.op in _SUMMING)
-    counts = {node for node in sums if sizes.shape(node.args[0]) != node.args[0].shape}
+    counts = set(filter(sizes.changes_count, forward))
     chain_rule = _ChainRule(sizes, counts)
     try:
         for adjoint in adjoints:

@@ -17,7 +17,7 @@ from itertools import pairwise
 import numpy as np
 
 from rnngen import limits
-from rnngen.model.graph import Feed, Level, Line, Node, reachable
+from rnngen.model.graph import Feed, Level, Line, Node, depending_on, reachable
 from rnngen.proof.meaning import is_kink
 from rnngen.proof.numeric import Run, Sample, offsets_read
 from rnngen.proof.sizes import DECLARED, Sizes
@@ -90,7 +90,7 @@ class Counterexample:
 
 
 def _rounded(value: Decimal, digits: int) -> str:
-    value = decimal.Context(prec=digits).normalize(value) if value else Decimal(0)
+    value = decimal.Context(prec=digits).normalize(value) or Decimal(0)
     return format(value, "f" if -5 < value.adjusted() < digits else "e")
 
 
@@ -152,11 +152,13 @@ class Sampler:
         return any(map(hides, self.nodes))
 
     def sizes_decide_a_branch(self, small: Sizes, samples: Sequence[Sample]) -> bool:
-        """Whether a comparison of counts, which no values change, has an outcome that `small` sizes rule out."""
+        """Whether a comparison of counts has an outcome at the declared sizes that it lacks at `small` ones."""
         runs = [self._run(small, sample, None) for sample in samples]
+        counting = depending_on(small.changes_count, self.nodes, self.lines)
         for node in filter(is_kink, self.nodes):
             margins = np.concatenate([_margins(node, run) for run in runs])
-            if np.allclose(margins, margins[0]):
+            # A margin that no values change may count too, as the sum of softmax(v) + 1 does.
+            if not counting.isdisjoint(node.args[:2]) or np.allclose(margins, margins[0]):
                 declared = _margins(node, self._run(DECLARED, samples[0], None))
                 if not np.isin(np.sign(declared), np.sign(margins)).all():
                     return True

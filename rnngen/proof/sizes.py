@@ -15,9 +15,10 @@ from sympy import QQ
 from sympy.polys.matrices import DomainMatrix
 
 from rnngen import limits
-from rnngen.model.graph import Node, Shape
+from rnngen.model.graph import Level, Node, Shape
 from rnngen.proof.budget import check_time
 
+_SUMMING = ("sum", "cumsum", "matmul", "softmax", "log_softmax", "logsumexp")
 _KEPT = 3
 _TRIES = 400
 _SPREAD = 6  # different lengths that the first tries hand out
@@ -42,6 +43,10 @@ class Sizes:
 
     def number(self, value: Fraction) -> Fraction:
         return Fraction(self.length(int(value))) if value in self.numbers else value
+
+    def changes_count(self, node: Node) -> bool:
+        """Whether the node is a constant that is summed over a shortened axis, and so has another value here."""
+        return node.level == Level.CONSTANT and node.op in _SUMMING and self.shape(node.args[0]) != node.args[0].shape
 
     def __str__(self) -> str:
         if not self.axes:

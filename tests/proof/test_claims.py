@@ -252,6 +252,8 @@ def test_a_false_claim_is_refuted(model, claim):
         "x[t-60000] == 0",
         "where(abs(x[t][0] * x[t][1] - pi) < 1e-15, 1, 0) == 0",
         "where(T > 10**6, relu(sum(repeat(1, H)) - 8), 0) == 0",  # true at any shrunken size
+        "where(T > 10**6, relu(sum(repeat(1, H)) - 8 - b[0]**2), 0) == 0",
+        "where(T > 10**6, relu(sum(softmax(b) + 1) - 8), 0) == 0",
         "where(T > 10**6, sum(repeat(b, 4)) - 2 * sum(b), 0) == 0",  # true if the repeat is shrunk to 2
         "log(-1 - x[t]**2) == log(-1 - x[t]**2)",  # defined nowhere
     ],
