@@ -1,6 +1,6 @@
 """How rnngen's cost follows padding, size and threads, and what small calls, memory and builds cost.
 
-python benchmarks/speed/scaling.py [padding growth small threads memory builds]
+python benchmarks/speed/scaling.py [padding growth small threads memory builds depth]
 """
 
 import os
@@ -98,27 +98,44 @@ def memory() -> None:
         print(cell, shape, "rnngen", found[0].strip(), "pytorch", found[1].strip())
 
 
+def cold(*arguments: str) -> float:
+    """Seconds for a command of rnngen's, in an empty folder and with an empty cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        start, environment = time.perf_counter(), os.environ | {"RNNGEN_CACHE": f"{folder}/cache"}
+        command = [sys.executable, "-m", "rnngen", *arguments]
+        subprocess.run(command, env=environment, cwd=folder, check=True, capture_output=True)
+        return time.perf_counter() - start
+
+
 def builds() -> None:
     """Seconds for `rnngen build` with an empty cache, and for `rnngen.compile` to find a model in it."""
-
-    def cold(*arguments: str) -> float:
-        with tempfile.TemporaryDirectory() as folder:
-            start = time.perf_counter()
-            command = [sys.executable, "-m", "rnngen", "build", *arguments, "-o", folder]
-            subprocess.run(
-                command, env=os.environ | {"RNNGEN_CACHE": f"{folder}/cache"}, check=True, capture_output=True
-            )
-            return time.perf_counter() - start
-
-    print(*(f"lstm at H = {size}: {cold('lstm', '--set', f'H={size}'):.1f};" for size in (64, 512)))
-    print("slowest of the catalogue: {1}, {0:.1f}".format(*max((cold(name), name) for name in shipped())))
+    print(*(f"lstm at H = {size}: {cold('build', 'lstm', '--set', f'H={size}'):.1f};" for size in (64, 512)))
+    print("slowest of the catalogue: {1}, {0:.1f}".format(*max((cold("build", name), name) for name in shipped())))
     script = "import numpy, time; t = time.time(); import rnngen; rnngen.compile('lstm'); print(time.time() - t)"
     hits = [float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(6)]
     print(f"cached, in a new process and with `import rnngen`: {statistics.median(hits):.3f}")
 
 
+_LAYER = """
+W{n}: param[4 * H, 2 * H]
+i{n}, f{n}, g{n}, o{n} = split(W{n} @ concat(h{below}[t], h{n}[t-1]), 4)
+c{n}[t] = sigmoid(f{n}) * c{n}[t-1] + sigmoid(i{n}) * tanh(g{n})
+h{n}[t] = sigmoid(o{n}) * tanh(c{n}[t])
+"""
+
+
+def depth() -> None:
+    """Seconds to build and to check a stack of LSTM layers at H = 64."""
+    for count in (2, 5, 10, 20):
+        layers = "".join(_LAYER.format(n=n, below=n - 1) for n in range(1, count + 1))
+        with tempfile.TemporaryDirectory() as folder:
+            model = Path(folder, "stack.rnn")
+            model.write_text(f"H = 64\nh0[t]: input[H]\n{layers}return h{count}\n")
+            print(count, "layers:", *(f"{command} {cold(command, str(model)):.1f}" for command in ("build", "check")))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (padding, growth, small, threads, memory, builds)}
+    parts = {part.__name__: part for part in (padding, growth, small, threads, memory, builds, depth)}
     for name in sys.argv[1:] or parts:
         print(f"\n{parts[name].__doc__}")
         parts[name]()

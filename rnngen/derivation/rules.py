@@ -84,7 +84,7 @@ def _product(node: Node, position: int, g: Node, hazard: Hazards) -> Node:
     factors = []
     for factor in calculus.product_adjoint(position).args:
         transposed = isinstance(factor, sympy.Transpose)
-        if (factor.arg if transposed else factor) == calculus.INCOMING:
+        if (factor.T if transposed else factor) == calculus.INCOMING:
             value, is_row = g, False
         else:
             value, is_row = other, node.op == "outer" and position == 0
