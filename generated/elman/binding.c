@@ -171,9 +171,18 @@ static int64_t ask_number(const struct call *call, enum link function, PyObject 
 static int64_t thread_count(const struct call *call, PyObject *threads) {
     const bool matters = is_worth_threads(call->job.program, llabs(call->batch), llabs(call->steps));
     int overflow;
-    if (!matters && PyLong_CheckExact(threads) && PyLong_AsLongAndOverflow(threads, &overflow) > 0) return 1;
+    if (!matters && PyLong_Check(threads) && PyLong_AsLongAndOverflow(threads, &overflow) > 0) return 1;
     if (threads == Py_None && !matters && !getenv("RNNGEN_THREADS")) return 1;
     return ask_number(call, THREAD_COUNT, threads);
+}
+
+/* A count of threads may say whose to use, in an attribute that holds the bytes of a struct openmp. */
+static void borrow_threads(struct job *job, PyObject *threads) {
+    if (job->threads < 2 || threads == Py_None || PyLong_CheckExact(threads)) return;
+    PyObject *lent = PyObject_GetAttrString(threads, "openmp");
+    if (lent && PyBytes_Size(lent) == sizeof job->lent) memcpy(&job->lent, PyBytes_AsString(lent), sizeof job->lent);
+    Py_XDECREF(lent);
+    PyErr_Clear();
 }
 
 static int64_t saved_bytes(const struct call *call, PyObject *budget) {
@@ -232,6 +241,7 @@ static enum outcome attempt(struct call *call, PyObject *const *args) {
         divide_batch(job, batch, steps, threads, budget);
     }
     measure_job(job, threads);
+    borrow_threads(job, args[THREADS]);
 
     const bool new_tape = job->mode == RECORD || job->mode == PREPARE;
     call->results[MADE_RECOMPUTES] = PyBool_FromLong(job->division.segment > 0);

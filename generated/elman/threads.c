@@ -18,7 +18,7 @@ enum { IDLE, OFFERED, RUNNING };
 
 struct worker {
     _Atomic int64_t state;
-    void (*work)(void *, int64_t, int64_t);
+    shared_work *work;
     void *context;
     int64_t rank, count;
     pthread_cond_t wake;
@@ -130,11 +130,7 @@ static void forget_workers(void) { /* the child of a fork has none of them */
 
 static void watch_forks(void) { pthread_atfork(lock_pool, unlock_pool, forget_workers); }
 
-void in_parallel(int64_t wanted, bool optional, void (*work)(void *, int64_t, int64_t), void *context) {
-    if (wanted <= 1) {
-        work(context, 0, 1);
-        return;
-    }
+static void on_own_threads(int64_t wanted, bool optional, shared_work *work, void *context) {
     pthread_once(&fork_handlers, watch_forks);
     struct worker *crew = NULL;
     int64_t count = 1;
@@ -172,4 +168,27 @@ void in_parallel(int64_t wanted, bool optional, void (*work)(void *, int64_t, in
         spare = done;
     }
     unlock_pool();
+}
+
+struct loan {
+    const struct openmp *from;
+    int64_t wanted;
+    shared_work *work;
+    void *context;
+};
+
+static void on_lent_thread(void *argument) {
+    const struct loan *loan = argument;
+    const int64_t rank = loan->from->rank(), lent = loan->from->count();
+    if (rank < loan->wanted) loan->work(loan->context, rank, lent < loan->wanted ? lent : loan->wanted);
+}
+
+void in_parallel(const struct openmp *lent, int64_t wanted, bool optional, shared_work *work, void *context) {
+    if (wanted <= 1) {
+        work(context, 0, 1);
+    } else if (lent->parallel) { /* 0 takes all its threads: asked for fewer, it would end the others */
+        lent->parallel(on_lent_thread, &(struct loan){lent, wanted, work, context}, 0, 0);
+    } else {
+        on_own_threads(wanted, optional, work, context);
+    }
 }

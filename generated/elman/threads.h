@@ -16,9 +16,17 @@ struct team {
     struct barrier *barrier;
 };
 
-/* Calls work(context, rank, count) on up to `wanted` threads, this one as rank 0, and waits for them.
- * If `optional`, rank 0 can do everything alone, so a worker that has not started by then is let off. */
-void in_parallel(int64_t wanted, bool optional, void (*work)(void *, int64_t, int64_t), void *context);
+/* The entry points of an OpenMP runtime that the caller already runs, and whose threads it lends. */
+struct openmp {
+    void (*parallel)(void (*)(void *), void *, unsigned threads, unsigned flags); /* NULL if there is none */
+    int (*rank)(void), (*count)(void);
+};
+
+typedef void shared_work(void *context, int64_t rank, int64_t count);
+
+/* Calls `work` on up to `wanted` threads, this one as rank 0, and waits for them.
+ * If `optional`, rank 0 can do everything alone, so a worker that has not started by then may be let off. */
+void in_parallel(const struct openmp *lent, int64_t wanted, bool optional, shared_work *work, void *context);
 
 void wait_for(_Atomic int64_t *counter, int64_t value);
 void barrier_wait(struct barrier *barrier, int64_t size);

@@ -20,6 +20,7 @@ from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
 from rnngen.torch.kernel import compiled
+from rnngen.torch.threads import Threads
 
 STATE = "state."  # in `passed`, before the name of an entry of the state
 
@@ -68,7 +69,7 @@ def _call(function: Any, module: ModuleType, passed: str, tensors: Sequence[Tens
             state[word.removeprefix(STATE)] = array
         else:
             keywords[word] = array
-    return function(params, state=state or None, threads=torch.get_num_threads(), **keywords)
+    return function(params, state=state or None, threads=Threads(torch.get_num_threads()), **keywords)
 
 
 def _forward(kernel: str, dtype: torch.dtype, passed: str, tensors: list[Tensor], record: bool) -> list[Tensor]:

@@ -173,7 +173,7 @@ void run_job(struct job *job) {
     if (prepares(job->mode)) {
         if (job->classes && job->mode != PREPARE) mark_labels(job);
         const int64_t useful = job->program->call_work / CALL_WORK_FOR_A_THREAD;
-        in_parallel(useful < job->threads ? useful : job->threads, false, run_prepare, job);
+        in_parallel(&job->lent, useful < job->threads ? useful : job->threads, false, run_prepare, job);
     }
     if (job->mode == PREPARE) return;
     if (runs_forward(job->mode)) {
@@ -184,6 +184,6 @@ void run_job(struct job *job) {
     }
     for (int64_t team = 0; team < job->teams; team++)
         memset(job->team_memory + team * job->team_size, 0, sizeof(struct barrier));
-    in_parallel(job->teams * job->members, job->members == 1, run_groups, job);
+    in_parallel(&job->lent, job->teams * job->members, job->members == 1, run_groups, job);
     if (runs_backward(job->mode)) run_once(job, job->program->finish, 0, 1);
 }

@@ -49,6 +49,7 @@ struct job {
     void *const *arrays;
     struct division division;
     int64_t threads, teams, members;
+    struct openmp lent;
     bool share_steps;
     int64_t scope_rows[SCOPES]; /* for a line, in each slot */
 

@@ -1,0 +1,30 @@
+"""Runs kernels on PyTorch's own OpenMP threads.
+
+Those spin for milliseconds after each of PyTorch's parallel operations, so threads of ours would have to fight them
+for the cores.
+"""
+
+import ctypes
+import os
+
+import torch
+
+_ENTRY_POINTS = ("GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads")  # struct openmp, in threads.h
+
+
+def _find_openmp() -> bytes:
+    """The addresses of the entry points, or nothing if this PyTorch has no such runtime."""
+    library = ctypes.CDLL(torch._C.__file__)  # a look-up also searches the libraries that it depends on
+    if not (torch.backends.openmp.is_available() and all(hasattr(library, name) for name in _ENTRY_POINTS)):
+        return b""
+    return b"".join(bytes(getattr(library, name)) for name in _ENTRY_POINTS)
+
+
+class Threads(int):
+    """A module's `threads=`, which also tells the binding whose threads to use."""
+
+    openmp = _find_openmp()
+
+
+# The runtime's threads are gone in the child of a fork, and it would wait for them for ever.
+os.register_at_fork(after_in_child=lambda: setattr(Threads, "openmp", b""))
