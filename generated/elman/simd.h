@@ -83,11 +83,9 @@ typedef uint64_t vec_lane_bits;
 #define VEC_INLINE static inline
 #endif
 
-/* Unrolls the next loop, whose length is known once it is inlined. Given a count, clang would unroll before that. */
-#if defined(__clang__)
-#pragma clang diagnostic ignored "-Wpass-failed" /* it cannot at -O1 */
-#define VEC_UNROLL _Pragma("clang loop unroll(full)")
-#elif defined(__GNUC__) && __GNUC__ >= 8
+/* Unrolls the next loop.
+ * Not for clang, which unrolls by itself, but with a pragma tries before inlining and then gives up. */
+#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
 #define VEC_UNROLL _Pragma("GCC unroll 16")
 #else
 #define VEC_UNROLL

@@ -30,6 +30,14 @@ struct block {
     bool fetch; /* whether each strip fetches the next one's part of b */
 };
 
+/* Left to itself, clang keeps the larger tiles in memory. Elsewhere this pragma can make it hang under UBSan. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" /* it may not manage at -O1 */
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define UNROLL VEC_UNROLL
+#endif
+
 /* Only GCC on x86 unrolls a tile that needs every register without spilling, and only when a pragma asks it to. */
 #if defined(VEC_REGISTER) && VEC_FUSED && __GNUC__ >= 8 && !defined(__clang__)
 #define UNROLL_TERMS _Pragma("GCC unroll 4")
@@ -51,17 +59,17 @@ ALWAYS_INLINE void add_term(const int height, const int width, vec sums[6][8], c
                             const real *b, int64_t b_across) {
     if (width <= height) {
         vec right[8];
-        VEC_UNROLL for (int j = 0; j < width; j++) right[j] = load_once(b + j * b_across);
-        VEC_UNROLL for (int i = 0; i < height; i++) {
+        UNROLL for (int j = 0; j < width; j++) right[j] = load_once(b + j * b_across);
+        UNROLL for (int i = 0; i < height; i++) {
             const vec left = vec_splat(a[i * a_down]);
-            VEC_UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_fma(left, right[j], sums[i][j]);
+            UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_fma(left, right[j], sums[i][j]);
         }
     } else {
         vec left[6];
-        VEC_UNROLL for (int i = 0; i < height; i++) left[i] = vec_splat(a[i * a_down]);
-        VEC_UNROLL for (int j = 0; j < width; j++) {
+        UNROLL for (int i = 0; i < height; i++) left[i] = vec_splat(a[i * a_down]);
+        UNROLL for (int j = 0; j < width; j++) {
             const vec right = height > 1 ? load_once(b + j * b_across) : vec_load(b + j * b_across);
-            VEC_UNROLL for (int i = 0; i < height; i++) sums[i][j] = vec_fma(left[i], right, sums[i][j]);
+            UNROLL for (int i = 0; i < height; i++) sums[i][j] = vec_fma(left[i], right, sums[i][j]);
         }
     }
 }
@@ -83,10 +91,10 @@ ALWAYS_INLINE void add_terms(const int height, const int width, const bool packe
 ALWAYS_INLINE void tile(const int height, const int width, const bool packed, const struct product *p, real *c,
                         const real *a, const real *b, int64_t depth, bool add, uintptr_t panel) {
     vec sums[6][8];
-    VEC_UNROLL for (int i = 0; i < height; i++) {
-        VEC_UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_splat(0);
+    UNROLL for (int i = 0; i < height; i++) {
+        UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_splat(0);
         if (packed) continue;
-        VEC_UNROLL for (int j = 0; j < width * LANES; j += CACHE_LINE) __builtin_prefetch(c + i * p->c_down + j, 1);
+        UNROLL for (int j = 0; j < width * LANES; j += CACHE_LINE) __builtin_prefetch(c + i * p->c_down + j, 1);
     }
     uintptr_t expected;
     if (panel) {
@@ -97,8 +105,8 @@ ALWAYS_INLINE void tile(const int height, const int width, const bool packed, co
         add_terms(height, width, packed, p, sums, a, b, depth, 0, 0);
     }
     const int64_t c_down = p->c_down;
-    VEC_UNROLL for (int i = 0; i < height; i++, c += c_down) {
-        VEC_UNROLL for (int j = 0; j < width; j++) {
+    UNROLL for (int i = 0; i < height; i++, c += c_down) {
+        UNROLL for (int j = 0; j < width; j++) {
             vec_store(c + j * LANES, add ? sums[i][j] + vec_load(c + j * LANES) : sums[i][j]);
         }
     }
