@@ -556,4 +556,6 @@ const struct program loss_program = {
     .row_work = 39806,
     .step_work = 19968,
     .call_work = 529156,
+    .table_work = 0,
+    .label_work = 0,
 };

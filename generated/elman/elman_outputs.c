@@ -542,4 +542,6 @@ const struct program outputs_program = {
     .row_work = 39482,
     .step_work = 19968,
     .call_work = 529156,
+    .table_work = 0,
+    .label_work = 0,
 };

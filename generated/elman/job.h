@@ -81,6 +81,9 @@ static inline void *take(char **block, int64_t bytes) {
 
 #define DEFAULT_SAVED_BYTES ((int64_t)256 << 20)
 
+/* In multiply-adds, for a batch of this many rows. */
+int64_t work_to_prepare(const struct program *program, int64_t rows);
+
 /* Whether any call with these sizes could use a second thread. */
 bool is_worth_threads(const struct program *program, int64_t batch, int64_t steps);
 

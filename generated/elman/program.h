@@ -76,6 +76,7 @@ struct program {
     int64_t sum_count;                      /* elements in all the gradient sums */
     int64_t spill_rows;                     /* rows to add up in `real` before moving the sum to doubles */
     int64_t row_work, step_work, call_work; /* in multiply-adds: a row, its stepwise part, and `prepare` */
+    int64_t table_work, label_work;         /* besides, to copy the look-up tables, or one row of each */
 };
 
 #define PORT(name) (int)(offsetof(struct arrays, name) / sizeof(void *))

@@ -12,7 +12,7 @@ from rnngen.schedule.plan import Loop, Need, Plan, Routine, Scope
 
 _L2_ELEMENTS = 2**17  # 512 KiB of float32
 _SIMPLE = frozenset(("add", "sub", "mul", "neg", "copy", "load", "where", "times", "relu", "abs", "sum", "largest"))
-_SIMPLE_WORK, _FUNCTION_WORK = 2, 16  # for an element, in multiply-adds
+_SIMPLE_WORK, _FUNCTION_WORK, _FETCH_WORK = 2, 16, 128  # for an element, in multiply-adds
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Sizing:
     row_work: int
     step_work: int
     call_work: int
+    table_work: int
+    label_work: int
 
 
 def sizing(plan: Plan) -> Sizing:
@@ -43,6 +45,7 @@ def sizing(plan: Plan) -> Sizing:
     fitting = max(1, _L2_ELEMENTS // 8 // max(carried, 1)) if carried > step_weights else 64
     # Two chunks should fit in cache, this one and the next. But large gradient sums are read anew for each chunk.
     rows = 128 if 2 * 128 * per_row <= _L2_ELEMENTS or sums > _L2_ELEMENTS else 64
+    tables = [item for item in plan.prepare if isinstance(item, Routine) and item.node.op == "table"]
     return Sizing(
         least_width=min(width, fitting),
         most_width=min(2 * width, fitting),
@@ -51,7 +54,9 @@ def sizing(plan: Plan) -> Sizing:
         spill_rows=1024 if sums <= _L2_ELEMENTS // 2 else 4096,
         row_work=_work(item for stage in stages for item in stage.work),
         step_work=_work(stepwise),
-        call_work=_work(plan.prepare),
+        call_work=_work(plan.prepare) - _work(tables),
+        table_work=_work(tables),
+        label_work=sum(table.node.shape[1] for table in tables) * _FETCH_WORK,
     )
 
 

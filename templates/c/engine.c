@@ -172,7 +172,7 @@ void run_job(struct job *job) {
     const struct division *division = &job->division;
     if (prepares(job->mode)) {
         if (job->classes && job->mode != PREPARE) mark_labels(job);
-        const int64_t useful = job->program->call_work / CALL_WORK_FOR_A_THREAD;
+        const int64_t useful = work_to_prepare(job->program, division->rows) / CALL_WORK_FOR_A_THREAD;
         in_parallel(&job->lent, useful < job->threads ? useful : job->threads, false, run_prepare, job);
     }
     if (job->mode == PREPARE) return;

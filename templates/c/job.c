@@ -19,14 +19,20 @@ static int64_t times(int64_t a, int64_t b) {
     return __builtin_mul_overflow(a, b, &product) ? BEYOND_ANY_MEMORY : least(product, BEYOND_ANY_MEMORY);
 }
 
+int64_t work_to_prepare(const struct program *program, int64_t rows) {
+    return program->call_work + least(program->table_work, times(rows, program->label_work));
+}
+
 bool is_worth_threads(const struct program *program, int64_t batch, int64_t steps) {
-    return times(times(batch, steps), program->row_work * 3) + program->call_work >= 2 * WORK_FOR_A_THREAD;
+    const int64_t rows = times(batch, steps);
+    return times(rows, program->row_work * 3) + work_to_prepare(program, rows) >= 2 * WORK_FOR_A_THREAD;
 }
 
 static int64_t useful_threads(const struct job *job, int64_t threads) {
     const struct program *program = job->program;
     const int64_t passes = runs_forward(job->mode) + 2 * runs_backward(job->mode);
-    const int64_t work = times(job->division.rows, program->row_work * passes) + program->call_work;
+    const int64_t rows = job->division.rows;
+    const int64_t work = times(rows, program->row_work * passes) + work_to_prepare(program, rows);
     return most(1, least(threads, work / WORK_FOR_A_THREAD));
 }
 

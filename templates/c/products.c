@@ -30,11 +30,14 @@ struct block {
     bool fetch; /* whether each strip fetches the next one's part of b */
 };
 
-/* Left to itself, clang keeps the larger tiles in memory. Elsewhere this pragma can make it hang under UBSan. */
+/* Left to itself, clang keeps the larger tiles in memory. Under UBSan, this pragma takes it very long. */
 #ifdef __clang__
+#if !__has_feature(undefined_behavior_sanitizer)
 #pragma clang diagnostic ignored "-Wpass-failed" /* it may not manage at -O1 */
 #define UNROLL _Pragma("clang loop unroll(full)")
-#else
+#endif
+#endif
+#ifndef UNROLL
 #define UNROLL VEC_UNROLL
 #endif
 
