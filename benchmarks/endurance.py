@@ -193,7 +193,7 @@ def main() -> bool:
                 f"{name:8} {value:10.2f}  {'ok' if value <= bound else 'MISSED':6} (at most {bound})  {what}",
                 flush=True,
             )
-            missed |= value > bound
+            missed |= bool(value > bound)
     return missed
 
 
