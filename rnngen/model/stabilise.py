@@ -8,11 +8,12 @@ from dataclasses import replace
 from itertools import chain
 
 from rnngen.model import operations as ops
-from rnngen.model.graph import Feed, Line, Model, Node, bare, dependencies, with_args
+from rnngen.model.graph import Feed, Level, Line, Model, Node, bare, dependencies, make, with_args
 from rnngen.model.operations import elementwise, number
 from rnngen.ordering import components, postorder
 
 _DEEPEST_PICK = 16  # picks of picks to look through; bounds the recursion
+_LENGTH = make("length", (), (), level=Level.SEQUENCE)
 
 
 def stabilise(model: Model) -> Model:
@@ -22,13 +23,29 @@ def stabilise(model: Model) -> Model:
     new = rewriter.new
     # A recurrence waits for all that it reads, so that p is rewritten before the log(p[T]) inside one.
     groups = components([*model.values.values(), *ends], lambda node: dependencies(node, model.lines))
+    seen_when_empty = set(needed_when_empty(model))
     for node in postorder(chain.from_iterable(groups), lambda node: node.args):
         rebuilt = with_args(node, [new[arg] for arg in node.args])
-        new[node] = rewriter.stable(rebuilt) or rebuilt
+        rewriter.needs_a_step = False
+        stable = rewriter.stable(rebuilt)
+        if stable and rewriter.needs_a_step and node in seen_when_empty:
+            stable = elementwise("where", _LENGTH, number(0), stable, rebuilt, attr="gt")
+        new[node] = stable or rebuilt
         rewriter.notes.inherit(new[node], node)
     lines = {line: Feed(new[feed.source], new[feed.boundary]) for line, feed in model.lines.items()}
     values = {name: new[node] for name, node in model.values.items()}
     return replace(model, values=values, lines=lines | rewriter.added, claims=(), notes=rewriter.notes)
+
+
+def needed_when_empty(model: Model) -> list[Node]:
+    """What the boundaries are computed from without a step. They are all that an empty sequence gives back."""
+    boundaries = (feed.boundary for feed in model.lines.values())
+    return postorder(boundaries, lambda node: () if node.op == "total" else node.args)
+
+
+def is_test_for_steps(node: Node) -> bool:
+    """Whether this is `where(T > 0, a, b)`."""
+    return node.op == "where" and node.attr == "gt" and node.args[:2] == (_LENGTH, number(0))
 
 
 def _argument(node: Node, op: str) -> Node | None:
@@ -104,6 +121,8 @@ class _Rewriter:
         self.notes = model.notes.copy()
         self.new: dict[Node, Node] = {}
         self.added: dict[Line, Feed] = {}
+        # Whether the latest form takes p[T] for a probability or y[T] for one-hot. With no steps they are boundaries.
+        self.needs_a_step = False
 
     def stable(self, node: Node) -> Node | None:
         match node.op, node.args:
@@ -153,6 +172,7 @@ class _Rewriter:
                     and hot.shape == p.shape
                     and (inner := self.log_probability(p, complement, depth + 1))
                 ):
+                    self.needs_a_step |= bare(hot).args[0].op == "leftover"
                     return ops.add_up(elementwise("mul", hot, inner))
         if value.op == "leftover" and value.attr in self.lines:
             source = self.new.get(self.lines[value.attr].source)
@@ -160,5 +180,6 @@ class _Rewriter:
                 line = Line(f"log({'1 - ' * complement}{value.attr.series})", value.attr.offset)
                 self.added[line] = Feed(inner, ops.zeros(value.shape))
                 self.notes.attribute(inner, self.notes.origins.get(source))
+                self.needs_a_step = True
                 return ops.leftover(line, value.shape)
         return None

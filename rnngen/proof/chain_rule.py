@@ -22,6 +22,7 @@ from rnngen.model.graph import Feed, Level, Line, Model, Node, depending_on, mak
 from rnngen.ordering import postorder
 from rnngen.proof.budget import check_time
 from rnngen.proof.cases import vanishes
+from rnngen.proof.counts import counts_relied_on
 from rnngen.proof.meaning import ARGUMENTS, DIFFERENTIATED_AS, Scalars, compute, definition
 from rnngen.proof.polynomial import Poly
 from rnngen.proof.report import Unproved
@@ -36,14 +37,19 @@ _SPARE_UNFOLDINGS, _GROWTH = 6, 100
 _DEEPEST_RULE = 12  # operations in the term that one reader adds to an adjoint
 
 
+class _RestsOnCount(Exception):
+    """An identity may hold only because a shortened sum cannot reach a branch."""
+
+
 def prove_adjoints(adjoints: Collection[Adjoint], sizes: Sizes) -> tuple[int, Sizes]:
     """The count of identities, and the sizes at which they hold. Raises `Unproved`, `OutOfTime` or `TooLarge`.
 
     A constant that the model sums over a shrunken axis has another value there, and might switch off a branch
-    with a fault in it. So it stays unknown. If the proof needs its value, only the declared sizes give that.
+    with a fault in it. So it stays unknown. If the proof needs its value, or unfolds any other shortened sum that
+    a comparison reads, only the declared sizes will do.
     """
     forward = (n for adjoint in adjoints for n in reachable(adjoint.model.values.values(), adjoint.model.lines))
-    counts = set(filter(sizes.changes_count, forward))
+    counts = {node for node in forward if node.level == Level.CONSTANT and sizes.changes_count(node)}
     chain_rule = _ChainRule(sizes, counts)
     try:
         for adjoint in adjoints:
@@ -51,6 +57,8 @@ def prove_adjoints(adjoints: Collection[Adjoint], sizes: Sizes) -> tuple[int, Si
     except Unproved:
         if not counts:
             raise
+        return prove_adjoints(adjoints, DECLARED)
+    except _RestsOnCount:
         return prove_adjoints(adjoints, DECLARED)
     return chain_rule.identities, sizes
 
@@ -165,10 +173,19 @@ class _ChainRule:
             expected = expected + _collected(self._pulled_back(reader, position, g, step), level, node)
         differences = list(np.ravel(spell(derived, NOW) - expected))
         self.identities += len(differences)
-        return self._cancel(differences, {cut.node for cut in cuts_in(*operands)}, rank)
+        used: set[Node] = set()
+        if not self._cancel(differences, {cut.node for cut in cuts_in(*operands)}, rank, used):
+            return False
 
-    def _cancel(self, differences: list[Poly], operands: set[Node], rank: Mapping[Node, int]) -> bool:
-        """Unfold down to the operands of the chain rule: the readers' arguments and adjoints."""
+        def is_unfolded(other: Node) -> bool:
+            return other in used or not self.unfolding.is_cut(other)
+
+        if counts_relied_on([*used, *(reader for reader, _ in readers)], is_unfolded, None, self.unfolding.sizes):
+            raise _RestsOnCount
+        return True
+
+    def _cancel(self, differences: list[Poly], operands: set[Node], rank: Mapping[Node, int], used: set[Node]) -> bool:
+        """Unfold down to the operands, the readers' arguments and adjoints, and note in `used` what was unfolded."""
 
         @cache
         def follows(node: Node, depth: int) -> bool:
@@ -192,7 +209,9 @@ class _ChainRule:
                 choices, spare = cuts, spare - 1
                 if not cuts or spare < 0:
                     return False
-            differences = self.unfolding.unfold(differences, max(choices, key=lambda cut: rank.get(cut.node, 0)))
+            latest = max(choices, key=lambda cut: rank.get(cut.node, 0))
+            used.add(latest.node)
+            differences = self.unfolding.unfold(differences, latest)
         return True
 
     def _pulled_back(self, reader: Node, position: int, g: np.ndarray, step: Step) -> np.ndarray:

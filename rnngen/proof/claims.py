@@ -117,12 +117,14 @@ class _Trial:
         """The verdict at the declared sizes, or None if the proof at shrunken ones says too little about them."""
         if self.too_large(DECLARED, _SPOT_CHECKS[0]):
             return "undecided", [f"holds at {proved}, but the declared sizes are too large to compare at"]
-        if self.sampler.has_blind_spot(DECLARED, _SPOT_CHECKS[0]):
-            if found := self.beyond_the_spot_check():
-                return "refuted", [*found.describe(), f"it does hold at {proved}"]
-            if self.sampler.sizes_decide_a_branch(proved, _SPOT_CHECKS):
-                return None
-        return self.spot_check(proved) if self.prove([other]) else None
+        checked = self.spot_check(proved)
+        if checked[0] == "refuted":
+            return checked
+        carries_over = self.prove([other], whatever_the_counts=True)
+        suspect = not carries_over or self.sampler.has_blind_spot(DECLARED, _SPOT_CHECKS[0])
+        if suspect and (found := self.beyond_the_spot_check()):
+            return "refuted", [*found.describe(), f"it does hold at {proved}"]
+        return checked if carries_over else None
 
     def beyond_the_spot_check(self) -> Counterexample | None:
         """Doubles look first, for speed, at the lengths at which decimals could follow."""
@@ -132,6 +134,7 @@ class _Trial:
         )
 
     def spot_check(self, proved: Sizes) -> Outcome:
+        how = None
         for sample in _SPOT_CHECKS:
             digits = self.digits if self.affordable(DECLARED, sample) else None
             found = self.sampler.find(DECLARED, sample, digits)
@@ -139,9 +142,10 @@ class _Trial:
                 return "refuted", [*found.describe(), f"it does hold at {proved}"]
             if found:
                 return "undecided", [f"holds at {proved}, but in doubles the sides differ at the declared sizes"]
-            if self.sampler.defined(DECLARED, sample, digits):
+            if not how and self.sampler.defined(DECLARED, sample, digits):
                 how = f"with {digits} digits" if digits else "in doubles"
-                return "proved", [f"at {proved}; spot-checked at the declared sizes {how}"]
+        if how:
+            return "proved", [f"at {proved}; spot-checked at the declared sizes {how}"]
         return "undecided", [f"holds at {proved}, but no values were found at which both declared sides are defined"]
 
     def confirmed(self, found: Counterexample) -> Outcome | None:
@@ -171,13 +175,14 @@ class _Trial:
     def too_large(self, sizes: Sizes, sample: Sample) -> bool:
         return self.sampler.work(sizes) * sample.length > limits.PROOF_DOUBLE_WORK
 
-    def prove(self, candidates: Sequence[Sizes]) -> Sizes | None:
+    def prove(self, candidates: Sequence[Sizes], whatever_the_counts: bool = False) -> Sizes | None:
         """The sizes at which a proof was found. Leaves time to look for a counterexample."""
         sides, lines = self.sampler.sides, self.sampler.lines
+        equal = Identities.equal_whatever_the_counts if whatever_the_counts else Identities.equal
         with suppress(OutOfTime, TooLarge, RecursionError), within(seconds_left() * 0.6):
             for sizes in candidates:
                 can_spell_out = self.sampler.work(sizes) <= limits.PROOF_DECIMAL_WORK
-                if can_spell_out and Identities(sides, lines, sizes, self.model).equal(*sides):
+                if can_spell_out and equal(Identities(sides, lines, sizes, self.model), *sides):
                     return sizes
         return None
 

@@ -17,10 +17,10 @@ from itertools import pairwise
 import numpy as np
 
 from rnngen import limits
-from rnngen.model.graph import Feed, Level, Line, Node, depending_on, reachable
+from rnngen.model.graph import Feed, Level, Line, Node, reachable
 from rnngen.proof.meaning import is_kink
 from rnngen.proof.numeric import Run, Sample, offsets_read
-from rnngen.proof.sizes import DECLARED, Sizes
+from rnngen.proof.sizes import Sizes
 
 _POSITIVE = tuple(Fraction(n, 10) for n in range(1, 10))
 _SIGNED = (*_POSITIVE, *(-value for value in _POSITIVE))
@@ -150,19 +150,6 @@ class Sampler:
             return node.op == "length"
 
         return any(map(hides, self.nodes))
-
-    def sizes_decide_a_branch(self, small: Sizes, samples: Sequence[Sample]) -> bool:
-        """Whether a comparison of counts has an outcome at the declared sizes that it lacks at `small` ones."""
-        runs = [self._run(small, sample, None) for sample in samples]
-        counting = depending_on(small.changes_count, self.nodes, self.lines)
-        for node in filter(is_kink, self.nodes):
-            margins = np.concatenate([_margins(node, run) for run in runs])
-            # A margin that no values change may count too, as the sum of softmax(v) + 1 does.
-            if not counting.isdisjoint(node.args[:2]) or np.allclose(margins, margins[0]):
-                declared = _margins(node, self._run(DECLARED, samples[0], None))
-                if not np.isin(np.sign(declared), np.sign(margins)).all():
-                    return True
-        return False
 
     def _run(self, sizes: Sizes, sample: Sample, digits: int | None, bounded: bool = False) -> Run:
         run = Run(self.lines, sizes, sample, digits, bounded)

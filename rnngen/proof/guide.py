@@ -114,6 +114,8 @@ class Guide:
                 return scalars.select(margin if v.op == "above" else -margin, 1.0, 0.0)
             case "sum":
                 return (args[0] * np.ones((1, 1, self.run.sample.length))).sum(2, keepdims=True)
+            case "long_sum":
+                return sum(args)
             case "pow":
                 return scalars.power(*args)
             case "opaque":

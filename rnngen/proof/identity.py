@@ -17,6 +17,7 @@ from rnngen.model.graph import Feed, Level, Line, Node
 from rnngen.ordering import postorder
 from rnngen.proof.budget import TooLarge
 from rnngen.proof.cases import Facts
+from rnngen.proof.counts import counts_relied_on
 from rnngen.proof.guide import Guide
 from rnngen.proof.numeric import Run, Sample, offsets_read
 from rnngen.proof.polynomial import Poly, term
@@ -64,6 +65,18 @@ class Identities:
         delays = map(abs, offsets_read(self.order))
         self.length = 5 + 2 * min(max(delays, default=0), _FARTHEST)
         self._runs: dict[Sample, Run] = {}
+        self._sealed: set[Node] = set()
+        self._unfoldings: list[Unfolding] = []  # of the latest attempt at a proof
+
+    def equal_whatever_the_counts(self, left: Node, right: Node) -> bool:
+        """Whether a proof was found that does not rest on the values that a shortened sum can reach."""
+        while self.equal(left, right):
+            used = {node for unfolding in self._unfoldings for node in unfolding.unfolded}
+            counts = counts_relied_on(used, used.__contains__, self.lines, self.sizes)
+            if counts <= self._sealed:
+                return True
+            self._sealed |= counts
+        return False
 
     def equal(self, left: Node, right: Node) -> bool:
         """Whether a proof was found."""
@@ -83,6 +96,7 @@ class Identities:
             return search.blind(_differences(search, sides))
 
         for attempt in (by_stretches, by_induction, blindly):
+            self._unfoldings.clear()
             try:
                 if attempt():
                     return True
@@ -109,7 +123,8 @@ class Identities:
             if all((np.abs(run.steps(side)) < bound).all() for side in sides)
         )
         run = next(usable, runs[-1])
-        unfolding = Unfolding(self.sizes, self.lines, self.scalars, stretch.facts)
+        unfolding = Unfolding(self.sizes, self.lines, self.scalars, stretch.facts, sealed=self._sealed)
+        self._unfoldings.append(unfolding)
         offsets = sorted(range(-before[0], after[0] + 1), key=abs)
         return Search(unfolding, Guide(run, steps), self.order, self.restated, offsets)
 

@@ -5,6 +5,7 @@ linear equations that keep slices, joins and repeats in place. Lengths up to 3 s
 2, and different lengths stay different where that is cheap.
 """
 
+import math
 import random
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,10 +16,9 @@ from sympy import QQ
 from sympy.polys.matrices import DomainMatrix
 
 from rnngen import limits
-from rnngen.model.graph import Level, Node, Shape
+from rnngen.model.graph import Node, Shape
 from rnngen.proof.budget import check_time
 
-_SUMMING = ("sum", "cumsum", "matmul", "softmax", "log_softmax", "logsumexp")
 _KEPT = 3
 _TRIES = 400
 _SPREAD = 6  # different lengths that the first tries hand out
@@ -44,9 +44,19 @@ class Sizes:
     def number(self, value: Fraction) -> Fraction:
         return Fraction(self.length(int(value))) if value in self.numbers else value
 
+    def count(self, node: Node) -> int:
+        """How many elements the node sums at most. A whole number counts as so many ones."""
+        match node.op:
+            case "sum" | "pool":
+                return math.prod(self.shape(node.args[0])) // math.prod(self.shape(node))
+            case "matmul" | "cumsum" | "softmax" | "log_softmax" | "logsumexp":
+                return self.shape(node.args[0])[-1]
+            case "number" if node.attr.denominator == 1:
+                return int(self.number(node.attr))
+        return 1
+
     def changes_count(self, node: Node) -> bool:
-        """Whether the node is a constant that is summed over a shortened axis, and so has another value here."""
-        return node.level == Level.CONSTANT and node.op in _SUMMING and self.shape(node.args[0]) != node.args[0].shape
+        return self.count(node) != DECLARED.count(node)
 
     def __str__(self) -> str:
         if not self.axes:

@@ -9,6 +9,7 @@ count                                 the whole number t, s (a total's own step)
 base                        u         u itself, kept whole under a negative or fractional exponent
 above, below                u         1 if u is above (below) the number in attr, else 0
 sum                         m         m summed over the steps (attr STEP) or the batch (SEQUENCE)
+long_sum                    terms     a sum of attr terms, of which these few are shown; its value is unknown
 pi, undefined, functions    ...       as named
 ==========================  ========  ==============================================================
 
@@ -143,6 +144,8 @@ def _factor_sign(factor: Atom, exponent: Rational) -> int:
         return 1
     if factor.op == "log" and (above_one := sign_of(factor.args[0] - 1)) is not None:
         return above_one
+    if factor.op == "long_sum" and None not in (signs := [sign_of(u) for u in factor.args]):
+        return int(1 in signs)
     is_root = factor.op == "pow" and (factor.args[1].constant or 0) % 1 != 0
     of_squares = factor.op in ("base", "sum") and sign_of(factor.args[0]) == 0
     return 0 if exponent % 2 == 0 or factor.op in INDICATORS or is_root or of_squares else -1
@@ -199,6 +202,12 @@ def summed(u: Poly, level: Level) -> Poly:
     return Poly.sum(parts)
 
 
+def long_sum(terms: list[Poly], length: int) -> Poly:
+    """Of a sum that was shortened to these terms, only what is true term by term is known: scale, zero and sign."""
+    scale = next((u.monic()[0] for u in terms if u), 0)
+    return variable("long_sum", [u * Fraction(1, scale) for u in terms], length) * scale if scale else ZERO
+
+
 def rebuilt(old: Atom, args: list[Poly]) -> Poly:
     """The same function of other arguments."""
     match old.op:
@@ -208,6 +217,8 @@ def rebuilt(old: Atom, args: list[Poly]) -> Poly:
             return is_positive((args[0] - old.attr) * (1 if old.op == "above" else -1))
         case "sum":
             return summed(args[0], old.attr)
+        case "long_sum":
+            return long_sum(args, old.attr)
         case "pow":
             return raised(*args)
         case "exp" | "log" | "tanh" | "sin" | "cos":

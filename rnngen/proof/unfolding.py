@@ -21,6 +21,7 @@ from rnngen.ordering import postorder
 from rnngen.proof import terms
 from rnngen.proof.budget import TooLarge
 from rnngen.proof.cases import Facts, decided
+from rnngen.proof.counts import sealed_value
 from rnngen.proof.meaning import Interpreted, compute
 from rnngen.proof.polynomial import ZERO, Atom, Poly, all_atoms
 from rnngen.proof.sizes import Sizes
@@ -81,9 +82,12 @@ class Unfolding:
         scalars: Polynomials | None = None,
         facts: Facts | None = None,
         unknown: Collection[Node] = (),
+        sealed: Collection[Node] = (),
     ) -> None:
         self.sizes, self.lines = sizes, lines
         self.unknown = unknown  # constants that are never unfolded
+        self.sealed = sealed  # shortened sums that are unfolded to `long_sum`
+        self.unfolded: set[Node] = set()
         self.facts = facts or {}  # of where t is
         self.scalars = scalars or Polynomials()
         self._spelled: dict[Cut, np.ndarray] = {}
@@ -140,6 +144,7 @@ class Unfolding:
 
     def _define(self, cut: Cut) -> np.ndarray:
         node, step = cut
+        self.unfolded.add(node)
         match node.op:
             case "given":
                 value: Any = ZERO
@@ -155,6 +160,8 @@ class Unfolding:
                 value = value if self.lines is not None else sum_over(Level.SEQUENCE, value)
             case "delayed" | "leftover" | "onehot":
                 value = self._read(node, step)
+            case _ if node in self.sealed:
+                value = sealed_value(node, [self.spell(arg, step) for arg in node.args], self.scalars, self.sizes)
             case _:
                 return compute(node, [self.spell(arg, step) for arg in node.args], self.scalars, self.sizes)
         return self.scalars.array(value)

@@ -387,3 +387,62 @@ def with_loss(name, **sizes):
     if name != "elman":
         text += "label[t]: onehot[4]\nR: param[4, H]\nloss[t] = -sum(label[t] * log(softmax(R @ h[t])))\n"
     return text
+
+
+WIDE = "x[t]: input[64]\nw: param[64]\nM: param[64, 64]\nh[t] = tanh(w * x[t] + h[t-1])\nreturn h\n"
+POSITIVES = "sum(where(w > 0, 1, 0))"
+RARE = "where(abs(w * x[t] - pi) < 1e-15, 1, 0)"  # no sample makes one of these 1
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        f"relu({POSITIVES} - 50) == 0",
+        f"sqrt(({POSITIVES} - 50)**2) == 50 - {POSITIVES}",
+        "min(sum(where(x[t] > 0, 1, 0)), 60) == sum(where(x[t] > 0, 1, 0))",
+    ],
+)
+def test_a_count_of_data_is_refuted_at_the_declared_sizes(claim):
+    assert judge(WIDE, claim).claims[0].status == "refuted"
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        f"relu(sum({RARE}) - 50) == 0",
+        f"relu(cumsum({RARE}) - 50) == 0",
+        f"relu(outer({RARE}, {RARE}) @ {RARE} - 50) == 0",
+        f"relu(sum({RARE} * (sin(w)**2 + cos(w)**2)) - 50) == 0",
+        f"where(mean({RARE}) > 0, where(mean({RARE}) < 0.1, 1, 0), 0) == 0",
+        f"where(softmax(0 * w) < 0.1, {RARE}, 0) == 0",
+        " * ".join(f"(sum({RARE}) - {k})" for k in range(5)) + " == 0",
+    ],
+)
+def test_a_count_that_no_sample_reaches_is_not_proved(claim):
+    assert judge(WIDE, claim, seconds=2).claims[0].status == "undecided"
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "relu(M @ w) - relu(-M @ w) == w @ M.T",
+        "relu(sum(exp(w))) == sum(exp(w))",
+        "abs(softmax(w)) == softmax(w)",
+        "max(sum(2 * w), 0) == 2 * relu(cumsum(w)[-1])",
+        "sum(softmax(relu(M @ w))) == 1",
+    ],
+)
+def test_what_holds_whatever_a_sum_reaches_is_proved_at_shrunken_sizes(claim):
+    (verdict,) = judge(WIDE, claim).claims
+    assert verdict.status == "proved" and "shrunk" in str(verdict), verdict
+
+
+@pytest.mark.parametrize(
+    "cell", ["relu(A)", "clip(A, -1, 1)", "abs(A)", "max(A, 0.1 * (A))", "relu((A - mean(A)) / sqrt(mean((A)**2) + 1))"]
+)
+def test_derived_lines_of_kinked_cells_are_proved_at_shrunken_sizes(cell):
+    model = "x[t]: input[20]\ny[t]: onehot[9]\nU: param[64, 20]\nW: param[64, 64]\nV: param[9, 64]\n"
+    model += f"h[t] = {cell.replace('A', 'W @ h[t-1] + U @ x[t]')}\nloss[t] = -sum(y[t] * log(softmax(V @ h[t])))\n"
+    report = judge(model, *explain(parse(model)).claims())
+    assert report.claims and report.ok, report
+    assert all("shrunk" in str(verdict) for verdict in (report.derivation, *report.claims)), report
