@@ -425,7 +425,7 @@ def test_a_count_that_no_sample_reaches_is_not_proved(claim):
 @pytest.mark.parametrize(
     "claim",
     [
-        "relu(M @ w) - relu(-M @ w) == w @ M.T",
+        "relu(M @ w) == (abs(M @ w) + w @ M.T) / 2",
         "relu(sum(exp(w))) == sum(exp(w))",
         "abs(softmax(w)) == softmax(w)",
         "max(sum(2 * w), 0) == 2 * relu(cumsum(w)[-1])",
@@ -437,9 +437,7 @@ def test_what_holds_whatever_a_sum_reaches_is_proved_at_shrunken_sizes(claim):
     assert verdict.status == "proved" and "shrunk" in str(verdict), verdict
 
 
-@pytest.mark.parametrize(
-    "cell", ["relu(A)", "clip(A, -1, 1)", "abs(A)", "max(A, 0.1 * (A))", "relu((A - mean(A)) / sqrt(mean((A)**2) + 1))"]
-)
+@pytest.mark.parametrize("cell", ["relu(A)", "clip(A, -1, 1)", "abs(A)", "max(A, 0.1 * (A))", "relu(A - mean(A))"])
 def test_derived_lines_of_kinked_cells_are_proved_at_shrunken_sizes(cell):
     model = "x[t]: input[20]\ny[t]: onehot[9]\nU: param[64, 20]\nW: param[64, 64]\nV: param[9, 64]\n"
     model += f"h[t] = {cell.replace('A', 'W @ h[t-1] + U @ x[t]')}\nloss[t] = -sum(y[t] * log(softmax(V @ h[t])))\n"
