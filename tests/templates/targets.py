@@ -126,19 +126,19 @@ class Driven:
         self.command, self.dtype, self.seen = command, np.dtype(dtype), set()
         self.ports = [ports_of(adjoint) for adjoint in pipeline.adjoints(pipeline.analyse(source)).values()]
 
-    def forward(self, params, **arguments):
+    def forward(self, params, /, **arguments):
         found = self._call(0, ["evaluate", "resume"], params, arguments)
         return found["output"], found["final_state"]
 
-    def loss(self, params, **arguments):
+    def loss(self, params, /, **arguments):
         found = self._call(1, ["evaluate"], params, arguments)
         return found["output"]["loss"].sum(dtype=float), found["final_state"]
 
-    def loss_and_grad(self, params, **arguments):
+    def loss_and_grad(self, params, /, **arguments):
         found = self._call(1, ["train"], params, arguments, ["gradient"])
         return found["output"]["loss"].sum(dtype=float), found["gradient"], found["final_state"]
 
-    def vjp(self, params, **arguments):
+    def vjp(self, params, /, **arguments):
         def pullback(cotangents, state, inputs=False):
             wanted = ["gradient", "state_gradient", *["input_gradient"] * inputs]
             call = "pull_inputs" if inputs else "pull"
