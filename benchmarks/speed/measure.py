@@ -14,6 +14,7 @@ import rnngen
 from rnngen.build.toolchain import find_toolchain
 
 _TURN = 0.02  # seconds of calls in one sample
+_LEAST = 1.2  # seconds for all rounds: short cases get more of them, since bursts of noise are longer than a turn
 _FAR = 2  # times the fastest peer's time
 _SETTLE = 0.004  # seconds for the last contender's threads to stop spinning
 
@@ -28,7 +29,9 @@ def interleaved(
         repeats[name] = max(1, round(_TURN / _time(call, 1)))
     samples: dict[str, list[float]] = {name: [] for name in calls}
     gc.disable()
-    for _ in range(rounds):
+    until = time.perf_counter() + _LEAST
+    while rounds > 0 or time.perf_counter() < until:
+        rounds -= 1
         for name, count in repeats.items():
             time.sleep(_SETTLE)
             if count > 1:
