@@ -3,7 +3,7 @@
 The binary is named by a hash of its sources and toolchain, so a process that has loaded an earlier build
 never takes it for this one. It also holds the record of its sources that `_native.py` checks.
 
-The C that all models share is about a third of the work, so its object files are kept in the user's cache.
+The C that all models share is over half of the work, so its object files are kept in the user's cache.
 """
 
 import contextlib
@@ -27,6 +27,7 @@ from rnngen.errors import BuildError
 
 _MOST_LINES = 40  # of a compiler's complaint
 _CHECKSUM = 32  # bytes of SHA-256
+_SLOWEST = "products.c"  # for its size; it starts first, and then the longest files
 _SHARED_C = Path(__file__).parent.parent / "templates" / "c"
 
 
@@ -58,7 +59,9 @@ def compiling(files: Mapping[str, str], package: Path, scratch: Path, toolchain:
             _keep(output, kept)
         return output
 
-    units = sorted((name for name in files if name.endswith(".c")), key=lambda name: -len(files[name]))
+    units = sorted(
+        (name for name in files if name.endswith(".c")), key=lambda name: (name != _SLOWEST, -len(files[name]))
+    )
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         try:
             jobs = [*(pool.submit(compile_unit, unit) for unit in units), pool.submit(compile_wrapper)]

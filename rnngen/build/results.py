@@ -55,6 +55,10 @@ def of_module(module: Any, reference: Reference, draw: Draw) -> Results:
     return _full_calls(module, reference, draw, parts) | parts
 
 
+def gradients_of_module(module: Any, reference: Reference, draw: Draw) -> Results:
+    return _full_calls(module, reference, draw, None)
+
+
 def _streamed(reference: Reference, draw: Draw) -> list[str]:
     """The outputs to compare. A stream starts from the boundary values, and has no use for a state."""
     return [] if draw.state else [name for name in reference.source.outputs if reference.source.is_series(name)]

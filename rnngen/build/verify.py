@@ -7,7 +7,7 @@ is a fault. If they move the result too much to judge by, a tamer draw is tried.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import NamedTuple
@@ -15,7 +15,19 @@ from typing import NamedTuple
 import numpy as np
 
 from rnngen.build.draws import Batch, Draw, Drawer, Ranges, choose_batches, lengthened
-from rnngen.build.results import BY_STATE, KINDS, LOSS, OUTPUT, STATE, STREAM, Key, Results, of_module, of_reference
+from rnngen.build.results import (
+    BY_STATE,
+    KINDS,
+    LOSS,
+    OUTPUT,
+    STATE,
+    STREAM,
+    Key,
+    Results,
+    gradients_of_module,
+    of_module,
+    of_reference,
+)
 from rnngen.errors import VerificationError
 from rnngen.reference import Reference, Rounding
 from rnngen.syntax.tree import Source
@@ -101,7 +113,7 @@ class Verifier:
         def results(draw: Draw, budget: int) -> Results:
             program.saved_bytes = budget
             try:
-                return self._call(module, draw)
+                return self._call(module, draw, gradients_of_module)
             finally:
                 program.saved_bytes = None
 
@@ -173,9 +185,9 @@ class Verifier:
         scale = {key: size[key] if error[key] <= LOOSE[self.dtype] * size[key] else usual for key in expected}
         return {key: error[key] and error[key] / scale[key] for key in expected if key not in unsettled}
 
-    def _call(self, module: ModuleType, draw: Draw) -> Results:
+    def _call(self, module: ModuleType, draw: Draw, calls: Callable[..., Results] = of_module) -> Results:
         try:
-            return of_module(module, self.reference, draw)
+            return calls(module, self.reference, draw)
         except MemoryError:
             raise
         except Exception as error:

@@ -7,6 +7,7 @@
  * terms is unrolled, its steps are constants where they can be, and only what is far away is prefetched. */
 #include "products.h"
 
+#define TALLEST (REGISTERS == 32 ? 6 : 4) /* rows of a tile, where there are several */
 #define NEAR_BYTES (256 << 10) /* weights up to this size stay in the L2 cache */
 #define TRICKLE 16             /* bytes a term: at more, what is fetched for later holds up what is needed now */
 
@@ -41,8 +42,9 @@ struct block {
 #define UNROLL VEC_UNROLL
 #endif
 
-/* Only GCC on x86 unrolls a tile that needs every register without spilling, and only when a pragma asks it to. */
-#if defined(VEC_REGISTER) && VEC_FUSED && __GNUC__ >= 8 && !defined(__clang__)
+/* Only GCC on x86 unrolls a tile that needs every register without spilling, and only when a pragma asks it to.
+ * The larger tiles of 32 registers have less to gain, and would add a second to a build. */
+#if defined(VEC_REGISTER) && REGISTERS == 16 && VEC_FUSED && __GNUC__ >= 8 && !defined(__clang__)
 #define UNROLL_TERMS _Pragma("GCC unroll 4")
 #else
 #define UNROLL_TERMS
@@ -77,12 +79,19 @@ ALWAYS_INLINE void add_term(const int height, const int width, vec sums[6][8], c
     }
 }
 
+/* The other tiles only take what is left over, and are kept plain so that they compile quickly. */
+ALWAYS_INLINE bool is_main(const int height, const int width) { return height >= 4 && height <= TALLEST && width >= 2; }
+
 /* With each term, `pace` more bytes are fetched from `fetched` on. */
 ALWAYS_INLINE void add_terms(const int height, const int width, const bool packed, const struct product *p,
                              vec sums[6][8], const real *a, const real *b, int64_t depth, uintptr_t fetched,
                              const unsigned pace) {
     const int64_t a_down = p->a_down, a_across = packed ? 1 : p->a_across;
     const int64_t b_down = packed ? LANES : p->b_down, b_across = packed ? p->b_across : LANES;
+    if (!is_main(height, width)) {
+        for (; depth > 0; depth--, a += a_across, b += b_down) add_term(height, width, sums, a, a_down, b, b_across);
+        return;
+    }
     UNROLL_TERMS do {
         if (pace) __builtin_prefetch((const void *)fetched);
         add_term(height, width, sums, a, a_down, b, b_across);
@@ -102,7 +111,7 @@ ALWAYS_INLINE void tile(const int height, const int width, const bool packed, co
     uintptr_t expected;
     if (panel) {
         add_terms(height, width, packed, p, sums, a, b, depth, panel, VECTOR_BYTES);
-    } else if (height > 3 && (expected = next_expected(p->ahead, depth * TRICKLE))) {
+    } else if (is_main(height, width) && (expected = next_expected(p->ahead, depth * TRICKLE))) {
         add_terms(height, width, packed, p, sums, a, b, depth, expected, TRICKLE);
     } else {
         add_terms(height, width, packed, p, sums, a, b, depth, 0, 0);
@@ -121,7 +130,7 @@ ALWAYS_INLINE void tiles_of(const int height, const int width, const bool packed
         real *c = block->c + strip * width * LANES;
         const real *a = block->a, *b = block->b + strip * width * p->b_across;
         /* The first few tiles each fetch one panel of the next strip. */
-        const int64_t fetching = packed && height > 3 && block->fetch ? width : 0;
+        const int64_t fetching = packed && is_main(height, width) && block->fetch ? width : 0;
         for (int64_t index = 0; index < block->down; index++, c += height * p->c_down, a += height * p->a_down) {
             const uintptr_t panel = (uintptr_t)b + (uintptr_t)((width + index) * p->b_across) * sizeof(real);
             tile(height, width, packed, p, c, a, b, block->depth, block->add, index < fetching ? panel : 0);
@@ -132,12 +141,10 @@ ALWAYS_INLINE void tiles_of(const int height, const int width, const bool packed
 /* Tiles of (rows, vectors). Fewer rows take more vectors, to keep enough sums in flight to hide latency.
  * From 4 rows on, each width must also exist for one row fewer. */
 #if REGISTERS == 32
-#define TALLEST 6
 #define TILES(X) \
     X(1, 1) X(1, 2) X(1, 4) X(1, 8) X(2, 1) X(2, 2) X(2, 4) X(2, 8) X(3, 1) X(3, 2) X(3, 3) X(3, 4) X(3, 8) \
     X(4, 1) X(4, 2) X(4, 3) X(4, 4) X(5, 1) X(5, 2) X(5, 3) X(5, 4) X(6, 1) X(6, 2) X(6, 3) X(6, 4)
 #else
-#define TALLEST 4
 #define TILES(X) \
     X(1, 1) X(1, 2) X(1, 4) X(1, 8) X(2, 1) X(2, 2) X(2, 4) X(3, 1) X(3, 2) X(3, 3) X(3, 4) \
     X(4, 1) X(4, 2) X(4, 3) X(5, 1) X(5, 2) X(6, 1) X(6, 2)
