@@ -7,6 +7,8 @@ from typing import Any
 
 from rnngen.model.graph import Level, Line, Node, Shape, make
 
+LENGTH = make("length", (), (), level=Level.SEQUENCE)  # T
+
 
 class ShapeError(Exception):
     """The operands do not fit. Analysis adds the place."""

@@ -8,12 +8,11 @@ from dataclasses import replace
 from itertools import chain
 
 from rnngen.model import operations as ops
-from rnngen.model.graph import Feed, Level, Line, Model, Node, bare, dependencies, make, with_args
+from rnngen.model.graph import Feed, Line, Model, Node, bare, dependencies, with_args
 from rnngen.model.operations import elementwise, number
 from rnngen.ordering import components, postorder
 
 _DEEPEST_PICK = 16  # picks of picks to look through; bounds the recursion
-_LENGTH = make("length", (), (), level=Level.SEQUENCE)
 
 
 def stabilise(model: Model) -> Model:
@@ -29,7 +28,7 @@ def stabilise(model: Model) -> Model:
         rewriter.needs_a_step = False
         stable = rewriter.stable(rebuilt)
         if stable and rewriter.needs_a_step and node in seen_when_empty:
-            stable = elementwise("where", _LENGTH, number(0), stable, rebuilt, attr="gt")
+            stable = elementwise("where", ops.LENGTH, number(0), stable, rebuilt, attr="gt")
         new[node] = stable or rebuilt
         rewriter.notes.inherit(new[node], node)
     lines = {line: Feed(new[feed.source], new[feed.boundary]) for line, feed in model.lines.items()}
@@ -45,7 +44,7 @@ def needed_when_empty(model: Model) -> list[Node]:
 
 def is_test_for_steps(node: Node) -> bool:
     """Whether this is `where(T > 0, a, b)`."""
-    return node.op == "where" and node.attr == "gt" and node.args[:2] == (_LENGTH, number(0))
+    return node.op == "where" and node.attr == "gt" and node.args[:2] == (ops.LENGTH, number(0))
 
 
 def _argument(node: Node, op: str) -> Node | None:

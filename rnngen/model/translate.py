@@ -25,7 +25,7 @@ def _translate(expr: Expr, args: Sequence[Node]) -> Node:
         case "pi":
             return make("pi", (), ())
         case "length":
-            return make("length", (), (), level=Level.SEQUENCE)
+            return ops.LENGTH
         case "exists":
             return make("exists", (), (), expr.attr, Level.STEP)
         case "local":

@@ -7,7 +7,7 @@ from fractions import Fraction
 from rnngen.derivation import Adjoint
 from rnngen.errors import Span
 from rnngen.model.graph import ELEMENTWISE, Feed, Level, Line, Node, Notes, Shape, make, reachable
-from rnngen.model.operations import delayed, number
+from rnngen.model.operations import LENGTH, delayed, number
 from rnngen.schedule import constants, products
 from rnngen.schedule.lowered import (
     Graph,
@@ -24,7 +24,6 @@ from rnngen.schedule.naming import with_made_up_names
 from rnngen.schedule.plan import Port
 from rnngen.schedule.ports import ports_of
 
-_LENGTH = make("length", (), (), level=Level.SEQUENCE)
 _MOST_MULTIPLIED = 16  # whole powers up to this are products; their error stays below that of exp(b log a)
 
 
@@ -75,7 +74,7 @@ class _Lowering:
 
     def put(self, value: Node, port: Port) -> Node:
         if port.level == Level.SEQUENCE:
-            value = select(_LENGTH, value)
+            value = select(LENGTH, value)
         put = make("put", [value], value.shape, port, port.level)
         self.notes.attribute(put, self.notes.origins.get(value))
         return put
@@ -102,7 +101,7 @@ class _Lowering:
             case "param" | "fixed" | "input" | "cotangent":
                 port = self.ports["param" if node.op == "fixed" else node.op, node.attr]
                 load = make("load", (), shape, port, node.level)
-                return select(_LENGTH, load) if port.backward and node.level == Level.SEQUENCE else load
+                return select(LENGTH, load) if port.backward and node.level == Level.SEQUENCE else load
             case "label":
                 return make("label", (), (), self.ports["input", node.attr], node.level)
             case "given":
