@@ -108,7 +108,7 @@ def _own_hash() -> str:
     """Of rnngen's code and templates, so that no upgrade or edit is served an earlier build."""
     root = str(Path(__file__).parent.parent)
     digest = hashlib.sha256()
-    for folder, inner, names in os.walk(root, followlinks=True):
+    for folder, inner, names in os.walk(root):
         inner[:] = sorted(set(inner) - {"__pycache__", "models"})
         for path in (os.path.join(folder, name) for name in sorted(names) if not name.startswith(".")):
             with open(path, "rb", buffering=0) as file:

@@ -108,7 +108,7 @@ def build(files, target, folder):
     """The command that runs the driver. `folder` is the target's own, and keeps the shared C compiled."""
     for name, text in files.items():
         (folder / name).write_text(text, "utf-8")
-    shared = [name for name in files if name.endswith(".c") and (ROOT / "templates/c" / name).exists()]
+    shared = [name for name in files if name.endswith(".c") and (ROOT / "rnngen/templates/c" / name).exists()]
     own = [name for name in files if name.endswith(".c") and name not in shared]
     objects = {name: Path(name).with_suffix(".o") for name in shared if name != "binding.c"}
     if missing := [name for name, compiled in objects.items() if not (folder / compiled).exists()]:
