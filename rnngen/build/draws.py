@@ -106,6 +106,14 @@ def lengthened(draw: Draw, reference: Reference) -> Draw:
     return replace(draw, inputs=longer(draw.inputs), cotangents=longer(draw.cotangents), lengths=lengths)
 
 
+def ignoring_empty_sequences(draw: Draw) -> Draw:
+    """The draw with no cotangent on the final state of a sequence that has no steps."""
+    kept = {name: cotangent.copy() for name, cotangent in draw.state_cotangents.items()}
+    for cotangent in kept.values():
+        cotangent[draw.lengths == 0] = 0
+    return replace(draw, state_cotangents=kept)
+
+
 class Drawer:
     def __init__(self, reference: Reference, dtype: str) -> None:
         self.reference = reference

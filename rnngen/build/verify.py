@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnngen.build.draws import Batch, Draw, Drawer, Ranges, choose_batches, lengthened
+from rnngen.build.draws import Batch, Draw, Drawer, Ranges, choose_batches, ignoring_empty_sequences, lengthened
 from rnngen.build.results import (
     BY_STATE,
     KINDS,
@@ -132,6 +132,9 @@ class Verifier:
                 draw = self.drawer.draw(short, ranges or {}, gain, seed=2 * attempt + batch.with_state)
                 expected = of_reference(self.reference, draw)
                 finite = self._is_finite(expected, draw)
+                if not finite and draw.state_cotangents and not draw.state:  # a boundary may be a mean over no steps
+                    draw = ignoring_empty_sequences(draw)
+                    finite = self._is_finite(expected := of_reference(self.reference, draw), draw)
                 if finite or ranges is not None:
                     break
                 ranges = self.drawer.find_ranges(batch.with_state)

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from rnngen.derivation.algebra import gather
-from rnngen.derivation.dead_values import DeadValues
 from rnngen.derivation.rules import passes_gradient, pull_back
 from rnngen.model import operations as ops
 from rnngen.model.graph import Feed, Level, Line, Model, Node, Notes, State, depending_on, make, reachable
@@ -53,7 +52,7 @@ def differentiate(model: Model, objective: Objective) -> Adjoint:
     unknown = depending_on(lambda n: n.op in ("input", "label") and n.attr not in used, everything, model.lines)
     states = {name: state for name, state in model.states.items() if ends[name] not in unknown}
 
-    sweep = _Sweep(model, everything)
+    sweep = _Sweep(model)
     carried = []
     if objective == "loss":
         sweep.add(results["loss"], ops.number(1), Level.SEQUENCE)
@@ -70,12 +69,11 @@ def differentiate(model: Model, objective: Objective) -> Adjoint:
 
 
 class _Sweep:
-    def __init__(self, model: Model, nodes: list[Node]) -> None:
+    def __init__(self, model: Model) -> None:
         self.lines = model.lines
         self.notes = model.notes.copy()
         self.terms: dict[Node, list[Node]] = {}
         self.adjoints: dict[Node, Node] = {}
-        self.dead_values = DeadValues(nodes, self.lines)
 
     def add(self, node: Node, term: Node, level: Level) -> None:
         """Add a term that arises at `level` to the adjoint of `node`."""
@@ -120,6 +118,6 @@ class _Sweep:
             self.notes.names.setdefault(g, f"d{self.notes.names[node]}")
         for position, arg in enumerate(node.args):
             if passes_gradient(node, position):
-                term = pull_back(node, position, g, self.dead_values.hazards(node))
+                term = pull_back(node, position, g)
                 self.add(arg, term, Level.STEP if node.op == "total" else node.level)
                 self.notes.attribute(self.terms[arg][-1], origin)

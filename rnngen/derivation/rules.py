@@ -2,11 +2,14 @@
 
 Functions and products apply SymPy's results from `calculus`. The operations that only move or add
 elements are linear, so each passes back its transpose.
+
+An adjoint is zero in a branch that is not taken, in an element that nothing reads, behind a saturated function
+and at an output without a cotangent. The forward values there may be infinite or NaN and yet harm no result. So
+no adjoint is ever plainly multiplied: every product says which factor is the adjoint, and is zero where that is.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from fractions import Fraction
-from typing import NamedTuple
 
 import sympy
 
@@ -14,13 +17,6 @@ from rnngen.derivation import calculus
 from rnngen.derivation.algebra import add_up, constant, negate, pad, plus, scale, unbroadcast
 from rnngen.model import operations as ops
 from rnngen.model.graph import ELEMENTWISE, Level, Node, make
-
-
-class Hazards(NamedTuple):
-    """Which of an operation's values may be infinite or NaN while its adjoint is zero, as in a branch not taken."""
-
-    factor: Callable[[Node], bool]  # of an elementwise derivative
-    operand: Callable[[Node], bool]  # of a matrix product, where guarding costs more
 
 
 _Symbols = Mapping[sympy.Symbol, Node]
@@ -33,7 +29,7 @@ def passes_gradient(node: Node, position: int) -> bool:
     return node.op not in ELEMENTWISE or calculus.partial(node.op, node.attr, position) != 0
 
 
-def pull_back(node: Node, position: int, g: Node, hazard: Hazards) -> Node:
+def pull_back(node: Node, position: int, g: Node) -> Node:
     """The term that `node`, with adjoint `g`, adds to the adjoint of its argument, in that one's shape."""
     arg = node.args[position]
     match node.op:
@@ -41,14 +37,14 @@ def pull_back(node: Node, position: int, g: Node, hazard: Hazards) -> Node:
             symbols = dict(zip(calculus.ARGUMENTS, node.args, strict=False)) | {calculus.RESULT: node}
             symbols[calculus.SIGMOID] = ops.elementwise("sigmoid", arg)
             symbols[calculus.SIGMOID_OF_MINUS] = ops.elementwise("sigmoid", negate(arg))
-            return _chain(g, calculus.partial(op, node.attr, position), symbols, arg, hazard)
+            return _chain(g, calculus.partial(op, node.attr, position), symbols, arg)
         case "softmax" | "log_softmax" | "logsumexp":
             softmax = ops.over_vector("softmax", arg)
             symbols = {calculus.SOFTMAX: softmax, calculus.a: arg}
-            direct, shared = (_chain(g, d, symbols, g, hazard) for d in calculus.coupled_partials(node.op))
-            return plus(direct, scale(add_up(shared), softmax, "times" if hazard.factor(arg) else "mul"))
+            direct, shared = (_chain(g, d, symbols, g) for d in calculus.coupled_partials(node.op))
+            return plus(direct, scale(add_up(shared), softmax, "times"))
         case "matmul" | "outer":
-            return _product(node, position, g, hazard)
+            return _product(node, position, g)
         case "define" | "total":
             return g
         case "broadcast":
@@ -59,7 +55,9 @@ def pull_back(node: Node, position: int, g: Node, hazard: Hazards) -> Node:
         case "reshape":
             return ops.reshape(g, arg.shape)
         case "transpose":
-            return ops.outer(*g.args[::-1]) if g.op == "outer" else ops.transpose(g)
+            if g.op == "outer":
+                return make("outer", g.args[::-1], arg.shape, None if g.attr is None else 1 - g.attr)
+            return ops.transpose(g)
         case "slice":
             return pad(g, arg.shape, *node.attr)
         case "concat":
@@ -74,13 +72,9 @@ def pull_back(node: Node, position: int, g: Node, hazard: Hazards) -> Node:
     raise AssertionError(f"no adjoint for {node.op}")
 
 
-def _product(node: Node, position: int, g: Node, hazard: Hazards) -> Node:
+def _product(node: Node, position: int, g: Node) -> Node:
     """SymPy's formula is for matrices. A vector is a column, or a row where it is an outer product's second."""
     other = node.args[1 - position]
-    # Weights that many steps share are left whole, and it is the result that is guarded.
-    is_shared = len(other.shape) == 2 and other.level < node.level
-    if hazard.operand(other) and not is_shared:
-        other = make("heeded", [g, other], other.shape)
     factors = []
     for factor in calculus.product_adjoint(position).args:
         transposed = isinstance(factor, sympy.Transpose)
@@ -90,17 +84,16 @@ def _product(node: Node, position: int, g: Node, hazard: Hazards) -> Node:
             value, is_row = other, node.op == "outer" and position == 0
         factors.append((ops.transpose(value) if transposed else value, is_row != transposed))
     (left, _), (right, right_is_row) = factors
-    if len(left.shape) == len(right.shape) == 1 and right_is_row:
-        return ops.outer(left, right)
-    term = ops.matmul(left, right)
-    return make("heeded", [g, term], term.shape) if is_shared and hazard.operand(other) else term
+    is_outer = len(left.shape) == len(right.shape) == 1 and right_is_row
+    term = ops.outer(left, right) if is_outer else ops.matmul(left, right)
+    return make(term.op, term.args, term.shape, int(term.args[1] in (g, ops.transpose(g))))
 
 
-def _chain(g: Node, derivative: sympy.Expr, symbols: _Symbols, arg: Node, hazard: Hazards) -> Node:
+def _chain(g: Node, derivative: sympy.Expr, symbols: _Symbols, arg: Node) -> Node:
     """`g` times a local derivative, summed down to the shape of `arg`."""
     if isinstance(derivative, sympy.Piecewise):
         # Select: multiplying by 0 or 1 would let an infinity in the other branch through as NaN.
-        branches = [(_chain(g, value, symbols, g, hazard), test) for value, test in derivative.args]
+        branches = [(_chain(g, value, symbols, g), test) for value, test in derivative.args]
         result = branches[-1][0]
         for value, test in branches[-2::-1]:
             sides = (_node(side, symbols) for side in test.args)
@@ -112,7 +105,7 @@ def _chain(g: Node, derivative: sympy.Expr, symbols: _Symbols, arg: Node, hazard
     waits = [ops.common_shape(_node(f, symbols).shape, arg.shape) == arg.shape for f in factors]
     for waiting in (False, True):
         for factor in (f for f, wait in zip(factors, waits, strict=True) if wait == waiting):
-            g = _times(g, factor, symbols, hazard)
+            g = _times(g, factor, symbols)
         g = unbroadcast(g, arg.shape)
     return scale(g, ops.number(coefficient))
 
@@ -128,18 +121,13 @@ def _factors(derivative: sympy.Expr) -> tuple[Fraction, list[sympy.Expr]]:
     return Fraction(coefficient.p, coefficient.q), factors
 
 
-def _times(g: Node, factor: sympy.Expr, symbols: _Symbols, hazard: Hazards) -> Node:
+def _times(g: Node, factor: sympy.Expr, symbols: _Symbols) -> Node:
     value = _node(factor, symbols)
-    if value.level == Level.CONSTANT:
-        return scale(g, value.args[1], "div") if _is_reciprocal(factor) else scale(g, value)
-    power = constant(value.args[1]) if value.op == "pow" else None
-    has_pole = (factor.is_Pow or isinstance(factor, sympy.log)) and not (power is not None and power >= 0)
-    # The sigmoids and the softmax are not forward values, but they are as finite as the argument.
-    sources = (
-        symbol if symbol in (*calculus.ARGUMENTS, calculus.RESULT) else calculus.a for symbol in factor.free_symbols
-    )
-    risky = has_pole or any(hazard.factor(symbols[symbol]) for symbol in sources)
-    return scale(g, value, "times" if risky else "mul")
+    if constant(value) is not None:
+        return scale(g, value)
+    if _is_reciprocal(factor) and constant(value.args[1]) is not None:
+        return scale(g, value.args[1], "div")
+    return scale(g, value, "times")
 
 
 def _is_reciprocal(expr: sympy.Expr) -> bool:

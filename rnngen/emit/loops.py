@@ -18,6 +18,7 @@ from rnngen.schedule.lowered import REDUCTIONS
 from rnngen.schedule.plan import WIDEST_VECTOR, Access, Buffer, Loop, Need, Port, Write
 
 _OPERATORS = {"add": ("+", 1), "sub": ("-", 1), "mul": ("*", 2), "div": ("/", 2)}
+_FUSED = {"mul": "vec_fma", "times": "vec_times_plus"}
 _ATOM = 4
 _LONGEST_PLAIN_SUM = 2048  # elements
 _LONGEST_INLINED = 64  # characters
@@ -164,10 +165,11 @@ class _Writer:
 
     def fused(self, product: Node, addend: Node | str) -> _Code | None:
         """One multiply-add, where the product has no other use. Only matrices and sums have enough to gain."""
-        if product.op != "mul" or product in self.loop.reads or self.value(product).text.isidentifier():
+        if product.op not in _FUSED or product in self.loop.reads or self.value(product).text.isidentifier():
             return None
         terms = [self.value(arg).text for arg in product.args]
-        return _Code(f"vec_fma({', '.join(terms)}, {addend if isinstance(addend, str) else self.value(addend).text})")
+        terms.append(addend if isinstance(addend, str) else self.value(addend).text)
+        return _Code(f"{_FUSED[product.op]}({', '.join(terms)})")
 
     def where_one(self, node: Node, down: bool) -> str:
         line, columns = "vec_splat((real)line)", "vec_splat((real)col) + vec_iota()"

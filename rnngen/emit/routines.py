@@ -25,9 +25,12 @@ def write_routine(routine: Routine, addresses: Addresses, stepwise: bool = False
             ]
         case "product", [weights, vector]:
             function = "multiply_step" if stepwise else "multiply"
-            return [f"{function}(at, {_rows(out)}, {_rows(vector)}, {weights.base()}, {node.args[1].size}, {n});"]
+            arguments = f"at, {_rows(out)}, {_rows(vector)}, {weights.base()}, {node.args[1].size}, {n}"
+            is_backward = isinstance(routine.result.store, Buffer) and routine.result.store.backward
+            return [f"{function}({arguments});", *[f"drop_dead_terms({arguments});"] * is_backward]
         case "outer_sum", [a, b]:
-            return [f"add_outer_products(at, {out.base()}, {_rows(a)}, {_rows(b)}, {m}, {n});"]
+            adjoint = ("LEFT", "RIGHT")[node.attr]
+            return [f"add_weight_gradients(at, {out.base()}, {_rows(a)}, {_rows(b)}, {m}, {n}, ADJOINT_{adjoint});"]
         case "scatter_sum", [label, b]:
             return [f"add_by_label(at, {out.base()}, {_rows(label)}, {_rows(b)}, {m}, {n});"]
         case "row_sum", [term]:
@@ -73,7 +76,8 @@ def _on_one_row(routine: Routine, addresses: Addresses, result: Address, operand
             return f"transpose_matrix({out}, {result.pitch}, {a.row()}, {a.pitch}, {n}, {m});"
         case "matmul", [a, b]:
             inner = node.args[0].shape[1]
-            return f"multiply_matrices({out}, {a.row()}, {a.pitch}, {b.row()}, {b.pitch}, {m}, {inner}, {n});"
+            function = "multiply_matrices" if node.attr is None else "multiply_adjoint_matrices"
+            return f"{function}({out}, {a.row()}, {a.pitch}, {b.row()}, {b.pitch}, {m}, {inner}, {n});"
     raise AssertionError(f"no C for {node.op}")
 
 

@@ -85,8 +85,8 @@ class Reader:
                 return args[0]
             case "where" if _is_start(node):
                 return args[0]
-            case "heeded":
-                return args[1]
+            case "matmul" | "outer":
+                return tidy.build(node.op, args, node.shape)
             case "neg":
                 return tidy.negate(args[0])
             case "add" | "sub":

@@ -23,7 +23,6 @@ neg, stop_grad, each of `UNARY`           a
 where                                     a, b, p, q the test of a and b: lt, le, gt or ge
 surrogate                                 v, like
 times (g * d, but 0 where g is 0)         g, d
-heeded (v, but 0 if all of g is 0)        g, v
 broadcast, reshape (adds or drops 1s)     a
 transpose, diag, diagonal                 a
 slice                                     a          (axis, start); the node's shape gives the length
@@ -32,11 +31,11 @@ concat                                    parts      the axis
 sum                                       a          the axis, or None for all
 cumsum                                    a          whether it runs from the end
 repeat, pool (sums each run of n)         a          n
-matmul (matrix by vector or by matrix)    a, b
-outer                                     a, b
+matmul (matrix by vector or by matrix)    a, b       which of the two is an adjoint, if either is; its
+outer                                     a, b       zeros then give zero terms, as in `times`
 softmax, log_softmax, logsumexp           a
 total (over one sequence's steps)         a
-batch_sum (over non-empty sequences)      a
+batch_sum (over the sequences)            a
 grad (in claims)                          a          a define, delayed, leftover or declared value
 exists (in claims: 1 if step t + k does)             k
 ========================================  =========  ====================================================

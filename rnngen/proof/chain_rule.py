@@ -138,7 +138,6 @@ class _ChainRule:
                     readers[arg].append((node, position))
         arrivals = _arrivals(adjoint, [n for n in nodes if n.op in _ENDS], set(carried))
         _check_graph(adjoint, set(forward))
-        _check_guards(adjoint)
         rank = {n: place for place, n in enumerate(postorder([*nodes, *adjoint.adjoints.values()], lambda n: n.args))}
         for node in reversed(nodes):
             derived = adjoint.adjoints.get(node) or ops.zeros(node.shape)
@@ -269,24 +268,6 @@ def _check_graph(adjoint: Adjoint, forward: set[Node]) -> None:
         allowed = node.level + (node.op in ("total", "batch_sum"))
         if any(arg.level > allowed for arg in node.args):
             raise Unproved(f"{_describe(node, adjoint.model)} is computed less often than what it reads")
-
-
-def _check_guards(adjoint: Adjoint) -> None:
-    """Check that each `heeded(g, v)` is in a product with g, so that to read it as v changes nothing."""
-
-    def upright(node: Node) -> Node:
-        return node.args[0] if node.op == "transpose" else node
-
-    def has_factor(product: Node | None, g: Node) -> bool:
-        return bool(product and product.op in ("matmul", "outer", "mul") and upright(g) in map(upright, product.args))
-
-    roots = adjoint.adjoints.values()
-    reads = [(node, arg) for node in postorder(roots, lambda n: n.args) if node.op != "transpose" for arg in node.args]
-    for reader, read in [*reads, *((None, root) for root in roots)]:
-        if (guard := upright(read)).op == "heeded":
-            g, value = guard.args
-            if not (has_factor(reader, g) or has_factor(value, g)):
-                raise Unproved("a term is dropped where a gradient that is not its factor is zero")
 
 
 def _arrivals(adjoint: Adjoint, ends: list[Node], carried: set[Node]) -> dict[Node, list[_Arrival]]:

@@ -136,8 +136,8 @@ def _compute(node: Node, args: Sequence[np.ndarray], scalars: Scalars, sizes: Si
             return scalars.pi()
         case "eye":
             return scalars.zeros(shape) + np.eye(shape[0], dtype=int).astype(scalars.dtype)
-        case "define" | "broadcast" | "heeded":  # `chain_rule` checks that a guard changes nothing
-            return args[-1]
+        case "define" | "broadcast":
+            return args[0]
         case "reshape":
             return args[0].reshape(shape)
         case "transpose":

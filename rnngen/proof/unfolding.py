@@ -32,7 +32,7 @@ _LEAVES = ("param", "fixed", "input", "label", "given", "cotangent")
 # These only move elements about, so they are never cut.
 _LAYOUT = frozenset(
     ("define", "broadcast", "reshape", "transpose", "slice", "pad", "concat", "repeat", "diag", "diagonal")
-) | {"neg", "outer", "heeded", "length", "exists"}
+) | {"neg", "outer", "length", "exists"}
 
 
 class Cut(NamedTuple):

@@ -140,16 +140,11 @@ class _Call:
     @np.errstate(all="ignore")
     def gradients(self, seeds: list[tuple[Value, np.ndarray]]) -> Gradients:
         leaves = [*self.given.values(), *self.offsets.values()]
-
-        def sweep(rows: np.ndarray) -> dict[Value, np.ndarray]:
-            return self.tape.sweep([(value, np.where(with_rank(rows, g.ndim), g, 0)) for value, g in seeds], leaves)
-
-        # Empty sequences have a sweep of their own, since they add to the state's gradient and to no other.
-        found, passed_on = sweep(self.lengths > 0), sweep(self.lengths == 0)
+        found = self.tape.sweep(seeds, leaves)
         kinds = {name: self.reference.source.declarations[name].kind for name in self.given}
         return Gradients(
             {name: found[value][0, ...] for name, value in self.given.items() if kinds[name] == "param"},
-            {name: self._unstacked(name, found[value] + passed_on[value]) for name, value in self.offsets.items()},
+            {name: self._unstacked(name, found[value]) for name, value in self.offsets.items()},
             {name: found[value] for name, value in self.given.items() if kinds[name] == "input"},
         )
 

@@ -73,7 +73,7 @@ class _Lowering:
         return (None, leaving) if line.adjoint else (entering, None)
 
     def put(self, value: Node, port: Port) -> Node:
-        if port.level == Level.SEQUENCE:
+        if port.level == Level.SEQUENCE and port.role == "output":
             value = select(LENGTH, value)
         put = make("put", [value], value.shape, port, port.level)
         self.notes.attribute(put, self.notes.origins.get(value))
@@ -117,8 +117,6 @@ class _Lowering:
             case op if op in ELEMENTWISE:
                 operands = [_broadcast(new, old.shape, node.shape) for new, old in zip(args, node.args, strict=True)]
                 return _elementwise(node, operands, span)
-            case "heeded":
-                return apply("where", reduce(apply("abs", args[0])), number(0), number(0), args[1], attr="le")
             case "softmax" | "log_softmax" | "logsumexp":
                 return _softmax(node.op, args[0])
             case "sum":
@@ -141,16 +139,18 @@ class _Lowering:
             case "cumsum" | "repeat" | "pool":
                 return make(node.op, args, shape, node.attr) if shape or args[0].shape else args[0]
             case "outer":
-                return products.outer(*args)
+                return products.outer(args[0], args[1], node.attr)
             case "matmul":
-                return products.matmul(args[0], args[1], node.args[0].shape, node.args[1].shape)
+                return products.matmul(args[0], args[1], node.args[0].shape, node.args[1].shape, node.attr)
             case "total":
                 running = make("accumulate", args, shape, level=Level.STEP)
                 return make("total", [running], shape, level=Level.SEQUENCE)
             case "batch_sum":
                 if node.args[0].op == "total":
                     return products.gradient_sum(self.new[node.args[0].args[0]], Level.STEP)
-                return products.gradient_sum(args[0], Level.SEQUENCE)
+                # An empty sequence has no loss. Its final state is its boundary, and that can have a cotangent.
+                counted = LENGTH if self.adjoint.objective == "loss" else None
+                return products.gradient_sum(args[0], Level.SEQUENCE, counted)
         raise AssertionError(f"cannot lower {node.op}")
 
 
@@ -175,7 +175,7 @@ def _elementwise(node: Node, args: Sequence[Node], span: Span | None) -> Node:
         return fill(number(constants.evaluate(node.op, [k for k in known if k is not None], span)), args[0].shape)
     if node.op == "pow" and known[1] is not None:
         return _power(args[0], known[1])
-    for hot, other in (args, args[::-1]) if node.op == "mul" else ():
+    for hot, other in (args, args[::-1]) if node.op in ("mul", "times") else ():
         if hot.op == "onehot":  # selecting keeps a logit of -inf in another class out of the loss
             return select(hot, other)
     return apply(node.op, *args, attr=node.attr)

@@ -15,7 +15,8 @@ over the batch) and `array` (the caller's own memory).
 =========================  ====================================================================================
 packed, table              weights laid out for `product` or `lookup`; attr has a `Block` for each argument
 product, lookup            (weights, vector) and (table, label)
-outer_sum, scatter_sum     add outer(a, b), or b to row `label`, into a gradient, for each row at their level
+outer_sum, scatter_sum     add outer(a, b), or b to row `label`, into a gradient, for each row at their level;
+                           the attr of outer_sum says which factor is the adjoint
 row_sum                    adds its argument into a gradient
 accumulate, total          a running sum over a sequence's steps, and its result
 label, length, given       read from the call

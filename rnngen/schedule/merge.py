@@ -125,7 +125,7 @@ def _merge_summed_products(graph: Graph) -> Graph:
 def _merge_gradient_sums(graph: Graph) -> Graph:
     """Outer sums that share their second factor are one, if their first factors are side by side anyway."""
     nodes = graph.nodes()
-    sums = {n.args: n for n in nodes if n.op == "outer_sum" and n.level == n.args[0].level}
+    sums = {n.args: n for n in nodes if n.op == "outer_sum" and n.attr == 0 and n.level == n.args[0].level}
     partners: dict[Node, list[Node]] = {}
     for first, second in sums:
         partners.setdefault(first, []).append(second)
@@ -134,7 +134,7 @@ def _merge_gradient_sums(graph: Graph) -> Graph:
         for second in partners.get(joined.args[0], ()):
             group = [sums[part, second] for part in joined.args if (part, second) in sums]
             if len(set(group)) == len(joined.args) and all(m.level == joined.level and m not in merged for m in group):
-                whole = make("outer_sum", [joined, second], joined.shape + second.shape, level=group[0].level)
+                whole = make("outer_sum", [joined, second], joined.shape + second.shape, 0, group[0].level)
                 graph.notes.names[whole] = together(group, graph.notes.names) or "outer_sum"
                 total = make("summed", [whole], whole.shape, level=Level.CALL)
                 merged |= {member: (total, _offset(member, group)) for member in group}

@@ -3,6 +3,8 @@
 Weights times a vector is a product on packed weights, or a look-up if the vector is one-hot. A matrix
 that changes with the step gains nothing from packing, so it multiplies and reduces inside fused loops.
 A sum of outer products over many rows is one large product.
+
+`adjoint` says which of two factors is an adjoint, if either is. Its zeros give zero terms, whatever the other is.
 """
 
 import functools
@@ -10,44 +12,49 @@ from itertools import accumulate
 
 from rnngen.model.graph import Level, Node, Shape, make
 from rnngen.ordering import postorder
-from rnngen.schedule.lowered import Block, apply, is_zero, reduce, spread, transposed, window
+from rnngen.schedule.lowered import Block, apply, is_zero, reduce, select, spread, transposed, window
 from rnngen.schedule.plan import WIDEST_VECTOR
 
 _LEAST_PART = 4  # elements of a concat that are worth a product of their own
 
 
-def outer(a: Node, b: Node) -> Node:
+def _multiply(a: Node, b: Node, adjoint: int | None) -> Node:
+    return apply("mul", a, b) if adjoint is None else apply("times", *((b, a) if adjoint else (a, b)))
+
+
+def outer(a: Node, b: Node, adjoint: int | None) -> Node:
     if not a.shape or not b.shape:
-        return apply("mul", a, b)
+        return _multiply(a, b, adjoint)
     shape = a.shape + b.shape
-    return apply("mul", spread("columns", a, shape), spread("rows", b, shape))
+    return _multiply(spread("columns", a, shape), spread("rows", b, shape), adjoint)
 
 
-def matmul(a: Node, b: Node, a_shape: Shape, b_shape: Shape) -> Node:
+def matmul(a: Node, b: Node, a_shape: Shape, b_shape: Shape, adjoint: int | None) -> Node:
     """The shapes are those in the model, axes of length 1 included."""
     if a_shape[1] == 1:
-        return outer(a, b)
+        return outer(a, b, adjoint)
     if len(b.shape) == 1:
-        return _matrix_times(a, b)
+        return _matrix_times(a, b, adjoint)
     if len(a.shape) == 1:
-        return _matrix_times(transposed(b), a)
-    return make("matmul", [a, b], (a_shape[0], b_shape[1]))
+        return _matrix_times(transposed(b), a, None if adjoint is None else 1 - adjoint)
+    return make("matmul", [a, b], (a_shape[0], b_shape[1]), adjoint)
 
 
-def _matrix_times(matrix: Node, vector: Node) -> Node:
+def _matrix_times(matrix: Node, vector: Node, adjoint: int | None) -> Node:
     if len(matrix.shape) == 1:
-        return reduce(apply("mul", matrix, vector))
+        return reduce(_multiply(matrix, vector, adjoint))
     outputs, inputs = matrix.shape
     flipped = matrix.op == "transpose"
     held = matrix.args[0] if flipped else matrix
     if matrix.level > Level.CALL or vector.level <= Level.CALL:
-        terms = apply("mul", held, spread("columns" if flipped else "rows", vector, held.shape))
-        return reduce(terms, 0 if flipped else 1)
+        scaled = _multiply(held, spread("columns" if flipped else "rows", vector, held.shape), adjoint)
+        return reduce(scaled, 0 if flipped else 1)
     if vector.op == "concat" and all(part.size >= _LEAST_PART or part.op == "onehot" for part in vector.args):
         # W @ concat(x[t], h[t-1]) in parts, so that the input's share can leave the time loop
         starts = accumulate((part.size for part in vector.args), initial=0)
         shares = (_columns(matrix, start, part.size) for start, part in zip(starts, vector.args, strict=False))
-        return functools.reduce(functools.partial(apply, "add"), map(_matrix_times, shares, vector.args))
+        terms = (_matrix_times(share, part, adjoint) for share, part in zip(shares, vector.args, strict=True))
+        return functools.reduce(functools.partial(apply, "add"), terms)
     blocks = (Block(not flipped, 0, 0),)
     if vector.op == "onehot":
         return make("lookup", [make("table", [_in_place(held)], (inputs, outputs), blocks), *vector.args], (outputs,))
@@ -88,25 +95,28 @@ def _in_place(weights: Node) -> Node:
     return weights
 
 
-def gradient_sum(term: Node, over: Level) -> Node:
-    """The sum of `term` over all steps, or over all sequences."""
+def gradient_sum(term: Node, over: Level, counted: Node | None = None) -> Node:
+    """The sum of `term` over all steps or over all sequences, or over those for which `counted` is positive."""
 
-    def summed(op: str, args: list[Node], shape: Shape) -> Node:
-        adding = make(op, args, shape, level=over)
-        return make("summed", [adding], shape, level=Level.CALL)
+    def summed(op: str, args: list[Node], shape: Shape, attr: int | None = None) -> Node:
+        if counted:
+            args = [arg if op == "scatter_sum" and arg is args[0] else select(counted, arg) for arg in args]
+        return make("summed", [make(op, args, shape, attr, over)], shape, level=Level.CALL)
 
     if is_zero(term):
         return term
     factors = {arg.op: arg.args[0] for arg in term.args if arg.op in ("rows", "columns")}
-    if term.op != "mul" or len(factors) < 2:
+    if term.op not in ("mul", "times") or len(factors) < 2:
         return summed("row_sum", [term], term.shape)
     a, b = factors["columns"], factors["rows"]
     # Vectors run along b, so a short b wastes lanes.
     swap = a.op != "onehot" and (b.op == "onehot" or _lanes_used(a.size) > 1.5 * _lanes_used(b.size))
     if swap:
         a, b = b, a
-    op, first = ("scatter_sum", a.args[0]) if a.op == "onehot" else ("outer_sum", a)
-    result = summed(op, [first, b], a.shape + b.shape)
+    if a.op == "onehot":
+        result = summed("scatter_sum", [a.args[0], b], a.shape + b.shape)
+    else:
+        result = summed("outer_sum", [a, b], a.shape + b.shape, int(b is term.args[0].args[0]))
     return transposed(result) if swap else result
 
 

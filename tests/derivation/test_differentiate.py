@@ -36,6 +36,8 @@ def test_each_objective_needs_only_its_own_inputs_and_state():
     assert (for_loss.inputs, set(for_loss.states)) == (("x", "y"), {"h", "y"})
 
 
-def test_only_a_slope_that_may_be_infinite_is_guarded():
-    assert "times" in operations(adjoint_of("loss[t] = sum(where(y[t] > 0, sqrt(w * x[t]), 0))"), "w")
-    assert "times" not in operations(adjoint_of("loss[t] = dot(tanh(w * x[t]), y[t])"), "w")
+def test_no_adjoint_is_plainly_multiplied():
+    adjoint = adjoint_of("h[t] = tanh(w * x[t] + h[t-1]) * y[t]\nreturn h", "outputs")
+    forward = set(reachable(adjoint.results.values(), adjoint.lines))
+    backward = [node for node in reachable(adjoint.adjoints.values(), adjoint.lines) if node not in forward]
+    assert [node.op for node in backward if node.op in ("mul", "times")] == 5 * ["times"]

@@ -214,16 +214,6 @@ def test_a_count_that_the_gradient_shares_with_the_model_is_proved():
     assert report.ok, report
 
 
-def test_a_guard_on_another_gradient_fails():
-    text = "x[t]: input[5]\nW: param[5, 5]\nh[t] = where(x[t] > 0, W @ log(x[t]), 0)\nreturn h"
-    written, adjoints = adjoints_of(text)
-    assert status(written, adjoints) == "proved"
-    adjoint = adjoints["outputs"]
-    guard = next(n for n in postorder(adjoint.adjoints.values(), lambda n: n.args) if n.op == "heeded")
-    wrong = with_args(guard, [written.values["x"], guard.args[1]])
-    assert status(written, {"outputs": planted(adjoint, guard, wrong)}) == "failed"
-
-
 def test_a_wrong_convention_at_a_kink_fails():
     written, adjoints = adjoints_of("x[t]: input[5]\nh[t] = relu(x[t])\nreturn h")
     adjoint = adjoints["outputs"]
