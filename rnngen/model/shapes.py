@@ -10,12 +10,14 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from rnngen import limits
 from rnngen.errors import ModelError
 from rnngen.model import operations as ops
 from rnngen.model.graph import ELEMENTWISE, Node, Shape, make
+from rnngen.model.misreadings import Misreading, refuse_misreadings
 from rnngen.model.translate import translate
 from rnngen.ordering import components, postorder
 from rnngen.syntax.tree import RANDOM, Declaration, Equation, Expr, Source, names_read, walk
@@ -23,13 +25,47 @@ from rnngen.syntax.tree import RANDOM, Declaration, Equation, Expr, Source, name
 Mode = Literal["cautious", "bold", "final"]
 
 _MOST_CHANGES = 64  # of one name's shape; only one that is built from itself, ever larger, gets there
+_MOST_SUSPECTS = 8  # boundary values that are tried one by one as the cause of an error
 
 
 def infer_shapes(source: Source) -> dict[str, Shape]:
     inference = _Inference(source)
-    inference.settle()
-    inference.report()
-    return inference.shapes
+    try:
+        return inference.run()
+    except Misreading:
+        raise
+    except ModelError as error:
+        raise _blame_boundary(inference, error) or error from None
+
+
+def _blame_boundary(failed: "_Inference", error: ModelError) -> ModelError | None:
+    """A boundary value may widen its series, so a wrong one fails somewhere else. It is one without which all fits."""
+    source = failed.source
+    shaped = [b for side in (source.before, source.after) for b in side.values() if failed.shape_of(b.value)]
+    if error.span is None or any(boundary.span == error.span for boundary in shaped):
+        return None
+    trials = [[boundary] for boundary in shaped[:_MOST_SUSPECTS]]
+    for suspects in [*trials, shaped] if len(shaped) > 1 else trials:
+        values = {boundary.value for boundary in suspects}
+        before, after = ({n: b for n, b in s.items() if b.value not in values} for s in (source.before, source.after))
+        try:
+            shapes = _Inference(replace(source, before=before, after=after)).run()
+        except ModelError:
+            continue
+        for boundary in suspects:
+            name, wide = boundary.name, failed.shape_of(boundary.value)
+            if _covering([wide, shapes[name]]) != shapes[name]:
+                step, side = (
+                    ("0", "before the first") if source.before.get(name) is boundary else ("T+1", "after the last")
+                )
+                given = f" = {boundary.value.attr}" if boundary.value.op == "name" else ""
+                message = (
+                    f"the boundary value {name}[{step}]{given} widens {name} from {ops.describe(shapes[name])} to "
+                    f"{ops.describe(wide)}, and then line {error.span.line} fails: {error.message.partition(';')[0]}. "
+                    f"All steps {side} share this one value, so make it {ops.describe(shapes[name])}"
+                )
+                return ModelError(message, boundary.span)
+    return None
 
 
 def _covering(shapes: Sequence[Shape]) -> Shape:
@@ -54,6 +90,12 @@ class _Inference:
         self.shapes: dict[str, Shape] = dict.fromkeys(source.equations, ())
         self.shapes |= {name: declared.shape for name, declared in source.declarations.items()}
         self.failures: list[_Failure] = []
+        self.parts: dict[Expr, Shape] = {}  # the latest shape of each expression
+
+    def run(self) -> dict[str, Shape]:
+        self.settle()
+        self.report()
+        return self.shapes
 
     def settle(self) -> None:
         """Take each recurrence after all that it reads, so that only its own sizes are ever guesses."""
@@ -131,8 +173,12 @@ class _Inference:
     def report(self) -> None:
         self.failures.clear()
         given = [(s, self.shape_of(s.value)) for name in self.shapes for s in self.source.equations_of(name)]
-        for claim in self.source.claims:
-            left, right = self.shape_of(claim.left), self.shape_of(claim.right)
+        compared = [(claim, self.shape_of(claim.left), self.shape_of(claim.right)) for claim in self.source.claims]
+        for declared in self.source.declarations.values():
+            if declared.initialiser:
+                self.shape_of(declared.initialiser, declared.shape)
+        refuse_misreadings(self.source, self.parts)  # first, since what else fails may follow from one
+        for claim, left, right in compared:
             if left != right and () not in (left, right) and not self.failures:
                 message = f"the claim compares {ops.describe(left)} with {ops.describe(right)}"
                 raise ModelError(message, claim.span)
@@ -170,11 +216,8 @@ class _Inference:
             if part.op == "normal" and known and known[0] < 0:
                 raise ModelError("normal(std) needs std >= 0", part.span)
             for arg in part.args if part.op in RANDOM else ():
-                self.check_fit(self.shape_of(arg, declared.shape), declared.shape, declared)
-        shape = self.shape_of(value, declared.shape)
-        if self.failures:
-            raise self.explain(self.failures[0])
-        self.check_fit(shape, declared.shape, declared)
+                self.check_fit(self.parts[arg], declared.shape, declared)
+        self.check_fit(self.parts[value], declared.shape, declared)
 
     def shape_of(self, root: Expr, drawn: Shape = (), mode: Mode = "final") -> Shape:
         nodes: dict[Expr, Node] = {}
@@ -193,7 +236,7 @@ class _Inference:
                     self.failures.append(_Failure(expr, [arg.shape for arg in args], str(error)))
                     holds_back = mode == "cautious" and expr.op not in ELEMENTWISE
                     shape = () if holds_back else _least_shape(expr, self.failures[-1].shapes)
-            nodes[expr] = _stand_in(shape)
+            nodes[expr], self.parts[expr] = _stand_in(shape), shape
         return nodes[root].shape
 
     def explain(self, failure: _Failure) -> ModelError:

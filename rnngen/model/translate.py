@@ -31,7 +31,7 @@ def _translate(expr: Expr, args: Sequence[Node]) -> Node:
         case "local":
             return args[0]
         case op if op in ELEMENTWISE:
-            return ops.elementwise(op, *args, attr=expr.attr)
+            return ops.elementwise(op, *args, attr=expr.attr if op == "where" else None)
         case "softmax" | "log_softmax" | "logsumexp":
             return ops.over_vector(expr.op, *args)
         case "cumsum":

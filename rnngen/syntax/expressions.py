@@ -90,7 +90,7 @@ class Reader:
             case ast.Constant(value=int() as value) if not isinstance(value, bool):
                 return self.make("number", (), numbers.within_limit(Fraction(value), self.document.span(node)), node)
             case ast.Constant(value=float()):
-                exact = numbers.from_decimal(self.document.spelling(node), self.document.span(node))
+                exact = numbers.from_decimal(self.document.word(node), self.document.span(node))
                 return self.make("number", (), exact, node)
             case ast.Name():
                 return self._name(node, scope)
@@ -186,7 +186,9 @@ class Reader:
                 raise self.error("'^' is not a power; write '**', or .T for a transpose", link)
             if type(link.op) not in _OPERATORS:
                 raise self.error("the operators are + - * / ** and @", link)
-            value = self.make(_OPERATORS[type(link.op)], [value, self.read(link.right, scope)], None, link)
+            exponent = link.right.operand if isinstance(link.right, ast.UnaryOp) else link.right
+            attr = "T" if isinstance(link.op, ast.Pow) and is_name(exponent, "T") else None
+            value = self.make(_OPERATORS[type(link.op)], [value, self.read(link.right, scope)], attr, link)
         return value
 
     def _subscript(self, node: ast.Subscript, scope: Scope) -> Expr:

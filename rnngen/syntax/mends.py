@@ -6,18 +6,24 @@ import re
 from collections.abc import Iterable
 
 from rnngen import limits
-from rnngen.syntax import numbers
+from rnngen.syntax import characters, numbers
 from rnngen.syntax.tree import KINDS
+
+MODEL_FILE = "a model is a .rnn file, a short UTF-8 text of equations such as `rnngen models lstm` prints"
 
 _KINDS = "|".join(KINDS)
 _OURS = {
     "max(a, b)": "maximum fmax",
     "min(a, b)": "minimum fmin",
     "log(v)": "ln",
-    "a ** b": "pow power square",
+    "a ** b": "pow power",
+    "v**2": "square",
     "A @ b": "matmul mm mv",
     "M.T": "transpose",
-    "concat(a, b)": "cat concatenate hstack vstack stack",
+    "concat(a, b)": "cat concatenate hstack",
+    "concat(a[None, :], b[None, :]) for a matrix of two vectors": "stack vstack",
+    "sum(v) over elements, or total(e) over steps": "Σ",
+    "log(exp(a) - exp(b))": "logsubexp",
     "split(v, n)": "chunk",
     "clip(v, lo, hi)": "clamp hardtanh",
     "stop_grad(v)": "detach stop_gradient",
@@ -35,13 +41,18 @@ _OURS = {
     "uniform(lo, hi)": "rand",
 }
 _FUNCTIONS = {foreign: ours for ours, names in _OURS.items() for foreign in names.split()}
-_NAMES = {"e": "for Euler's number write exp(1)", "inf": "numbers are finite; write a large one, such as 1e30"}
+_NAMES = {
+    "e": "for Euler's number write exp(1)",
+    "π": "write pi",
+    "inf": "numbers are finite; write a large one, such as 1e30",
+}
 _CONTINUE = "to go on over several lines, put the right side in brackets"
 
 # Tried in order on the line that Python could not read, less its comment.
 _LINES = (
     (r"^\s*(\w+)\(t\)\s*[=:]", r"a step goes in square brackets: write \1[t]"),
     (r"(\w+)_\{(t.*?)\}", r"a step goes in square brackets: write \1[\2]"),
+    (r"^[^'\"]*\\[a-zA-Z]{2}", "LaTeX is not read; write * for \\\\odot, @ for a matrix product and .T for ^\\\\top"),
     (r"^\s*assert\b[^=]*=[^=]*$", "a claim is written with '==': assert A == B"),
     (r"^[^'\"]*\w'[^']*$", "a name cannot hold a prime; a transpose is .T"),
     (r"^[^'\"]*\blambda\b", "'lambda' is a word of Python's syntax and cannot be a name; write lambda_"),
@@ -58,8 +69,10 @@ def for_syntax(message: str, line: str) -> str:
         return f"brackets are nested deeper than the limit of {limits.NESTING}"
     if "integer string conversion" in message:
         return numbers.TOO_LARGE
-    if "invalid character" in message or "invalid non-printable" in message:
-        return f"{message}; operators, quotes and spaces are typed in plain ASCII"
+    if "invalid non-printable" in message:
+        return f"{message}; delete it"
+    if "·" in (code := characters.without_prose(line)):  # which Python takes for part of a name
+        return characters.complaint(code, code.index("·"))
     if "invalid decimal literal" in message:
         return "a product needs its sign: write 2 * h for 2h"
     word = re.match(rf"\s*(\w+)\s*(\[.*?\])?\s*(=|:\s*({_KINDS}))", line)
@@ -70,7 +83,7 @@ def for_syntax(message: str, line: str) -> str:
             return slip.expand(mend)
     if "unexpected indent" in message:
         return f"only the body of a def is indented; {_CONTINUE}"
-    pair = re.search(r"=.*?(?<![\w.])(\w+)[\])]*\s+(\w+)", line)
+    pair = re.search(r"=.*?(?<!\w)(\w+)[\])]*\s+(\w+)", line)
     if pair and "invalid syntax" in message and not any(map(keyword.iskeyword, pair.groups())):
         return f"an operator is missing before {pair[2]}; a product needs '*' or '@'"
     return message
@@ -89,13 +102,28 @@ def for_spelling(name: str, known: Iterable[str]) -> str | None:
 def for_function(name: str, known: Iterable[str]) -> str:
     if name in _FUNCTIONS:
         return f"write {_FUNCTIONS[name]}"
-    return _for_kind(name) or for_spelling(name, known) or "define it with def"
+    meant = next((other for other in known if _is_mistyped(name, other)), None)
+    return _for_kind(name) or (f"did you mean {meant}?" if meant else "define it with def")
+
+
+def _is_mistyped(typed: str, function: str) -> bool:
+    """Whether only a slip of the fingers parts the two. Looking alike is not enough, as tan and tanh show."""
+    a, b = (re.sub(r"(\D)\1+", r"\1", name[:50].lower().replace("_", "")) for name in (typed, function))
+    if a[:1] != b[:1]:
+        return False
+    if sorted(a) == sorted(b):
+        return True
+    # Related functions differ at an end, or by a whole syllable, and short names are close to many.
+    inside = len(b) > 5 and a[-1] == b[-1] and abs(len(a) - len(b)) <= 1
+    return inside and difflib.SequenceMatcher(None, a, b).ratio() > 0.8
 
 
 def for_name(name: str, known: Iterable[str], is_size: bool) -> str:
     known = set(known)
-    if (step := re.fullmatch(r"(.+)_(t|prev|tm1)", name)) and step[1] in known:
+    if (step := re.fullmatch(r"(.+?)_?(t|prev|tm1)", name)) and step[1] in known:
         return f"a step goes in square brackets: write {step[1]}[{'t' if step[2] == 't' else 't-1'}]"
+    if name.endswith("T") and name[:-1] in known:
+        return f"for a transpose write {name[:-1]}.T"
     define = f"define it, as in '{name} = 16'" if is_size else f"define it, or declare it as in '{name}: param[H]'"
     return _NAMES.get(name) or _for_kind(name) or for_spelling(name, known) or define
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
+from pathlib import PurePath
 from typing import Any
 
 from rnngen import limits
@@ -26,7 +27,12 @@ _TIMED = ("step", "first", "last", "length", "total")
 
 def parse(text: str, file: str = "<text>", settings: Mapping[str, object] | None = None) -> Source:
     """`settings` overrides constants, with numbers or their spellings. Raises `ModelError`."""
-    return _Parser(Document(text, file), settings or {}).source()
+    try:
+        return _Parser(Document(text, file), settings or {}).source()
+    except ModelError as error:
+        if PurePath(file).suffix.lower() in ("", ".rnn") or mends.MODEL_FILE in error.message:
+            raise
+        raise ModelError(f"{error.message} (is this the right file? {mends.MODEL_FILE})", error.span) from None
 
 
 class _Parser:
@@ -72,6 +78,7 @@ class _Parser:
             declarations=declarations,
             equations=self._in_step_order(),
             constants=tuple(self.constants),
+            shorthand=statements.shorthand,
             before=before,
             after=after,
             outputs=outputs,

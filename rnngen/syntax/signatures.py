@@ -13,7 +13,8 @@ def callee(node: ast.Call, statements: Statements, in_initialiser: bool = False)
     """The name of the function that is called, if it can be called here."""
     error = statements.document.error
     if isinstance(node.func, ast.Attribute) and node.func.attr != "T":
-        mend = f"write {node.func.attr}(...)" if node.func.attr in BUILT_IN else "call a built-in, as in tanh(v)"
+        name = node.func.attr
+        mend = f"write {name}(...)" if name in BUILT_IN else f"as for {name}, {mends.for_function(name, BUILT_IN)}"
         raise error(f"there are no modules and no methods; {mend}", node)
     if not isinstance(node.func, ast.Name):
         raise error("this is not a function; a product needs '*' or '@'", node)

@@ -56,7 +56,8 @@ class Statements:
         self.lines: dict[str, int] = {}  # where each of the file's names is introduced
         for statement in document.statements:
             self._sort(statement)
-        self._find_shorthand_series()
+        self.shorthand = self._changing_with_t() - self.series
+        self.series |= self.shorthand
 
     def check_free(self, name: str, node: ast.expr | ast.stmt | ast.arg) -> None:
         if name in ("t", "T"):
@@ -175,12 +176,12 @@ class Statements:
         if per_step:
             self.series.add(name)
 
-    def _find_shorthand_series(self) -> None:
+    def _changing_with_t(self) -> frozenset[str]:
         readers: dict[str, list[str]] = {}
         for name, assignment in self.definitions.items():
             for read in _varies_with(own_value(assignment)):
                 readers.setdefault(read, []).append(name)
-        self.series = set(postorder(["t", *self.series], lambda name: readers.get(name, ()))) - {"t"}
+        return frozenset(postorder(["t", *self.series], lambda name: readers.get(name, ()))) - {"t"}
 
 
 def own_value(assignment: Assignment) -> ast.expr:

@@ -47,7 +47,8 @@ class Expr:
     step (`h[t+k]`; a bare series has k = 0)                 (name, k)
     first (`h[1]`), last (`h[T]`)                            the name
     local (assigned inside a function)           value       the name
-    add, sub, mul, div, pow, matmul, min, max    a, b
+    add, sub, mul, div, matmul, min, max         a, b
+    pow                                          a, b        "T" if it was typed as `a**T` or `a**-T`
     neg, transpose, each of `UNARY`              a
     where                                        a, b, p, q  the key in `COMPARISONS` that tests a and b
     index                                        a           a tuple of int, slice and None, as in NumPy
@@ -134,6 +135,7 @@ class Source:
     declarations: Mapping[str, Declaration]  # in the file's order
     equations: Mapping[str, Equation]  # each after those that it reads at the same step
     constants: tuple[str, ...]  # the equations that read nothing but numbers and other constants
+    shorthand: frozenset[str]  # the series that are defined without [t]
     before: Mapping[str, Equation]  # h[0] = ...
     after: Mapping[str, Equation]  # g[T+1] = ...
     outputs: tuple[str, ...]

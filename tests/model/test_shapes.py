@@ -34,6 +34,23 @@ def test_an_operation_has_numpys_shape(expression):
     assert shape_of_h([f"h = {expression}"]) == np.shape(eval(expression, dict(NUMPY)))
 
 
+@pytest.mark.parametrize(
+    ("case", "shape"),
+    {
+        "h = u.T @ u + v.T @ W @ v + dot(u, u.T) + u @ u.T.T + v @ (v.T @ W).T + u.T @ u.T": (),
+        "h = u @ A.T + A @ u.T + v @ W.T[0]": (4,),
+        "h = s**T * gap[t]**-T * v": (4,),
+        "n = T|def power(a, k): return a**k|h = W**n + power(W, T) + W**(T - 1)": (4, 4),
+        "o = 2 * gap[t]|h = o[1]": (),
+        "o[t] = 2 * x[t]|h = o[1] + x[1]": (3,),
+        "o = 2 * x[t]|def second(a): return a[1]|h = o[T] * o[t][1] * second(o) * o[1:][0]": (3,),
+        "h = u * x[t]|loss = sum(h[T])|assert grad(h[1]) == 0 * h[1]": (3,),
+    }.items(),
+)
+def test_notation_that_leaves_no_doubt_is_read(case, shape):
+    assert shape_of_h(case.split("|")) == shape
+
+
 RECURRENCES = {
     "h[t] = h[t-1] + 1": (),
     "h[t] = h[t-1] + x[t]": (3,),

@@ -208,7 +208,87 @@ SHAPES = {
     CELL + "§h[0] = x[1]": "h is a vector of 4, but this value is a vector of 3",
     CELL + "§loss[t] = h[t]": "write sum(...) or mean(...)",
 }
+OUTER = "write outer(a, b) for the matrix, or dot(a, b) for the scalar"
+STEP_OR_ELEMENT = "the element is o[t][1], and for the first step, define it as o[t] = ..."
+MISREADINGS = {
+    "S[t] = S[t-1] + §x[t] @ x[t].T": OUTER,
+    "S[t] = S[t-1] + §b @ x[t].T": OUTER,
+    "S[t] = S[t-1] + §(b - S[t-1] @ x[t]) @ x[t].T|h = S[t] @ x[t]": OUTER,
+    "S[t] = W + §0.5 * b @ (U @ x[t]).T / 2": OUTER,
+    "r = x[t].T|q[t] = 2 * r[t-1]|S = §x[t] @ tanh(q)": OUTER,
+    "S = §b @ (b.T @ W)": OUTER,
+    "c = (b.T @ W).T|S = §b @ c.T": OUTER,
+    "def write(v, k): return §v @ k|S = write(b, b.T)": OUTER,
+    "S[t] = S[t-1] + W|S[0] = §b @ b.T": OUTER,
+    "V: param[H, H] = §repeat(1, H) @ repeat(2, H).T": OUTER,
+    SCORED + "assert grad(W) == total(§grad(h[t]) @ h[t-1].T)": OUTER,
+    "S = §b @ bᵀ": OUTER,
+    "h[t] = §W**T @ b": "a transpose is written W.T",
+    "h[t] = §U**T @ b + x[t]": "a transpose is written U.T",
+    "h[t] = §x[t]**T @ x[t]": "W.T",
+    "A = §(W @ W)**-T": "W.T",
+    "def back(M, v): return §M**T @ v|h[t] = back(W, b)": "W.T",
+    "S[t] = S[t-1] / 2|S[0] = W|A = §S[t-1]**T": "W.T",
+    SCORED + "assert grad(b) == §W ** (T) @ b": "W.T",
+    "o = 2 * x[t]|loss[t] = §o[1]": STEP_OR_ELEMENT,
+    "K = 1|o, p = split(U @ x, 2)|h[t] = x[t] * §o[K]": STEP_OR_ELEMENT,
+    "a = x[t-1]|o = outer(a, a)|def f(v): return v|h = f(§o[1])": STEP_OR_ELEMENT,
+    "o = U @ x[t]|" + CELL + "h[0] = §o[1]": STEP_OR_ELEMENT,
+    "o = 2 * x[t]|assert §o[1] == 2 * x[t][1]": STEP_OR_ELEMENT,
+}
+SEASON = "s[t] = s[t-4] + x[t][0]|"
+WIDENED = "the boundary value s[0] = b widens s from a scalar to a vector of 4"
+BOUNDARIES = {
+    SEASON + "§s[0] = b|loss[t] = s[t]**2": WIDENED
+    + ", and then line 9 fails: the loss must be a scalar, not a vector of 4. ",
+    SEASON + "§s[0] = b|h[t] = s[t-4] * x[t]": WIDENED,
+    SEASON + "§s[0] = b|h[t] = U @ concat(s[t], 1, 2)": WIDENED,
+    SEASON + "§s[0] = b|c[t] = c[t-1] + s[t]|c[0] = 2 * b|loss = c[T]": WIDENED,
+    "r[t] = concat(1, r[t-1][:-1])|r[0] = b|s[t] = s[t-4] + l[t-1]|§s[0] = b|l = sum(r) - s[t-4]|loss = l": WIDENED,
+    "s[t] = s[t+4] / 2|§s[T+1] = 2 * b|loss[t] = s[t]": "s[T+1] widens s from a scalar",
+    CELL + "§h[0] = W": "h[0] = W widens h from a vector of 4 to a 4 x 4 matrix",
+    CELL + "h[0] = b|§loss[t] = h[t]": "write sum(...) or mean(...)",
+}
+PASTED = {
+    "h = W §× b": "'×' (U+00D7 multiplication sign)",
+    "h = W§·b": "'@' for a matrix product",
+    "h = b§·tanh(b)": "middle dot",
+    "h = b§·Wᵀ": "middle dot",
+    "h = 2§·b": "middle dot",
+    "h = b·§.5 b": "middle dot",
+    "h = b §∗ b": "write '*'",
+    "h = b §⊗ b": "outer(a, b)",
+    "h = §√b": "sqrt(v)",
+    "h = b§²": "write b**2",
+    "h = W§⁻¹": "W**-1 for a power of each element",
+    "h = §½ * b": "write 1/2",
+    "h = W§′ @ b": ".T for a transpose",
+    "h = W§’ @ b": ".T for a transpose",
+    "h = b§ˆ2": "write '**'",
+    "h = W^§⊤ @ b": "write .T",
+    "h = W§ᵀb": "write .T",
+    "h = W⊤§b": "an operator is missing before b",
+    "h = U @ x§ₜ": "write x[t]",
+    "h = U @ xₜ§₋₁": "write x[t-1]",
+    "h = U @ x§⁽ᵗ⁾": "write x[t]",
+    "h = W§₁ @ b": "W_1 for a name, or W[1] for an element",
+    "h = b[1§–3]": "a:b for a slice",
+    "h = b §— b": "em dash",
+    "h = b§\u2062b": "(U+2062 invisible times)",
+    "h = b§\u202e": "delete it",
+    "§“A cell.”": "straight quotes",
+    "h = b \\§odot b": "write * for \\odot",
+    "h = §π * b": "write pi",
+    "h = §𝑊𝑇 @ b": "write W.T",
+    "WT: param[H, H]|h = W§ᵀ @ b": "For the name WT, write WT",
+    "xt = b|h = x§ₜ": "write x[t]. For the name xt, write xt",
+    # Places are those of the typed text, whatever was read for the characters before them.
+    "h = where(b\u00a0≤\u200b 0, Wᵀ @ b, −§quux)": "unknown name 'quux'",
+    "h = (W)ᵀ @ b\u200b\u200b ⊙ §* b": "invalid syntax",
+    "h = (b ⊙ b  # −|  − \u200b§Vᵀ)": "unknown name 'V'",
+}
 CASES = SPELLING | OPERATORS | CALLS | TIME | STATEMENTS | FUNCTIONS | PYTHON | SHAPES
+CASES |= MISREADINGS | BOUNDARIES | PASTED
 
 
 def error_of(text, **settings):
@@ -224,6 +304,27 @@ def test_a_mistake_is_located_and_explained(case):
     error = error_of(text.replace("§", ""))
     assert CASES[case] in error.message
     assert (error.span.line, error.span.column) == (len(before), len(before[-1]) + 1)
+
+
+@pytest.mark.parametrize(
+    "name",
+    (
+        *("expm", "tan", "sign", "atan", "sinh", "cosh", "asin", "log2", "log10", "exp2", "rsqrt", "sort", "det"),
+        *("relu6", "selu", "softmin", "softsign", "argmax", "cumprod", "median", "hardsigmoid", "dsigmoid"),
+        *("logaddexp", "logsubexp", "logcumsumexp", "lognormal", "np.tan"),
+    ),
+)
+@pytest.mark.parametrize("line", ["h = {}(b)", "def f(a): return {}(a)", "V: param = {}(1)"])
+def test_no_guess_is_another_function(name, line):
+    message = error_of(HEAD + line.format(name) + "\nreturn b").message
+    assert "did you mean" not in message and "tanh" not in message
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("tahn", "tanh"), ("expp", "exp"), ("sofmax", "softmax"), ("LogSoftmax", "log_softmax")]
+)
+def test_a_slip_of_the_fingers_is_guessed(typed, meant):
+    assert f"did you mean {meant}?" in error_of(HEAD + f"h = {typed}(b)\nreturn h").message
 
 
 def test_an_error_shows_its_line_with_a_caret_under_wide_characters():

@@ -45,6 +45,36 @@ def test_layout_changes_nothing(text):
     assert meaning(parse(text)) == meaning(parse(CLEAN))
 
 
+@pytest.mark.parametrize(
+    ("pasted", "typed"),
+    [
+        ("a = −v ⊙ v – 1e−3 ∘ v ÷ 2", "a = -v * v - 1e-3 * v / 2"),
+        (
+            "a[t] = a[t−1] + where(v ≤ 0, v, where(v ≥ 1, 1, 0))",
+            "a[t] = a[t-1] + where(v <= 0, v, where(v >= 1, 1, 0))",
+        ),
+        ("a\u00a0=\u2009tanh\u2061(v\u200b)\u202f+ 1\u200b.5\ufeff", "a = tanh(v) + 1.5"),
+        ("a ＝ max（v，２）", "a = max(v, 2)"),
+        ("a = Wᵀ @ W⊤ @ (W @ W)ᵀ @ 𝑊\u200bᵀ\u200b @ v", "a = W.T @ W.T @ (W @ W).T @ W.T @ v"),
+        ("def f(M):\n\u00a0\u00a0return Mᵀ\na = f(W)", "def f(M):\n  return M.T\na = f(W)"),
+        ("Wᵀ = 2 * W\nhₜ = v\nl·l = 1\na = Wᵀ @ hₜ * l·l", "WT = 2 * W\nht = v\nl·l = 1\na = WT @ ht * l·l"),
+        ("def fᵀ(Wᵀ): return Wᵀ\na = fᵀ(W)", "def fT(WT): return WT\na = fT(W)"),
+        ("bi = 1\na = bᵢ", "bi = 1\na = bi"),
+    ],
+    ids=ascii,
+)
+def test_pasted_characters_are_read_as_meant(pasted, typed):
+    head = "W: param[2, 2]\nv: param[2]\nreturn a\n"
+    assert meaning(parse(head + pasted)) == meaning(parse(head + typed))
+
+
+def test_pasted_text_stays_as_it_was_typed():
+    doc, equation = 'It\'s Wᵀ × h − \\"√2\\"\u00a0#', "a = (−v  # it's − × ²\n  ⊙ vᵀ)"
+    text = f'"""{doc}"""\nv: param[2]; {equation}  # ⊗ "\nassert a ＝＝ a, "a × 1"\nreturn a'
+    source = parse(text)
+    assert (source.text, source.doc, source.equations["a"].text) == (text, doc.replace("\\", ""), equation)
+
+
 def test_the_order_of_statements_changes_nothing():
     lines = ["G = 2 * H", "H = 3", "x[t]: input[G]", "a = tanh(x[t])", "h[t] = a[t-1] + a[1]", "return h"]
     assert meaning(parse("\n".join(lines))) == meaning(parse("\n".join(reversed(lines))))
