@@ -1,17 +1,23 @@
-"""Where things are: a MODEL, which is a path or the name of a shipped model, and the user's cache."""
+"""Where things are: a MODEL, which is a path, the name of a shipped model or one that is compiled, and the cache."""
 
 import difflib
 import keyword
 import os
+import re
 import sys
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from rnngen import limits
 from rnngen.errors import ModelError
+from rnngen.syntax import mends, parse
+from rnngen.syntax.tree import Source
 
 _SHIPPED = Path(__file__).parent.parent / "models"
+# No model starts as binary formats, JSON or XML do, or holds a zero byte.
+_DATA = re.compile(r"""\A\ufeff?\s*([\x01-\x08\udc80-\udcff{<]|\[\s*[-\d"\[{])|\x00""")
 
 
 @dataclass(frozen=True)
@@ -31,11 +37,30 @@ def read_model(model: str | os.PathLike[str]) -> ModelText:
         return ModelText(model, f"{model}.rnn", _read(_SHIPPED / f"{model}.rnn"))
     file = os.fspath(model)
     try:
-        return ModelText(package_name(Path(file).stem), file, _read(file))
+        text = _read(file)
     except FileNotFoundError:
         raise ModelError(f"{file}: no such file or shipped model; {_suggestion(file)}") from None
     except OSError as error:
         raise ModelError(f"{file[:200]}: cannot read this model file: {error.strerror}") from None
+    if Path(file).suffix.lower() != ".rnn" and (len(text) > limits.FILE_BYTES or _DATA.search(text)):
+        raise ModelError(f"{file}: this is not a model file; {mends.MODEL_FILE}")
+    return ModelText(package_name(Path(file).stem), file, text)
+
+
+def parse_model(model: object, constants: Mapping[str, object]) -> Source:
+    """The source of a shipped model's name, a path, a compiled module or a `rnngen.torch.Layer`.
+
+    `constants` override the file's, and those that the model was compiled with. Raises `ModelError`.
+    """
+    if isinstance(model, str | os.PathLike):
+        found = read_model(model)
+        return parse(found.text, found.file, constants)
+    # A layer is told by what it holds, since its class would import PyTorch. Its `spec` may be a parameter.
+    compiled = getattr(model, "_kernel", None) or getattr(model, "spec", None)
+    if compiled is None or not hasattr(compiled, "settings"):
+        kinds = "a shipped model's name, a path, a compiled module or a rnngen.torch.Layer"
+        raise TypeError(f"a model is {kinds}, not {type(model).__name__}")
+    return parse(compiled.text, f"{compiled.name}.rnn", {**dict(compiled.settings), **constants})
 
 
 def cache_folder() -> Path:

@@ -3,13 +3,10 @@
 Adjoint -reading-> terms -outline-> formulas -text, latex, symbolic-> `Derivation`
 """
 
-import os
-
-from rnngen.build.locate import read_model
+from rnngen.build.locate import parse_model
 from rnngen.explain.derivation import Derivation
 from rnngen.explain.outline import outline_of
 from rnngen.explain.sizes import name_sizes
-from rnngen.syntax import parse
 from rnngen.syntax.tree import Source
 
 __all__ = ["Derivation", "derive", "explain"]
@@ -20,7 +17,6 @@ def explain(source: Source) -> Derivation:
     return Derivation(name_sizes(outline_of(source)))
 
 
-def derive(model: str | os.PathLike[str], /, **constants: object) -> Derivation:
-    """The derivation of a model file, or of a shipped model by its name. Keywords override its constants."""
-    found = read_model(model)
-    return explain(parse(found.text, found.file, constants))
+def derive(model: object, /, **constants: object) -> Derivation:
+    """The derivation of a shipped model's name, a path, a compiled module or a `Layer`. Keywords set constants."""
+    return explain(parse_model(model, constants))

@@ -1,11 +1,10 @@
 """The whole of `rnngen check`: the derivation first, then each claim, all against one clock."""
 
-import os
 from collections.abc import Callable, Mapping
 from functools import cache
 
 from rnngen import limits, pipeline
-from rnngen.build.locate import read_model
+from rnngen.build.locate import parse_model
 from rnngen.derivation import Adjoint, Objective, differentiate
 from rnngen.explain import explain
 from rnngen.model import analyse
@@ -19,14 +18,15 @@ from rnngen.proof.meaning import DIFFERENTIATED_AS, KINKED, is_kink
 from rnngen.proof.report import Report, Unproved, Verdict
 from rnngen.proof.sizes import shrink
 from rnngen.proof.stable_forms import prove_stable_forms
-from rnngen.syntax import parse
 from rnngen.syntax.tree import Source
 
 
-def check(model: str | os.PathLike[str], /, **constants: object) -> Report:
-    """Prove the derivation of a model, given by path or by name, and judge its claims. Raises `ModelError`."""
-    found = read_model(model)
-    return prove(parse(found.text, found.file, constants))
+def check(model: object, /, **constants: object) -> Report:
+    """Prove the derivation of a model, and judge its claims. Raises `ModelError`.
+
+    `model` is a shipped model's name, a path, a compiled module or a `Layer`. Keywords override its constants.
+    """
+    return prove(parse_model(model, constants))
 
 
 def prove(source: Source, seconds: float | None = None) -> Report:
