@@ -14,10 +14,13 @@ _ENTRY_POINTS = ("GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads")  
 
 def _find_openmp() -> bytes:
     """The addresses of the entry points, or nothing if this PyTorch has no such runtime."""
-    library = ctypes.CDLL(torch._C.__file__)  # a look-up also searches the libraries that it depends on
-    if not (torch.backends.openmp.is_available() and all(hasattr(library, name) for name in _ENTRY_POINTS)):
-        return b""
-    return b"".join(bytes(getattr(library, name)) for name in _ENTRY_POINTS)
+    if torch.backends.openmp.is_available():
+        # In the order that the loader bound PyTorch's own calls: what the whole process sees, such as a preloaded
+        # libiomp5, and only then the libraries that PyTorch depends on.
+        for scope in (ctypes.CDLL(None), ctypes.CDLL(torch._C.__file__)):
+            if all(hasattr(scope, name) for name in _ENTRY_POINTS):
+                return b"".join(bytes(getattr(scope, name)) for name in _ENTRY_POINTS)
+    return b""
 
 
 class Threads(int):
