@@ -1,6 +1,6 @@
 """Compiled models in PyTorch: `Layer` makes an `nn.Module` of any model, and `convert` speeds up PyTorch's own.
 
-layer.py and recurrent.py are the modules. Both call a `Kernel` (kernel.py) through the operators in operators.py.
+A `Layer` (layer.py) and a converted layer (recurrent.py, stack.py) both call a `Kernel` through operators.py.
 `torch.compile` traces their calls, and in PyTorch 2.6 it takes `zip(..., strict=False)` for strict, so they slice.
 """
 

@@ -1,20 +1,22 @@
 """`convert`: finds PyTorch's recurrent layers in a module, and gives them compiled kernels.
 
-A layer is converted by changing its class. So its parameters, hooks and attributes, and every reference to
-it, stay as they were.
+Only a layer's `forward` changes. So its class, parameters, hooks and attributes, and every reference to it, stay
+as they were.
 """
 
 import copy
-import functools
 import warnings
 from typing import Any, TypeVar
 
+import torch
 from torch import nn
-from torch.nn.utils import parametrize
 
-from rnngen.torch.recurrent import Compiled, CompiledGRU, CompiledLSTM, CompiledRNN, compile_layers
+from rnngen.torch.layer import Layer
+from rnngen.torch.recurrent import attach, blank, is_converted
+from rnngen.torch.stack import compile_layers
 
-_COMPILED: dict[type[nn.RNNBase], type] = {nn.RNN: CompiledRNN, nn.GRU: CompiledGRU, nn.LSTM: CompiledLSTM}
+_KINDS = (nn.RNN, nn.GRU, nn.LSTM)
+_blank = blank  # as release 0.1.0 named it in saved subclasses
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
@@ -23,30 +25,57 @@ def convert(module: AnyModule) -> AnyModule:
     """Makes each `nn.RNN`, `nn.GRU` and `nn.LSTM` in `module` run on rnngen's kernels. Use the result.
 
     A larger module is changed in place. A lone layer is left as it is, and the result shares its parameters.
-    Either way an existing optimiser keeps working. A layer with a `forward` of its own is left, with a warning.
+    Either way an existing optimiser keeps working. A warning names each recurrent module that cannot be converted.
     """
     if not isinstance(module, nn.Module):
         raise TypeError(f"convert takes an nn.Module, not {type(module).__name__}")
+    found = {path: part for path, part in module.named_modules() if _is_recurrent(part)}
+    if not found:
+        message = f"{_kind(module)} has no nn.RNN, nn.GRU or nn.LSTM among its modules, so nothing was converted"
+        warnings.warn(message, stacklevel=2)
     layers: list[Any] = []
-    for path, layer in module.named_modules():
-        if not isinstance(layer, tuple(_COMPILED)) or isinstance(layer, Compiled):
+    left: set[nn.Module] = set()
+    for path, part in found.items():
+        if isinstance(part, Layer) or is_converted(part):
             continue
-        if _has_own_forward(layer):
-            name = f"{path} ({type(layer).__name__})" if path else type(layer).__name__
-            warnings.warn(f"{name} has a forward of its own, so it was not converted", stacklevel=2)
-        else:
-            layers.append(layer)
+        obstacle = _obstacle(part)
+        if obstacle is None:
+            layers.append(part)
+        elif part not in left:
+            left.update(part.modules())  # one warning serves for what it is built from
+            name = f"{path} ({_kind(part)})" if path else _kind(part)
+            warnings.warn(f"{name} {obstacle}, so it was not converted", stacklevel=2)
     kernels = [compile_layers(layer) for layer in layers]  # all first, so that a failure changes nothing
     if layers and layers[0] is module:
         module = layers[0] = _sharing_parameters(module)
     for layer, own in zip(layers, kernels, strict=True):
-        layer.__class__ = _class_for(layer)
         layer._kernels = own
+        attach(layer)
     return module
 
 
-def _has_own_forward(layer: Any) -> bool:
-    return "forward" in vars(layer) or all(type(layer).forward is not kind.forward for kind in _COMPILED)
+def _kind(module: nn.Module) -> str:
+    return module.original_name if isinstance(module, torch.jit.ScriptModule) else type(module).__name__
+
+
+def _is_recurrent(module: nn.Module) -> bool:
+    """PyTorch keeps each family of these in a file `rnn.py`: the plain ones, and several for quantization."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return _kind(module) in nn.modules.rnn.__all__
+    homes = [kind.__module__ for kind in type(module).__mro__]
+    return isinstance(module, Layer) or any(home.startswith("torch.") and home.endswith(".rnn") for home in homes)
+
+
+def _obstacle(module: nn.Module) -> str | None:
+    if isinstance(module, torch.jit.ScriptModule):
+        return "is already TorchScript"
+    if isinstance(module, nn.RNNCellBase):
+        return "takes one step a call, where nn.RNN, nn.GRU, nn.LSTM and rnngen.torch.Layer take a sequence"
+    if not isinstance(module, _KINDS):
+        return f"is a {type(module).__module__}.{_kind(module)}, not an nn.RNN, nn.GRU or nn.LSTM"
+    if all(getattr(module.forward, "__func__", None) is not kind.forward for kind in _KINDS):
+        return "has a forward of its own"
+    return None
 
 
 def _sharing_parameters(module: AnyModule) -> AnyModule:
@@ -55,25 +84,3 @@ def _sharing_parameters(module: AnyModule) -> AnyModule:
         vars(twin)[name] = copy.copy(value) if isinstance(value, dict | list | set) else value
     vars(twin).pop("_compiled_call_impl", None)  # from `Module.compile`, and bound to the original
     return twin
-
-
-def _class_for(layer: nn.Module) -> type:
-    kind: type = type(layer)
-    if parametrize.is_parametrized(layer):  # its class holds the properties, and has to stay the outermost
-        return type(kind.__name__, (_compiled_class(kind.__bases__[0]),), dict(vars(kind)))
-    return _compiled_class(kind)
-
-
-@functools.cache
-def _compiled_class(kind: type) -> type:
-    if kind in _COMPILED:
-        return _COMPILED[kind]
-
-    def reduce(self: nn.Module, protocol: int) -> Any:  # pickle cannot find this class by name
-        return _blank, (kind,), self.__getstate__()
-
-    return type(f"Compiled{kind.__name__}", (Compiled, kind), {"__reduce_ex__": reduce})
-
-
-def _blank(kind: type) -> Any:
-    return object.__new__(_compiled_class(kind))

@@ -66,3 +66,16 @@ def draw(torch):
         }
 
     return keywords
+
+
+@pytest.fixture
+def runs_on_kernels(torch):
+    """Whether a call leaves none of its recurrent layers to PyTorch."""
+
+    def check(module, *arguments):
+        with torch.autograd.profiler.profile() as profile:
+            module(*arguments)
+        names = {event.name for event in profile.function_events}
+        return "rnngen::forward" in names and not names & {"aten::rnn_tanh", "aten::gru", "aten::lstm"}
+
+    return check

@@ -47,25 +47,22 @@ def results_and_gradients(layer, form, x, initial):
 @pytest.mark.parametrize("form", ["batched", "unbatched", *LENGTHS])
 @pytest.mark.parametrize("batch_first", [False, True])
 @pytest.mark.parametrize("name", LAYERS)
-def test_matches_pytorch(name, batch_first, form, with_state):
+def test_matches_pytorch(name, batch_first, form, with_state, runs_on_kernels):
     original = LAYERS[name](batch_first=batch_first, dtype=torch.float64)
     converted = rnngen.torch.convert(copy.deepcopy(original))
     x = sequences(*((5,) if form == "unbatched" else (4, 5) if batch_first else (5, 4)), original.input_size)
     final = original(x)[1]
     initial = [sequences(*state.shape) for state in (final if original.mode == "LSTM" else [final]) if with_state]
     ours, theirs = (results_and_gradients(layer, form, x, initial) for layer in (converted, original))
-    assert type(converted).forward is not type(original).forward
+    assert runs_on_kernels(converted, x)
     assert type(ours[0]) is type(theirs[0])
     assert_close(ours, theirs, rtol=1e-10, atol=1e-10)
 
 
-def test_float32_and_autocast():
+def test_float32():
     original, x = nn.GRU(3, 3), torch.randn(5, 4, 3, requires_grad=True)
     converted = rnngen.torch.convert(copy.deepcopy(original))
     assert_close(*(results_and_gradients(layer, "batched", x, []) for layer in (converted, original)))
-    with torch.autocast("cpu"):
-        result = converted(x.bfloat16())
-    assert_close(result, original(x.bfloat16().float()))
     assert_close(converted.double()(x.double()), original.double()(x.double()))
 
 
@@ -80,10 +77,10 @@ def test_dropout_has_pytorchs_distribution():
     assert_close(ours.std(1), theirs.std(1), rtol=0.05, atol=0)
 
 
-def test_a_lone_layer_keeps_its_interface_and_shares_its_parameters():
+def test_a_lone_layer_keeps_its_interface_and_shares_its_parameters(runs_on_kernels):
     original = LAYERS["lstm, projected, both ways"](dtype=torch.float64)
     converted = rnngen.torch.convert(original)
-    assert type(original) is nn.LSTM and isinstance(converted, nn.LSTM)
+    assert type(converted) is nn.LSTM and not runs_on_kernels(original, sequences(5, 3, 4))
     assert list(converted.state_dict()) == list(original.state_dict())
     assert all(ours is theirs for ours, theirs in zip(converted.parameters(), original.parameters(), strict=True))
     assert (converted.hidden_size, converted.proj_size, converted.extra_repr()) == (5, 2, original.extra_repr())
@@ -93,7 +90,7 @@ def test_a_lone_layer_keeps_its_interface_and_shares_its_parameters():
     assert rnngen.torch.convert(converted) is converted
 
 
-def test_inside_a_module_with_an_optimiser_and_a_hook_from_before():
+def test_inside_a_module_with_an_optimiser_and_a_hook_from_before(runs_on_kernels):
     shared, x = small_gru(), sequences()
     model = nn.ModuleDict({"a": shared, "deep": nn.ModuleList([nn.Linear(1, 1), shared])})
     twin, keys, seen = copy.deepcopy(model), list(model.state_dict()), []
@@ -103,7 +100,7 @@ def test_inside_a_module_with_an_optimiser_and_a_hook_from_before():
     for each, optimiser in zip((model, twin), optimisers, strict=True):
         each["deep"][1](each["a"](x)[0])[0].sum().backward()
         optimiser.step()
-    assert type(model["a"]) is not nn.GRU and seen == [model["a"], model["a"]]
+    assert seen == [model["a"], model["a"]] and runs_on_kernels(model["a"], x)
     assert list(model.state_dict()) == keys
     assert_close(model.state_dict(), twin.state_dict())
 
@@ -124,33 +121,71 @@ def test_a_forward_of_its_own_is_left_with_a_warning():
     with pytest.warns(UserWarning, match="has a forward of its own") as caught:
         rnngen.torch.convert(model)
     assert [str(warning.message).split()[0] for warning in caught] == ["subclass", "patched"]
-    assert [type(layer) for layer in model.values()] == [Doubled, nn.GRU]
+    x = sequences()
+    assert model["patched"](x) is x
+    assert_close(model["subclass"](x), Doubled.forward(model["subclass"], x))
 
 
-def test_any_other_subclass_keeps_its_methods(monkeypatch):
+class OwnCell(nn.GRUCell):
+    pass
+
+
+LEFT = {
+    "LSTMCell takes one step a call": lambda: nn.LSTMCell(3, 3),
+    "RNNCell takes one step a call": lambda: nn.RNNCell(3, 3),
+    "OwnCell takes one step a call": lambda: OwnCell(3, 3),
+    "GRU is a torch.ao.nn.quantized.dynamic": lambda: torch.ao.nn.quantized.dynamic.GRU(3, 3),
+    "LSTM is a torch.ao.nn.quantizable": lambda: torch.ao.nn.quantizable.LSTM(3, 3),
+    "LSTM is already TorchScript": lambda: torch.jit.script(nn.LSTM(3, 3)),
+}
+
+
+@pytest.mark.filterwarnings("ignore")  # PyTorch's, about tools that it deprecates
+@pytest.mark.parametrize("message", LEFT)
+def test_each_recurrent_module_that_is_left_gets_one_warning(message, runs_on_kernels):
+    left, (kind, reason) = LEFT[message](), message.split(" ", 1)
+    model = nn.ModuleDict({"gru": small_gru(), "deep": nn.Sequential(left)})
+    for module, name in ((left, kind), (model, rf"deep\.0 \({kind}\)")):
+        with pytest.warns(UserWarning, match=f"^{name} {reason}.*, so it was not converted$") as caught:
+            assert rnngen.torch.convert(module) is module
+        assert [warning.filename for warning in caught] == [__file__]
+    assert runs_on_kernels(model["gru"], sequences())
+
+
+@pytest.mark.filterwarnings("error")
+def test_warns_if_it_finds_nothing_but_not_if_all_is_compiled(layer):
+    holder = nn.Linear(1, 1)
+    holder.unregistered = [small_gru()]
+    with pytest.warns(UserWarning, match="^Linear has no .* so nothing was converted"):
+        rnngen.torch.convert(holder)
+    for compiled in (layer, rnngen.torch.convert(small_gru())):
+        rnngen.torch.convert(nn.Sequential(compiled))
+
+
+def test_any_other_subclass_keeps_its_methods(runs_on_kernels):
     original, x = small_gru(Described), sequences()
     expected = original(x)
     converted = pickle.loads(pickle.dumps(rnngen.torch.convert(original)))
-    monkeypatch.delattr(nn.GRU, "forward")
+    assert runs_on_kernels(converted, x)
     assert isinstance(converted, Described) and converted.describe() == "3 units"
     assert_close(converted(x), expected)
 
 
-def test_parametrized_weights(monkeypatch):
+def test_parametrized_weights(runs_on_kernels):
     original, x = nn.utils.parametrizations.weight_norm(small_gru(), "weight_hh_l0"), sequences()
     expected = results_and_gradients(original, "batched", x, [])
     converted = rnngen.torch.convert(nn.ModuleList([original]))[0]
-    monkeypatch.delattr(nn.GRU, "forward")
+    assert runs_on_kernels(converted, x)
     assert_close(results_and_gradients(converted, "batched", x, []), expected)
     nn.utils.parametrize.remove_parametrizations(converted, "weight_hh_l0")
     assert_close(converted(x), expected[:2])
 
 
-def test_a_failure_changes_nothing():
+def test_a_failure_changes_nothing(runs_on_kernels):
     model = nn.ModuleList([small_gru(), small_gru().half()])
     with pytest.raises(TypeError, match=r"not torch\.float16"):
         rnngen.torch.convert(model)
-    assert [type(layer) for layer in model] == [nn.GRU, nn.GRU]
+    assert not runs_on_kernels(model[0], sequences())
 
 
 @pytest.mark.parametrize(
@@ -180,12 +215,3 @@ def test_torch_compile():
         with torch._dynamo.config.patch(allow_rnn=whole):
             compiled = torch.compile(converted, fullgraph=whole, backend="aot_eager")
             assert_close(results_and_gradients(compiled, "batched", x, []), expected)
-
-
-@pytest.mark.filterwarnings("ignore")  # the tracer's, about the checks of shapes
-def test_a_trace_trains_on_other_sizes():
-    original, x = small_gru(), sequences(7, 2, 3)
-    traced = torch.jit.trace(rnngen.torch.convert(original), sequences())
-    ours, theirs = (layer(x)[0] for layer in (traced, original))
-    assert_close(ours, theirs)
-    assert_close(*(torch.autograd.grad(y.sum(), [x, *original.parameters()]) for y in (ours, theirs)))

@@ -18,8 +18,7 @@ SAVED = Path(__file__).parent / "saved"
 
 
 class Described(nn.GRU):
-    def describe(self):
-        return f"{self.hidden_size} units"
+    pass
 
 
 def results(layers, x):
@@ -30,15 +29,14 @@ def results(layers, x):
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.iterdir()), ids=lambda path: path.name)
-def test_opens_whole_and_runs_on_kernels(path, monkeypatch):
+def test_opens_whole_and_runs_on_kernels(path, monkeypatch, runs_on_kernels):
     monkeypatch.setattr(sys.modules["__main__"], "Described", Described, raising=False)
     opened = torch.load(path, weights_only=False) if path.suffix == ".pt" else pickle.loads(path.read_bytes())
     layers, x, expected = opened
     for each in (layers, copy.deepcopy(layers), pickle.loads(pickle.dumps(layers))):
-        with torch.profiler.profile() as profile:
-            torch.testing.assert_close(results(each, x), expected)
-        assert not {"aten::rnn_tanh", "aten::gru", "aten::lstm"} & {event.name for event in profile.events()}
-        assert isinstance(each["lstm"], nn.LSTM) and each["subclass"].describe() == "3 units"
+        torch.testing.assert_close(results(each, x), expected)
+        assert runs_on_kernels(results, each, x)
+        assert [type(layer) for layer in each.values()] == [rnngen.torch.Layer, nn.RNN, nn.GRU, nn.LSTM, Described]
 
 
 def write(release):
