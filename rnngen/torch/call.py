@@ -1,6 +1,6 @@
 """Calls a kernel with tensors by name. `torch.compile` traces this file, so it reads only a kernel's plain data.
 
-It checks what only PyTorch knows: devices, dtypes and tangents. The compiled module checks shapes and values.
+It checks what only PyTorch knows: devices and dtypes. The compiled module checks shapes and values.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 
 from rnngen.torch import operators
 from rnngen.torch.kernel import Kernel, precision
@@ -72,13 +71,24 @@ def _tensor(kind: str, name: str, value: Any, dtype: torch.dtype | None) -> Tens
 
 
 def _from_other(kind: str, name: str, value: Any) -> Tensor:
-    if isinstance(value, np.ndarray) and not torch.compiler.is_compiling():
-        value = np.require(value, value.dtype.newbyteorder("="), ["C", "A", "W"])  # all that PyTorch can share
     try:
-        tensor = torch.as_tensor(value, device="cpu")
+        return _as_tensor(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise TypeError(f"{kind} {name} must be a tensor, and cannot be made one: {error}") from None
-    if tensor.is_floating_point() and isinstance(value, list | tuple):  # Python's floats have been rounded
+
+
+def _as_tensor(value: Any) -> Tensor:
+    """`torch.as_tensor`, which by itself would drop masks, the gradients of tensors in a list, and digits."""
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, list | tuple) and any(isinstance(part, list | tuple | Tensor | np.ndarray) for part in value):
+        return torch.stack([_as_tensor(part) for part in value])
+    if isinstance(value, np.ndarray) and not torch.compiler.is_compiling():
+        if np.ma.is_masked(value):
+            raise ValueError("it has masked entries; fill them in, and mark padding with lengths= instead")
+        value = np.require(value, value.dtype.newbyteorder("="), ["C", "A", "W"])  # all that PyTorch can share
+    tensor = torch.as_tensor(value, device="cpu")
+    if tensor.is_floating_point() and not isinstance(value, np.ndarray):  # Python's floats have been rounded
         return torch.as_tensor(value, dtype=torch.float64, device="cpu")
     return tensor
 
@@ -88,5 +98,3 @@ def _check(kind: str, name: str, tensor: Tensor) -> None:
         raise RuntimeError(f"rnngen runs on the CPU only, but {kind} {name} is on {tensor.device}; use .cpu()")
     if tensor.is_complex() or tensor.layout != torch.strided:
         raise TypeError(f"{kind} {name} must be a dense tensor of real numbers, not {tensor.dtype}, {tensor.layout}")
-    if unpack_dual(tensor).tangent is not None:  # which PyTorch would silently drop
-        raise RuntimeError(f"rnngen layers have no forward-mode derivative, but {kind} {name} has a tangent")

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.prune import BasePruningMethod
+from torch.nn.utils.spectral_norm import SpectralNorm
+from torch.nn.utils.weight_norm import WeightNorm
 
 from rnngen.build import cache
 from rnngen.errors import ModelError
@@ -57,6 +60,9 @@ class Layer(nn.Module):
         """Returns (loss, state): the model's own loss, summed over the real steps of all sequences."""
         if self._loss_kernel is None:
             raise ValueError(f"{self._kernel.name} defines no loss: add 'loss[t] = ...' to it, or use its outputs")
+        for hook in self._forward_pre_hooks.values():  # these compute weights before a call, and this is not one
+            if isinstance(hook, BasePruningMethod | SpectralNorm | WeightNorm):
+                hook(self, ordered)
         outputs, final = self._run(self._loss_kernel, ordered, inputs, lengths, state)
         return Loss(outputs["loss"].sum(), final)
 

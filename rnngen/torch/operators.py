@@ -9,6 +9,7 @@ a copy of a ticket, as a saved-tensor hook may make, `backward` records the tape
 pure functions of their arguments' values, as PyTorch assumes.
 """
 
+import functools
 import weakref
 from collections.abc import Sequence
 from types import ModuleType
@@ -17,6 +18,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 from torch.utils.dlpack import to_dlpack
 
 from rnngen.torch.kernel import compiled
@@ -24,7 +26,27 @@ from rnngen.torch.threads import Threads
 
 STATE = "state."  # in `passed`, before the name of an entry of the state
 
-_library = torch.library.Library("rnngen", "FRAGMENT")
+
+class _Library(torch.library.Library):
+    """Makes what `register_autograd` registers refuse tangents, which it would silently drop.
+
+    Only there are they seen in a recorded graph and in the backward pass too.
+    """
+
+    def impl(self, name: Any, function: Any, dispatch_key: str = "", **options: Any) -> None:  # type: ignore[override]
+        if dispatch_key == "Autograd":
+            function = functools.partial(_without_tangents, function)
+        super().impl(name, function, dispatch_key, **options)
+
+
+def _without_tangents(function: Any, *arguments: Any) -> list[Tensor]:
+    parts = [part for argument in arguments if isinstance(argument, list) for part in argument]
+    if any(isinstance(part, Tensor) and unpack_dual(part).tangent is not None for part in parts):
+        raise RuntimeError("rnngen layers have no forward-mode derivative, but a tensor has a tangent")
+    return function(*arguments)
+
+
+_library = _Library("rnngen", "FRAGMENT")
 _library.define(
     "forward(str kernel, ScalarType dtype, str passed, Tensor[] tensors, bool record) -> Tensor[]",
     tags=[torch.Tag.pt2_compliant_tag],

@@ -13,6 +13,7 @@ import pytest
 import rnngen
 
 torch = pytest.importorskip("torch")
+prune = pytest.importorskip("torch.nn.utils.prune")
 assert_close = torch.testing.assert_close
 ROOT = Path(__file__).parents[2]
 
@@ -102,6 +103,13 @@ def test_other_forms_of_an_input_give_the_same(layer, draw):
     assert_close(layer(x.float(), w.float(), m, None, lengths=lengths, state=state), expected, rtol=0, atol=1e-6)
 
 
+@pytest.mark.parametrize("split", [list, lambda m: [tuple(row) for row in m]])
+def test_tensors_in_a_list_keep_their_gradients(layer, draw, split):
+    keywords = draw()
+    m = keywords.pop("m")
+    assert_close(*(torch.autograd.grad(layer(m=form, **keywords).outputs["g"].sum(), m) for form in (split(m), m)))
+
+
 @pytest.mark.parametrize(("batch", "steps"), [(0, 4), (3, 0)])
 def test_empty_batches(layer, draw, batch, steps):
     result = layer(**draw(batch, steps))
@@ -142,6 +150,25 @@ def test_parametrizations_are_followed(layer, draw):
     torch.nn.utils.parametrize.register_parametrization(layer, "W", torch.nn.Tanh())
     plain.W.data.tanh_()
     assert_close(layer(**keywords), plain(**keywords))
+
+
+@pytest.mark.filterwarnings("ignore")  # that weight_norm is deprecated
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        lambda layer: prune.l1_unstructured(layer, "W", 0.5),
+        lambda layer: torch.nn.utils.weight_norm(layer, "W"),
+        lambda layer: torch.nn.utils.spectral_norm(layer, "W"),
+    ],
+)
+def test_the_loss_follows_weights_that_a_hook_computes(layer, draw, rewrite):
+    keywords = draw()
+    rewrite(layer).eval()
+    for parameter in layer.parameters():
+        parameter.data.add_(0.5)
+    loss = layer.loss(**keywords).loss
+    layer(**keywords)  # which runs the hooks
+    assert loss == layer.loss(**keywords).loss
 
 
 def test_saved_layers_load_in_a_fresh_process_with_an_empty_cache(layer, draw, tmp_path):
@@ -196,6 +223,8 @@ def test_a_name_that_the_module_needs_is_refused():
         ({"x": torch.zeros(3, 4, 5)}, ValueError, r"input x must have shape \(3, 4, 2\), not \(3, 4, 5\)"),
         ({"x": torch.zeros(3, 4, 2, dtype=torch.cfloat)}, TypeError, "input x must be a dense tensor of real"),
         ({"x": "text"}, TypeError, "input x must be a tensor"),
+        ({"m": np.ma.masked_equal(np.eye(3), 1)}, TypeError, "input m .* has masked entries"),
+        ({"state": {"g": list(np.ma.masked_equal(np.eye(3), 1))}}, TypeError, "state g .* has masked entries"),
         ({"m": None}, TypeError, "input m is missing"),
         ({"z": np.zeros(1)}, ValueError, "no input 'z'; it has: x, w, m, y"),
         ({"w": torch.full((3, 4), 4)}, ValueError, r"input w\[0, 0\] is 4"),

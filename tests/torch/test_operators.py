@@ -7,8 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
+import rnngen
+
 torch = pytest.importorskip("torch")
 checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
+forward_ad = torch.autograd.forward_ad
 assert_close = torch.testing.assert_close
 
 
@@ -138,3 +141,35 @@ def test_hooks_that_copy_saved_tensors_and_checkpoints(layer, draw):
     checkpointed = checkpoint(objective, layer, keywords, use_reentrant=False)
     assert_close(gradients(layer, keywords, copied), expected, rtol=0, atol=0)
     assert_close(gradients(layer, keywords, checkpointed), expected, rtol=0, atol=0)
+
+
+class Guesses(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = rnngen.torch.Layer("elman", D=3, H=2, K=2, dtype="float64")
+
+    def forward(self, x):
+        return next(iter(self.layer(x).outputs.values()))
+
+
+@pytest.mark.filterwarnings("ignore")  # that tracing is deprecated
+def test_a_trace_trains_on_other_sizes():
+    module, x = Guesses(), torch.randn(2, 7, 3, dtype=torch.float64, requires_grad=True)
+    ours, theirs = torch.jit.trace(module, torch.randn(5, 4, 3).double())(x), module(x)
+    assert_close(ours, theirs)
+    assert_close(*(torch.autograd.grad(y.square().sum(), [x, *module.parameters()]) for y in (ours, theirs)))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("record", [torch.jit.trace, lambda *given: torch.export.export(*given).module()])
+def test_a_recorded_graph_refuses_a_tangent(record):
+    x = torch.randn(2, 4, 3).double()
+    graph = record(Guesses(), (x,))
+    with pytest.raises(RuntimeError, match="no forward-mode derivative"):
+        torch.func.jvp(graph, (x,), (x,))
+
+
+def test_a_cotangent_with_a_tangent_is_refused(layer, draw):
+    g = layer(**draw()).outputs["g"]
+    with forward_ad.dual_level(), pytest.raises(RuntimeError, match="no forward-mode derivative"):
+        g.backward(forward_ad.make_dual(g.detach(), g.detach()))
