@@ -12,6 +12,10 @@ from rnngen.syntax.tree import Expr, Source, walk
 class Misreading(ModelError):
     """The fault is in the notation, whatever gave its operands their shapes."""
 
+    # What it takes to respell the spot in a saved layer.
+    expr: Expr
+    shapes: Mapping[Expr, Shape]
+
 
 def refuse_misreadings(source: Source, shapes: Mapping[Expr, Shape]) -> None:
     """`shapes` has every expression of the file."""
@@ -40,7 +44,9 @@ def refuse_misreadings(source: Source, shapes: Mapping[Expr, Shape]) -> None:
             )
         else:
             continue
-        raise Misreading(message, expr.span)
+        refusal = Misreading(message, expr.span)
+        refusal.expr, refusal.shapes = expr, shapes
+        raise refusal
 
 
 def _rows(vectors: Sequence[Expr], source: Source, shapes: Mapping[Expr, Shape]) -> set[Expr]:

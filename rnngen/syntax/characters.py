@@ -55,6 +55,8 @@ def plain_form(code: str, index: int, before: str) -> str | None:
     character = code[index]
     if character == "\N{EN DASH}" and before.isdigit() and code[index + 1 : index + 2].isdigit():
         return None  # may be a range
+    if _fits_name(character) and _fits_name(code[index + 1 : index + 2]) and _fits_name(before) and character in _PLAIN:
+        return character  # a joiner inside a name, as Persian has; from 3.13 on, Python takes it for part of the name
     if character in _PLAIN:
         return _PLAIN[character]
     if unicodedata.category(character) == "Zs":

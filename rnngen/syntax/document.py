@@ -52,6 +52,11 @@ class Document:
     def error(self, message: str, node: Located) -> ModelError:
         return ModelError(message, self.span(node))
 
+    def extent(self, node: Located) -> tuple[int, int]:
+        """Where the node starts and ends in `text`."""
+        start = sum(len(line) + 1 for line in self.lines[: node.lineno - 1]) + self._index(node.lineno, node.col_offset)
+        return start, start + len(self.spelling(node))
+
     def spelling(self, node: Located) -> str:
         """The node as it was typed."""
         lines = self.lines[node.lineno - 1 : node.end_lineno]

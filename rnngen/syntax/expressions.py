@@ -82,7 +82,7 @@ class Reader:
             raise ModelError("this divides by zero", span)
         if op in ("number", "name"):
             exact = attr if op == "number" else self.exact.get(attr)
-        return Expr(op, tuple(args), attr, span, exact)
+        return Expr(op, tuple(args), attr, span, exact, node)
 
     def read(self, node: ast.expr, scope: Scope) -> Expr:
         scope = self._deeper(scope, node)

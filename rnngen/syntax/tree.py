@@ -1,5 +1,6 @@
 """What the parser hands on: a file's statements, with names resolved and functions expanded."""
 
+import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -74,6 +75,7 @@ class Expr:
     attr: Any
     span: Span = field(repr=False)
     exact: Fraction | None = field(default=None, repr=False)  # its value, if that is a rational constant
+    node: ast.expr | None = field(default=None, repr=False)  # what was typed; the calls of a def share it
 
     @property
     def reads(self) -> str | None:

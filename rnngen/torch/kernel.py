@@ -6,6 +6,7 @@ An operator's arguments can only be tensors and simple values, so operators name
 import ast
 import dataclasses
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -13,9 +14,12 @@ from typing import Any
 import torch
 
 from rnngen.build.cache import compile_source
+from rnngen.errors import ModelError, RnngenError
 from rnngen.syntax import parse
 from rnngen.syntax.document import Document
+from rnngen.torch.migration import upgraded
 
+_FORMAT = 2  # of saved kernels; raise it with each migration
 _PRECISIONS = {torch.float32: "float32", torch.float64: "float64"}
 
 _kernels: dict[str, "Kernel"] = {}
@@ -34,8 +38,16 @@ class Kernel:
     labels: tuple[str, ...]  # the inputs and entries of the state that hold integers
     outputs: tuple[str, ...]
     final_state: tuple[str, ...]  # the entries that a call returns
+    format: int = 1  # release 0.1.0 saved none
 
     def __post_init__(self) -> None:
+        if self.format > _FORMAT:
+            raise RnngenError(f"a later release saved this {self.name} layer, in format {self.format}; upgrade rnngen")
+        if self.format == 1:
+            # The key stays, since recorded graphs hold it. If this fails the weights still open, and a call says why.
+            with suppress(ModelError):
+                object.__setattr__(self, "text", upgraded(self.text, dict(self.settings)))
+                object.__setattr__(self, "format", _FORMAT)
         _kernels[self.key] = self
 
     def __reduce__(self) -> Any:
@@ -57,6 +69,7 @@ def kernel_of(module: ModuleType) -> Kernel:
         labels=tuple(name for name, array in spec.inputs.items() if array.classes),
         outputs=tuple(spec.outputs),
         final_state=spec.forward.state,
+        format=_FORMAT,
     )
     _modules.setdefault((kernel.key, getattr(torch, spec.dtype)), module)
     return kernel
@@ -99,6 +112,5 @@ def _returning_loss(text: str) -> str:
     returned = next((node for node in document.statements if isinstance(node, ast.Return)), None)
     if returned is None:
         return f"{document.text}\nreturn loss\n"
-    span = document.span(returned)
-    start = sum(len(line) + 1 for line in document.lines[: span.line - 1]) + span.column - 1
-    return f"{document.text[:start]}return loss{document.text[start + len(document.spelling(returned)) :]}"
+    start, end = document.extent(returned)
+    return f"{document.text[:start]}return loss{document.text[end:]}"

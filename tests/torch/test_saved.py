@@ -28,7 +28,7 @@ def results(layers, x):
     return values, loss, torch.autograd.grad(total, list(layers.parameters()))
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.*")), ids=lambda path: path.name)
 def test_opens_whole_and_runs_on_kernels(path, monkeypatch, runs_on_kernels):
     monkeypatch.setattr(sys.modules["__main__"], "Described", Described, raising=False)
     opened = torch.load(path, weights_only=False) if path.suffix == ".pt" else pickle.loads(path.read_bytes())
