@@ -1,9 +1,10 @@
 """rnngen: a compiler for recurrent networks.
 
-Each public name is imported on first use, so that `import rnngen` loads neither SymPy nor PyTorch.
+Each public name and each submodule is imported on first use, so that `import rnngen` loads neither SymPy nor PyTorch.
 """
 
 import importlib
+import importlib.util
 from typing import Any
 
 from rnngen.errors import BuildError, ModelError, ModelWarning, RnngenError, VerificationError
@@ -18,7 +19,6 @@ _HOMES = {
     "load": "rnngen.training",
     "export": "rnngen.standalone",
 }
-_SUBMODULES = ("plot", "torch")  # these need optional packages, so `import *` and `dir` leave them out
 
 __all__ = ["BuildError", "ModelError", "ModelWarning", "RnngenError", "VerificationError"]
 __all__ += _HOMES
@@ -27,7 +27,8 @@ __all__ += _HOMES
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(_HOMES[name]), name)
-    if name in _SUBMODULES:
+    # Some submodules need optional packages, so `import *` and `dir` leave them out.
+    if name.isidentifier() and not name.startswith("_") and importlib.util.find_spec(f"{__name__}.{name}"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
