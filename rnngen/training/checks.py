@@ -1,6 +1,7 @@
 """Checks of the user's arrays, made once, whose errors give the name and the position of what is wrong."""
 
 import math
+import sys
 from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from types import ModuleType
@@ -16,15 +17,38 @@ class DataError(RnngenError, ValueError):
 
 
 def as_numbers(what: str, value: Any) -> np.ndarray:
+    """Reads arrays, nested lists, tensors and pandas' tables and columns. A pandas NA becomes NaN."""
+    array = _as_array(what, value)
+    if array.dtype == object and array.ndim:  # pandas' nullable types, or columns of differing types
+        missing = getattr(sys.modules.get("pandas"), "NA", math.nan)
+        items = _as_array(what, [math.nan if item is missing else item for item in array.flat])
+        array = items.reshape(array.shape + items.shape[1:])
+    if array.dtype.kind not in "biuf":
+        strangers = (type(item).__name__ for item in array.flat if not isinstance(item, int | float | np.number))
+        kind = next(strangers, "integers beyond 64 bits") if array.dtype == object else array.dtype.name
+        raise DataError(f"{what} must hold real numbers, not {kind}")
+    return array
+
+
+def _as_array(what: str, value: Any) -> np.ndarray:
+    tensor = loaded_type("torch", "Tensor")
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):  # np.asarray would drop the mask
         raise DataError(f"{what} has masked entries; fill them in, and mark padding with 'lengths' instead")
+    if isinstance(value, list | tuple) and any(
+        issubclass(kind, (np.ma.MaskedArray, tensor)) for kind in set(map(type, value))
+    ):
+        value = [_as_array(f"{what}[{index}]", item) for index, item in enumerate(value)]
     try:
-        array = np.asarray(value)
+        if isinstance(value, tensor):  # NumPy lacks bfloat16
+            value = (value.float() if "bfloat" in str(value.dtype) else value).numpy(force=True)
+        return np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise DataError(f"{what} is not an array of numbers: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise DataError(f"{what} must hold real numbers, not {array.dtype.name}")
-    return array
+
+
+def loaded_type(package: str, name: str) -> Any:
+    """For `isinstance`. No value can be of a package that is not imported yet, so it stays that way."""
+    return getattr(sys.modules.get(package), name, ())
 
 
 def subscript(position: Any) -> str:

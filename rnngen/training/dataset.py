@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.training.checks import DataError, as_numbers, check_names, subscript
+from rnngen.training.checks import DataError, as_numbers, check_names, loaded_type, subscript
 
 Call = dict[str, np.ndarray]  # inputs by name, and `lengths`
 
@@ -16,6 +16,8 @@ class Dataset:
     """Keeps the `needed` inputs of the sequences that have steps, in the form that C takes as it is."""
 
     def __init__(self, what: str, data: Any, spec: Any, needed: Collection[str]) -> None:
+        if isinstance(data, loaded_type("pandas", "DataFrame")):  # a row for each sequence
+            data = {name: data[name] for name in data.columns}
         check_names(what, data, needed, [*spec.inputs, "lengths"])
         labels = {name: f"{what}[{name!r}]" for name in data}
         given = {
@@ -82,6 +84,8 @@ class Dataset:
 
 def _entries(what: str, value: Any, declared: Any) -> np.ndarray | list[np.ndarray]:
     """One array for each sequence, of the declared shape: as a list, or along the first axis of an array."""
+    if isinstance(value, loaded_type("pandas", "Series")):
+        value = value.to_numpy()
     if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object and value.ndim):
         return [_shaped(f"{what}[{index}]", entry, declared, ()) for index, entry in enumerate(value)]
     if value is None:
@@ -91,6 +95,8 @@ def _entries(what: str, value: Any, declared: Any) -> np.ndarray | list[np.ndarr
 
 def _shaped(what: str, value: Any, declared: Any, outer: tuple[str, ...]) -> np.ndarray:
     array = as_numbers(what, value)
+    if isinstance(value, loaded_type("pandas", "DataFrame")) and array.ndim > 2:  # columns would pass for steps
+        raise DataError(f"{what} has sequences in its cells; pass one column, with all of a sequence in each cell")
     axes = outer + ("steps",) * declared.per_step
     if axes and array.shape == (0,):  # [] cannot show its other axes
         return array.reshape((0,) * len(axes) + declared.shape)
