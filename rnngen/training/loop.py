@@ -14,8 +14,10 @@ from rnngen.training.checks import DataError, check_count, checked_params, spec_
 from rnngen.training.dataset import Dataset
 from rnngen.training.objective import objective_of
 from rnngen.training.optimizers import SGD, Adam, Arrays, Optimizer
+from rnngen.training.records import Records, Score, Snapshot, may_have_blown_up
 
 _OPTIMIZERS: dict[str, type[Optimizer]] = {"adam": Adam, "sgd": SGD}
+_MOST_SCORED = 1024  # sequences. A run that diverged at once should not then spend epochs on its large set.
 
 
 @dataclass
@@ -69,8 +71,9 @@ def fit(
     patience    stop after this many epochs without a lower validation loss, and return the best epoch's parameters
     params      where to start, in place of `model.init(seed)`. They are not changed.
 
-    Ctrl-C, or a loss or gradient that is not finite, stops training with a message on stderr. The last good
-    parameters are returned, and `history.stopped` says why. Bad data raises `DataError` before training starts.
+    Ctrl-C stops training, and gives the last parameters. A run has diverged if a loss or gradient is not finite, or if
+    it ends with over twice the loss that it started with; it gives the best parameters that it saw. A message on
+    stderr and `history.stopped` say which. Bad data raises `DataError` before training starts.
     """
     spec = spec_of(model)
     objective = objective_of(spec)
@@ -93,9 +96,9 @@ def fit(
     held_out = None if validation is None else Dataset("validation", validation, spec, spec.loss.inputs)
 
     run = _Run(model, descent, objective.per_step, batch_size, truncate, threads)
-    history, best = run.history, None
+    history = run.history
     rng = np.random.default_rng([seed, 1])  # not the stream that `init` drew from
-    message = None
+    causes, last_loss = [], []
     with tqdm(
         total=epochs * training.steps, unit="step", unit_scale=True, mininterval=0.5, disable=not progress
     ) as bar:
@@ -104,26 +107,42 @@ def fit(
                 bar.set_description_str(f"epoch {epoch + 1}/{epochs}", refresh=False)
                 run.train(training, rng.permutation(len(training)), bar)
                 if held_out is not None:
-                    history.validation_loss.append(run.evaluate(held_out, len(held_out), "validation loss"))
-                if patience is not None and history.best_epoch == epoch:
-                    best = _copy(run.good)
-                elif patience is not None and history.best_epoch == epoch - patience:
+                    run.validate(held_out)
+                if patience is not None and history.best_epoch == epoch - patience:
                     history.stopped = "patience"
                     break
-            run.evaluate(training, batch_size, "loss")  # nothing else has tried the last update
+            last_loss.append(run.evaluate(training, batch_size, "loss"))  # nothing else has tried the last update
         except KeyboardInterrupt:
-            history.stopped, message = "interrupted", "interrupted"
+            history.stopped, causes = "interrupted", ["interrupted"]
         except FloatingPointError as error:
-            advice = "try a lower lr, or clip" if descent.updates else "check the initial values and the data"
-            history.stopped, message = "diverged", f"{error} ({advice})"
-    if message:
-        kept = "the best epoch's" if best else "the last good" if descent.updates else "the initial"
-        print(f"fit stopped after {descent.updates} updates: {message}; returning {kept} parameters", file=sys.stderr)
-    return Fitted(best or _copy(run.good), history)
+            history.stopped, causes = "diverged", [str(error)]
+
+    result, kept = run.good, "the last good parameters" if descent.updates else "the initial parameters"
+    if patience is not None and run.best_epoch:
+        result, kept = run.best_epoch, "the best epoch's parameters"
+    failed = history.stopped == "diverged"
+    if descent.updates and (failed or may_have_blown_up(history.batch_loss + last_loss)):
+        initial = Snapshot(0, start)
+        try:
+            rise = run.rise(initial, result, training)
+            if rise and not failed:
+                causes.append(rise)
+                history.stopped = "interrupted" if history.stopped == "interrupted" else "diverged"
+            if rise or (failed and result is run.good):
+                result = run.best([result, initial], training, held_out)
+                kept = f"the best parameters that it saw, from after {result.updates} updates"
+        except KeyboardInterrupt:
+            causes.append("interrupted before it could compare earlier parameters")
+            history.stopped = history.stopped or "interrupted"
+    if causes:
+        advice = "try a lower lr, or clip" if descent.updates else "check the initial values and the data"
+        cause = ", and ".join(causes) + f" ({advice})" * (history.stopped == "diverged")
+        print(f"fit stopped after {descent.updates} updates: {cause}; returning {kept}", file=sys.stderr)
+    return Fitted(result.copy().params, history)
 
 
 class _Run:
-    """Passes over data. They raise `FloatingPointError` once the numbers are no longer finite."""
+    """Passes over data. Those on the current parameters raise `FloatingPointError` once the numbers are not finite."""
 
     def __init__(
         self,
@@ -137,7 +156,9 @@ class _Run:
         self.model, self.descent, self.per_step = model, descent, per_step
         self.batch_size, self.truncate, self.threads = batch_size, truncate, threads
         self.history = History("step" if per_step else "sequence")
-        self.good = descent.params  # the latest that gave a finite loss
+        self.good = Snapshot(0, descent.params)  # the latest that gave a finite loss, in the optimiser's memory
+        self.best_epoch: Snapshot | None = None
+        self.records = Records()
 
     def train(self, data: Dataset, order: np.ndarray, bar: tqdm) -> None:
         history = self.history
@@ -148,8 +169,9 @@ class _Run:
         for rows in data.batches(order, self.batch_size):
             for loss, grads, steps in self._gradients(data, rows):
                 self._accept(loss, "loss")
-                self.descent.step(grads, 1 / (len(rows) * usual_terms))
                 count = steps if self.per_step else len(rows)
+                self.records.note(loss / count, self.good)
+                self.descent.step(grads, 1 / (len(rows) * usual_terms))
                 history.batch_loss.append(loss / count)
                 total, terms = total + loss, terms + count
                 bar.set_postfix_str(f"loss {total / terms:.4g}{validated}", refresh=False)
@@ -157,16 +179,45 @@ class _Run:
         history.loss.append(total / terms)
         history.epoch_ends.append(len(history.batch_loss))
 
+    def validate(self, data: Dataset) -> None:
+        losses = self.history.validation_loss
+        losses.append(self.evaluate(data, len(data), "validation loss"))
+        if self.history.best_epoch == len(losses) - 1:
+            self.best_epoch = self.good.copy()
+
     def evaluate(self, data: Dataset, most: int, what: str) -> float:
         """The mean loss of the first `most` sequences."""
-        lengths = data.lengths[:most]
-        total = sum(
-            self.model.loss(self.descent.params, **call, threads=self.threads).loss
-            for rows in data.batches(np.argsort(lengths, kind="stable"), self.batch_size)
-            for call in data.groups(rows)
-        )
-        self._accept(total, what)
-        return total / (int(lengths.sum()) if self.per_step else len(lengths))
+        losses, terms = self._losses(self.descent.params, data, np.arange(min(most, len(data))))
+        self._accept(sum(losses), what)
+        return sum(losses) / terms
+
+    def rise(self, initial: Snapshot, final: Snapshot, data: Dataset) -> str | None:
+        """Says how the loss blew up between the two, if it did."""
+        before, after = self.score(initial, data), self.score(final, data)
+        if not after.blew_up_from(before):
+            return None
+        return f"the loss blew up, from {before.loss:.4g} to {math.inf if after.failures else after.loss:.4g}"
+
+    def score(self, snapshot: Snapshot, data: Dataset) -> Score:
+        rows = np.random.default_rng(0).choice(len(data), min(len(data), _MOST_SCORED), replace=False)
+        losses, terms = self._losses(snapshot.params, data, rows)
+        finite = [loss / terms for loss in losses if math.isfinite(loss)]
+        return Score(len(losses) - len(finite), sum(finite), sum(map(abs, finite)))
+
+    def best(self, others: list[Snapshot], training: Dataset, held_out: Dataset | None) -> Snapshot:
+        """Of `others` and all that were kept, the one with the lowest loss: on `held_out` first, if there is any."""
+        kept = {each.updates: each for each in (*others, self.best_epoch, *self.records.snapshots.values()) if each}
+        return min(kept.values(), key=lambda each: [self.score(each, data) for data in (held_out, training) if data])
+
+    def _losses(self, params: Arrays, data: Dataset, rows: np.ndarray) -> tuple[list[float], int]:
+        """The summed loss of each call on these sequences, and the number of terms in all."""
+        lengths = data.lengths[rows]
+        losses = [
+            self.model.loss(params, **call, threads=self.threads).loss
+            for batch in data.batches(rows[np.argsort(lengths, kind="stable")], self.batch_size)
+            for call in data.groups(batch)
+        ]
+        return losses, int(lengths.sum()) if self.per_step else len(rows)
 
     def _gradients(self, data: Dataset, rows: np.ndarray) -> Iterator[tuple[float, Arrays, int]]:
         """The summed loss, its gradient and the number of real steps, for each update that one batch gives."""
@@ -188,8 +239,4 @@ class _Run:
     def _accept(self, loss: float, what: str) -> None:
         if not math.isfinite(loss):
             raise FloatingPointError(f"the {what} is {loss}")
-        self.good = self.descent.params
-
-
-def _copy(params: Arrays) -> Arrays:
-    return {name: value.copy() for name, value in params.items()}
+        self.good = Snapshot(self.descent.updates, self.descent.params)

@@ -1,0 +1,59 @@
+"""The parameters that a run may have to go back to, and the test of whether it must.
+
+A batch's loss is too noisy to judge parameters by. So batch losses only nominate a few sets and raise the suspicion,
+and those sets are then measured on the same sequences. A run that raises no suspicion measures nothing.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rnngen.training.optimizers import Arrays
+
+_SPANS = (1, 8, 64)  # updates that a running mean covers: the noisier the batches, the longer the one that is right
+_FEW = 8  # updates
+
+
+class Snapshot(NamedTuple):
+    updates: int
+    params: Arrays
+
+    def copy(self) -> "Snapshot":
+        return Snapshot(self.updates, {name: value.copy() for name, value in self.params.items()})
+
+
+class Score(NamedTuple):
+    """Of one set of parameters on some data. The lower is the better."""
+
+    failures: int  # calls whose loss is not finite
+    loss: float  # the mean, without those
+    size: float  # the same for absolute values, as a loss may be near zero by cancelling
+
+    def blew_up_from(self, start: "Score") -> bool:
+        return self > Score(start.failures, start.loss + start.size, math.inf)
+
+
+class Records:
+    """The parameters at the lowest point of each running mean of the batch loss."""
+
+    def __init__(self) -> None:
+        self.snapshots: dict[int, Snapshot] = {}
+        self._means = dict.fromkeys(_SPANS, 0.0)
+        self._lowest = dict.fromkeys(_SPANS, math.inf)
+
+    def note(self, loss: float, now: Snapshot) -> None:
+        copy = None
+        for span in _SPANS:
+            self._means[span] += (loss - self._means[span]) / min(now.updates + 1, span)
+            if now.updates + 1 >= span and self._means[span] < self._lowest[span]:
+                copy = copy or now.copy()
+                self._lowest[span], self.snapshots[span] = self._means[span], copy
+
+
+def may_have_blown_up(losses: Sequence[float]) -> bool:
+    """From the batch losses of a run, in order."""
+    if not losses:
+        return False
+    early = min(losses[0], statistics.median(losses[:_FEW]))
+    return max(losses[-1], statistics.mean(losses[-_FEW:])) > early + abs(early)
