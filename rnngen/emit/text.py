@@ -1,20 +1,25 @@
-"""Puts the user's names and words into generated code, where they must stay names and words."""
+"""Puts the user's names, words and numbers into generated code, where they must stay what they are."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 
 import jinja2
+import numpy as np
 
 # C's and C++'s words, macros of the standard headers that look like ordinary names, and what kernels use.
 _TAKEN = """
-    alignas alignof and asm auto bool break case catch char class const constexpr continue default delete do double
-    else enum explicit export extern false float for friend goto if inline int long mutable namespace new not nullptr
-    operator or private protected public register restrict return short signed sizeof static static_assert struct
-    switch template this thread_local throw true try typedef typeof union unsigned using virtual void volatile while xor
-    linux unix i386 errno stdin stdout stderr assert complex imaginary math_errhandling noreturn
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return co_yield compl
+    concept const const_cast consteval constexpr constinit continue contract_assert decltype default defined delete do
+    double dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable
+    namespace new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast
+    requires restrict return short signed sizeof static static_assert static_cast struct switch template this
+    thread_local throw true try typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile
+    while xor xor_eq
+    linux unix i386 errno stdin stdout stderr assert complex imaginary math_errhandling noreturn offsetof
     real vec mem io at row col line optional load_optional load_across store_across line_slot team_wait gradients
 """
+_NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
 _LOOKS_RESERVED = re.compile(r"_|[A-Z]{3}|[A-Z]{2}_[A-Z]|M_|vec_|atomic_|.*_t$")
 
 
@@ -49,6 +54,12 @@ def _in_ascii(character: str) -> str:
     if words[:1] == ["COMBINING"]:
         return {"CIRCUMFLEX": "hat", "TILDE": "tilde", "MACRON": "bar", "DOT": "dot"}.get(words[1], "")
     return f"u{ord(character):x}"
+
+
+def literal(value: np.floating) -> str:
+    """In C, in the fewest digits that give back the same bits. `str` would follow NumPy's print options."""
+    text = repr(float(np.format_float_scientific(value, unique=True)))
+    return _NOT_FINITE.get(text) or text + "f" * (value.dtype == np.float32)
 
 
 def comment(text: str) -> str:

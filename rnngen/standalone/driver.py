@@ -2,13 +2,14 @@
 
 import math
 import os
+import sys
 import tempfile
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -28,6 +29,9 @@ from rnngen.syntax import parse
 from rnngen.syntax.tree import Source
 from rnngen.training.checks import checked_params, spec_of
 from rnngen.training.weights import load
+
+if TYPE_CHECKING:
+    from rnngen.torch import Layer
 
 FilePath = str | os.PathLike[str]
 Weights = FilePath | Mapping[str, Any]
@@ -58,9 +62,9 @@ class Export:
 
 
 def export(
-    model: FilePath | ModuleType,
-    weights: Weights,
-    directory: FilePath,
+    model: "FilePath | ModuleType | Layer",
+    weights: Weights | None = None,
+    directory: FilePath | None = None,
     *,
     name: str | None = None,
     dtype: Any = None,
@@ -68,10 +72,18 @@ def export(
 ) -> Export:
     """Writes NAME.c, NAME.h and NAME_selftest.c into `directory`, once they are verified.
 
-    `model` is a model file, a shipped model's name or a compiled module, and `weights` a dict of arrays or a file
-    from `rnngen.save`. `name`, `dtype` and `constants` override the model's own.
+    `model` is a model file, a shipped model's name, a compiled module or a `rnngen.torch.Layer`, and `weights` a dict
+    of arrays or tensors, or a file from `rnngen.save`. A layer has its own weights: `export(layer, directory)`.
+    `name`, `dtype` and `constants` override the model's own.
     Raises `ModelError`, `DataError`, `BuildError` or `VerificationError`, and then writes nothing.
     """
+    if not isinstance(model, str | os.PathLike | ModuleType):
+        model, own = _contents(model)
+        if directory is None and isinstance(weights, str | os.PathLike):
+            weights, directory = None, weights
+        weights = own if weights is None else weights
+    if weights is None or directory is None:
+        raise TypeError("export needs weights and a directory, as in export(model, params, 'dsp')")
     if isinstance(model, ModuleType):
         spec = spec_of(model)
         source = parse(spec.text, f"{spec.name}.rnn", {**spec.settings, **constants})
@@ -95,12 +107,12 @@ def write_export(source: Source, name: str, weights: Weights, directory: FilePat
     params = _checked(weights, source, dtype)
     _check_destination(directory, name)
     toolchain = find_toolchain()
-    writer, recording = SourceWriter(source, live, name), record(source, params, dtype)
+    writer, recordings = SourceWriter(source, live, name), record(source, params, dtype)
     with tempfile.TemporaryDirectory(prefix="rnngen-export-") as scratch:
         folder = Path(scratch)
-        files = writer.files(work_out_constants(live, params, toolchain, folder), recording)
+        files = writer.files(work_out_constants(live, params, toolchain, folder), recordings)
         _write(files, folder)
-        errors = verify(name, writer.arguments, recording, dtype, toolchain, folder)
+        errors = verify(name, writer.arguments, recordings, dtype, toolchain, folder)
     try:
         with staging(directory) as draft:
             _write(files, draft)
@@ -110,6 +122,19 @@ def write_export(source: Source, name: str, weights: Weights, directory: FilePat
         raise BuildError(f"cannot write {directory}: {error.strerror or error}") from None
     header, code, selftest = (directory / file for file in file_names(name))
     return Export(header, code, selftest, footprint, errors, tuple(o for o in source.outputs if o not in errors))
+
+
+def _contents(layer: Any) -> tuple[ModuleType, dict[str, Any]]:
+    """A layer's compiled module and its weights. Whoever has a layer has imported `rnngen.torch`."""
+    layers = sys.modules.get("rnngen.torch")
+    if not (layers and isinstance(layer, layers.Layer)):
+        raise TypeError(
+            "export takes a model's name, its path, its compiled module or a rnngen.torch.Layer, "
+            f"not {type(layer).__name__}"
+        )
+    values = layer._values()
+    module = layers.kernel.compiled(layer._kernel.key, layer._dtype(values, {}))
+    return module, dict(zip(layer._kernel.params, values, strict=True))
 
 
 def _within_limits(live: Live, source: Source) -> Footprint:

@@ -1,19 +1,15 @@
-"""Spells arrays as C initialisers, in the fewest digits that give back the same bits."""
+"""Spells arrays as C initialisers."""
 
 import numpy as np
 
+from rnngen.emit.text import literal
+
 _PER_LINE = 8
-_NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
-
-
-def literal(value: np.generic) -> str:
-    text = str(value)
-    return _NOT_FINITE.get(text) or text + "f" * (value.dtype == np.float32)
 
 
 def listed(values: np.ndarray, indent: str = "    ") -> str:
     """All the values, several to a line."""
-    words = [literal(value) for value in values.flat]
+    words = [literal(value) if values.dtype.kind == "f" else str(int(value)) for value in values.flat]
     return ",\n".join(indent + ", ".join(words[i : i + _PER_LINE]) for i in range(0, len(words), _PER_LINE))
 
 

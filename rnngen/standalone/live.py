@@ -12,6 +12,7 @@ from rnngen.schedule import schedule
 from rnngen.schedule.plan import Access, Buffer, Loop, Plan, Ring, Routine, Scope
 from rnngen.standalone.contract import contract
 from rnngen.standalone.stagger import stagger
+from rnngen.standalone.veil import veil
 from rnngen.syntax.tree import Source
 
 Work = tuple[Loop | Routine, ...]
@@ -56,6 +57,10 @@ def plan_live(source: Source, dtype: str) -> Live:
     plan = schedule(differentiate(model, "outputs"), dtype, gradients=False)
     each_call = tuple(item for phase in plan.forward if not phase.direction for item in phase.work)
     each_step = tuple(item for phase in plan.forward if phase.direction for item in phase.work)
+    each_call, each_step = (
+        tuple(veil(item, plan.notes) if isinstance(item, Loop) else item for item in work)
+        for work in (each_call, each_step)
+    )
     each_step = tuple(contract(item, plan.notes) if isinstance(item, Loop) else item for item in each_step)
     each_step, carried = stagger(each_step, plan.notes)
     plan = replace(plan, buffers=plan.buffers + carried)

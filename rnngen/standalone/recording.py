@@ -3,6 +3,7 @@
 The weights cannot be tamed as a build's random ones are, and may be chaotic or sit on a kink. So the reference
 is also run with rounding errors put in. How far those move an output sets its tolerance, and from the step
 at which they move it too far, its values count as unknown. Inputs are drawn from several ranges, until all is known.
+A second sequence is far louder, since a compiler that takes liberties goes wrong where a function saturates.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,7 @@ from rnngen.syntax.tree import Source
 
 _RANGES = ((-1, 1), (0.1, 0.9), (-0.05, 0.05), (1.1, 3), (-0.9, -0.1), (-3, -1.1), (10, 30), (300, 900))
 _MIXTURES = 16  # further draws, with a range for each input
+_GAINS = (1e3, -1e3, 1e6, 1, -1e6, 1, 0)  # of each loud step. A short self-test keeps the first four.
 _SETTLING = 8  # steps; fewer say too little of an output's size and noise
 
 
@@ -36,8 +38,8 @@ class Recording:
 
 
 @np.errstate(all="ignore")
-def record(source: Source, params: Mapping[str, np.ndarray], dtype: str) -> Recording:
-    """Raises `VerificationError` if nothing can be known."""
+def record(source: Source, params: Mapping[str, np.ndarray], dtype: str) -> dict[str, Recording]:
+    """An ordinary sequence and, where it tells anything, a loud one. Raises `VerificationError` if nothing is known."""
     reference = Reference(source)
     steps = max(choose_batches(reference)[1].lengths)
     tried = []
@@ -52,7 +54,24 @@ def record(source: Source, params: Mapping[str, np.ndarray], dtype: str) -> Reco
             f"could not verify {source.file}: with these weights and all inputs tried, its equations gave infinities "
             f"or NaNs, or lost their digits to rounding in {dtype}; look at each log, sqrt, power and division"
         )
-    return best
+    if louder := _louder(source, best.inputs, dtype):
+        loud = _record(reference, params, louder, len(_GAINS), dtype)
+        if loud.known:
+            return {"ordinary": best, "loud": loud}
+    return {"ordinary": best}
+
+
+def _louder(source: Source, inputs: Arrays, dtype: str) -> Arrays | None:
+    """Amplifies the real inputs that have steps or, failing those, the others."""
+    declared = [source.declarations[name] for name in inputs]
+    real = [each for each in declared if each.kind != "onehot"]
+    louder = {
+        d.name: np.resize(inputs[d.name], (len(_GAINS), *inputs[d.name].shape[1:])) for d in declared if d.per_step
+    }
+    for each in [each for each in real if each.per_step] or real:
+        amplified = (louder[each.name].T * _GAINS).T if each.per_step else inputs[each.name] * _GAINS[0]
+        louder[each.name] = np.asarray(amplified, dtype, order="C")
+    return inputs | louder if real else None
 
 
 def _draws(reference: Reference, steps: int, dtype: str) -> Iterator[Arrays]:

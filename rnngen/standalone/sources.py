@@ -9,13 +9,14 @@ import numpy as np
 
 from rnngen.emit.addresses import as_matrix, stride_of
 from rnngen.emit.program import ProgramWriter, Section, listing
-from rnngen.emit.text import Namer, templates
+from rnngen.emit.text import Namer, literal, templates
 from rnngen.model.graph import Level
 from rnngen.schedule.plan import Buffer, Port, Ring
 from rnngen.schedule.sizing import sizing
 from rnngen.standalone import footprint
+from rnngen.standalone.enclose import enclose
 from rnngen.standalone.library import library
-from rnngen.standalone.literals import braced, listed, literal
+from rnngen.standalone.literals import braced, listed
 from rnngen.standalone.live import Live
 from rnngen.standalone.recording import Recording
 from rnngen.syntax.numbers import spell
@@ -35,13 +36,9 @@ class Argument:
 
     port: Port
     type: str
-    name: str  # in the header
+    name: str  # in the header's macros
+    local: str  # as a parameter, where the user's own name could hide one of ours, or be a macro of theirs
     member: str  # of `struct arrays`
-
-    @property
-    def local(self) -> str:
-        """In definitions, where the user's own name could hide one of ours."""
-        return f"{'output' if self.port.written else 'input'}_{self.name}"
 
     @property
     def size(self) -> int:
@@ -54,10 +51,9 @@ class Argument:
     @property
     def description(self) -> str:
         shape = "[steps]" * self.per_step + "".join(f"[{length}]" for length in self.port.shape)
-        notes = ["output" if self.port.written else "input"]
-        notes += [f"an index from 0 to {self.port.classes - 1}"] if self.port.classes else []
+        notes = [f"an index from 0 to {self.port.classes - 1}"] if self.port.classes else []
         notes += [] if self.per_step else ["one for the whole sequence, passed to every call"]
-        return f"{self.name}{shape or '[1]'}: {', '.join(notes)}"
+        return f"{self.local}{shape or '[1]'}{': ' * bool(notes)}{', '.join(notes)}"
 
 
 def signature(name: str) -> str:
@@ -76,18 +72,21 @@ class SourceWriter:
         self.writer = ProgramWriter(live.plan, live.dtype)
         self.names = self.writer.addresses.names
         public = [f"{name}_{word}" for word in ("state", "reset", "step", "run", "selftest")]
-        for taken in public:
+        for taken in (*public, *(self.names[ring.buffer] for ring in live.rings)):  # all that the header declares
             self.writer.function_name(taken)
-        in_header = Namer(["state", "steps", "I", *public])  # I is a macro of <complex.h>
+        in_header = Namer(["state", "steps", "I", *public])
+        ports = {port: in_header(port.name) for port in live.plan.ports if port.role in ("input", "output")}
+        local = Namer([*public, f"{name}_OK"])
         self.arguments = [
-            Argument(port, self._type(port), in_header(port.name), self.names[port])
-            for port in live.plan.ports
-            if port.role in ("input", "output")
+            Argument(port, self._type(port), word, local(f"{port.role}_{word}"), self.names[port])
+            for port, word in ports.items()
         ]
 
-    def files(self, constants: Mapping[Buffer, np.ndarray], recording: Recording) -> dict[str, str]:
-        context = self._model(constants) | self._selftest(recording)
+    def files(self, constants: Mapping[Buffer, np.ndarray], recordings: Mapping[str, Recording]) -> dict[str, str]:
+        context = self._model(constants)
+        context["sequences"] = [self._recorded(name, recording) for name, recording in recordings.items()]
         environment = templates()
+        environment.filters["enclose"] = enclose
         return {
             file: environment.get_template(f"standalone/{template}.j2").render(context)
             for file, template in zip(file_names(self.name), ("model.h", "model.c", "selftest.c"), strict=True)
@@ -110,6 +109,9 @@ class SourceWriter:
             "bits": int(live.dtype[-2:]),
             "real": self.real,
             "arguments": self.arguments,
+            "spellings": self._spellings(),
+            "users_names": [Namer()(word) for word in (*source.declarations, *source.equations)],
+            "unknown": literal(np.finfo(live.dtype).max),
             "footprint": footprint.measure(live),
             "periods": footprint.periods(live),
             "library": library([begin, advance]),
@@ -125,6 +127,11 @@ class SourceWriter:
             "advance": advance,
             "openings": [self._opening(ring) for ring in live.rings if ring.boundary],
         }
+
+    def _spellings(self) -> dict[str, Argument]:
+        """The arrays by the names in their macros. Within a longer name, even a keyword may stand as it is."""
+        as_written = {each.port.name: each for each in self.arguments if each.port.name.isascii()}
+        return as_written | {each.name: each for each in self.arguments}
 
     def _watches_for_faint_values(self, constants: Mapping[Buffer, np.ndarray]) -> bool:
         """Whether to flush denormals only in steps whose state or inputs are faint, rather than in all."""
@@ -167,9 +174,9 @@ class SourceWriter:
         assert ring.boundary
         boundary, (m, n) = self.writer.addresses.of(ring.boundary, Level.SEQUENCE), as_matrix(ring.buffer.shape)
         line = f"mem->{self.names[ring.buffer]}, {footprint.slots(ring)}, {stride_of(ring.buffer)}"
-        return f"fill_line({line}, {boundary.base()}, {boundary.pitch}, {m}, {n});"
+        return f"fill_ring({line}, {boundary.base()}, {boundary.pitch}, {m}, {n});"
 
-    def _selftest(self, recording: Recording) -> dict[str, Any]:
+    def _recorded(self, title: str, recording: Recording) -> dict[str, Any]:
         per_step = sum(argument.size for argument in self.arguments if argument.per_step)
         steps = min(recording.steps, max(_SELFTEST_LEAST_STEPS, _SELFTEST_VALUES // max(per_step, 1)))
         unknown = np.finfo(self.live.dtype).max
@@ -182,7 +189,7 @@ class SourceWriter:
             else:
                 values = recording.inputs[name]
             recorded.append((argument, listed(values[:steps] if argument.per_step else values), tolerance))
-        return {"steps": steps, "recorded": recorded, "unknown": literal(unknown)}
+        return {"name": title, "steps": steps, "arrays": recorded}
 
 
 def _declaration(name: str, buffer: Buffer) -> str:

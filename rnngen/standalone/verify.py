@@ -1,6 +1,6 @@
-"""Compiles the very files that will be handed over, and compares what they compute with the recording."""
+"""Compiles the very files that will be handed over, and compares what they compute with the recordings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,48 +8,69 @@ import cffi
 import numpy as np
 
 from rnngen.build.toolchain import Toolchain
-from rnngen.errors import VerificationError
+from rnngen.errors import BuildError, VerificationError
 from rnngen.standalone.compiler import compile_c
 from rnngen.standalone.recording import Recording
 from rnngen.standalone.sources import Argument, file_names
 
-# Fixed names for what is called, whatever the model is called.
+# Fixed and visible names for what is called, whatever the model is called and whatever CFLAGS hide.
 _ENTRY = """#include "{name}.h"
 int {name}_selftest(void);
+#pragma GCC visibility push(default)
 size_t state_bytes(void) {{ return {name}_STATE_BYTES; }}
 int selftest(void) {{ return {name}_selftest(); }}
 void reset(void *state) {{ {name}_reset(state); }}
 int run(void *state, size_t steps, void **arrays) {{ return {name}_run(state, steps, {arrays}); }}
+#pragma GCC visibility pop
 """
 _DECLARATIONS = "size_t state_bytes(void); int selftest(void); void reset(void *); int run(void *, size_t, void **);"
 
 
 def verify(
-    name: str, arguments: Sequence[Argument], recording: Recording, dtype: str, toolchain: Toolchain, folder: Path
+    name: str,
+    arguments: Sequence[Argument],
+    recordings: Mapping[str, Recording],
+    dtype: str,
+    toolchain: Toolchain,
+    folder: Path,
 ) -> dict[str, float]:
-    """The largest relative error of each output that can be checked. Raises `BuildError` or `VerificationError`."""
+    """The largest relative error on ordinary inputs of each output that can be checked.
+
+    Raises `BuildError` or `VerificationError`.
+    """
     arrays = ", ".join(f"arrays[{index}]" for index in range(len(arguments)))
     (folder / "entry-points.c").write_text(_ENTRY.format(name=name, arrays=arrays), "utf-8")
     flags = ["-O2", *toolchain.native, "-fPIC", "-shared", "-DRNNGEN_NO_MAIN"]
     binary = compile_c(toolchain, folder, flags, [*file_names(name)[1:], "entry-points.c"], "export.so")
     ffi = cffi.FFI()
     ffi.cdef(_DECLARATIONS)
-    library: Any = ffi.dlopen(str(binary))
     try:
-        whole, single = (_run(ffi, library, arguments, recording, dtype, block) for block in (recording.steps, 1))
+        library: Any = ffi.dlopen(str(binary))
+    except OSError as error:
+        raise BuildError(f"cannot run the export to verify it; CC and CFLAGS must suit this machine: {error}") from None
+    try:
+        results = {
+            title: [_run(ffi, library, arguments, recording, dtype, block) for block in (recording.steps, 1)]
+            for title, recording in recordings.items()
+        }
         faults = ["its self-test fails"] if library.selftest() else []
     finally:
         ffi.dlclose(library)
     errors = {}
-    for output, expected in recording.outputs.items():
-        if not np.array_equal(whole[output], single[output], equal_nan=True):
-            faults.append(f"output {output} depends on the block size")
-        if (known := np.isfinite(expected)).any():
-            tolerances, size = recording.tolerances[output], float(np.abs(expected[known]).max())
-            off = np.abs(np.where(known, whole[output] - expected, 0)).reshape(len(tolerances), -1).max(axis=1)
-            errors[output] = float(off.max()) / (size or 1)
-            if not (off <= tolerances).all():
-                faults.append(f"output {output}: off by {off.max():.1e} in values up to {size:.1e}")
+    for title, (whole, single) in results.items():
+        for output, expected in recordings[title].outputs.items():
+            if not np.array_equal(whole[output], single[output], equal_nan=True):
+                faults.append(f"output {output} depends on the block size")
+            if (known := np.isfinite(expected)).any():
+                tolerances, size = recordings[title].tolerances[output], float(np.abs(expected[known]).max())
+                off = np.abs(np.where(known, whole[output], 0) - np.where(known, expected, 0))
+                off = off.reshape(len(tolerances), -1).max(axis=1)
+                if title == "ordinary":
+                    errors[output] = float(off.max()) / (size or 1)
+                if not (off <= tolerances).all():
+                    faults.append(
+                        f"output {output}: off by {off.max():.1e} in values up to {size:.1e}, on {title} inputs"
+                    )
     if faults:
         heading = (
             f"verification failed: {name}.c disagrees with the NumPy reference, so nothing was written. "

@@ -77,6 +77,30 @@ def exports(tmp_path_factory, export_text):
 
 
 @pytest.fixture
+def compiler(tool, tmp_path):
+    """Given a command, gives a function that builds and runs a program. Skips where an empty one cannot be."""
+
+    def checked(command):
+        words = command.split()
+        emulator = ["qemu-aarch64"] if "aarch64" in command else []
+        words += ["-static"] * bool(emulator)
+        (tmp_path / "empty.c").write_text("#include <math.h>\nint main(void) { return 0; }\n")
+        for trial in ([*words, "empty.c", "-o", "empty", "-lm"], [*emulator, tmp_path / "empty"]):
+            if not shutil.which(trial[0]) or subprocess.run(trial, cwd=tmp_path, capture_output=True).returncode:
+                pytest.skip(f"`{command}` does not work on this machine")
+
+        def run(*arguments, given=b""):
+            tool(*words, "-Wall", "-Wextra", "-Wpedantic", "-Werror", *arguments, "-o", "program", "-lm")
+            return subprocess.run(
+                [*emulator, tmp_path / "program"], input=given, capture_output=True, check=True
+            ).stdout
+
+        return run
+
+    return checked
+
+
+@pytest.fixture
 def tool(tmp_path):
     """Runs a command in a scratch folder, requires that it succeeds with no warning, and returns what it printed."""
 
@@ -84,7 +108,7 @@ def tool(tmp_path):
         if not shutil.which(command[0]):
             pytest.skip(f"{command[0]} is not installed")
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert (result.returncode, result.stderr) == (0, ""), result.stdout
+        assert (result.returncode, result.stderr) == (0, ""), result.stdout + result.stderr
         return result.stdout
 
     return run

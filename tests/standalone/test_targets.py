@@ -74,7 +74,7 @@ def test_cpp_may_include_the_headers_with_other_flags(tool, exports, tmp_path):
 def test_links_for_a_cortex_m4_without_padding(tool, exports, tmp_path):
     tool(*CORTEX_M4, *STRICT, "-Wdouble-promotion", "-c", exports / "amp.c")
     assert re.search(
-        rf"^\S+ 0*{4 * (80 + 80 * 20 + 20)} r weights$", tool("arm-none-eabi-nm", "-S", "-td", "amp.o"), re.M
+        rf"^\S+ 0*{4 * (80 + 80 * 20 + 20)} r rnngen_amp_weights$", tool("arm-none-eabi-nm", "-S", "-td", "amp.o"), re.M
     )
     (tmp_path / "main.c").write_text("int amp_selftest(void);\nint main(void) { return amp_selftest(); }")
     tool(*CORTEX_M4, *STRICT, "--specs=nosys.specs", "main.c", "amp.o", exports / "amp_selftest.c", "-lm")

@@ -78,7 +78,8 @@ static void check_lanes(void) {
 static void check_flushing(void) {
     volatile real smallest = VEC_BY_PRECISION(0x1p-126f, 0x1p-1022), flushed, kept;
     const vec_mode mode = vec_flush_denormals();
-    flushed = smallest / 2;
+    const volatile vec halved = vec_splat(smallest) / vec_splat(2); /* a real alone may go to the x87 */
+    flushed = vec_lane(halved, 0);
     vec_restore_mode(mode);
     kept = smallest / 2;
     CHECK(kept > 0 && flushed == (VEC_FLUSH_BITS == 0 ? kept : 0));

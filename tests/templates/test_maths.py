@@ -28,6 +28,7 @@ TARGETS = {
     "64-byte": (["cc", "-std=c11", "-O1", "-DVECTOR_BYTES=64", "-Wno-psabi"], []),
     "clang": (["clang", *USUAL, "-march=native"], []),
     "c++-contracted": (["g++", "-xc++", "-O2", "-march=native", "-ffp-contract=fast"], []),
+    "x87": (["gcc", "-O2", "-mfpmath=387", "-DRNNGEN_SCALAR"], []),
     "aarch64": (["aarch64-linux-gnu-gcc", *USUAL, "-static"], ["qemu-aarch64"]),
 }
 BOUNDS = dict.fromkeys(REFERENCES, 4.0) | dict.fromkeys(["abs", "relu", "min", "max"], 0.0)
@@ -68,6 +69,8 @@ def harness(request, tmp_path_factory):
     target, bits = request.param
     compiler, emulator = TARGETS[target]
     require(compiler[0], *emulator)
+    if target == "x87" and platform.machine() != "x86_64":
+        pytest.skip("needs an x86-64 compiler")
     program = tmp_path_factory.mktemp("maths") / "harness"
     subprocess.run([*compiler, *STRICT, f"-DREAL_BITS={bits}", HARNESS, "-o", program, "-lm"], check=True)
 

@@ -1,5 +1,7 @@
 /* The loops are written for a batch of rows and a team of threads. Here there is one row, the current step
  * of one sequence, and one thread, so once they are inlined all of that folds away. */
+#include <stdbool.h>
+
 #include "simd.h"
 
 #define STRIDE(n) PAD(n)
@@ -8,7 +10,6 @@
 #ifdef __cplusplus
 #define ALIGNED alignas(VECTOR_BYTES)
 #else
-#include <stdbool.h>
 #define ALIGNED _Alignas(VECTOR_BYTES)
 #endif
 
@@ -40,6 +41,14 @@ struct rows {
 /* A line is a ring of `slots` steps, one more than its delay. The clock counts steps modulo each such number. */
 #define line_slot(at, offset, slots) (((at)->clock->modulo_##slots + (uint32_t)((offset) + (slots))) % (slots))
 
+/* The same address, with nothing known of what lies there. A weight may be infinite, as log(0) is. */
+ALWAYS_INLINE const char *opaque_address(const void *address) {
+#ifdef VEC_WARY
+    if (vec_is_wary()) __asm__("" : "+r"(address));
+#endif
+    return (const char *)address;
+}
+
 /* The caller may leave out an output. */
 ALWAYS_INLINE real *optional(real *array, size_t offset) { return array ? array + offset : NULL; }
 
@@ -52,7 +61,7 @@ ALWAYS_INLINE void copy_values(real *to, const real *from, ptrdiff_t n) {
 }
 
 /* Puts the boundary value, [m][n] with its lines `pitch` apart, in every slot. */
-ALWAYS_INLINE void fill_line(real *ring, ptrdiff_t slots, ptrdiff_t stride, const real *boundary, ptrdiff_t pitch,
+ALWAYS_INLINE void fill_ring(real *ring, ptrdiff_t slots, ptrdiff_t stride, const real *boundary, ptrdiff_t pitch,
                              ptrdiff_t m, ptrdiff_t n) {
     for (ptrdiff_t slot = 0; slot < slots; slot++) {
         for (ptrdiff_t i = 0; i < m; i++) copy_values(ring + slot * stride + i * PAD(n), boundary + i * pitch, n);

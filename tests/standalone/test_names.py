@@ -1,0 +1,67 @@
+"""An export beside other code: in one translation unit, and with names that C or C++ already has."""
+
+import re
+
+import pytest
+
+KEYWORDS = """typename concept requires decltype noexcept typeid consteval constinit co_await co_yield bitand compl
+xor_eq not_eq static_cast char8_t typeof_unqual defined offsetof"""
+MACROS = "I PI B0 small near CR0 EOF errno"
+OWN = "weights advance clock fill compute_a a_line run OK"
+HOST = """#ifndef __cplusplus
+#include <complex.h>
+#endif
+#include <stdio.h>
+#include <termios.h>
+#include <time.h>
+#define PI 3.14
+#define small char
+#define near
+#define PAD(n) (n + 1)
+typedef int real;
+"""
+
+
+@pytest.mark.parametrize("command", ["gcc -std=c11", "clang", "g++ -std=c++17"])
+def test_exports_share_a_translation_unit_with_each_other_and_with_other_code(compiler, exports, tmp_path, command):
+    files = [*sorted(exports.glob("*.h")), *sorted(exports.glob("*.c"), reverse=command == "clang")]
+    (tmp_path / "all.c").write_text(
+        HOST
+        + "".join(f'#include "{file}"\n' for file in files)
+        + "enum { LANES = 1, VECTOR_BYTES, STEPS }; static const real vec = PAD(1), begin = 3;\n"
+        + "static const double endless = INFINITY;\n"
+        + "int main(void) { return amp_selftest() + _2_layer_selftest() + random_selftest() + (vec + begin != 5) + "
+        + "(endless < 0); }\n"
+    )
+    compiler(command)("-DRNNGEN_NO_MAIN", "all.c")
+
+
+@pytest.mark.parametrize("compiler_name", ["gcc", "clang"])
+def test_code_after_an_export_keeps_its_own_flags(tool, exports, tmp_path, compiler_name):
+    (tmp_path / "after.c").write_text(f'#include "{exports}/amp.c"\nfloat after(float x) {{ return x - x; }}\n')
+    assembly = tool(compiler_name, "-O1", "-ffast-math", "-S", "-o", "-", "after.c")
+    assert not re.search(r"\t(v?subss|fsub)", assembly.partition("after:")[2].partition("ret")[0])
+
+
+@pytest.mark.parametrize(("name", "role"), [("typename", "output"), ("output", "output"), ("concept", "input")])
+def test_any_name_compiles_as_c_and_as_cpp(export_text, compiler, tmp_path, name, role):
+    words = f"{KEYWORDS} {MACROS} {OWN}".split()
+    if role == "output":
+        lines = ["x[t]: input[2]", *(f"{word}[t] = x[t] + {word}[t-1] / 2" for word in words)]
+        text = "\n".join([*lines, f"return {', '.join(words)}"])
+    else:
+        text = "\n".join([*(f"{word}[t]: input" for word in words), f"y[t] = {' + '.join(words)}", "return y"])
+    export = export_text(name, text, tmp_path)
+    sizes = " + ".join(f"{name}_{word}_SIZE" for word in words)
+    (tmp_path / "all.c").write_text(
+        f'{HOST}#include "{export.source}"\n#include "{export.selftest}"\n'
+        f"int main(void) {{ small wrong = PI < 3 || {sizes} == 0; return wrong || {name}_selftest(); }}\n"
+    )
+    compiler("gcc")("-DRNNGEN_NO_MAIN", "all.c")
+    compiler("g++ -std=c++20")("-Wno-pedantic", export.source, export.selftest)
+
+
+@pytest.mark.parametrize("flags", ["-fvisibility=hidden", "-flto -fvisibility=internal"])
+def test_hidden_symbols_do_not_stop_verification(export_text, tmp_path, monkeypatch, flags):
+    monkeypatch.setenv("CFLAGS", flags)
+    assert export_text("m", "x[t]: input\ny[t] = 2 * x[t]\nreturn y", tmp_path).errors == {"y": 0}
