@@ -169,10 +169,10 @@ class _Run:
         for rows in data.batches(order, self.batch_size):
             for loss, grads, steps in self._gradients(data, rows):
                 self._accept(loss, "loss")
-                count = steps if self.per_step else len(rows)
-                self.records.note(loss / count, self.good)
                 self.descent.step(grads, 1 / (len(rows) * usual_terms))
+                count = steps if self.per_step else len(rows)
                 history.batch_loss.append(loss / count)
+                self.records.note(history.batch_loss, self.good)
                 total, terms = total + loss, terms + count
                 bar.set_postfix_str(f"loss {total / terms:.4g}{validated}", refresh=False)
                 bar.update(steps)

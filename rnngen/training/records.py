@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from rnngen.training.optimizers import Arrays
 
-_SPANS = (1, 8, 64)  # updates that a running mean covers: the noisier the batches, the longer the one that is right
+_SPANS = (1, 8, 64)  # updates, each a multiple of the last. Noisier batches need a longer one.
 _FEW = 8  # updates
 
 
@@ -35,20 +35,19 @@ class Score(NamedTuple):
 
 
 class Records:
-    """The parameters at the lowest point of each running mean of the batch loss."""
+    """For each span, the parameters at the end of the stretch of that many updates with the lowest batch losses."""
 
     def __init__(self) -> None:
         self.snapshots: dict[int, Snapshot] = {}
-        self._means = dict.fromkeys(_SPANS, 0.0)
         self._lowest = dict.fromkeys(_SPANS, math.inf)
 
-    def note(self, loss: float, now: Snapshot) -> None:
-        copy = None
+    def note(self, losses: Sequence[float], now: Snapshot) -> None:
+        """`now` gave the last of `losses`."""
         for span in _SPANS:
-            self._means[span] += (loss - self._means[span]) / min(now.updates + 1, span)
-            if now.updates + 1 >= span and self._means[span] < self._lowest[span]:
-                copy = copy or now.copy()
-                self._lowest[span], self.snapshots[span] = self._means[span], copy
+            if len(losses) % span:
+                break
+            if (total := sum(losses[-span:])) < self._lowest[span]:
+                self._lowest[span], self.snapshots[span] = total, now.copy()
 
 
 def may_have_blown_up(losses: Sequence[float]) -> bool:
