@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import rnngen
+from benchmarks.endurance import thread_count, wait_for_threads
 
 STEPS = 20
 TEXT = """
@@ -126,6 +127,23 @@ def test_bad_arguments_are_refused_at_once(model):
             model.stream(model.init() | {"W": np.where(np.eye(3, k=2), value, 0)})
     with pytest.raises(TypeError, match="cannot be copied"):
         copy.copy(model.stream(model.init()))
+
+
+@pytest.mark.skipif(thread_count() is None, reason="counts threads in /proc")
+def test_threads_are_for_blocks_that_are_worth_them(monkeypatch):
+    """Its weights are those of four LSTMs of 128: much work to pack, but little for a step."""
+    model = rnngen.compile_text("x[t]: input\nW: param[730, 730]\nh[t] = tanh(W @ h[t-1] + x[t])\nreturn h")
+    monkeypatch.setenv("RNNGEN_THREADS", "4")
+    x, params = np.ones(100, np.float32), model.init()
+    streams = {threads: model.stream(params, threads=threads) for threads in (None, 1, 3)}
+    idle = wait_for_threads()
+    streams[None].step(x=1)
+    alone = streams[1].run(x=x)["h"]
+    assert thread_count() == idle
+    np.testing.assert_array_equal(streams[3].run(x=x)["h"], alone)
+    assert thread_count() == idle + 2
+    with pytest.raises(ValueError, match="threads must be"):
+        model.stream(params, threads=0)
 
 
 def test_a_model_without_inputs_takes_a_number_of_steps():

@@ -2,6 +2,7 @@
  *
  *     driver PROGRAM CALL BATCH STEPS THREADS SHARING BUDGET FILL < arrays > results
  *
+ * SHARING is what a team shares: "chunks", "steps", or "crowded" for steps on a machine that seems busy.
  * Standard input has the lengths, then for each port a byte that says whether it is passed, and its data if
  * the program reads it. Standard output has how the job was divided, then the arrays that were written.
  * Every block is allocated at its exact size, starts full of the byte FILL, and is freed as soon as the
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "job.h"
 
@@ -18,6 +20,7 @@ static const struct program *const programs[] = {PROGRAMS(&)};
 #define MUCH_WORK 1000000000
 
 static int fill;
+static bool crowded;
 
 static void *new_block(int64_t size, size_t alignment) {
     void *block;
@@ -42,12 +45,19 @@ static struct program magnified(struct program program, const char *sharing) {
     program.least_width = program.most_width = 8;
     program.chunk_rows = program.spill_rows = 16;
     program.row_work = program.call_work = MUCH_WORK;
-    program.step_work = strcmp(sharing, "steps") ? 0 : MUCH_WORK;
+    program.step_work = strcmp(sharing, "chunks") ? MUCH_WORK : 0;
     return program;
+}
+
+static void come_late(void *context, int64_t rank, int64_t count) {
+    (void)context, (void)count;
+    if (rank) nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
 }
 
 /* Returns the tape, which it makes if the mode needs one and none is given. */
 static char *run(struct job *job, int64_t threads, char *tape) {
+    job->crew.gives_way = crowded;
+    while (crowded && !is_crowded()) in_parallel(&job->crew, 2, false, come_late, NULL);
     measure_job(job, threads);
     if (!tape && has_tape(job->mode)) tape = new_block(job->tape_size, 64);
     char *scratch = new_block(job->scratch_size, 64);
@@ -74,6 +84,7 @@ int main(int count, char **words) {
     const char *call = words[2];
     const int64_t batch = atoll(words[3]), steps = atoll(words[4]), threads = atoll(words[5]), budget = atoll(words[7]);
     fill = atoi(words[8]);
+    crowded = !strcmp(words[6], "crowded");
 
     int64_t *lengths = read_block(batch * (int64_t)sizeof(int64_t));
     void **arrays = calloc((size_t)program.port_count, sizeof *arrays);

@@ -16,6 +16,7 @@ struct group {
     struct sums sums;
     bool backward;
     int64_t unspilled_rows;
+    uint32_t turns;   /* see team_for_turn */
     bool looks_ahead; /* in the current pass */
 };
 

@@ -1,0 +1,44 @@
+"""Reads as an array what `np.asarray` would refuse, or would read without its mask."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+_PLAIN = frozenset((float, int, bool))
+_Gaps = list[tuple[tuple[int, ...], Any]]  # where a part lies in the whole, and its mask
+
+
+def read(value: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """The array and, if any entry is masked or is pandas' NA, which are."""
+    gaps: _Gaps = []
+    array = np.asarray(_unwrapped(value, (), gaps))
+    if not gaps:
+        return array, None
+    masked = np.zeros(array.shape, bool)
+    for position, mask in gaps:
+        masked[position] = mask
+    return array, masked
+
+
+def _unwrapped(value: Any, position: tuple[int, ...], gaps: _Gaps) -> Any:
+    """`value` as plain arrays and numbers in lists. It imports nothing, as a library's objects come with it loaded."""
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes | memoryview):
+        if _PLAIN.issuperset(map(type, value)):
+            return value
+        return [_unwrapped(item, (*position, index), gaps) for index, item in enumerate(value)]
+    if type(value) in _PLAIN or isinstance(value, np.generic):
+        return value
+    if (pandas := sys.modules.get("pandas")) and value is pandas.NA:
+        gaps.append((position, True))
+        return 0
+    array = np.asanyarray(value.detach() if getattr(value, "requires_grad", False) else value)
+    if hasattr(value, "isna") and (array.dtype == object or np.asarray(value.isna()).any()):
+        return _unwrapped(np.asarray(value.astype(object)).tolist(), position, gaps)  # NumPy would take NA for NaN
+    if type(array) is not np.ndarray and np.ma.is_masked(array):
+        gaps.append((position, np.ma.getmaskarray(array)))
+    array = np.asarray(array)
+    if array.dtype == object and array.ndim and array.size and hasattr(array.flat[0], "__len__"):
+        return _unwrapped(array.tolist(), position, gaps)  # an array of sequences
+    return array
