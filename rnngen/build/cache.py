@@ -18,20 +18,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rnngen.build.entry import is_sound, warning_of
 from rnngen.build.load import load_package
 from rnngen.build.locate import ModelText, cache_folder, read_model
+from rnngen.build.portable import make_portable
 from rnngen.build.toolchain import find_toolchain
-from rnngen.errors import ModelError, ModelWarning
+from rnngen.errors import BuildError, ModelError, ModelWarning
 from rnngen.syntax import parse
 from rnngen.syntax.tree import Source
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_WARNING_FILE = "warning.txt"
-_Entry = tuple[ModuleType, str]  # and what its verification warned of, which holds for every hit
-
-_loaded: dict[Path, _Entry] = {}
+_loaded: dict[Path, tuple[ModuleType, str]] = {}  # with the warning of each
 _loading = threading.RLock()
 
 
@@ -51,15 +50,15 @@ def compile_text(text: str, /, dtype: "DTypeLike" = "float32", **constants: obje
 
 def compile_source(source: Source, name: str, dtype: "DTypeLike") -> ModuleType:
     """The module of a model that is already parsed. The same model gives the same object within a process."""
-    precision = dtype_name(dtype)
-    recipe = (source.text, sorted(source.settings.items()), name, Path(source.file).name, precision)
+    precision, file = dtype_name(dtype), Path(source.file).name
+    recipe = (source.text, sorted(source.settings.items()), name, file, precision)
     tools = (_own_hash(), find_toolchain(), sys.implementation.cache_tag, sys.abiflags)
     folder = cache_folder() / f"{name}_{hashlib.sha256(repr((recipe, tools)).encode()).hexdigest()[:24]}"
-    try:
-        entry = _load(folder)
-    except (ImportError, OSError, SyntaxError):  # not built yet, or damaged since
-        entry = None
-    module, warning = entry or _build(source, name, precision, folder)
+    if folder not in _loaded and not is_sound(folder):  # not built yet, or damaged since
+        from rnngen.build.package import build_package
+
+        build_package(source, name, precision, folder, cached=True)
+    module, warning = _load(folder, file)
     if warning:
         warnings.warn(f"{source.file}: {warning}", ModelWarning, stacklevel=4)
     return module
@@ -82,24 +81,24 @@ def _compile(model: ModelText, dtype: "DTypeLike", constants: Mapping[str, objec
     return compile_source(source, model.name, dtype)
 
 
-def _build(source: Source, name: str, dtype: str, folder: Path) -> _Entry:
-    import compileall
-
-    from rnngen.build.package import build_package
-
-    build_package(source, name, dtype, folder, _WARNING_FILE)
-    compileall.compile_dir(folder, quiet=2)  # so that hits are quick even where Python writes no bytecode itself
-    return _load(folder)
+def _unpickle(text: str, file: str, settings: Mapping[str, str], name: str, dtype: str) -> ModuleType:
+    """Pickles name this function."""
+    return compile_source(parse(text, file, settings), name, dtype)
 
 
-def _load(folder: Path) -> _Entry:
+def _load(folder: Path, file: str) -> tuple[ModuleType, str]:
     with _loading:
         if folder not in _loaded:
-            warning = (folder / _WARNING_FILE).read_text("utf-8")
             name = f"rnngen_{folder.name}"
             if name in sys.modules:  # from another cache folder
                 name += f"_{len(_loaded)}"
-            _loaded[folder] = load_package(folder, name), warning
+            try:
+                module, warning = load_package(folder, name), warning_of(folder)
+            except (ImportError, OSError) as error:
+                raise BuildError(f"cannot load {folder}: {error}") from None
+            spec = module.spec
+            make_portable(module, (_unpickle, (spec.text, file, spec.settings, spec.name, spec.dtype)))
+            _loaded[folder] = module, warning
         return _loaded[folder]
 
 

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rnngen.build.binary import binaries, recorded_sources
+from rnngen.build.entry import is_sound
 from rnngen.errors import BuildError
 
 _STAGING = ".rnngen-staging-"
@@ -68,6 +69,15 @@ def install(package: Path, destination: Path) -> None:
         for path in list(destination.iterdir()):
             if path.name in earlier and path.name not in names:
                 path.unlink()
+
+
+def install_entry(package: Path, destination: Path) -> None:
+    """Replaces a damaged entry of the cache whole. A sound one stays, since another process may be loading it."""
+    with _locked(destination.parent):
+        if not is_sound(destination):
+            with contextlib.suppress(FileNotFoundError):
+                destination.rename(package.with_name("damaged"))  # and so it goes with the staging folder
+            package.rename(destination)
 
 
 @contextlib.contextmanager

@@ -5,12 +5,18 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+from rnngen.templates.python import _records
+
 
 def load_package(folder: Path, name: str) -> ModuleType:
-    """The package, entered in `sys.modules` as `name`."""
+    """The package, entered in `sys.modules` as `name`.
+
+    Its results are of rnngen's own copy of their classes, which any process can import in order to unpickle them.
+    """
     spec = importlib.util.spec_from_file_location(name, folder / "__init__.py")
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.modules[f"{name}._records"] = _records
     sys.path_importer_cache.pop(str(folder), None)  # it may remember the folder as missing
     try:
         spec.loader.exec_module(module)

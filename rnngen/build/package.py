@@ -4,7 +4,8 @@ from pathlib import Path
 
 from rnngen import pipeline
 from rnngen.build.binary import compiling
-from rnngen.build.install import check_destination, install, staging
+from rnngen.build.entry import seal
+from rnngen.build.install import check_destination, install, install_entry, staging
 from rnngen.build.load import forget_package, load_package
 from rnngen.build.toolchain import find_toolchain
 from rnngen.build.verify import Report, Verifier
@@ -12,15 +13,16 @@ from rnngen.errors import BuildError
 from rnngen.syntax.tree import Source
 
 
-def build_package(source: Source, name: str, dtype: str, destination: Path, warning_file: str | None = None) -> Report:
+def build_package(source: Source, name: str, dtype: str, destination: Path, cached: bool = False) -> Report:
     """Raises `ModelError`, `BuildError` or `VerificationError`, and then leaves `destination` as it was.
 
-    The package's `warning_file`, if one is named, gets the report's warning, or is empty.
+    If `cached`, it is an entry of the cache, where all that is in the way is rnngen's own.
     """
     files = pipeline.generate(source, name, dtype)
     toolchain = find_toolchain()
     try:
-        check_destination(destination, files)
+        if not cached:
+            check_destination(destination, files)
         place = destination.resolve()
         with staging(place.parent) as scratch:
             package = scratch / "package"
@@ -28,9 +30,11 @@ def build_package(source: Source, name: str, dtype: str, destination: Path, warn
             with compiling(files, package, scratch, toolchain):
                 verifier = Verifier(source, dtype)
             report = _check(package, verifier, alias=scratch.name.lstrip("."))
-            if warning_file:
-                (package / warning_file).write_text(report.warning or "", "utf-8")
-            install(package, place)
+            if cached:
+                seal(package, report.warning)
+                install_entry(package, place)
+            else:
+                install(package, place)
     except OSError as error:
         raise BuildError(f"cannot write {destination}: {error.strerror or error}") from None
     return report

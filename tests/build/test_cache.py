@@ -1,5 +1,6 @@
 """`rnngen.compile`, `rnngen.compile_text` and their cache."""
 
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ import pytest
 
 import rnngen
 from rnngen.build import package
+from rnngen.build.entry import is_sound
 
 MODEL = """
     text = 2
@@ -48,7 +50,7 @@ def test_importing_rnngen_is_light():
 def test_all_that_decides_the_binary_is_in_the_key(monkeypatch):
     rnngen.compile_text(MODEL)
 
-    def miss(*args):
+    def miss(*args, **options):
         raise rnngen.BuildError("a miss")
 
     monkeypatch.setattr(package, "build_package", miss)
@@ -81,11 +83,62 @@ def test_threads_that_miss_together():
     assert gain(first) == 11
 
 
-def test_a_damaged_entry_is_rebuilt():
-    binary = next(Path(rnngen.compile_text(MODEL, text=13).__file__).parent.glob("*.so"))
-    binary.unlink()
-    binary.touch()
-    assert in_fresh_process("print(rnngen.compile_text(MODEL, text=13).forward({}, x=[[1]])[0]['h'])") == "[[13.]]\n"
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+
+
+def garble(path):
+    content = path.read_bytes()
+    middle = len(content) // 3
+    path.write_bytes(content[:middle] + bytes(middle) + content[2 * middle :])
+
+
+@pytest.fixture
+def entry(tmp_path, monkeypatch):
+    """In a cache of its own, which this process has not loaded."""
+    original = Path(rnngen.compile_text(MODEL).__file__).parent
+    monkeypatch.setenv("RNNGEN_CACHE", str(tmp_path))
+    shutil.copytree(original.parent / "objects", tmp_path / "objects")
+    return shutil.copytree(original, tmp_path / original.name)
+
+
+def use():
+    """The result, and whether it was built."""
+    return in_fresh_process("print(rnngen.compile_text(MODEL).forward({}, x=[[1]])[0]['h'], 'sympy' in sys.modules)")
+
+
+@pytest.mark.parametrize(
+    ("files", "damage"),
+    [("*.so", cut_short), ("*.so", garble), ("_native.py", Path.unlink), ("_stream.py", cut_short)],
+)
+def test_a_damaged_entry_is_rebuilt(entry, files, damage):
+    damage(next(entry.glob(files)))
+    assert [use(), use()] == ["[[2.]] True\n", "[[2.]] False\n"]
+
+
+def test_damage_to_any_file_is_noticed(entry):
+    for path in [path for path in entry.iterdir() if path.is_file() and path.stat().st_size]:
+        content = path.read_bytes()
+        for damage in (cut_short, garble, Path.unlink):
+            damage(path)
+            assert not is_sound(entry), path
+            path.write_bytes(content)
+    (entry / ".DS_Store").touch()
+    assert is_sound(entry)
+
+
+def test_processes_mend_a_cache_together_in_which_all_is_damaged(entry):
+    for path in [path for path in entry.parent.rglob("*") if path.is_file()]:
+        cut_short(path)
+    with ThreadPoolExecutor(2) as pool:
+        assert [printed.split()[0] for printed in pool.map(lambda _: use(), range(2))] == ["[[2.]]"] * 2
+
+
+@pytest.mark.parametrize("damage", [cut_short, garble, Path.unlink])
+def test_damaged_bytecode_is_done_without(entry, damage):
+    for path in list(entry.glob("__pycache__/*.pyc")):
+        damage(path)
+    assert use() == "[[2.]] False\n"
 
 
 def test_a_build_prints_nothing_and_a_hit_warns_as_it_did(capfd, monkeypatch):

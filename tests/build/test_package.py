@@ -54,6 +54,14 @@ def test_a_package_needs_only_numpy_and_cffi(original):
     assert run(original, f"import sys; sys.modules.update(rnngen=None, sympy=None, jinja2=None); {USE}") == "4.0\n"
 
 
+def test_a_package_is_pickled_by_its_name(original):
+    alone = "import sys, copy, pickle; sys.modules.update(rnngen=None)"
+    saved = run(original, f"{alone}; import m; print(pickle.dumps((m, m.forward, m.spec, m.forward({{}}, x=[[1]]))))")
+    script = f"""{alone}; m, forward, spec, result = pickle.loads({saved.strip()})
+print(copy.deepcopy(m) is m, forward is m.forward, spec == m.spec, result.outputs["h"])"""
+    assert run(original, script) == "True True True [[2.]]\n"
+
+
 def test_a_rebuild_replaces_only_what_rnngen_wrote(built, monkeypatch):
     generate = pipeline.generate
     with monkeypatch.context() as patch:
@@ -124,6 +132,20 @@ def test_a_missing_or_stale_binary_says_to_rebuild(built):
     assert "stale, since api.h changed" in run(built)
     next(built.glob("m/*.so")).unlink()
     assert "no binary for this Python; rebuild" in run(built)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads an ELF header")
+@pytest.mark.parametrize("kept", [0.5, 0.9, 0.999])
+def test_a_binary_that_is_cut_short_says_to_rebuild(built, kept):
+    binary = next(built.glob("m/*.so"))
+    os.truncate(binary, int(binary.stat().st_size * kept))
+    assert "changed after it was built; rebuild" in run(built)
+
+
+def test_hidden_symbols_hide_nothing_that_is_needed(tmp_path, monkeypatch):
+    monkeypatch.setenv("CFLAGS", "-fvisibility=hidden")
+    build(tmp_path)
+    assert run(tmp_path) == "4.0\n"
 
 
 def test_the_c_sources_need_not_be_deployed(built):
