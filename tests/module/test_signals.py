@@ -103,6 +103,12 @@ def ring():
     raise AlarmError
 
 
+def test_a_batch_so_large_that_sorting_it_checks_in():
+    module = compiled("n[t] = n[t-1] + 1\nlast = n[T]\nreturn last")
+    lengths = np.random.default_rng(0).choice([0, 1, 2, 3, 255, 256, 258], 70_000)
+    np.testing.assert_array_equal(module.forward({}, lengths=lengths).outputs["last"], lengths)
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_handler_that_returns_changes_nothing(threads):
     module, seen = compiled(SERIES), []

@@ -85,7 +85,7 @@ static struct team team_of(const struct job *job, int64_t rank, int64_t size, st
 }
 
 static void run_group(struct job *job, int64_t number, struct team team, char *working, int64_t thread) {
-    check_in();
+    if (number > 0) check_in();
     struct group group = gather_group(job, number, team, thread);
     const int64_t *size = job->area_size, count = size[SUMS] / (int64_t)sizeof(real);
     char *sums = working + size[WORKING], *far = sums + size[SUMS];
@@ -174,7 +174,11 @@ static void sort_longest_first(void *context, int64_t thread, int64_t threads) {
     (void)thread, (void)threads;
     const struct job *job = context;
     const int64_t batch = job->division.batch, longest = job->division.longest;
-    for (int shift = 0; longest >> shift; shift += 8) {
+    for (int64_t index = 0; index < batch; index++) {
+        check_in_seldom(index);
+        job->order[index] = (struct ranked){job->lengths ? job->lengths[index] : longest, index};
+    }
+    for (int shift = 0; job->lengths && longest >> shift; shift += 8) {
         const int64_t top = longest >> shift < 255 ? longest >> shift : 255;
         int64_t next[256];
         memset(next, 0, (size_t)(top + 1) * sizeof *next);
@@ -198,11 +202,10 @@ bool run_job(struct job *job) {
         in_parallel(&job->crew, useful < job->threads ? useful : job->threads, false, run_prepare, job);
     }
     if (job->mode == PREPARE) return !job->crew.stopped;
-    if (runs_forward(job->mode)) {
-        for (int64_t index = 0; index < division->batch; index++) {
-            job->order[index] = (struct ranked){job->lengths ? job->lengths[index] : division->steps, index};
-        }
-        if (job->lengths) in_parallel(&job->crew, 1, false, sort_longest_first, job);
+    if (runs_forward(job->mode) && division->batch < ROUNDS_TO_CHECK_IN) {
+        sort_longest_first(job, 0, 1); /* never checks in, which spares a small call the setting up */
+    } else if (runs_forward(job->mode)) {
+        in_parallel(&job->crew, 1, false, sort_longest_first, job);
     }
     for (int64_t team = 0; team < job->teams; team++)
         memset(job->team_memory + team * job->team_size, 0, sizeof(struct barrier));

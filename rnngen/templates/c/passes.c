@@ -4,6 +4,7 @@
 #ifndef FAR_BYTES
 #define FAR_BYTES (4 << 20) /* with less in a pass, fetching ahead costs more than it saves */
 #endif
+#define WORK_BETWEEN_CHECKS 1000000 /* in multiply-adds: the chunks of a tiny model are too short to check in each */
 
 void cut_into_chunks(struct group *group) {
     const struct rows *sequences = &group->sequences;
@@ -92,7 +93,6 @@ static struct team next_turn(struct group *group, bool all_needed) {
 static void run_chunk(struct group *group, const struct pass *pass, int64_t index, int64_t segment) {
     const struct rows *sequences = &group->sequences;
     struct rows chunk = *sequences;
-    check_in();
     chunk.team = next_turn(group, false);
     if (group->unspilled_rows >= group->job->program->spill_rows) {
         if (chunk.team.size) spill(&group->sums, &chunk.team);
@@ -103,6 +103,8 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
     chunk.step = group->chunk_step[index];
     chunk.steps = group->chunk_step[index + 1] - chunk.step;
     chunk.count = chunk.live = list_rows(group, chunk.step, chunk.steps);
+    group->unchecked_work += chunk.count * (group->job->program->row_work + 1);
+    if (group->unchecked_work >= WORK_BETWEEN_CHECKS) check_in(), group->unchecked_work = 0;
     chunk.first = team_first(&chunk.team, chunk.count);
     chunk.end = team_end(&chunk.team, chunk.count);
     chunk.whole = group->chunk_row[index];

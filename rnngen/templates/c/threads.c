@@ -7,7 +7,6 @@
 #include <setjmp.h>
 #include <time.h>
 #ifdef __linux__
-#include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #endif
@@ -111,6 +110,8 @@ void take_part(const struct task *task, int64_t rank) {
 /* ---- Waiting ---- */
 
 #ifdef SYS_futex
+enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE }; /* not every system has the kernel's headers installed */
+
 static void sleep_on(struct counter *counter, uint32_t seen) {
     atomic_fetch_add(&counter->sleepers, 1);
     syscall(SYS_futex, &counter->value, FUTEX_WAIT_PRIVATE, seen, &(struct timespec){.tv_nsec = LONGEST_SLEEP});

@@ -65,9 +65,11 @@ void barrier_wait(struct barrier *barrier, int64_t size);
  * Members count the pieces alike, in `turn`. One that sits the piece out gets a team of size 0. */
 struct team team_for_turn(const struct team *team, uint32_t turn, bool all_needed);
 
+#define ROUNDS_TO_CHECK_IN 65536
+
 /* For a loop whose rounds take nanoseconds. */
 static inline void check_in_seldom(int64_t round) {
-    if ((round + 1) % 65536 == 0) check_in();
+    if ((round + 1) % ROUNDS_TO_CHECK_IN == 0) check_in();
 }
 
 static inline void team_wait(const struct team *team) {

@@ -3,7 +3,6 @@
 Clean arrays never come here: the binding recognises them by itself.
 """
 
-import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -15,21 +14,17 @@ from ._records import Array
 LONGEST = 2**31 - 1  # steps
 
 
-def _numbers(what: str, value: Any) -> tuple[np.ndarray, np.ndarray | None]:
+def numbers(what: str, value: Any) -> np.ndarray:
     if value is None:
         raise TypeError(f"{what} is missing")
     try:
-        array, masked = read(value)
+        array = read(value)
     except (ValueError, TypeError, RuntimeError) as error:
         hint = "; pad sequences to one length and pass lengths=" if "inhomogeneous" in str(error) else ""
         raise ValueError(f"{what} is not an array of numbers ({error}){hint}") from None
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{what} must hold real numbers, not {array.dtype.name}")
-    return array, masked
-
-
-def shape_of(what: str, value: Any) -> tuple[int, ...]:
-    return _numbers(what, value)[0].shape
+    return array
 
 
 def _first(flags: np.ndarray) -> tuple[tuple[int, ...], str]:
@@ -40,17 +35,18 @@ def _first(flags: np.ndarray) -> tuple[tuple[int, ...], str]:
 
 def _shaped(what: str, value: Any, shape: tuple[int, ...], real: Any) -> np.ndarray:
     """`real` is false in the padding, along the first axes. Only there may entries be masked, and they become -1."""
-    array, masked = _numbers(what, value)
+    array = numbers(what, value)
     if array.shape != shape:
         raise ValueError(f"{what} must have shape {shape}, not {array.shape}")
-    if masked is None:
+    if type(array) is np.ndarray:
         return array
+    masked = np.ma.getmaskarray(array)
     if (wrong := (masked.T & np.transpose(real)).T).any():
         raise ValueError(
             f"{what} has masked entries: {what.split()[-1]}{_first(wrong)[1]} has no value; "
             "fill them in, and mark padding with lengths= instead"
         )
-    return np.where(masked, np.int8(-1), array)
+    return np.where(masked, np.int8(-1), np.asarray(array))
 
 
 def reals(what: str, value: Any, shape: tuple[int, ...], dtype: np.dtype, real: Any = True) -> np.ndarray:
@@ -67,7 +63,7 @@ def integers(what: str, value: Any, shape: tuple[int, ...], low: int, high: int,
     if (wrong := ~right & real).any():
         position, place = _first(wrong)
         raise ValueError(f"{what}{place} is {array[position]}, but must be a whole number from {low} to {high}")
-    return np.require(np.where(right, np.where(right, wide, 0).astype(np.int64), -1), np.int64, ["C", "A", "E"])
+    return np.require(np.where(right, wide, np.int64(-1)), np.int64, ["C", "A", "E"])
 
 
 def real_part(array: Array, steps: int, lengths: np.ndarray | None) -> Any:
@@ -86,13 +82,14 @@ def names(what: str, given: Any, known: Collection[str], needed: Mapping[str, An
         raise ValueError(f"{what} {' and '.join(faults)}; the model has: {', '.join(known) or 'none'}")
 
 
-def batch_and_steps(inputs: Mapping[str, Any], arrays: Mapping[str, Array], lengths: Any) -> tuple[int, int]:
-    """B and T, from the first input that shows them, or else from the lengths."""
+def batch_and_steps(inputs: dict[str, Any], arrays: Mapping[str, Array], lengths: Any) -> tuple[int, int]:
+    """B and T, from the first input that shows them, or else from the lengths. What it reads, it leaves read."""
     batch = steps = None
     for name, value in inputs.items():
         if value is None or steps is not None:
             continue
-        array, shape = arrays[name], shape_of(f"input {name}", value)
+        inputs[name] = numbers(f"input {name}", value)
+        array, shape = arrays[name], inputs[name].shape
         axes = 1 + array.per_step
         if len(shape) != axes + len(array.shape):
             wanted = ", ".join(map(str, ("B", "T")[:axes] + array.shape))
@@ -101,8 +98,9 @@ def batch_and_steps(inputs: Mapping[str, Any], arrays: Mapping[str, Array], leng
             raise ValueError(f"input {name} must have shape ({wanted}), not {shape}{hint}")
         batch, steps = shape[0], shape[1] if array.per_step else None
     if steps is None and lengths is not None:
-        batch = math.prod(shape_of("lengths", lengths)) if batch is None else batch
-        steps = int(integers("lengths", lengths, (batch,), 0, LONGEST).max(initial=0))
+        given = numbers("lengths", lengths)
+        batch = given.size if batch is None else batch
+        steps = int(integers("lengths", given, (batch,), 0, LONGEST).max(initial=0))
     if batch is None or steps is None:
         raise TypeError("no input has a value for each step, so pass lengths= to say how many steps to run")
     return batch, steps

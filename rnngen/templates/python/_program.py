@@ -43,8 +43,8 @@ class Program:
             given = params, inputs, state, None, None
             made = self.call(mode, batch, steps, threads, given, lengths, None, self.saved_bytes)
         if made is None:
-            needed_first = {name: inputs[name] for name in self.inputs} | inputs
-            batch, steps = checks.batch_and_steps(needed_first, self.spec.inputs, lengths)
+            inputs = {name: inputs[name] for name in self.inputs} | inputs  # the needed ones first
+            batch, steps = checks.batch_and_steps(inputs, self.spec.inputs, lengths)
             if lengths is not None:
                 lengths = checks.integers("lengths", lengths, (batch,), 0, steps)
             params = self.clean_params(params)

@@ -80,7 +80,9 @@ class Stream:
         if steps is None:
             if not self._timed:
                 raise TypeError("no input has a value for each step, so pass the number of steps: run(steps)")
-            steps = (*checks.shape_of(f"input {self._timed[0]}", inputs.get(self._timed[0])), 1)[0]
+            name = self._timed[0]
+            inputs[name] = checks.numbers(f"input {name}", inputs.get(name))
+            steps = (*inputs[name].shape, 1)[0]
         return self._advance(inputs, int(checks.integers("steps", steps, (), 0, checks.LONGEST)))
 
     def __reduce__(self) -> Any:
