@@ -84,7 +84,7 @@ def test_threads_that_miss_together():
 
 
 def cut_short(path):
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 7 // 8])
 
 
 def garble(path):
