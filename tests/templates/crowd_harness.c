@@ -20,7 +20,7 @@ static void work(void *context, int64_t rank, int64_t count) {
     for (uint32_t turn = 1; turn <= turns; turn++) {
         const struct team now = team_for_turn(&team, turn, turn == 1 || turn == turns);
         if (rank == 0 && turn < turns && now.size != last && runs++ < 3) putchar((last = now.size) > 1 ? 'S' : 'A');
-        if (rank == 1 && turn == 1) nap(30);
+        if (rank == 1 && turn == 1) nap(200);
         if (rank == 0 && now.size == 1 && runs == 2) nap(20);
         team_wait(&now);
     }

@@ -19,7 +19,7 @@
 #define LONGEST_YIELD (MILLISECOND / 2)   /* any longer, and it gave the core to someone else's work */
 #define LONGEST_SLEEP (10 * MILLISECOND)  /* between two check-ins */
 #define QUESTION_TIME (50 * MILLISECOND)  /* between two questions to the caller */
-#define MOST_CREDIT (2 * MILLISECOND)     /* enough to forgive a hiccup, but not a lost time slice */
+#define MOST_CREDIT (10 * MILLISECOND)    /* enough to forgive the hiccups of an idle machine */
 #define MOST_DEBT (50 * MILLISECOND)
 #define REPAYMENT 64 /* time alone for each unit of time lost, so trying threads again costs this small a part */
 
@@ -49,7 +49,7 @@ int64_t nanoseconds(void) { return read_clock(CLOCK_MONOTONIC); }
 
 /* The time that threads saved, less the time spent waiting for them. A thread that has lost its core holds up the
  * others for milliseconds, so on a busy machine this turns into a debt, which working alone pays off. */
-static _Atomic int64_t credit = MOST_CREDIT;
+static _Atomic int64_t credit = MILLISECOND; /* pays for starting the workers */
 
 bool is_crowded(void) { return atomic_load_explicit(&credit, memory_order_relaxed) < 0; }
 
