@@ -8,6 +8,7 @@ import io
 import math
 import os
 import sys
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -103,11 +104,12 @@ def _derive(options: argparse.Namespace) -> int:
 
 
 def _check(options: argparse.Namespace) -> int:
+    started = time.monotonic()
     source, _ = _read(options.model, options)
 
     from rnngen.proof import prove
 
-    report = prove(source, seconds=options.timeout)
+    report = prove(source, seconds=options.timeout, spent=time.monotonic() - started)
     print(report)
     return FINE if report.ok else FAILED
 
@@ -182,7 +184,7 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", metavar="DIR", type=Path, default="generated", help="write DIR/NAME/ (default: generated)"
     )
     derive.add_argument("--latex", action="store_true", help="print LaTeX in place of text")
-    check.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="the time allowed for proving")
+    check.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="the time allowed for the whole check")
     models.add_argument("name", metavar="NAME", nargs="?", help="the model to print")
     export.add_argument("--weights", metavar="FILE", type=Path, required=True, help="as written by rnngen.save")
     export.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="write NAME.c and NAME.h here")

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
+from rnngen.budget import check_time
+
 Item = TypeVar("Item", bound=Hashable)
 
 
 def postorder(roots: Iterable[Item], needs: Callable[[Item], Iterable[Item]]) -> list[Item]:
     """Everything that `roots` reach, each item after those it needs (where no cycle prevents that)."""
+    check_time()
     order: list[Item] = []
     seen: set[Item] = set()
     for root in roots:

@@ -77,7 +77,9 @@ _compiled = _model.Compiled(
     spec,
     ('U', 'W', 'V', 'b', 'c', 'x', 'h', 'yhat', 'h', 'U', 'W', 'V', 'b', 'c', 'yhat', 'h', 'h', 'x'),
     ('U', 'W', 'V', 'b', 'c', 'x', 'y', 'h', 'loss', 'h', 'U', 'W', 'V', 'b', 'c'),
+    extensions={},
 )
+_model.make_picklable(__name__)
 
 
 def init(seed=0):
@@ -165,9 +167,9 @@ def loss_and_grad(params, *, x, y, lengths=None, state=None, threads=None):
     return _compiled.loss_and_grad(params, {'x': x, 'y': y}, lengths, state, threads)
 
 
-def stream(params, /, **inputs):
+def stream(params, /, *, threads=None, **inputs):
     """One live sequence, with a frozen copy of the weights: see `step`, `run` and `reset` of the result.
 
     Inputs that are per sequence are given here, without the batch axis.
     """
-    return Stream(_compiled, params, inputs)
+    return Stream(_compiled, params, inputs, threads)

@@ -4,63 +4,73 @@ Clean arrays never come here: the binding recognises them by itself.
 """
 
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from ._reading import read
+from ._records import Array
+
 LONGEST = 2**31 - 1  # steps
-
-
-class Array(NamedTuple):
-    """An input, an output or an entry of the state."""
-
-    shape: tuple[int, ...]  # after the axes for the batch and for the steps
-    per_step: bool = False
-    classes: int | None = None  # if it holds integer labels
-
-    def full_shape(self, batch: int, steps: int) -> tuple[int, ...]:
-        """A negative size stands for an axis that is left out."""
-        return tuple(size for size in (batch, steps)[: 1 + self.per_step] if size >= 0) + self.shape
 
 
 def numbers(what: str, value: Any) -> np.ndarray:
     if value is None:
         raise TypeError(f"{what} is missing")
     try:
-        array = np.asarray(value)
+        array = read(value)
     except (ValueError, TypeError, RuntimeError) as error:
-        raise ValueError(
-            f"{what} is not an array of numbers ({error}); pad sequences to one length and pass lengths="
-        ) from None
+        hint = "; pad sequences to one length and pass lengths=" if "inhomogeneous" in str(error) else ""
+        raise ValueError(f"{what} is not an array of numbers ({error}){hint}") from None
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{what} must hold real numbers, not {array.dtype.name}")
     return array
 
 
-def shaped(what: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _first(flags: np.ndarray) -> tuple[tuple[int, ...], str]:
+    """The position of the first that is set, and that as a subscript."""
+    position = tuple(map(int, np.unravel_index(flags.argmax(), flags.shape)))
+    return position, f"[{', '.join(map(str, position))}]" if position else ""
+
+
+def _shaped(what: str, value: Any, shape: tuple[int, ...], real: Any) -> np.ndarray:
+    """`real` is false in the padding, along the first axes. Only there may entries be masked, and they become -1."""
     array = numbers(what, value)
     if array.shape != shape:
         raise ValueError(f"{what} must have shape {shape}, not {array.shape}")
-    return array
+    if type(array) is np.ndarray:
+        return array
+    masked = np.ma.getmaskarray(array)
+    if (wrong := (masked.T & np.transpose(real)).T).any():
+        raise ValueError(
+            f"{what} has masked entries: {what.split()[-1]}{_first(wrong)[1]} has no value; "
+            "fill them in, and mark padding with lengths= instead"
+        )
+    return np.where(masked, np.int8(-1), np.asarray(array))
 
 
-def reals(what: str, value: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def reals(what: str, value: Any, shape: tuple[int, ...], dtype: np.dtype, real: Any = True) -> np.ndarray:
     with np.errstate(all="ignore"):  # padding may hold anything
-        return np.require(shaped(what, value, shape), dtype, ["C", "A", "E"])
+        return np.require(_shaped(what, value, shape, real), dtype, ["C", "A", "E"])
 
 
 def integers(what: str, value: Any, shape: tuple[int, ...], low: int, high: int, real: Any = True) -> np.ndarray:
-    """Whole numbers from `low` to `high`, checked before any cast, wherever the mask `real` is set."""
-    array = shaped(what, value, shape)
+    """Whole numbers from `low` to `high`, checked before any cast, wherever `real` is set. Others become -1."""
+    array = _shaped(what, value, shape, real)
     wide = array.astype(np.float64) if array.dtype.kind in "bf" else array
     with np.errstate(invalid="ignore"):
         right = (wide >= low) & (wide <= high) & (wide % 1 == 0)
-    wrong = ~right & real
-    if wrong.any():
-        position = tuple(map(int, np.argwhere(wrong)[0]))
-        place = f"[{', '.join(map(str, position))}]" if position else ""
+    if (wrong := ~right & real).any():
+        position, place = _first(wrong)
         raise ValueError(f"{what}{place} is {array[position]}, but must be a whole number from {low} to {high}")
-    return np.require(np.where(right, wide, 0), np.int64, ["C", "A", "E"])
+    return np.require(np.where(right, wide, np.int64(-1)), np.int64, ["C", "A", "E"])
+
+
+def real_part(array: Array, steps: int, lengths: np.ndarray | None) -> Any:
+    """Which of its sequences, or of their steps, are not padding."""
+    if lengths is None:
+        return steps != 0
+    return np.arange(steps) < lengths[:, None] if array.per_step else lengths > 0
 
 
 def names(what: str, given: Any, known: Collection[str], needed: Mapping[str, Any] | None = None) -> None:
@@ -72,13 +82,14 @@ def names(what: str, given: Any, known: Collection[str], needed: Mapping[str, An
         raise ValueError(f"{what} {' and '.join(faults)}; the model has: {', '.join(known) or 'none'}")
 
 
-def batch_and_steps(inputs: Mapping[str, Any], arrays: Mapping[str, Array], lengths: Any) -> tuple[int, int]:
-    """B and T, from the first input that shows them, or else from the lengths."""
+def batch_and_steps(inputs: dict[str, Any], arrays: Mapping[str, Array], lengths: Any) -> tuple[int, int]:
+    """B and T, from the first input that shows them, or else from the lengths. What it reads, it leaves read."""
     batch = steps = None
     for name, value in inputs.items():
         if value is None or steps is not None:
             continue
-        array, shape = arrays[name], numbers(f"input {name}", value).shape
+        inputs[name] = numbers(f"input {name}", value)
+        array, shape = arrays[name], inputs[name].shape
         axes = 1 + array.per_step
         if len(shape) != axes + len(array.shape):
             wanted = ", ".join(map(str, ("B", "T")[:axes] + array.shape))

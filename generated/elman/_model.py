@@ -1,12 +1,14 @@
-"""The calls of a generated module, and what they return."""
+"""The calls of a generated module."""
 
+import importlib
+import sys
 import threading
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
-from ._checks import Array
 from ._program import (
     BY_INPUTS,
     BY_PARAMS,
@@ -20,54 +22,41 @@ from ._program import (
     STATE,
     TAPE,
     TRAIN,
-    Needs,
     Program,
-    Spec,
 )
+from ._records import Array, Arrays, Forward, Gradients, Loss, LossAndGrad, Needs, Spec, Vjp
 
-__all__ = ["Array", "Compiled", "Needs", "Spec", "orthogonal"]
+__all__ = ["Array", "Compiled", "Needs", "Spec", "make_picklable", "orthogonal"]
 
-Arrays = dict[str, np.ndarray]
 Inputs = dict[str, Any]
 
 _named: Any = tuple.__new__  # a named tuple's own constructor would be a tenth of a small call
 
 
-class Forward(NamedTuple):
-    outputs: Arrays
-    state: Arrays
+class Module(ModuleType):
+    """A module that can be pickled and copied. Like a class, it goes as the way to find it, and a copy is itself."""
+
+    def __reduce__(self) -> Any:
+        return vars(self).get("_recipe", (importlib.import_module, (self.__name__,)))
+
+    def __copy__(self) -> "Module":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Module":
+        return self
 
 
-class Loss(NamedTuple):
-    loss: float
-    state: Arrays
-
-
-class LossAndGrad(NamedTuple):
-    loss: float
-    grads: Arrays
-    state: Arrays
-
-
-class Vjp(NamedTuple):
-    outputs: Arrays
-    state: Arrays
-    pullback: "Pullback"
-
-
-class Gradients(NamedTuple):
-    params: Arrays
-    state: Arrays
-    inputs: Arrays
+def make_picklable(name: str) -> None:
+    sys.modules[name].__class__ = Module
 
 
 class Compiled:
-    def __init__(self, spec: Spec, *ports: tuple[str, ...]) -> None:
-        """`ports` has, for each program, the names of its arrays in the order of the C."""
+    def __init__(self, spec: Spec, *ports: tuple[str, ...], extensions: Mapping[str, str]) -> None:
+        """`ports` has, for each program, the names of its arrays in the order of the C. See also `WideState`."""
         self.spec = spec
-        self.for_outputs = Program(0, spec, spec.forward, ports[0])
+        self.for_outputs = Program(0, spec, spec.forward, ports[0], extensions)
         if spec.loss:
-            self.for_loss = Program(1, spec, spec.loss, ports[1])
+            self.for_loss = Program(1, spec, spec.loss, ports[1], extensions)
 
     def as_params(self, values: Mapping[str, Any]) -> Arrays:
         params = {}
@@ -79,20 +68,21 @@ class Compiled:
         return params
 
     def forward(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> Forward:
-        _, _, _, made = self.for_outputs.run(EVALUATE, params, inputs, lengths, state, threads)
+        made = self.for_outputs.run(EVALUATE, params, inputs, lengths, state, threads)[-1]
         return _named(Forward, (made[OUTPUTS], made[STATE]))
 
     def vjp(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> Vjp:
-        batch, steps, inputs, made = self.for_outputs.run(RECORD, params, inputs, lengths, state, threads)
-        pullback = Pullback(self.for_outputs, batch, steps, threads, made[TAPE], inputs if made[RECOMPUTES] else None)
+        batch, steps, inputs, lengths, made = self.for_outputs.run(RECORD, params, inputs, lengths, state, threads)
+        again = inputs if made[RECOMPUTES] else None
+        pullback = Pullback(self.for_outputs, batch, steps, lengths, threads, made[TAPE], again)
         return _named(Vjp, (made[OUTPUTS], made[STATE], pullback))
 
     def loss(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> Loss:
-        _, _, _, made = self.for_loss.run(EVALUATE, params, inputs, lengths, state, threads)
+        made = self.for_loss.run(EVALUATE, params, inputs, lengths, state, threads)[-1]
         return Loss(_summed(made[OUTPUTS]["loss"]), made[STATE])
 
     def loss_and_grad(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> LossAndGrad:
-        _, _, _, made = self.for_loss.run(TRAIN, params, inputs, lengths, state, threads)
+        made = self.for_loss.run(TRAIN, params, inputs, lengths, state, threads)[-1]
         return LossAndGrad(_summed(made[OUTPUTS]["loss"]), made[BY_PARAMS], made[STATE])
 
 
@@ -104,21 +94,22 @@ class Pullback:
     """The backward pass of one `vjp`. It holds all that it needs, and may be called any number of times."""
 
     def __init__(
-        self, program: Program, batch: int, steps: int, threads: Any, tape: np.ndarray, inputs: Inputs | None
+        self, program: Program, batch: int, steps: int, lengths: Any, threads: Any, tape: Any, inputs: Inputs | None
     ) -> None:
         """`inputs` are given if it will recompute the forward pass from them."""
         copies = None if inputs is None else {name: np.array(inputs[name]) for name in program.inputs}
-        self._recording = program, batch, steps, threads, tape, copies
-        self._one_at_a_time = threading.Lock()  # recomputing rewrites parts of the tape, with the same bits
+        self._recording = program, batch, steps, None if lengths is None else np.array(lengths), threads, tape, copies
+        # Recomputing rewrites parts of the tape, with the same bits. So a signal handler may call within a call.
+        self._one_at_a_time = threading.RLock()
 
     def __call__(self, cotangents: Any = None, state: Any = None, inputs: bool = False) -> Gradients:
         """Takes the gradients by the outputs and by the final state. What is left out is zero."""
-        program, batch, steps, threads, tape, copies = self._recording
+        program, batch, steps, lengths, threads, tape, copies = self._recording
         mode = PULL_INPUTS if inputs else PULL
         with self._one_at_a_time:
             made = program.call(mode, batch, steps, threads, (None, copies, None, cotangents, state), None, tape, None)
             if made is None:
-                given = None, copies, None, *program.clean_cotangents(cotangents, state, batch, steps)
+                given = None, copies, None, *program.clean_cotangents(cotangents, state, batch, steps, lengths)
                 made = program.call_with_clean(mode, batch, steps, threads, given, None, tape)
         return _named(Gradients, (made[BY_PARAMS], made[BY_STATE], made[BY_INPUTS]))
 

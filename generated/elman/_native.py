@@ -10,6 +10,7 @@ import importlib.machinery
 import importlib.util
 import json
 import re
+import struct
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -23,9 +24,18 @@ def _refusal(cause: str) -> ImportError:
     return ImportError(f"{_FOLDER}: {cause}; rebuild it on this machine with `rnngen build`", name=__package__)
 
 
+def _is_cut_short(content: bytes) -> bool:
+    """Loading such a file would end the process. An ELF file's header says where its last table ends."""
+    if len(content) < 64 or not content.startswith(b"\x7fELF\x02"):
+        return False
+    start, size, count = struct.unpack_from("=Q10xHH", content, 40)
+    return start + size * count > len(content)
+
+
 def _changed_sources(binary: Path) -> list[str]:
-    record = re.search(rb"rnngen sources: (\{.*?\})\0", binary.read_bytes())
-    if not record:
+    content = binary.read_bytes()
+    record = re.search(rb"rnngen sources: (\{.*?\})\0", content)
+    if not record or _is_cut_short(content):
         return [binary.name]
     hashes = {_FOLDER / name: digest for name, digest in json.loads(record[1]).items()}
     return [

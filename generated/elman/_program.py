@@ -1,61 +1,42 @@
 """One compiled program, for the outputs or for the loss: links it to Python, and cleans the arrays that it refuses."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from . import _checks as checks
+from . import _cores as cores
 from . import _resources as resources
-from ._checks import Array
 from ._native import lib
+from ._records import Needs, Spec, WideState
 
 EVALUATE, TRAIN, RECORD, PULL, PULL_INPUTS, PREPARE, RESUME = range(7)  # enum mode, in job.h
 OUTPUTS, STATE, BY_PARAMS, BY_STATE, BY_INPUTS, TAPE, RECOMPUTES = range(7)  # the items of what `call` returns
 
 
-class Needs(NamedTuple):
-    """The inputs that a call reads, and the entries of the state that they determine."""
-
-    inputs: tuple[str, ...]
-    state: tuple[str, ...]
-
-
-class Spec(NamedTuple):
-    """What a module was built from, and the names and shapes of its arrays."""
-
-    name: str
-    dtype: str
-    text: str
-    settings: Mapping[str, str]
-    params: Mapping[str, tuple[int, ...]]
-    fixed: tuple[str, ...]
-    inputs: Mapping[str, Array]
-    outputs: Mapping[str, Array]
-    state: Mapping[str, Array]
-    forward: Needs
-    loss: Needs | None
-    cannot_stream: str | None
-
-
 class Program:
     saved_bytes: int | None = None  # replaces the memory budget, so that verification can make a small call recompute
 
-    def __init__(self, number: int, spec: Spec, needs: Needs, ports: tuple[str, ...]) -> None:
+    def __init__(
+        self, number: int, spec: Spec, needs: Needs, ports: tuple[str, ...], extensions: Mapping[str, str]
+    ) -> None:
         self.spec = spec
+        self._extensions = {name: entry for name, entry in extensions.items() if name in ports}
         self.dtype = np.dtype(spec.dtype)
         self.inputs = {name: spec.inputs[name] for name in needs.inputs}
         self.state = {name: spec.state[name] for name in needs.state}
         self._labelled_state = [name for name, array in self.state.items() if array.classes]
         self._timed = next((name for name, array in self.inputs.items() if array.per_step), "")
-        settings = resources.thread_count, resources.saved_bytes
+        arrays = self.dtype, np.ndarray, np.empty
+        settings = resources.thread_count, cores.for_workers, resources.saved_bytes
         memory = resources.tapes, resources.scratch, resources.new_block
-        link: list[Any] = [(number, ports, self.dtype, np.empty, *settings, *memory)]  # enum link, in binding.c
+        link: list[Any] = [(number, ports, *arrays, *settings, *memory)]  # enum link, in binding.c
         lib.rnngen_bind(id(link))
         self.call: Callable[..., Any] = link[1]  # `run` in binding.c, whose docstring has its arguments
 
     def run(self, mode: int, params: Any, inputs: dict[str, Any], lengths: Any, state: Any, threads: Any) -> Any:
-        """Returns B, T, the inputs as they were read, and what `call` returns.
+        """Returns B, T, the inputs and the lengths as they were read, and what `call` returns.
 
         The arrays are tried as they are, and converted only if the binding refuses one.
         """
@@ -65,8 +46,8 @@ class Program:
             given = params, inputs, state, None, None
             made = self.call(mode, batch, steps, threads, given, lengths, None, self.saved_bytes)
         if made is None:
-            needed_first = {name: inputs[name] for name in self.inputs} | inputs
-            batch, steps = checks.batch_and_steps(needed_first, self.spec.inputs, lengths)
+            inputs = {name: inputs[name] for name in self.inputs} | inputs  # the needed ones first
+            batch, steps = checks.batch_and_steps(inputs, self.spec.inputs, lengths)
             if lengths is not None:
                 lengths = checks.integers("lengths", lengths, (batch,), 0, steps)
             params = self.clean_params(params)
@@ -75,7 +56,9 @@ class Program:
             made = self.call_with_clean(mode, batch, steps, threads, given, lengths, None)
         for name in self._labelled_state:
             made[STATE][name] = made[STATE][name].astype(np.int64)
-        return batch, steps, inputs, made
+        if self._extensions:
+            made = (*made[:STATE], WideState(made[STATE], self._extensions), *made[STATE + 1 :])
+        return batch, steps, inputs, lengths, made
 
     def call_with_clean(self, *arguments: Any) -> Any:
         made = self.call(*arguments, self.saved_bytes)
@@ -92,13 +75,11 @@ class Program:
         cleaned = {}
         for name, array in self.inputs.items():
             what, shape = f"input {name}", array.full_shape(batch, steps)
-            if not array.classes:
-                cleaned[name] = checks.reals(what, inputs.get(name), shape, self.dtype)
-                continue
-            real: Any = steps != 0
-            if lengths is not None:
-                real = np.arange(steps) < lengths[:, None] if array.per_step else lengths > 0
-            cleaned[name] = checks.integers(what, inputs.get(name), shape, 0, array.classes - 1, real)
+            value, real = inputs.get(name), checks.real_part(array, steps, lengths)
+            if array.classes:
+                cleaned[name] = checks.integers(what, value, shape, 0, array.classes - 1, real)
+            else:  # the boundary values of an empty sequence read its inputs per sequence
+                cleaned[name] = checks.reals(what, value, shape, self.dtype, real if array.per_step else True)
         return cleaned
 
     def clean_state(self, state: Any, batch: int) -> dict[str, np.ndarray]:
@@ -113,21 +94,26 @@ class Program:
                 value = checks.integers(what, value, shape, -1, array.classes - 1)
             if value is not None:
                 cleaned[name] = checks.reals(what, value, shape, self.dtype)
-        return cleaned
+        return cleaned | state.extensions(cleaned, self._extensions) if isinstance(state, WideState) else cleaned
 
-    def clean_cotangents(self, cotangents: Any, state: Any, batch: int, steps: int) -> list[dict[str, np.ndarray]]:
+    def clean_cotangents(
+        self, cotangents: Any, state: Any, batch: int, steps: int, lengths: Any
+    ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         cotangents, state = {} if cotangents is None else cotangents, {} if state is None else state
         checks.names("cotangents", cotangents, self.spec.outputs)
         checks.names("state", state, self.spec.state)
         carried = {name: array for name, array in self.state.items() if not array.classes}
         for name in (name for name in state if name not in carried and state[name] is not None):
             raise ValueError(f"state {name} takes no cotangent here; those that do: {', '.join(carried) or 'none'}")
-        kinds = ("cotangent", cotangents, self.spec.outputs), ("cotangent of state", state, carried)
-        return [
-            {
-                name: checks.reals(f"{what} {name}", value, arrays[name].full_shape(batch, steps), self.dtype)
-                for name, value in given.items()
-                if value is not None
-            }
-            for what, given, arrays in kinds
-        ]
+        by_outputs = {}
+        for name, value in cotangents.items():
+            if value is not None:
+                array = self.spec.outputs[name]
+                shape, real = array.full_shape(batch, steps), checks.real_part(array, steps, lengths)
+                by_outputs[name] = checks.reals(f"cotangent {name}", value, shape, self.dtype, real)
+        by_state = {
+            name: checks.reals(f"cotangent of state {name}", value, carried[name].full_shape(batch, steps), self.dtype)
+            for name, value in state.items()
+            if value is not None
+        }
+        return by_outputs, by_state

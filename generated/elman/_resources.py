@@ -1,17 +1,14 @@
 """The memory and the threads that calls use."""
 
-import contextlib
-import functools
-import math
 import operator
 import os
 import sys
-import time
 import types
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from . import _cores as cores
 
 _POOL_BYTES = 512 * 2**20
 _POOL_BLOCKS = 8
@@ -50,7 +47,7 @@ def thread_count(threads: Any) -> int:
     if threads is not None:
         return _count("threads", threads, 1, _MOST_THREADS)
     setting = os.environ.get("RNNGEN_THREADS")
-    return _count("RNNGEN_THREADS", setting, 1, _MOST_THREADS) if setting else _cores(int(time.monotonic()))
+    return _count("RNNGEN_THREADS", setting, 1, _MOST_THREADS) if setting else cores.count()
 
 
 def _count(what: str, value: Any, least: int, most: int) -> int:
@@ -61,13 +58,3 @@ def _count(what: str, value: Any, least: int, most: int) -> int:
     if count < least:
         raise ValueError(f"{what} must be a whole number of at least {least}, not {value!r}")
     return min(count, most)
-
-
-@functools.lru_cache(maxsize=1)
-def _cores(_second: int) -> int:
-    """The cores that this process may use. That can change, but asking takes longer than a small call."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):  # a container may have a quota
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores

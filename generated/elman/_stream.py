@@ -11,6 +11,7 @@ from ._model import Compiled
 from ._program import EVALUATE, OUTPUTS, PREPARE, RESUME, STATE, TAPE
 
 _NO_AXIS = -1
+_RUNNING = "a signal handler cannot use the stream whose call it has interrupted"
 
 
 def _as_buffer(value: Any, dtype: np.dtype) -> Any:
@@ -31,7 +32,7 @@ def _frozen(name: str, array: np.ndarray) -> np.ndarray:
 class Stream:
     """Keeps the weights, packed once, and the state. Arrays have no batch axis."""
 
-    def __init__(self, compiled: Compiled, params: Any, inputs: Mapping[str, Any]) -> None:
+    def __init__(self, compiled: Compiled, params: Any, inputs: Mapping[str, Any], threads: Any) -> None:
         spec = compiled.spec
         if spec.cannot_stream:
             raise ValueError(spec.cannot_stream)
@@ -45,12 +46,13 @@ class Stream:
             if not array.shape
         ]
         self._held: dict[str, Any] = {}
-        self._one_at_a_time = threading.Lock()
+        self._threads = threads
+        self._one_at_a_time, self._running = threading.RLock(), False
         self._state: dict[str, np.ndarray] | None = None  # until the first step
         # From then on a state is always passed, and the weights are prepared for that.
         state = {name: np.empty(array.shape, program.dtype) for name, array in program.state.items()}
         given = self._params, None, state, None, None
-        self._weights = program.call_with_clean(PREPARE, _NO_AXIS, 0, None, given, None, None)[TAPE]
+        self._weights = program.call_with_clean(PREPARE, _NO_AXIS, 0, threads, given, None, None)[TAPE]
         self.reset(**inputs)
 
     def reset(self, /, **inputs: Any) -> None:
@@ -64,6 +66,8 @@ class Stream:
             else:
                 held[name] = checks.reals(what, value, shape, self._program.dtype).copy()
         with self._one_at_a_time:
+            if self._running:
+                raise RuntimeError(_RUNNING)
             self._held |= held
             self._state = None
 
@@ -76,28 +80,36 @@ class Stream:
         if steps is None:
             if not self._timed:
                 raise TypeError("no input has a value for each step, so pass the number of steps: run(steps)")
-            steps = (*checks.numbers(f"input {self._timed[0]}", inputs.get(self._timed[0])).shape, 1)[0]
+            name = self._timed[0]
+            inputs[name] = checks.numbers(f"input {name}", inputs.get(name))
+            steps = (*inputs[name].shape, 1)[0]
         return self._advance(inputs, int(checks.integers("steps", steps, (), 0, checks.LONGEST)))
 
     def __reduce__(self) -> Any:
         raise TypeError("a stream cannot be copied or pickled; call stream again")
 
     def _advance(self, inputs: dict[str, Any], steps: int) -> dict[str, np.ndarray]:
-        program = self._program
+        program, threads = self._program, self._threads
         if not inputs.keys() <= program.spec.inputs.keys():
             checks.names("the inputs", inputs, program.spec.inputs)
         with self._one_at_a_time:
-            inputs = self._held | inputs if self._held else inputs
-            state = self._boundary(inputs) if self._state is None else self._state
-            for name, dtype in self._scalars:
-                inputs[name] = _as_buffer(inputs.get(name), dtype)
-            given = None, inputs, state, None, None
-            made = program.call(RESUME, _NO_AXIS, steps, None, given, None, self._weights, None)
-            if made is None:
-                given = None, program.clean_inputs(inputs, _NO_AXIS, steps, None), state, None, None
-                made = program.call_with_clean(RESUME, _NO_AXIS, steps, None, given, None, self._weights)
-            if steps:
-                self._state = made[STATE]
+            if self._running:
+                raise RuntimeError(_RUNNING)
+            try:
+                self._running = True
+                inputs = self._held | inputs if self._held else inputs
+                state = self._boundary(inputs) if self._state is None else self._state
+                for name, dtype in self._scalars:
+                    inputs[name] = _as_buffer(inputs.get(name), dtype)
+                given = None, inputs, state, None, None
+                made = program.call(RESUME, _NO_AXIS, steps, threads, given, None, self._weights, None)
+                if made is None:
+                    given = None, program.clean_inputs(inputs, _NO_AXIS, steps, None), state, None, None
+                    made = program.call_with_clean(RESUME, _NO_AXIS, steps, threads, given, None, self._weights)
+                if steps:
+                    self._state = made[STATE]
+            finally:
+                self._running = False
         return made[OUTPUTS]
 
     def _boundary(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -105,4 +117,4 @@ class Stream:
         program = self._program
         empty = {name: np.empty((0, *program.inputs[name].shape)) for name in self._timed}
         given = self._params, program.clean_inputs({**inputs, **empty}, _NO_AXIS, 0, None), None, None, None
-        return program.call_with_clean(EVALUATE, _NO_AXIS, 0, None, given, None, None)[STATE]
+        return program.call_with_clean(EVALUATE, _NO_AXIS, 0, self._threads, given, None, None)[STATE]

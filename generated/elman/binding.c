@@ -6,7 +6,12 @@
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
+#include <pthread.h>
 #include <stdlib.h>
+#ifdef __linux__
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
 
 #include "api.h"
 #include "job.h"
@@ -15,7 +20,7 @@ extern const struct program PROGRAMS(/* no prefix */);
 static const struct program *const programs[] = {PROGRAMS(&)};
 
 /* The items of the tuple that links a program to Python; see _program.py. */
-enum link { NUMBER, NAMES, DTYPE, EMPTY, THREAD_COUNT, SAVED_BYTES, TAPES, SCRATCH, NEW_BLOCK };
+enum link { NUMBER, NAMES, DTYPE, NDARRAY, EMPTY, THREAD_COUNT, WORKER_CORES, SAVED_BYTES, TAPES, SCRATCH, NEW_BLOCK };
 enum argument { MODE, BATCH, STEPS, THREADS, GIVEN, LENGTHS, TAPE, BUDGET, ARGUMENTS };
 
 /* Where each role's dict is, among the five that are given or the five that are made. */
@@ -35,7 +40,8 @@ struct call {
     int64_t *lengths;
     Py_buffer *views;
     int64_t view_count;
-    PyObject *results[RESULTS], *scratch;
+    PyObject *results[RESULTS], *scratch, *cores;
+    PyThreadState *thread; /* while the GIL is released */
 };
 
 /* ---- Arrays ---- */
@@ -55,8 +61,10 @@ static int shape_of(const struct call *call, const struct port *port, int64_t *s
     return rank;
 }
 
-/* The object's memory, if it is just what the port takes. */
+/* The object's memory, if it is just what the port takes. A subclass of arrays may hold more, such as a mask. */
 static const Py_buffer *borrow_fitting(struct call *call, PyObject *object, const struct port *port) {
+    PyTypeObject *plain = (PyTypeObject *)PyTuple_GetItem(call->link, NDARRAY);
+    if (object && Py_TYPE(object) != plain && PyType_IsSubtype(Py_TYPE(object), plain)) return NULL;
     const Py_buffer *view = borrow(call, object, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
     if (!view) PyErr_Clear();
     if (!view || !view->format || view->format[0] == 0 || view->format[1] != 0) return NULL;
@@ -169,7 +177,7 @@ static int64_t ask_number(const struct call *call, enum link function, PyObject 
 
 /* Python knows the settings, and is asked only if they can matter. */
 static int64_t thread_count(const struct call *call, PyObject *threads) {
-    const bool matters = is_worth_threads(call->job.program, llabs(call->batch), llabs(call->steps));
+    const bool matters = is_worth_threads(&call->job, llabs(call->batch), llabs(call->steps));
     int overflow;
     if (!matters && PyLong_Check(threads) && PyLong_AsLongAndOverflow(threads, &overflow) > 0) return 1;
     if (threads == Py_None && !matters && !getenv("RNNGEN_THREADS")) return 1;
@@ -180,9 +188,18 @@ static int64_t thread_count(const struct call *call, PyObject *threads) {
 static void borrow_threads(struct job *job, PyObject *threads) {
     if (job->threads < 2 || threads == Py_None || PyLong_CheckExact(threads)) return;
     PyObject *lent = PyObject_GetAttrString(threads, "openmp");
-    if (lent && PyBytes_Size(lent) == sizeof job->lent) memcpy(&job->lent, PyBytes_AsString(lent), sizeof job->lent);
+    struct openmp *openmp = &job->crew.lent;
+    if (lent && PyBytes_Size(lent) == sizeof *openmp) memcpy(openmp, PyBytes_AsString(lent), sizeof *openmp);
     Py_XDECREF(lent);
     PyErr_Clear();
+}
+
+static bool find_cores(struct call *call) {
+    struct crew *crew = &call->job.crew;
+    if (call->job.threads < 2 || crew->lent.parallel) return true;
+    if (!(call->cores = PyObject_CallNoArgs(PyTuple_GetItem(call->link, WORKER_CORES)))) return false;
+    if (PyBytes_Size(call->cores) >= CORE_BYTES) crew->cores = (unsigned char *)PyBytes_AsString(call->cores);
+    return true;
 }
 
 static int64_t saved_bytes(const struct call *call, PyObject *budget) {
@@ -211,12 +228,35 @@ static char *start_of(struct call *call, PyObject *block, int64_t size) {
     return NULL;
 }
 
+/* ---- Signals ---- */
+
+static bool is_main_thread(void) {
+#ifdef __linux__
+    return syscall(SYS_gettid) == getpid();
+#else
+    return pthread_main_np();
+#endif
+}
+
+/* Runs Python's signal handlers, and says whether one raised. Other threads have none, and leave the GIL alone. */
+static bool handle_signals(void *context) {
+    struct call *call = context;
+    if (!is_main_thread()) return false;
+    PyEval_RestoreThread(call->thread);
+    const bool raised = PyErr_CheckSignals() < 0;
+    call->thread = PyEval_SaveThread();
+    return raised;
+}
+
 /* ---- The call ---- */
 
 static enum outcome attempt(struct call *call, PyObject *const *args) {
     struct job *job = &call->job;
     const int64_t batch = llabs(call->batch), steps = llabs(call->steps), threads = thread_count(call, args[THREADS]);
     if (threads < 0) return FAILED;
+    job->crew.gives_way = args[THREADS] == Py_None;
+    job->crew.interrupted = handle_signals;
+    job->crew.caller = call;
     if (args[LENGTHS] != Py_None) {
         const struct port like_labels = {.role = INPUT, .axes = 1, .classes = 1};
         const Py_buffer *lengths = borrow_fitting(call, args[LENGTHS], &like_labels);
@@ -242,6 +282,7 @@ static enum outcome attempt(struct call *call, PyObject *const *args) {
     }
     measure_job(job, threads);
     borrow_threads(job, args[THREADS]);
+    if (!find_cores(call)) return FAILED;
 
     const bool new_tape = job->mode == RECORD || job->mode == PREPARE;
     call->results[MADE_RECOMPUTES] = PyBool_FromLong(job->division.segment > 0);
@@ -251,10 +292,10 @@ static enum outcome attempt(struct call *call, PyObject *const *args) {
     call->scratch = take_block(call, SCRATCH, job->scratch_size);
     if (!(scratch = start_of(call, call->scratch, job->scratch_size))) return FAILED;
     place_job(job, tape, scratch);
-    PyThreadState *thread = PyEval_SaveThread(); /* releases the GIL */
-    run_job(job);
-    PyEval_RestoreThread(thread);
-    return FINE;
+    call->thread = PyEval_SaveThread(); /* releases the GIL */
+    const bool finished = run_job(job);
+    PyEval_RestoreThread(call->thread);
+    return finished ? FINE : FAILED;
 }
 
 static PyObject *run(PyObject *link, PyObject *const *args, Py_ssize_t count) {
@@ -276,6 +317,7 @@ static PyObject *run(PyObject *link, PyObject *const *args, Py_ssize_t count) {
     }
     while (call.view_count > 0) PyBuffer_Release(&call.views[--call.view_count]);
     Py_XDECREF(call.scratch);
+    Py_XDECREF(call.cores);
     PyMem_Free(call.views);
     PyMem_Free(call.arrays);
     PyMem_Free(call.lengths);

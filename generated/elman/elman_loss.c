@@ -34,9 +34,9 @@
  *
  * A row is one step of one sequence, and a name that starts with d is a gradient. rows.h and program.h
  * explain the rest. To follow the computation, start from `forward` and `backward` near the end. */
+#include "dead_terms.h"
 #include "lines.h"
 #include "maths.h"
-#include "products.h"
 #include "program.h"
 #include "routines.h"
 
@@ -358,7 +358,7 @@ static void compute_dh_pre(const struct memory *mem, const struct arrays *io, co
             const vec h = vec_load(h_row + col);
             /* backward through h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
             const vec dh = dh_carried + vec_load(V_T_do_row + col);
-            const vec dh_pre = dh * (vec_splat(1) - h * h);
+            const vec dh_pre = vec_times(dh, vec_splat(1) - h * h);
             vec_store(dh_pre_row + col, dh_pre);
         }
     }
@@ -371,8 +371,9 @@ static void backward_chunk(const struct memory *mem, const struct arrays *io, co
     compute_do(mem, io, at);
     /* backward through o[t] = V @ h[t] + c */
     multiply(at, mem->V_T_do + at->chunk * STRIDE(128), STRIDE(128), mem->do_ + at->chunk * STRIDE(65), STRIDE(65), mem->V_T, 65, 128);
+    drop_dead_terms(at, mem->V_T_do + at->chunk * STRIDE(128), STRIDE(128), mem->do_ + at->chunk * STRIDE(65), STRIDE(65), mem->V_T, 65, 128);
     /* dV += outer(do, h) */
-    add_outer_products(at, mem->dV, mem->do_ + at->chunk * STRIDE(65), STRIDE(65), mem->h + at->saved * STRIDE(128), STRIDE(128), 65, 128);
+    add_weight_gradients(at, mem->dV, mem->do_ + at->chunk * STRIDE(65), STRIDE(65), mem->h + at->saved * STRIDE(128), STRIDE(128), 65, 128, ADJOINT_LEFT);
     /* dc += do */
     add_rows(at, mem->dc, mem->do_ + at->chunk * STRIDE(65), STRIDE(65), PAD(65), 1, 65);
     for (struct rows step = steps_of(chunk); next_step(&step, chunk);) {
@@ -380,11 +381,12 @@ static void backward_chunk(const struct memory *mem, const struct arrays *io, co
         compute_dh_pre(mem, io, at);
         /* backward through h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
         multiply_step(at, mem->dh_line + line_slot(at, 0, 2) * STRIDE(128), STRIDE(128), mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->W_T, 128, 128);
+        drop_dead_terms(at, mem->dh_line + line_slot(at, 0, 2) * STRIDE(128), STRIDE(128), mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->W_T, 128, 128);
     }
     /* dU += outer(dh_pre, x) */
-    add_outer_products(at, mem->dU, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->x + at->saved * STRIDE(65), STRIDE(65), 128, 65);
+    add_weight_gradients(at, mem->dU, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->x + at->saved * STRIDE(65), STRIDE(65), 128, 65, ADJOINT_LEFT);
     /* dW += outer(dh_pre, h_prev) */
-    add_outer_products(at, mem->dW, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->h_prev + at->saved * STRIDE(128), STRIDE(128), 128, 128);
+    add_weight_gradients(at, mem->dW, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->h_prev + at->saved * STRIDE(128), STRIDE(128), 128, 128, ADJOINT_LEFT);
     /* db += dh_pre */
     add_rows(at, mem->db, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), PAD(128), 1, 128);
 }

@@ -34,9 +34,9 @@
  *
  * A row is one step of one sequence, and a name that starts with d is a gradient. rows.h and program.h
  * explain the rest. To follow the computation, start from `forward` and `backward` near the end. */
+#include "dead_terms.h"
 #include "lines.h"
 #include "maths.h"
-#include "products.h"
 #include "program.h"
 #include "routines.h"
 
@@ -82,7 +82,7 @@ struct memory {
     real *sum; /* CHUNK scalar */
     real *div; /* CHUNK scalar */
     real *yhat; /* SAVED [65] */
-    real *mul; /* CHUNK [65] */
+    real *times; /* CHUNK [65] */
     real *sum_2; /* CHUNK scalar */
     real *do_; /* CHUNK [65] */
     real *V_T_do; /* CHUNK [128] */
@@ -285,14 +285,14 @@ static void compute_sum_2(const struct memory *mem, const struct arrays *io, con
         const real *yhat_row = mem->yhat + (at->saved + row) * STRIDE(65);
         real *sum_2_row = mem->sum_2 + at->chunk + row;
         vec sum = vec_splat(0);
-        real *mul_row = mem->mul + (at->chunk + row) * STRIDE(65);
+        real *times_row = mem->times + (at->chunk + row) * STRIDE(65);
         for (int64_t col = 0; col < 65; col += LANES) {
             const vec dyhat_out = load_optional(dyhat_out_io, col, 65 - col);
             const vec yhat = vec_load(yhat_row + col);
             /* backward through yhat[t] = softmax(o[t]) */
-            const vec mul_value = dyhat_out * yhat;
-            sum = vec_select(vec_first(65 - col), sum + mul_value, sum);
-            vec_store(mul_row + col, mul_value);
+            const vec times_value = vec_times(dyhat_out, yhat);
+            sum = vec_select(vec_first(65 - col), sum + times_value, sum);
+            vec_store(times_row + col, times_value);
         }
         sum_2_row[0] = vec_sum(sum);
     }
@@ -305,12 +305,12 @@ static void compute_do(const struct memory *mem, const struct arrays *io, const 
         const real *sum_2_row = mem->sum_2 + at->chunk + row;
         const vec sum_2 = vec_splat(sum_2_row[0]);
         const real *yhat_row = mem->yhat + (at->saved + row) * STRIDE(65);
-        const real *mul_row = mem->mul + (at->chunk + row) * STRIDE(65);
+        const real *times_row = mem->times + (at->chunk + row) * STRIDE(65);
         real *do__row = mem->do_ + (at->chunk + row) * STRIDE(65);
         for (int64_t col = 0; col < 65; col += LANES) {
             const vec yhat = vec_load(yhat_row + col);
             /* backward through yhat[t] = softmax(o[t]) */
-            const vec do_ = vec_load(mul_row + col) - sum_2 * yhat;
+            const vec do_ = vec_load(times_row + col) - vec_times(sum_2, yhat);
             vec_store(do__row + col, do_);
         }
     }
@@ -329,7 +329,7 @@ static void compute_dh_pre(const struct memory *mem, const struct arrays *io, co
             const vec h = vec_load(h_row + col);
             /* backward through h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
             const vec dh = dh_carried + vec_load(V_T_do_row + col);
-            const vec dh_pre = dh * (vec_splat(1) - h * h);
+            const vec dh_pre = vec_times(dh, vec_splat(1) - h * h);
             vec_store(dh_pre_row + col, dh_pre);
         }
     }
@@ -354,8 +354,9 @@ static void backward_chunk(const struct memory *mem, const struct arrays *io, co
     compute_do(mem, io, at);
     /* backward through o[t] = V @ h[t] + c */
     multiply(at, mem->V_T_do + at->chunk * STRIDE(128), STRIDE(128), mem->do_ + at->chunk * STRIDE(65), STRIDE(65), mem->V_T, 65, 128);
+    drop_dead_terms(at, mem->V_T_do + at->chunk * STRIDE(128), STRIDE(128), mem->do_ + at->chunk * STRIDE(65), STRIDE(65), mem->V_T, 65, 128);
     /* dV += outer(do, h) */
-    add_outer_products(at, mem->dV, mem->do_ + at->chunk * STRIDE(65), STRIDE(65), mem->h + at->saved * STRIDE(128), STRIDE(128), 65, 128);
+    add_weight_gradients(at, mem->dV, mem->do_ + at->chunk * STRIDE(65), STRIDE(65), mem->h + at->saved * STRIDE(128), STRIDE(128), 65, 128, ADJOINT_LEFT);
     /* dc += do */
     add_rows(at, mem->dc, mem->do_ + at->chunk * STRIDE(65), STRIDE(65), PAD(65), 1, 65);
     for (struct rows step = steps_of(chunk); next_step(&step, chunk);) {
@@ -363,15 +364,19 @@ static void backward_chunk(const struct memory *mem, const struct arrays *io, co
         compute_dh_pre(mem, io, at);
         /* backward through h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
         multiply_step(at, mem->dh_line + line_slot(at, 0, 2) * STRIDE(128), STRIDE(128), mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->W_T, 128, 128);
+        drop_dead_terms(at, mem->dh_line + line_slot(at, 0, 2) * STRIDE(128), STRIDE(128), mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->W_T, 128, 128);
     }
     /* dU += outer(dh_pre, x) */
-    add_outer_products(at, mem->dU, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->x + at->saved * STRIDE(65), STRIDE(65), 128, 65);
+    add_weight_gradients(at, mem->dU, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->x + at->saved * STRIDE(65), STRIDE(65), 128, 65, ADJOINT_LEFT);
     /* dW += outer(dh_pre, h_prev) */
-    add_outer_products(at, mem->dW, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->h_prev + at->saved * STRIDE(128), STRIDE(128), 128, 128);
+    add_weight_gradients(at, mem->dW, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->h_prev + at->saved * STRIDE(128), STRIDE(128), 128, 128, ADJOINT_LEFT);
     /* db += dh_pre */
     add_rows(at, mem->db, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), PAD(128), 1, 128);
     /* backward through h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
-    if (at->input_gradients) multiply(at, mem->dx + at->chunk * STRIDE(65), STRIDE(65), mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->U_T, 128, 65);
+    if (at->input_gradients) {
+        multiply(at, mem->dx + at->chunk * STRIDE(65), STRIDE(65), mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->U_T, 128, 65);
+        drop_dead_terms(at, mem->dx + at->chunk * STRIDE(65), STRIDE(65), mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->U_T, 128, 65);
+    }
     if (at->input_gradients) compute_dx(mem, io, at);
 }
 
@@ -510,7 +515,7 @@ static const struct buffer buffers[] = {
     {CHUNK, false, 1, 0, 0}, /* sum */
     {CHUNK, false, 1, 0, 0}, /* div */
     {SAVED, false, STRIDE(65), 0, 0}, /* yhat */
-    {CHUNK, true, STRIDE(65), 0, 0}, /* mul */
+    {CHUNK, true, STRIDE(65), 0, 0}, /* times */
     {CHUNK, true, 1, 0, 0}, /* sum_2 */
     {CHUNK, true, STRIDE(65), 0, 0}, /* do_ */
     {CHUNK, true, STRIDE(128), 0, 0}, /* V_T_do */

@@ -1,10 +1,9 @@
 /* Runs a job: gives each group to a team, and adds up the groups' gradients. */
-#include <stdlib.h>
-
 #include "group.h"
 
 #define GROUPS_BEFORE_SPILLING 16
 #define CALL_WORK_FOR_A_THREAD 2000000
+#define BYTES_TO_CHECK_IN (16 << 20)
 
 /* ---- Groups ---- */
 
@@ -13,16 +12,17 @@ static void add_to_job(struct job *job, const struct group *group, int64_t numbe
     const struct team *team = &group->sequences.team;
     struct sums all = {(real *)job->area[SUMS], job->far_sums, group->sums.count, number > GROUPS_BEFORE_SPILLING};
     settle(&group->sums, team);
-    wait_for(&job->groups_added, number);
+    wait_for(&job->groups_added, (uint32_t)number);
     if (number > 0 && number % GROUPS_BEFORE_SPILLING == 0) spill(&all, team);
     if (number > 0) add_sums(&all, &group->sums, team);
     if (number == job->division.groups - 1) settle(&all, team);
     team_wait(team);
-    if (team->rank == 0) atomic_store(&job->groups_added, number + 1);
+    if (team->rank == 0) count_to(&job->groups_added, (uint32_t)number + 1);
 }
 
 static void clear_padding(const struct job *job, const struct rows *sequences) {
     const int64_t steps = job->division.steps;
+    int64_t cleared = 0;
     for (int64_t index = 0; index < job->program->port_count; index++) {
         const struct port *port = &job->program->ports[index];
         if ((port->role != OUTPUT && port->role != INPUT_GRADIENT) || port->axes < 2 || !job->arrays[index]) continue;
@@ -30,7 +30,11 @@ static void clear_padding(const struct job *job, const struct rows *sequences) {
         for (int64_t row = sequences->first; row < sequences->end; row++) {
             const int64_t length = sequences->lengths[row];
             char *end = (char *)job->arrays[index] + (sequences->place[row] * steps + length) * bytes;
-            memset(end, 0, (size_t)((steps - length) * bytes));
+            for (int64_t left = (steps - length) * bytes, part; left > 0; left -= part) {
+                part = left < BYTES_TO_CHECK_IN ? left : BYTES_TO_CHECK_IN;
+                memset(take(&end, part), 0, (size_t)part);
+                if ((cleared += part) >= BYTES_TO_CHECK_IN) check_in(), cleared = 0;
+            }
         }
     }
 }
@@ -40,7 +44,6 @@ static struct rows rows_for(const struct job *job, struct team team, int64_t cou
         .count = count,
         .first = team_first(&team, count),
         .end = team_end(&team, count),
-        .live = count,
         .width = job->division.width,
         .team = team,
         .share_steps = job->share_steps,
@@ -66,7 +69,6 @@ static struct group gather_group(const struct job *job, int64_t number, struct t
     group.sequences.lengths = lengths;
     group.sequences.place = places;
     group.sequences.sequence = identity;
-    group.sequences.live = still_running(&group.sequences, count, 0);
     group.starts = take(&own, word * (division->chunk_rows + 1));
     group.sequence = take(&own, word * division->chunk_rows);
     group.place = take(&own, word * division->chunk_rows);
@@ -76,10 +78,15 @@ static struct group gather_group(const struct job *job, int64_t number, struct t
     return group;
 }
 
-static void run_group(struct job *job, int64_t number, struct team team, int64_t thread) {
+static struct team team_of(const struct job *job, int64_t rank, int64_t size, struct barrier *barrier) {
+    return (struct team){rank, size, size > 1 || job->long_chunks ? barrier : NULL};
+}
+
+static void run_group(struct job *job, int64_t number, struct team team, char *working, int64_t thread) {
+    if (number > 0) check_in();
     struct group group = gather_group(job, number, team, thread);
     const int64_t *size = job->area_size, count = size[SUMS] / (int64_t)sizeof(real);
-    char *working = (char *)team.barrier + 64, *sums = working + size[WORKING], *far = sums + size[SUMS];
+    char *sums = working + size[WORKING], *far = sums + size[SUMS];
     char *const areas[AREAS] = {
         [WEIGHTS] = job->area[WEIGHTS],
         [RECORDED] = tapes_groups(job->mode) ? job->area[RECORDED] + number * size[RECORDED] : far + count * 8,
@@ -108,38 +115,36 @@ static void run_group(struct job *job, int64_t number, struct team team, int64_t
 
 static void run_groups(void *context, int64_t thread, int64_t threads) {
     struct job *job = context;
-    const vec_mode mode = vec_flush_denormals();
     const int64_t members = threads == job->teams * job->members ? job->members : 1, index = thread / members;
-    if (index < job->teams) {
-        const struct team team = {thread % members, members,
-                                  (struct barrier *)(job->team_memory + index * job->team_size)};
-        if (members > 1) run_group(job, index, team, thread); /* there is a team for each group */
-        for (int64_t number;
-             members == 1 && (number = atomic_fetch_add(&job->groups_taken, 1)) < job->division.groups;) {
-            run_group(job, number, team, thread);
-        }
-    }
-    vec_restore_mode(mode);
+    if (index >= job->teams) return;
+    char *memory = job->team_memory + index * job->team_size;
+    const struct team team = team_of(job, thread % members, members, take(&memory, 64));
+    if (members > 1) run_group(job, index, team, memory, thread); /* there is a team for each group */
+    for (int64_t number; members == 1 && (number = atomic_fetch_add(&job->groups_taken, 1)) < job->division.groups;)
+        run_group(job, number, team, memory, thread);
 }
 
 /* ---- Once a call ---- */
 
 static void run_once(struct job *job, work_on_rows *work, int64_t thread, int64_t threads) {
-    const vec_mode mode = vec_flush_denormals();
     real **memory = (real **)(job->private_memory + thread * job->private_size);
     char *const areas[AREAS] = {job->area[WEIGHTS], job->area[RECORDED], job->area[FINISHED], job->area[SUMS],
                                 job->area[WORKING]};
     int64_t used[AREAS];
     lay_out(job, areas, memory, used);
-    struct rows once = rows_for(job, (struct team){thread, threads, &job->barrier}, 1);
+    struct rows once = rows_for(job, team_of(job, thread, threads, &job->barrier), 1);
     once.labels = job->mode == PREPARE ? NULL : job->labels;
     work((const struct memory *)memory, (const struct arrays *)job->arrays, &once);
-    vec_restore_mode(mode);
 }
 
 static void run_prepare(void *context, int64_t thread, int64_t threads) {
     struct job *job = context;
     run_once(job, job->program->prepare, thread, threads);
+}
+
+static void run_finish(void *context, int64_t thread, int64_t threads) {
+    struct job *job = context;
+    run_once(job, job->program->finish, thread, threads);
 }
 
 /* Labels that are out of range are never looked up. */
@@ -162,28 +167,47 @@ static void mark_labels(const struct job *job) {
     }
 }
 
-static int longest_first(const void *left, const void *right) {
-    const struct ranked *a = left, *b = right;
-    return a->length != b->length ? (a->length < b->length) - (a->length > b->length)
-                                  : (a->index > b->index) - (a->index < b->index);
+/* A stable sort, by one byte of the lengths at a time. Unlike qsort, it can be left half way. */
+static void sort_longest_first(void *context, int64_t thread, int64_t threads) {
+    (void)thread, (void)threads;
+    const struct job *job = context;
+    const int64_t batch = job->division.batch, longest = job->division.longest;
+    for (int64_t index = 0; index < batch; index++) {
+        check_in_seldom(index);
+        job->order[index] = (struct ranked){job->lengths ? job->lengths[index] : longest, index};
+    }
+    for (int shift = 0; job->lengths && longest >> shift; shift += 8) {
+        const int64_t top = longest >> shift < 255 ? longest >> shift : 255;
+        int64_t next[256];
+        memset(next, 0, (size_t)(top + 1) * sizeof *next);
+        for (int64_t index = 0; index < batch; index++) {
+            check_in_seldom(index);
+            next[(job->unsorted[index] = job->order[index]).length >> shift & 255]++;
+        }
+        for (int64_t digit = 0, end = batch; digit <= top; digit++) next[digit] = end -= next[digit];
+        for (int64_t index = 0; index < batch; index++) {
+            check_in_seldom(index);
+            job->order[next[job->unsorted[index].length >> shift & 255]++] = job->unsorted[index];
+        }
+    }
 }
 
-void run_job(struct job *job) {
+bool run_job(struct job *job) {
     const struct division *division = &job->division;
     if (prepares(job->mode)) {
         if (job->classes && job->mode != PREPARE) mark_labels(job);
         const int64_t useful = work_to_prepare(job->program, division->rows) / CALL_WORK_FOR_A_THREAD;
-        in_parallel(&job->lent, useful < job->threads ? useful : job->threads, false, run_prepare, job);
+        in_parallel(&job->crew, useful < job->threads ? useful : job->threads, false, run_prepare, job);
     }
-    if (job->mode == PREPARE) return;
-    if (runs_forward(job->mode)) {
-        for (int64_t index = 0; index < division->batch; index++) {
-            job->order[index] = (struct ranked){job->lengths ? job->lengths[index] : division->steps, index};
-        }
-        if (job->lengths) qsort(job->order, (size_t)division->batch, sizeof *job->order, longest_first);
+    if (job->mode == PREPARE) return !job->crew.stopped;
+    if (runs_forward(job->mode) && division->batch < ROUNDS_TO_CHECK_IN) {
+        sort_longest_first(job, 0, 1); /* never checks in, which spares a small call the setting up */
+    } else if (runs_forward(job->mode)) {
+        in_parallel(&job->crew, 1, false, sort_longest_first, job);
     }
     for (int64_t team = 0; team < job->teams; team++)
         memset(job->team_memory + team * job->team_size, 0, sizeof(struct barrier));
-    in_parallel(&job->lent, job->teams * job->members, job->members == 1, run_groups, job);
-    if (runs_backward(job->mode)) run_once(job, job->program->finish, 0, 1);
+    in_parallel(&job->crew, job->teams * job->members, job->members == 1, run_groups, job);
+    if (runs_backward(job->mode)) in_parallel(&job->crew, 1, false, run_finish, job);
+    return !job->crew.stopped;
 }

@@ -15,7 +15,8 @@ struct group {
     char *checkpoints;
     struct sums sums;
     bool backward;
-    int64_t unspilled_rows;
+    int64_t unspilled_rows, unchecked_work;
+    uint32_t turns;   /* see team_for_turn */
     bool looks_ahead; /* in the current pass */
 };
 

@@ -6,6 +6,8 @@
 #define WORK_FOR_A_STEP 100000    /* a few times the cost of the barriers in one step */
 #define WORK_FOR_A_CHUNK 4000000  /* and of moving a chunk's rows between cores */
 #define WORK_FOR_A_SUM 16         /* forward work that pays for one element of a group's gradient sums */
+#define WORK_TO_CHECK_IN 50000000 /* a chunk with less is over in a few milliseconds, however slow its memory */
+#define WORK_IN_A_CROWD 2000000000 /* many times the time slice that a thread may have to wait for its core */
 
 #define BEYOND_ANY_MEMORY ((int64_t)1 << 48) /* sizes stop growing here, so that none overflows */
 
@@ -23,16 +25,19 @@ int64_t work_to_prepare(const struct program *program, int64_t rows) {
     return program->call_work + least(program->table_work, times(rows, program->label_work));
 }
 
-bool is_worth_threads(const struct program *program, int64_t batch, int64_t steps) {
-    const int64_t rows = times(batch, steps);
-    return times(rows, program->row_work * 3) + work_to_prepare(program, rows) >= 2 * WORK_FOR_A_THREAD;
+static int64_t work_of(const struct job *job, int64_t rows) {
+    const int64_t passes = runs_forward(job->mode) + 2 * runs_backward(job->mode);
+    const int64_t once = prepares(job->mode) ? work_to_prepare(job->program, rows) : 0;
+    return times(rows, job->program->row_work * passes) + once;
+}
+
+bool is_worth_threads(const struct job *job, int64_t batch, int64_t steps) {
+    return work_of(job, times(batch, steps)) >= 2 * WORK_FOR_A_THREAD;
 }
 
 static int64_t useful_threads(const struct job *job, int64_t threads) {
-    const struct program *program = job->program;
-    const int64_t passes = runs_forward(job->mode) + 2 * runs_backward(job->mode);
-    const int64_t rows = job->division.rows;
-    const int64_t work = times(rows, program->row_work * passes) + work_to_prepare(program, rows);
+    const int64_t work = work_of(job, job->division.rows);
+    if (job->crew.gives_way && work < WORK_IN_A_CROWD && is_crowded()) return 1;
     return most(1, least(threads, work / WORK_FOR_A_THREAD));
 }
 
@@ -140,11 +145,14 @@ static void form_teams(struct job *job, int64_t threads) {
     const int64_t by_chunk = division->chunk_rows * (program->row_work - program->step_work) / WORK_FOR_A_CHUNK;
     job->share_steps = by_step >= 2;
     job->members = most(1, least(job->threads / job->teams, job->share_steps ? by_step : by_chunk));
+    job->long_chunks = times(division->chunk_rows, program->row_work) + program->call_work >= WORK_TO_CHECK_IN;
 }
 
-static int64_t head_size(const struct job *job) {
-    return whole_lines(sizeof(struct division)) + whole_lines(times(job->division.batch, sizeof(struct ranked)));
+static int64_t order_size(const struct job *job) {
+    return whole_lines(times(job->division.batch, sizeof(struct ranked)));
 }
+
+static int64_t head_size(const struct job *job) { return whole_lines(sizeof(struct division)) + order_size(job); }
 
 void measure_job(struct job *job, int64_t threads) {
     const struct division *division = &job->division;
@@ -169,7 +177,7 @@ void measure_job(struct job *job, int64_t threads) {
     job->tape_size = size[WEIGHTS] + (tapes_groups(job->mode) ? head_size(job) + times(division->groups, recorded) : 0);
     job->scratch_size = size[FINISHED] + size[SUMS] + doubles + times(job->teams, job->team_size) +
                         times(job->threads, job->private_size) + whole_lines(job->classes) +
-                        (tapes_groups(job->mode) ? 0 : head_size(job));
+                        (tapes_groups(job->mode) ? 0 : head_size(job)) + (job->lengths ? order_size(job) : 0);
     if (!has_tape(job->mode)) {
         job->scratch_size += job->tape_size;
         job->tape_size = 0;
@@ -187,6 +195,7 @@ void place_job(struct job *job, char *tape, char *scratch) {
     job->area[SUMS] = take(&scratch, size[SUMS]);
     job->far_sums = take(&scratch, size[SUMS] / (int64_t)sizeof(real) * 8);
     job->labels = take(&scratch, whole_lines(job->classes));
+    job->unsorted = take(&scratch, job->lengths ? order_size(job) : 0);
     job->private_memory = take(&scratch, job->threads * job->private_size);
     job->team_memory = job->area[WORKING] = scratch;
 }

@@ -49,8 +49,9 @@ struct job {
     void *const *arrays;
     struct division division;
     int64_t threads, teams, members;
-    struct openmp lent;
+    struct crew crew;
     bool share_steps;
+    bool long_chunks; /* whether a chunk is too long to go without checking in */
     int64_t scope_rows[SCOPES]; /* for a line, in each slot */
 
     /* In bytes. If the mode has no tape, that block's parts lie at the start of the scratch. */
@@ -61,8 +62,9 @@ struct job {
     int64_t classes; /* the most of any port */
     char *labels;    /* whether the call has each */
 
-    struct ranked *order; /* the sequences, longest first */
-    _Atomic int64_t groups_taken, groups_added;
+    struct ranked *order, *unsorted; /* the sequences, longest first, and room to sort them */
+    _Atomic int64_t groups_taken;
+    struct counter groups_added;
     struct barrier barrier;
 };
 
@@ -85,7 +87,7 @@ static inline void *take(char **block, int64_t bytes) {
 int64_t work_to_prepare(const struct program *program, int64_t rows);
 
 /* Whether any call with these sizes could use a second thread. */
-bool is_worth_threads(const struct program *program, int64_t batch, int64_t steps);
+bool is_worth_threads(const struct job *job, int64_t batch, int64_t steps);
 
 /* Sets `division` for a new batch. Past `budget` bytes of saved values, it plans to recompute them. */
 void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads, int64_t budget);
@@ -102,6 +104,7 @@ void lay_out(const struct job *job, char *const *areas, real **memory, int64_t *
 /* A buffer's size in bytes. */
 int64_t buffer_size(const struct job *job, const struct buffer *buffer);
 
-void run_job(struct job *job);
+/* Returns false if it was interrupted, and then its results are unfinished. */
+bool run_job(struct job *job);
 
 #endif

@@ -125,6 +125,9 @@ ALWAYS_INLINE vec vec_sqrt(vec x) {
 #ifdef VEC_UNARY
     vec out;
     VEC_UNARY("sqrt", out, x);
+#elif defined(VEC_WARY) && defined(__SSE2_MATH__) && LANES == 1
+    vec out = x; /* the compiler would use an estimate */
+    __asm__(VEC_BY_PRECISION("sqrtss", "sqrtsd") " %0,%0" : "+x"(out));
 #else
 #define VEC_LANE_SQRT(i, x) VEC_BY_PRECISION(sqrtf, sqrt)(vec_lane(x, i))
     const vec out = {VEC_EACH(VEC_LANE_SQRT, x)};
@@ -151,7 +154,7 @@ ALWAYS_INLINE vec vec_exp(vec x) {
 ALWAYS_INLINE vec vec_expm1(vec x) {
     const vec rounder = vec_splat(VEC_ROUNDER + (VEC_BIAS - 1));
     const vec clamped = vec_clamp(x, vec_splat(-40), VEC_CONSTANT(89.0, 710.0));
-    const vec rounded = vec_fma(clamped, vec_splat(VEC_LOG2_E), rounder);
+    const vec rounded = vec_rounded(vec_fma(clamped, vec_splat(VEC_LOG2_E), rounder));
     const vec h = vec_power_of_two(vec_to_bits(rounded));
     const vec r = vec_minus_ln2s(clamped, rounded - rounder);
     const vec half = vec_fma(h, vec_expm1_near_zero(r), h - vec_splat(VEC_REAL(0.5)));
@@ -164,7 +167,7 @@ ALWAYS_INLINE vec vec_expm1(vec x) {
 ALWAYS_INLINE vec vec_sigmoid(vec x) {
     const vec rounder = vec_splat(VEC_ROUNDER + VEC_BIAS);
     x = vec_clamp(x, VEC_CONSTANT(-88.7, -709.7), vec_splat(40));
-    const vec rounded = vec_fma(x, vec_splat(-VEC_LOG2_E), rounder);
+    const vec rounded = vec_rounded(vec_fma(x, vec_splat(-VEC_LOG2_E), rounder));
     const vec n = rounder - rounded;
 #if VEC_FUSED && REAL_BITS == 32
     /* A fused product can take all 24 bits of ln 2. That is enough for e, which then starts sooner. */
@@ -183,7 +186,7 @@ ALWAYS_INLINE vec vec_sigmoid(vec x) {
 ALWAYS_INLINE vec vec_tanh(vec x) {
     const vec rounder = vec_splat(VEC_ROUNDER + VEC_BIAS);
     x = vec_clamp(x, vec_splat(-20), vec_splat(20));
-    const vec rounded = vec_fma(x, vec_splat(2 * VEC_LOG2_E), rounder);
+    const vec rounded = vec_rounded(vec_fma(x, vec_splat(2 * VEC_LOG2_E), rounder));
     const vec s = vec_power_of_two(vec_to_bits(rounded));
     const vec r = vec_fma(rounded - rounder, vec_splat(VEC_REAL(-0.34657359027997264)), x), square = r * r;
     const vec below = vec_splat(1) - s, above = vec_splat(-1) - s, p = VEC_POLYNOMIAL(VEC_TANH, square);
@@ -218,12 +221,12 @@ ALWAYS_INLINE vec vec_log_limits(vec x, vec result) {
     return vec_nan_where(vec_lt(x, vec_splat(0)), result);
 }
 
-/* log(x) + small, where `small` is added before the last roundings. */
-ALWAYS_INLINE vec vec_log_plus(vec x, vec small) {
+/* log(x) + extra, where `extra` is added before the last roundings. */
+ALWAYS_INLINE vec vec_log_plus(vec x, vec extra) {
     vec exponent;
     const vec f = vec_log_reduce(x, &exponent), s = f / (vec_splat(2) + f), square = s * s;
     const vec rest = vec_fma(s, vec_fma(square, VEC_POLYNOMIAL(VEC_LOG, square), -f),
-                             vec_fma(exponent, VEC_LN2_TAIL, small));
+                             vec_fma(exponent, VEC_LN2_TAIL, extra));
     return vec_log_limits(x, vec_fma(exponent, VEC_LN2_HEAD, f + rest));
 }
 
@@ -231,7 +234,7 @@ ALWAYS_INLINE vec vec_log(vec x) { return vec_log_plus(x, vec_splat(0)); }
 
 /* What rounding took from 1 + x comes back through the logarithm's slope. Zeros keep their sign. */
 ALWAYS_INLINE vec vec_log1p(vec x) {
-    const vec u = vec_splat(1) + x;
+    const vec u = vec_rounded(vec_splat(1) + x);
     return vec_select(vec_eq(u, vec_splat(1)), x, vec_log_plus(u, (x - (u - vec_splat(1))) / u));
 }
 
@@ -248,7 +251,7 @@ ALWAYS_INLINE vec vec_logsigmoid(vec x) { return -vec_softplus(-x); }
 /* sin(x + quarters * pi / 2) for 0 or 1 quarters. Huge angles are rare, and go to the C library. */
 VEC_INLINE vec vec_sine_turned(vec x, vec_lane_bits quarters) {
     const vec two_over_pi = vec_splat(VEC_REAL(0.63661977236758134));
-    const vec rounded = vec_fma(x, two_over_pi, vec_splat(VEC_ROUNDER));
+    const vec rounded = vec_rounded(vec_fma(x, two_over_pi, vec_splat(VEC_ROUNDER)));
     const vec n = rounded - vec_splat(VEC_ROUNDER), size = vec_abs(x);
     vec r = x;
     VEC_UNROLL
@@ -284,7 +287,8 @@ typedef struct {
 
 /* a * b and its rounding error. Without FMA, the products of half-length pieces are exact. */
 ALWAYS_INLINE vec_pair vec_exact_product(vec a, vec b) {
-    const vec head = a * b;
+    a = vec_rounded(a), b = vec_rounded(b);
+    const vec head = vec_rounded(a * b);
 #if VEC_FUSED
     const vec_pair product = {head, vec_fma(a, b, -head)};
 #else
@@ -298,7 +302,8 @@ ALWAYS_INLINE vec_pair vec_exact_product(vec a, vec b) {
 
 /* a + b and its rounding error, for |a| >= |b| or a = 0. */
 ALWAYS_INLINE vec_pair vec_exact_sum(vec a, vec b) {
-    const vec_pair sum = {a + b, a - (a + b) + b};
+    const vec head = vec_rounded(a + b);
+    const vec_pair sum = {head, a - head + b};
     return sum;
 }
 
@@ -309,7 +314,7 @@ ALWAYS_INLINE vec_pair vec_long_log(vec x) {
     vec exponent;
     const vec f = vec_log_reduce(x, &exponent);
     const vec_pair divisor = vec_exact_sum(two, f);
-    const vec s = f / divisor.head;
+    const vec s = vec_rounded(f / divisor.head);
     const vec_pair back = vec_exact_product(s, divisor.head);
     const vec s_tail = (f - back.head - back.tail - s * divisor.tail) / divisor.head;
     const vec_pair square = vec_exact_product(s, s), cube = vec_exact_product(square.head, s);
@@ -326,7 +331,7 @@ ALWAYS_INLINE vec_pair vec_long_log(vec x) {
 /* For x >= 0. */
 ALWAYS_INLINE vec_mask vec_is_integer(vec x) {
     const vec integers = vec_splat(VEC_INTEGERS);
-    return vec_ge(x, integers) | vec_eq(x + integers - integers, x);
+    return vec_ge(x, integers) | vec_eq(vec_rounded(x + integers) - integers, x);
 }
 
 /* Special cases as in C's pow, by which pow(1, NaN) and pow(NaN, 0) are 1. */
@@ -339,7 +344,7 @@ VEC_INLINE vec vec_pow(vec a, vec b) {
 
     /* exp(y), with 2^n in two factors that are both normal. */
     const vec rounder = vec_splat(VEC_ROUNDER + 2 * VEC_BIAS), head = vec_clamp(y.head, -limit, limit);
-    const vec rounded = vec_fma(head, vec_splat(VEC_LOG2_E), rounder);
+    const vec rounded = vec_rounded(vec_fma(head, vec_splat(VEC_LOG2_E), rounder));
     const vec_bits n = vec_to_bits(rounded);
     vec size = one + vec_expm1_near_zero(vec_minus_ln2s(head, rounded - rounder) + tail);
     size = size * vec_power_of_two(n >> 1) * vec_power_of_two(n - (n >> 1));

@@ -4,6 +4,7 @@
 #ifndef FAR_BYTES
 #define FAR_BYTES (4 << 20) /* with less in a pass, fetching ahead costs more than it saves */
 #endif
+#define WORK_BETWEEN_CHECKS 1000000 /* in multiply-adds: the chunks of a tiny model are too short to check in each */
 
 void cut_into_chunks(struct group *group) {
     const struct rows *sequences = &group->sequences;
@@ -11,6 +12,7 @@ void cut_into_chunks(struct group *group) {
     group->chunks = 0;
     while ((count = still_running(sequences, count, step)) > 0) {
         if (room < count) {
+            check_in_seldom(group->chunks);
             group->chunk_step[group->chunks] = step;
             group->chunk_row[group->chunks++] = row;
             room = group->job->division.chunk_rows;
@@ -82,13 +84,27 @@ static void expect_chunk(struct ahead *ahead, const struct group *group, const s
     }
 }
 
+static struct team next_turn(struct group *group, bool all_needed) {
+    const struct team *team = &group->sequences.team;
+    return team->size > 1 ? team_for_turn(team, ++group->turns, all_needed) : *team;
+}
+
 /* `segment` is the chunk whose rows come first in the SAVED buffers. */
 static void run_chunk(struct group *group, const struct pass *pass, int64_t index, int64_t segment) {
     const struct rows *sequences = &group->sequences;
     struct rows chunk = *sequences;
+    chunk.team = next_turn(group, false);
+    if (group->unspilled_rows >= group->job->program->spill_rows) {
+        if (chunk.team.size) spill(&group->sums, &chunk.team);
+        group->sums.spilled = true; /* also for a member that sits out */
+        group->unspilled_rows = 0;
+    }
+    if (!chunk.team.size) return;
     chunk.step = group->chunk_step[index];
     chunk.steps = group->chunk_step[index + 1] - chunk.step;
-    chunk.count = chunk.live = list_rows(group, chunk.step, chunk.steps);
+    chunk.count = list_rows(group, chunk.step, chunk.steps);
+    group->unchecked_work += chunk.count * (group->job->program->row_work + 1);
+    if (group->unchecked_work >= WORK_BETWEEN_CHECKS) check_in(), group->unchecked_work = 0;
     chunk.first = team_first(&chunk.team, chunk.count);
     chunk.end = team_end(&chunk.team, chunk.count);
     chunk.whole = group->chunk_row[index];
@@ -107,7 +123,8 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
     pass->chunk((const struct memory *)group->memory, (const struct arrays *)group->job->arrays, &chunk);
 }
 
-/* A pass's lines are all that it carries from chunk to chunk, so they are its checkpoint. */
+/* A pass's lines are all that it carries from chunk to chunk, so they are its checkpoint.
+ * Rank 0 copies them, while the others wait for their next turn. */
 static void copy_lines(struct group *group, const struct pass *pass, int64_t segment, bool restore) {
     const struct job *job = group->job;
     char *checkpoint = group->checkpoints + segment * job->checkpoint_size;
@@ -119,7 +136,6 @@ static void copy_lines(struct group *group, const struct pass *pass, int64_t seg
         if (buffer->checkpoint == pass->number) memcpy(restore ? line : checkpoint, restore ? checkpoint : line, size);
         checkpoint += size;
     }
-    team_wait(&group->sequences.team);
 }
 
 static int64_t in_order(int64_t index, int64_t count, const struct pass *pass) {
@@ -141,13 +157,10 @@ void sweep(struct group *group, const struct pass *pass) {
                 run_chunk(group, pass->replays, first + in_order(i, count, pass->replays), first);
         }
         for (int64_t i = 0; i < count; i++) {
-            if (group->unspilled_rows >= group->job->program->spill_rows) {
-                spill(&group->sums, &group->sequences.team);
-                group->unspilled_rows = 0;
-            }
             const int64_t index = first + in_order(i, count, pass);
             run_chunk(group, pass, index, first);
             if (group->backward) group->unspilled_rows += group->chunk_row[index + 1] - group->chunk_row[index];
         }
     }
+    next_turn(group, true); /* those who sat out wait here */
 }

@@ -206,7 +206,7 @@ void multiply_tiled(const struct rows *at, real *out, int64_t out_stride, const 
 }
 
 void add_outer_products(const struct rows *at, real *sum, const real *a, int64_t a_stride, const real *b,
-                        int64_t b_stride, int64_t m, int64_t n) {
+                        int64_t b_stride, int64_t rows, int64_t m, int64_t n) {
     const int64_t block = 128; /* columns of a at a time: they are read once for each strip of b */
     const int64_t end = team_end(&at->team, m);
     for (int64_t first = team_first(&at->team, m); first < end; first += block) {
@@ -214,10 +214,9 @@ void add_outer_products(const struct rows *at, real *sum, const real *a, int64_t
             .c = sum + first * PAD(n), .c_down = PAD(n), .add = true, .ahead = at->ahead,
             .a = a + first, .a_down = 1, .a_across = a_stride,
             .b = b, .b_down = b_stride, .b_across = LANES,
-            .m = end - first < block ? end - first : block, .k = at->live, .vectors = PAD(n) / LANES, .depth = DEPTH,
+            .m = end - first < block ? end - first : block, .k = rows, .vectors = PAD(n) / LANES, .depth = DEPTH,
         });
     }
-    team_wait(&at->team);
 }
 
 void multiply_matrices(real *out, const real *a, int64_t a_stride, const real *b, int64_t b_stride, int64_t m,

@@ -83,9 +83,9 @@ ALWAYS_INLINE void multiply_step(const struct rows *at, real *out, int64_t out_s
         multiply_row(out + whole * LANES, in, packed + whole * PANEL(k), k, depth, runs, vectors - whole);
 }
 
-/* sum[m][n] += outer(a[row][m], b[row][n]), for all rows. */
+/* sum[m][n] += outer(a[row][m], b[row][n]) for so many rows, in this thread's share of the m lines. */
 void add_outer_products(const struct rows *at, real *sum, const real *a, int64_t a_stride, const real *b,
-                        int64_t b_stride, int64_t m, int64_t n);
+                        int64_t b_stride, int64_t rows, int64_t m, int64_t n);
 
 /* out[m][n] = a[m][k] @ b[k][n], for one row's matrices. */
 void multiply_matrices(real *out, const real *a, int64_t a_stride, const real *b, int64_t b_stride, int64_t m,

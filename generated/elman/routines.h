@@ -58,9 +58,9 @@ ALWAYS_INLINE void add_rows(const struct rows *at, real *sum, const real *in, in
     for (int64_t index = team_first(&at->team, m * blocks); index < team_end(&at->team, m * blocks); index++) {
         const int64_t i = index / blocks, j = index % blocks * block;
         if (j + block <= PAD(n)) {
-            add_columns(sum + i * PAD(n) + j, in + i * pitch + j, stride, at->live, 4);
+            add_columns(sum + i * PAD(n) + j, in + i * pitch + j, stride, at->count, 4);
         } else {
-            add_columns(sum + i * PAD(n) + j, in + i * pitch + j, stride, at->live, (int)(last / LANES));
+            add_columns(sum + i * PAD(n) + j, in + i * pitch + j, stride, at->count, (int)(last / LANES));
         }
     }
     team_wait(&at->team);
@@ -71,8 +71,8 @@ static inline void add_by_label(const struct rows *at, real *sum, const real *la
                                 const real *in, int64_t stride, int64_t classes, int64_t n) {
     enum { BLOCK = 64 };
     const int64_t first = team_first(&at->team, PAD(n) / LANES), end = team_end(&at->team, PAD(n) / LANES);
-    for (int64_t start = 0; start < at->live; start += BLOCK) {
-        const int64_t count = at->live - start < BLOCK ? at->live - start : BLOCK;
+    for (int64_t start = 0; start < at->count; start += BLOCK) {
+        const int64_t count = at->count - start < BLOCK ? at->count - start : BLOCK;
         real waiting[BLOCK];
         for (int64_t i = 0; i < count; i++) waiting[i] = labels[(start + i) * label_stride];
         for (int64_t i = 0; i < count; i++) {

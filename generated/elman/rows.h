@@ -30,7 +30,6 @@ struct rows {
     const int64_t *place;              /* each row's position in the caller's arrays */
     int64_t step, steps;               /* from step `step`, counting from 0, there are `steps` */
     const int64_t *starts;             /* the first row of each of them, and then the end */
-    int64_t live;                      /* the rows that count toward gradients: all but empty sequences */
     int64_t width;                     /* the most sequences in a group */
     const int64_t *lengths;            /* of the group's sequences */
     enum direction direction;
@@ -89,7 +88,7 @@ ALWAYS_INLINE bool next_step(struct rows *step, const struct rows *chunk) {
     }
     step->step += chunk->direction;
     const int64_t *start = chunk->starts + (step->step - chunk->step);
-    step->count = step->live = start[1] - start[0];
+    step->count = start[1] - start[0];
     step->first = team_first(&step->team, step->count);
     step->end = team_end(&step->team, step->count);
     step->chunk = start[0];

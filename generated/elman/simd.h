@@ -8,6 +8,7 @@
 #ifndef RNNGEN_SIMD_H
 #define RNNGEN_SIMD_H
 
+#include <float.h>
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -26,6 +27,9 @@ typedef uint64_t vec_lane_bits;
 #else
 #error "define REAL_BITS as 32 or 64 before including simd.h"
 #endif
+
+/* Refuses float64 where a double has 32 bits, or its constants do, as under -fsingle-precision-constant. */
+typedef char vec_float64_needs_64_bit_constants[sizeof(VEC_BY_PRECISION(1.0f, 1.0)) * 8 == REAL_BITS ? 1 : -1];
 
 #if defined(RNNGEN_SCALAR) || !defined(__GNUC__)
 #undef VECTOR_BYTES
@@ -150,6 +154,59 @@ typedef vec_mask vec_bits; /* a vec's bit patterns; unsigned, so no arithmetic o
 #define VEC_HAS_BUILTIN(name) 0
 #endif
 
+/* ---- Holding the compiler to IEEE arithmetic. In a module's own build, none of this costs an instruction. ---- */
+
+/* The x87 keeps more digits in a register than a real has, and drops them whenever it pleases. */
+#if !defined(VEC_BINARY) && (FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2 || \
+                             ((defined(__i386__) || defined(__x86_64__)) && (FLT_EVAL_METHOD < 0 || !defined(__SSE2_MATH__))))
+#define VEC_EXCESS_PRECISION
+#endif
+
+/* x with the digits of a real and no more, for where the rounding itself is what is wanted. */
+ALWAYS_INLINE vec vec_rounded(vec x) {
+#ifdef VEC_EXCESS_PRECISION
+    const volatile vec stored = x;
+    return stored;
+#else
+    return x;
+#endif
+}
+
+/* An export defines VEC_WARY where the compiler may take every value for finite whatever it is told, as 1 if its
+ * macros say so. Wariness costs vectors little, so they always have it. It would slow scalars, so there the flags that
+ * leave no macro are told by what the compiler claims to know of an unknown value. */
+#ifdef VEC_WARY
+ALWAYS_INLINE int vec_taken_for_finite(float x) {
+    const float infinity = __builtin_inff();
+    return __builtin_constant_p(x == x) || __builtin_constant_p(x == infinity) || __builtin_constant_p(x + infinity);
+}
+
+ALWAYS_INLINE int vec_is_wary(void) {
+    uint32_t bits;
+    float unknown;
+    __asm__("" : "=r"(bits));
+    memcpy(&unknown, &bits, sizeof unknown);
+    return LANES > 1 || VEC_WARY || vec_taken_for_finite(unknown);
+}
+#endif
+
+/* x, rounded. Such a compiler learns nothing about it, so that infinities and NaNs are left to the processor. */
+ALWAYS_INLINE vec vec_opaque(vec x) {
+#if defined(VEC_WARY) && !defined(VEC_EXCESS_PRECISION)
+    if (!vec_is_wary()) return x;
+#if defined(VEC_AVX512)
+    __asm__("" : "+v"(x));
+#elif defined(__SSE2__) && (LANES == 1 || defined(VEC_BINARY))
+    __asm__("" : "+x"(x));
+#elif defined(VEC_NEON) || (LANES == 1 && defined(__ARM_FP) && (__ARM_FP & REAL_BITS / 8))
+    __asm__("" : "+w"(x));
+#else
+    __asm__("" : "+m"(x));
+#endif
+#endif
+    return vec_rounded(x);
+}
+
 /* ---- Lanes and masks ---- */
 
 ALWAYS_INLINE vec vec_splat(real x) {
@@ -175,23 +232,34 @@ ALWAYS_INLINE vec_bits vec_to_bits(vec v) {
 ALWAYS_INLINE vec vec_from_bits(vec_bits bits) {
     vec v;
     memcpy(&v, &bits, sizeof v);
-    return v;
+    return vec_opaque(v);
 }
 #else
 ALWAYS_INLINE real vec_lane(vec v, ptrdiff_t i) { return v[i]; }
 ALWAYS_INLINE vec_bits vec_to_bits(vec v) { return (vec_bits)v; }
-ALWAYS_INLINE vec vec_from_bits(vec_bits bits) { return (vec)bits; }
+ALWAYS_INLINE vec vec_from_bits(vec_bits bits) { return vec_opaque((vec)bits); }
 
 ALWAYS_INLINE vec vec_select(vec_mask mask, vec a, vec b) {
     return (vec)((mask & (vec_bits)a) | (~mask & (vec_bits)b));
 }
 #endif
 
-ALWAYS_INLINE vec_mask vec_lt(vec a, vec b) { return VEC_MASK(a < b); }
-ALWAYS_INLINE vec_mask vec_le(vec a, vec b) { return VEC_MASK(a <= b); }
-ALWAYS_INLINE vec_mask vec_gt(vec a, vec b) { return VEC_MASK(a > b); }
-ALWAYS_INLINE vec_mask vec_ge(vec a, vec b) { return VEC_MASK(a >= b); }
-ALWAYS_INLINE vec_mask vec_eq(vec a, vec b) { return VEC_MASK(a == b); }
+#ifdef VEC_WARY
+/* A compiler that believes in no NaN may compare one wrongly. The bits tell. */
+ALWAYS_INLINE vec_mask vec_unless_nan(vec x, vec_mask mask) {
+    if (!vec_is_wary()) return mask;
+    return mask & VEC_MASK(vec_to_bits(vec_opaque(x)) << 1 <= ~(vec_lane_bits)0 << VEC_BY_PRECISION(24, 53));
+}
+#define VEC_COMPARE(a, sign, b) vec_unless_nan(a, vec_unless_nan(b, VEC_MASK(vec_opaque(a) sign vec_opaque(b))))
+#else
+#define VEC_COMPARE(a, sign, b) VEC_MASK(vec_rounded(a) sign vec_rounded(b))
+#endif
+
+ALWAYS_INLINE vec_mask vec_lt(vec a, vec b) { return VEC_COMPARE(a, <, b); }
+ALWAYS_INLINE vec_mask vec_le(vec a, vec b) { return VEC_COMPARE(a, <=, b); }
+ALWAYS_INLINE vec_mask vec_gt(vec a, vec b) { return VEC_COMPARE(a, >, b); }
+ALWAYS_INLINE vec_mask vec_ge(vec a, vec b) { return VEC_COMPARE(a, >=, b); }
+ALWAYS_INLINE vec_mask vec_eq(vec a, vec b) { return VEC_COMPARE(a, ==, b); }
 
 /* The lanes below n. */
 ALWAYS_INLINE vec_mask vec_first(ptrdiff_t n) { return vec_lt(vec_iota(), vec_splat((real)n)); }
@@ -344,7 +412,7 @@ ALWAYS_INLINE real vec_largest(vec v) {
  * Decaying states and gradients end up denormal, which can be a hundred times slower. The mode belongs
  * to the thread. No load or store moves across either function. */
 
-#if defined(__GNUC__) && defined(__SSE2__)
+#if defined(__GNUC__) && defined(__SSE2__) && !defined(VEC_EXCESS_PRECISION) /* the x87 has no such mode */
 typedef uint32_t vec_mode;
 #define VEC_FLUSH_BITS 0x8040u /* MXCSR: flush to zero (bit 15), denormals are zero (bit 6) */
 #define VEC_GET_MODE(mode) __asm__ __volatile__("stmxcsr %0" : "=m"(mode) : : "memory")

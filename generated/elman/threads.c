@@ -1,194 +1,198 @@
-/* A pool of POSIX threads that any number of callers may draw on at once.
- *
- * A worker spins briefly for its next job, since calls come in bursts, then sleeps, and ends after a
- * second of sleep, so that a model that is no longer used holds no threads. */
+/* A thread's part in a call: it waits for the others, notices when that loses time, and leaves if the call stops. */
 #define _DEFAULT_SOURCE
-#include "threads.h"
+#include "task.h"
 
-#include <pthread.h>
+#include <limits.h>
 #include <sched.h>
-#include <signal.h>
-#include <stdlib.h>
+#include <setjmp.h>
 #include <time.h>
+#ifdef __linux__
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
 
-#define SPIN_NANOSECONDS 200000 /* a few times what it costs to wake a sleeping thread */
-#define SPINS_BEFORE_YIELDING 200
+#include "config.h"
+#include "simd.h"
 
-enum { IDLE, OFFERED, RUNNING };
+#define MILLISECOND INT64_C(1000000)
+#define YIELDING_TIME MILLISECOND         /* after which waking up costs little beside the wait */
+#define LONGEST_YIELD (MILLISECOND / 2)   /* any longer, and it gave the core to someone else's work */
+#define LONGEST_SLEEP (10 * MILLISECOND)  /* between two check-ins */
+#define QUESTION_TIME (50 * MILLISECOND)  /* between two questions to the caller */
+#define MOST_CREDIT (10 * MILLISECOND)    /* enough to forgive the hiccups of an idle machine */
+#define MOST_DEBT (50 * MILLISECOND)
+#define REPAYMENT 64 /* time alone for each unit of time lost, so trying threads again costs this small a part */
 
-struct worker {
-    _Atomic int64_t state;
-    shared_work *work;
-    void *context;
-    int64_t rank, count;
-    pthread_cond_t wake;
-    struct worker *next; /* in the list of spare workers, or in a caller's crew */
+#ifndef CLOCK_MONOTONIC_COARSE
+#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
+#endif
+
+struct member {
+    struct crew *crew;
+    bool is_caller, working, shares_core;
+    int64_t helpers, since; /* if it keeps the account: those who work beside it, and its last entry; else 0 */
+    vec_mode mode;
+    sigjmp_buf *way_out;
 };
 
-static pthread_mutex_t pool = PTHREAD_MUTEX_INITIALIZER;
-static pthread_once_t fork_handlers = PTHREAD_ONCE_INIT;
-static struct worker *spare;
+static _Thread_local struct member *self;
 
-/* Yielding lets the thread that we wait for run, should it share our core. */
-static void relax(int64_t spins) {
-    if (spins >= SPINS_BEFORE_YIELDING) sched_yield();
-#if defined(__x86_64__) || defined(__i386__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ __volatile__("yield");
-#endif
-}
-
-void wait_for(_Atomic int64_t *counter, int64_t value) {
-    for (int64_t spins = 0; atomic_load(counter) != value; spins++) relax(spins);
-}
-
-void barrier_wait(struct barrier *barrier, int64_t size) {
-    const int64_t round = atomic_load(&barrier->round);
-    if (atomic_fetch_add(&barrier->arrived, 1) == size - 1) {
-        atomic_store(&barrier->arrived, 0);
-        atomic_store(&barrier->round, round + 1);
-    } else {
-        wait_for(&barrier->round, round + 1);
-    }
-}
-
-static int64_t nanoseconds(void) {
+static int64_t read_clock(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static bool leave_pool(struct worker *self) {
-    struct worker **link = &spare;
-    while (*link && *link != self) link = &(*link)->next;
-    if (!*link) return false; /* a caller has hired it meanwhile */
-    *link = self->next;
-    return true;
+int64_t nanoseconds(void) { return read_clock(CLOCK_MONOTONIC); }
+
+/* ---- Whether threads pay ---- */
+
+/* The time that threads saved, less the time spent waiting for them. A thread that has lost its core holds up the
+ * others for milliseconds, so on a busy machine this turns into a debt, which working alone pays off. */
+static _Atomic int64_t credit = MILLISECOND; /* pays for starting the workers */
+
+bool is_crowded(void) { return atomic_load_explicit(&credit, memory_order_relaxed) < 0; }
+
+/* Enters the member's work up to `worked`, and its wait from then to `now`. An entry lost in a race does no harm. */
+static void keep_account(struct member *member, int64_t worked, int64_t now) {
+    const int64_t work = worked - member->since, saved = member->helpers ? work * member->helpers : work / REPAYMENT;
+    int64_t balance = atomic_load_explicit(&credit, memory_order_relaxed) + saved - (now - worked);
+    balance = balance > MOST_CREDIT ? MOST_CREDIT : balance < -MOST_DEBT ? -MOST_DEBT : balance;
+    atomic_store_explicit(&credit, balance, memory_order_relaxed);
+    member->since = now;
 }
 
-/* Returns false if none came and the worker has left the pool. */
-static bool await_offer(struct worker *self) {
-    const int64_t until = nanoseconds() + SPIN_NANOSECONDS;
-    for (int64_t spins = 0; spins < SPINS_BEFORE_YIELDING || nanoseconds() < until; spins++) {
-        if (atomic_load(&self->state) == OFFERED) return true;
-        relax(spins);
-    }
-    bool left = false;
-    pthread_mutex_lock(&pool);
-    if (atomic_load(&self->state) != OFFERED) {
-        struct timespec limit;
-        clock_gettime(CLOCK_REALTIME, &limit);
-        limit.tv_sec += 1;
-        left = pthread_cond_timedwait(&self->wake, &pool, &limit) != 0 && leave_pool(self);
-    }
-    pthread_mutex_unlock(&pool);
-    return !left;
+/* ---- Stopping ---- */
+
+static void ask_caller(struct member *member) {
+    struct crew *crew = member->crew;
+    const int64_t now = read_clock(CLOCK_MONOTONIC_COARSE);
+    if (!crew->next_question) crew->next_question = now + QUESTION_TIME;
+    if (now < crew->next_question || atomic_load(&crew->stopped)) return;
+    if (member->working) vec_restore_mode(member->mode); /* the answer may take any code to find */
+    if (crew->interrupted(crew->caller)) atomic_store(&crew->stopped, true);
+    if (member->working) member->mode = vec_flush_denormals();
+    const int64_t answered = read_clock(CLOCK_MONOTONIC_COARSE);
+    crew->next_question = answered + (answered > now ? 2 : 1) * QUESTION_TIME; /* a slow answer is sought less often */
 }
 
-static void *serve(void *argument) {
-    struct worker *self = argument;
-    while (await_offer(self)) {
-        int64_t offered = OFFERED;
-        if (atomic_compare_exchange_strong(&self->state, &offered, RUNNING)) {
-            self->work(self->context, self->rank, self->count);
-            atomic_store(&self->state, IDLE);
-        }
-    }
-    pthread_cond_destroy(&self->wake);
-    free(self);
-    return NULL;
+void check_in(void) {
+    struct member *member = self;
+    if (member->is_caller && member->crew->interrupted) ask_caller(member);
+    if (member->working && atomic_load_explicit(&member->crew->stopped, memory_order_relaxed))
+        siglongjmp(*member->way_out, 1);
 }
 
-/* Returns NULL if the system has no thread to give; the work is then shared among fewer. */
-static struct worker *start_worker(void) {
-    struct worker *worker = calloc(1, sizeof *worker);
-    if (!worker) return NULL;
-    pthread_cond_init(&worker->wake, NULL);
-    sigset_t all, before; /* signals are for the caller's threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    const int failed = pthread_create(&thread, NULL, serve, worker);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (failed) {
-        pthread_cond_destroy(&worker->wake);
-        free(worker);
-        return NULL;
-    }
-    pthread_detach(thread);
-    return worker;
+static void work_until_stopped(struct member *member, const struct task *task, int64_t rank) {
+    sigjmp_buf way_out;
+    member->way_out = &way_out;
+    if (!sigsetjmp(way_out, 0)) task->work(task->context, rank, task->count);
+    member->way_out = NULL;
 }
 
-static void lock_pool(void) { pthread_mutex_lock(&pool); }
-static void unlock_pool(void) { pthread_mutex_unlock(&pool); }
-
-static void forget_workers(void) { /* the child of a fork has none of them */
-    spare = NULL;
-    unlock_pool();
+void take_part(const struct task *task, int64_t rank) {
+    struct member member = {.crew = task->crew, .is_caller = rank == 0, .working = true, .helpers = task->count - 1};
+    struct member *outer = self; /* a signal handler may make a call within a call */
+    self = &member;
+    if (rank == 0 && task->crew->gives_way && (task->count > 1 || is_crowded())) member.since = nanoseconds();
+    member.mode = vec_flush_denormals();
+    work_until_stopped(&member, task, rank);
+    vec_restore_mode(member.mode);
+    member.working = false;
+    if (rank == 0 && task->join) task->join(task->others);
+    if (member.since) {
+        const int64_t now = nanoseconds();
+        keep_account(&member, now, now);
+    }
+    self = outer;
 }
 
-static void watch_forks(void) { pthread_atfork(lock_pool, unlock_pool, forget_workers); }
+/* ---- Waiting ---- */
 
-static void on_own_threads(int64_t wanted, bool optional, shared_work *work, void *context) {
-    pthread_once(&fork_handlers, watch_forks);
-    struct worker *crew = NULL;
-    int64_t count = 1;
-    lock_pool();
-    for (; count < wanted; count++) {
-        struct worker *hired = spare ? spare : start_worker();
-        if (!hired) break;
-        spare = hired->next;
-        hired->next = crew;
-        crew = hired;
-    }
-    int64_t rank = count;
-    for (struct worker *worker = crew; worker; worker = worker->next) {
-        worker->work = work;
-        worker->context = context;
-        worker->rank = --rank;
-        worker->count = count;
-        atomic_store(&worker->state, OFFERED);
-        pthread_cond_signal(&worker->wake);
-    }
-    unlock_pool();
+#ifdef SYS_futex
+enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE }; /* not every system has the kernel's headers installed */
 
-    work(context, 0, count);
-
-    for (struct worker *worker = crew; worker; worker = worker->next) {
-        int64_t offered = OFFERED;
-        if (optional) atomic_compare_exchange_strong(&worker->state, &offered, IDLE);
-        wait_for(&worker->state, IDLE);
-    }
-    lock_pool();
-    while (crew) {
-        struct worker *done = crew;
-        crew = done->next;
-        done->next = spare;
-        spare = done;
-    }
-    unlock_pool();
+static void sleep_on(struct counter *counter, uint32_t seen) {
+    atomic_fetch_add(&counter->sleepers, 1);
+    syscall(SYS_futex, &counter->value, FUTEX_WAIT_PRIVATE, seen, &(struct timespec){.tv_nsec = LONGEST_SLEEP});
+    atomic_fetch_sub(&counter->sleepers, 1);
 }
 
-struct loan {
-    const struct openmp *from;
-    int64_t wanted;
-    shared_work *work;
-    void *context;
-};
-
-static void on_lent_thread(void *argument) {
-    const struct loan *loan = argument;
-    const int64_t rank = loan->from->rank(), lent = loan->from->count();
-    if (rank < loan->wanted) loan->work(loan->context, rank, lent < loan->wanted ? lent : loan->wanted);
+static void wake(struct counter *counter) {
+    if (atomic_load(&counter->sleepers)) syscall(SYS_futex, &counter->value, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+#else /* with nothing to wake a sleeper, it naps */
+static void sleep_on(struct counter *counter, uint32_t seen) {
+    if (atomic_load(&counter->value) == seen) nanosleep(&(struct timespec){.tv_nsec = MILLISECOND / 20}, NULL);
 }
 
-void in_parallel(const struct openmp *lent, int64_t wanted, bool optional, shared_work *work, void *context) {
-    if (wanted <= 1) {
-        work(context, 0, 1);
-    } else if (lent->parallel) { /* 0 takes all its threads: asked for fewer, it would end the others */
-        lent->parallel(on_lent_thread, &(struct loan){lent, wanted, work, context}, 0, 0);
+static void wake(struct counter *counter) { (void)counter; }
+#endif
+
+void count_to(struct counter *counter, uint32_t value) {
+    atomic_store(&counter->value, value);
+    wake(counter);
+}
+
+void count_up(struct counter *counter) {
+    atomic_fetch_add(&counter->value, 1);
+    wake(counter);
+}
+
+/* Yielding costs nothing on a free core, and lets the awaited thread run should it share ours. But other work keeps
+ * the core for a whole time slice, whereas a sleeper gets it back when it is woken. */
+static void wait_for_change(struct counter *counter, uint32_t seen) {
+    for (int spins = 0; spins < SPINS_BEFORE_YIELDING; spins++) {
+        if (atomic_load(&counter->value) != seen) return;
+        relax();
+    }
+    struct member *member = self;
+    const int64_t start = nanoseconds();
+    int64_t now = start;
+    while (atomic_load(&counter->value) == seen) {
+        const bool yields = !member->shares_core && now - start < YIELDING_TIME;
+        yields ? (void)sched_yield() : sleep_on(counter, seen);
+        const int64_t before = now;
+        now = nanoseconds();
+        if (yields && now - before > LONGEST_YIELD) member->shares_core = true;
+        check_in();
+    }
+    if (member->since) keep_account(member, start, now);
+}
+
+void wait_for(struct counter *counter, uint32_t value) {
+    for (uint32_t seen; (seen = atomic_load(&counter->value)) != value;) wait_for_change(counter, seen);
+}
+
+void barrier_wait(struct barrier *barrier, int64_t size) {
+    check_in();
+    if (size == 1) return;
+    const uint32_t round = atomic_load(&barrier->round.value);
+    if (atomic_fetch_add(&barrier->arrived, 1) == size - 1) {
+        atomic_store(&barrier->arrived, 0);
+        count_to(&barrier->round, round + 1);
     } else {
-        on_own_threads(wanted, optional, work, context);
+        wait_for_change(&barrier->round, round);
     }
+}
+
+/* Rank 0 announces only the turns that it shares, so it never waits for those who sit out. */
+struct team team_for_turn(const struct team *team, uint32_t turn, bool all_needed) {
+    struct member *member = self;
+    struct counter *shared = &team->barrier->turn;
+    member->shares_core = false; /* that may have passed */
+    if (team->rank > 0) {
+        uint32_t seen;
+        while ((int32_t)((seen = atomic_load(&shared->value)) - turn) < 0) wait_for_change(shared, seen);
+        return seen == turn ? *team : (struct team){team->rank, 0, NULL};
+    }
+    if (member->crew->gives_way) {
+        const int64_t now = nanoseconds();
+        if (member->since) keep_account(member, now, now);
+        member->since = now;
+        member->helpers = all_needed || !is_crowded() ? team->size - 1 : 0;
+        if (!member->helpers) return (struct team){0, 1, team->barrier};
+    }
+    count_to(shared, turn);
+    return *team;
 }

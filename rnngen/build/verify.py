@@ -169,14 +169,16 @@ class Verifier:
             """Where rounding has been seen to do too much, only the last draw can convict."""
             return [key for key in expected if error[key] > allowed[key] and (trial.last or allowed[key] <= most[key])]
 
-        def allow_for(ulps: tuple[int, ...]) -> None:
+        def allow_for(ulps: tuple[int, ...], in_range: bool = True) -> None:
             for run, amount in enumerate(ulps):
                 if keys := suspects():
-                    rounded = of_reference(Reference(self.source, Rounding(self.dtype, amount, run // 2)), trial.draw)
+                    rounding = Rounding(self.dtype, amount, run // 2, in_range)
+                    rounded = of_reference(Reference(self.source, rounding), trial.draw)
                     for key in keys:
                         moved = MARGIN * _distance(rounded[key], expected[key])
                         allowed[key] = max(allowed[key], TIGHT[self.dtype] * size[key] + moved)
 
+        allow_for(ULPS, in_range=False)  # stable forms go where the equations as written would overflow
         allow_for(ULPS)
         unsettled = {key for key in expected if not error[key] <= allowed[key] <= most[key]}
         if not trial.last:

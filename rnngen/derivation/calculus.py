@@ -55,6 +55,7 @@ FUNCTIONS = {
     "abs": Function(Piecewise((a, a > 0), (-a, a < 0), (0, True))),
     "max": Function(Piecewise((a, a > b), (b, a < b), ((a + b) / 2, True))),
     "min": Function(Piecewise((a, a < b), (b, a > b), ((a + b) / 2, True))),
+    "capped": Function(a),
     # These two are defined by the gradient that they pass; their value is their first argument's.
     "stop_grad": Function(sympy.Integer(0)),
     "surrogate": Function(b),

@@ -62,7 +62,7 @@ def differentiate(model: Model, objective: Objective) -> Adjoint:
             cotangent = make("cotangent", (), output.shape, name, level)
             sweep.notes.names[cotangent] = f"d{name}_out"
             sweep.add(output, cotangent, level)
-        carried = [ends[name] for name, state in states.items() if not state.classes]
+        carried = [ends[name] for name, state in states.items() if state.has_gradient]
     lines = sweep.run([*results.values(), *carried])
     inputs = tuple(name for name in model.source.declarations if name in used)
     return Adjoint(model, objective, results, inputs, states, {**model.lines, **lines}, sweep.adjoints, sweep.notes)

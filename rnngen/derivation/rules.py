@@ -18,7 +18,6 @@ from rnngen.derivation.algebra import add_up, constant, negate, pad, plus, scale
 from rnngen.model import operations as ops
 from rnngen.model.graph import ELEMENTWISE, Level, Node, make
 
-
 _Symbols = Mapping[sympy.Symbol, Node]
 _TESTS = {relation: test for test, relation in calculus.TESTS.items()}
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rnngen.emit.addresses import Address, Addresses, as_matrix
-from rnngen.emit.text import Namer, comment
+from rnngen.emit.text import Namer, comment, literal
 from rnngen.model.graph import Node, Notes, Origin
 from rnngen.model.operations import number
 from rnngen.schedule.lowered import REDUCTIONS
@@ -180,7 +180,7 @@ class _Writer:
     def literal(self, node: Node) -> str:
         if node.attr.denominator == 1 and abs(node.attr) < 2**24:
             return str(node.attr)
-        return f"{np.float32(float(node.attr))!s}f" if self.dtype == "float32" else repr(float(node.attr))
+        return literal(np.dtype(self.dtype).type(float(node.attr)))
 
     # ---- Memory ----
 
@@ -253,16 +253,20 @@ class _Writer:
         pointer = self.pointer(to, True)
         value = self.value(term)
         self.explain(node)
-        if node.attr == 0:  # each column's sum is kept in its place in memory
+        neutral = "vec_splat(0)" if node.op == "sum" else "vec_splat(-INFINITY)"
+
+        def taken_into(so_far: str) -> str:
+            if node.op == "largest":
+                return f"vec_larger({so_far}, {value.text})"
+            return (self.fused(term, so_far) or _Code(f"{so_far} + {value.at_least(2)}")).text
+
+        if node.attr == 0:  # each column's result is kept in its place in memory
             self.row_start.append(
-                f"for (int64_t col = 0; col < {self.n}; col += LANES) vec_store({pointer} + col, vec_splat(0));"
+                f"for (int64_t col = 0; col < {self.n}; col += LANES) vec_store({pointer} + col, {neutral});"
             )
-            so_far = f"vec_load({pointer} + col)"
-            added = self.fused(term, so_far) or _Code(f"{so_far} + {value.at_least(2)}")
-            self.inner.append(f"vec_store({pointer} + col, {added.text});")
+            self.inner.append(f"vec_store({pointer} + col, {taken_into(f'vec_load({pointer} + col)')});")
             return
         running = self.name(self.notes.names.get(node, node.op))
-        neutral = "vec_splat(0)" if node.op == "sum" else "vec_splat(-INFINITY)"
         start, end, place = (
             (self.row_start, self.row_end, 0) if node.attr is None else (self.line_start, self.line_end, "line")
         )
@@ -270,10 +274,7 @@ class _Writer:
         is_long = node.op == "sum" and term.size // node.size > _LONGEST_PLAIN_SUM
         earlier = self.name(f"{running}_earlier") if is_long else ""
         end.append(f"{pointer}[{place}] = vec_{node.op}({f'{earlier} + ' * is_long}{running});")
-        if node.op == "largest":
-            updated = f"vec_larger({running}, {value.text})"
-        else:
-            updated = (self.fused(term, running) or _Code(f"{running} + {value.at_least(2)}")).text
+        updated = taken_into(running)
         if self.ragged:  # lanes past the end hold anything
             updated = f"vec_select(vec_first({self.n} - col), {updated}, {running})"
         self.inner.append(f"{running} = {updated};")

@@ -65,6 +65,7 @@ def _module(model: Model, plans: Mapping[Objective, Plan]) -> dict[str, Any]:
     calls = {}
     for objective, plan in plans.items():
         ports = {role: [port for port in plan.ports if port.role == role] for role in ("input", "state", "output")}
+        ports["state"] = [port for port in ports["state"] if port.name in model.states]
         needed = [port.name for port in ports["input"]]
         calls[objective] = {
             "ports": tuple(port.name for port in plan.ports),
@@ -96,6 +97,7 @@ def _module(model: Model, plans: Mapping[Objective, Plan]) -> dict[str, Any]:
         },
         "outputs": {name: _array(node.shape, node.level == Level.STEP) for name, node in model.outputs.items()},
         "state": state,
+        "extensions": {port.name: port.extends for plan in plans.values() for port in plan.ports if port.extends},
         "statements": statements,
         "initial": initial,
         # Only the file's name: generated sources are the same wherever they are built.

@@ -8,7 +8,6 @@ one of them goes through are the ones affected.
 from collections.abc import Iterable
 
 from rnngen.model.graph import Level, Model, Node
-from rnngen.model.stabilise import is_test_for_steps
 from rnngen.ordering import postorder
 
 Mark = str | Node  # what is the same in both models: a name, or a leaf of the graph
@@ -47,8 +46,6 @@ def _marks(root: Node, model: Model, stop: set[Mark]) -> set[Mark]:
     def needs(node: Node) -> Iterable[Node]:
         if node.op == "define" and node.attr in stop:
             return ()
-        if is_test_for_steps(node):
-            return node.args[2:3]
         return [model.lines[node.attr].source] if node.op == "leftover" else node.args
 
     varying = (node for node in postorder([root], needs) if node.level > Level.CONSTANT)

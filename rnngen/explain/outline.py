@@ -11,10 +11,9 @@ from rnngen.explain.bypassed import bypassed_names
 from rnngen.explain.claims import NoClaim, as_claim
 from rnngen.explain.reading import AdjointReader, Reader
 from rnngen.explain.terms import Ref, Term, named, parts, timed_parts
-from rnngen.model import analyse
+from rnngen.model import analyse, stabilise
 from rnngen.model.graph import Model, depending_on, reachable
 from rnngen.ordering import components, postorder
-from rnngen.pipeline import adjoints
 from rnngen.syntax.tree import Equation, Source
 
 Part = Literal["forward", "backward", "parameters", "inputs", "abbreviation"]
@@ -64,7 +63,7 @@ class Outline:
 def outline_of(source: Source) -> Outline:
     """Raises `ModelError`."""
     written = analyse(source)
-    adjoint = adjoints(written)["outputs" if written.loss is None else "loss"]
+    adjoint = differentiate(stabilise(written, for_reading=True), "outputs" if written.loss is None else "loss")
     names = _varying_names(adjoint, bypassed_names(written, adjoint.model))
     backward = AdjointReader(adjoint, names)
     stabilised = not backward.has_unnamed_recurrence()

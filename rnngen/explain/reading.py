@@ -13,7 +13,6 @@ from rnngen.explain import steps, tidy
 from rnngen.explain.terms import Anchor, Ref, Term, named, number, size, timed_parts
 from rnngen.model.graph import Feed, Level, Line, Model, Node, bare, reachable
 from rnngen.model.operations import elementwise
-from rnngen.model.stabilise import is_test_for_steps
 from rnngen.ordering import components, postorder
 
 
@@ -168,8 +167,6 @@ class AdjointReader(Reader):
                 return tidy.add(number(1), tidy.negate(self.read(elementwise("sigmoid", node.args[0].args[0]))))
             case "times" if tidy.unspread(args[0]).op == "where" and args[1].partial:
                 return _inside_branches(tidy.unspread(args[0]), args[1])
-            case "where" if is_test_for_steps(node):
-                return args[2]
             case "where" if not _is_start(node):
                 return _selection(tidy.where(node.attr, *args))
             case "total" if (offsets := steps.edges(args[0])) in ({1}, {-1}):

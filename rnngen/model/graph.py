@@ -23,12 +23,13 @@ neg, stop_grad, each of `UNARY`           a
 where                                     a, b, p, q the test of a and b: lt, le, gt or ge
 surrogate                                 v, like
 times (g * d, but 0 where g is 0)         g, d
+capped (e, kept moderate where f is 0)    e, f       so that f * exp(e) is 0 there, with finite gradients
 broadcast, reshape (adds or drops 1s)     a
 transpose, diag, diagonal                 a
 slice                                     a          (axis, start); the node's shape gives the length
 pad (a, with zeros around it)             a          (axis, start)
 concat                                    parts      the axis
-sum                                       a          the axis, or None for all
+sum, largest (which has no gradient)      a          the axis, or None for all
 cumsum                                    a          whether it runs from the end
 repeat, pool (sums each run of n)         a          n
 matmul (matrix by vector or by matrix)    a, b       which of the two is an adjoint, if either is; its
@@ -54,9 +55,8 @@ from rnngen.ordering import postorder
 from rnngen.syntax.tree import UNARY, Claim, Source
 
 Shape = tuple[int, ...]
-ELEMENTWISE = frozenset(
-    (*UNARY, "add", "sub", "mul", "div", "pow", "min", "max", "neg", "where", "times", "stop_grad", "surrogate")
-)
+ELEMENTWISE = frozenset((*UNARY, "add", "sub", "mul", "div", "pow", "min", "max", "neg", "where"))
+ELEMENTWISE |= {"stop_grad", "surrogate", "times", "capped"}
 
 
 class Level(IntEnum):
@@ -136,6 +136,11 @@ class State:
     line: Line  # the longest line of the series: what it holds at the end is the state passed out
     shape: Shape  # of one step
     classes: int | None  # for a one-hot input, whose state is its labels
+    extends: str | None = None  # the entry whose range this one widens; the caller sees only that one
+
+    @property
+    def has_gradient(self) -> bool:
+        return not self.classes and not self.extends
 
     def covers(self, line: Line) -> bool:
         forward = line.transposed() if line.adjoint else line
@@ -195,6 +200,17 @@ class Notes:
 
 
 @dataclass(frozen=True)
+class Identity:
+    """One step from the equations as written to their stable forms: two nodes with equal values and gradients."""
+
+    left: Node
+    right: Node
+    operands: tuple[Node, ...]  # it holds whatever these are
+    # If `left` reads another step: how `right` reads the factor and the exponent there, and whether it exists.
+    carried: tuple[Node, Node, Node] | None = None
+
+
+@dataclass(frozen=True)
 class Model:
     source: Source
     values: Mapping[str, Node]  # every name in the file: a `define`, or a declared value
@@ -202,6 +218,12 @@ class Model:
     states: Mapping[str, State]
     claims: tuple[tuple[Claim, Node, Node], ...]
     notes: Notes = field(repr=False)
+    identities: tuple[Identity, ...] = field(default=(), repr=False)
+
+    def nodes(self) -> list[Node]:
+        """Those of the equations and the boundary values, each after its arguments."""
+        ends = (node for feed in self.lines.values() for node in (feed.source, feed.boundary))
+        return reachable([*self.values.values(), *ends], self.lines)
 
     @property
     def outputs(self) -> dict[str, Node]:

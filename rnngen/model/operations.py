@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from rnngen.model.graph import Level, Line, Node, Shape, make
+from rnngen.model.graph import Level, Line, Node, Shape, bare, make
 
 LENGTH = make("length", (), (), level=Level.SEQUENCE)  # T
 
@@ -62,6 +62,10 @@ def elementwise(op: str, *args: Node, attr: Any = None) -> Node:
     for arg in args:
         shape = common_shape(shape, arg.shape)
     return make(op, args, shape, attr)
+
+
+def negated(value: Node) -> Node:
+    return bare(value).args[0] if bare(value).op == "neg" else elementwise("neg", value)
 
 
 def broadcast(value: Node, shape: Shape) -> Node:

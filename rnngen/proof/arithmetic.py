@@ -15,7 +15,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from rnngen.proof.budget import check_time
+from rnngen.budget import check_time
 from rnngen.proof.meaning import Interpreted
 
 _NAN = Decimal("NaN")

@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 import sympy
 
+from rnngen.budget import check_time
 from rnngen.derivation import Adjoint
 from rnngen.model import operations as ops
 from rnngen.model.graph import Feed, Level, Line, Model, Node, depending_on, make, reachable
 from rnngen.ordering import postorder
-from rnngen.proof.budget import check_time
 from rnngen.proof.cases import vanishes
 from rnngen.proof.counts import counts_relied_on
 from rnngen.proof.meaning import ARGUMENTS, DIFFERENTIATED_AS, Scalars, compute, definition
@@ -257,7 +257,7 @@ def _check_interface(adjoint: Adjoint) -> list[Node]:
     states = {name: model.states[name] for name, end in ends.items() if end not in unknown}
     if dict(adjoint.states) != states:
         raise Unproved("the state is not the one that the inputs determine")
-    return [ends[name] for name, state in states.items() if adjoint.objective == "outputs" and not state.classes]
+    return [ends[name] for name, state in states.items() if adjoint.objective == "outputs" and state.has_gradient]
 
 
 def _check_graph(adjoint: Adjoint, forward: set[Node]) -> None:

@@ -12,9 +12,9 @@ from fractions import Fraction
 from itertools import islice
 
 from rnngen import limits
+from rnngen.budget import OutOfTime, TooLarge, seconds_left, within
 from rnngen.model.graph import Node
 from rnngen.ordering import postorder
-from rnngen.proof.budget import OutOfTime, TooLarge, seconds_left, within
 from rnngen.proof.counterexample import ORDINARY, Counterexample, Sampler, unusual
 from rnngen.proof.gradients import Gradients, Unsupported, name_of
 from rnngen.proof.identity import Identities
@@ -56,8 +56,9 @@ class Judge:
             status, details = "undecided", [f"neither proved nor refuted within {allowed:.3g} s"]
         except Unsupported as reason:
             status, details = "undecided", [str(reason)]
-        if status != "proved" and (names := grads_in(left, right)) and (derived := self.formula(names[0])):
-            details += ["derived:", *(f"  {line}" for line in derived.split("\n"))]
+        with suppress(OutOfTime):  # the verdict stands without it
+            if status != "proved" and (names := grads_in(left, right)) and (derived := self.formula(names[0])):
+                details += ["derived:", *(f"  {line}" for line in derived.split("\n"))]
         return Verdict(status, subject(claim), tuple(details))
 
 

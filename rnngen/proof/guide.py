@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.proof.budget import check_time
+from rnngen.budget import check_time
 from rnngen.proof.numeric import Run
 from rnngen.proof.polynomial import Atom, Poly, all_atoms
 from rnngen.proof.terms import Step

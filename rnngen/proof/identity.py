@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rnngen.budget import TooLarge
 from rnngen.model.graph import Feed, Level, Line, Node
 from rnngen.ordering import postorder
-from rnngen.proof.budget import TooLarge
 from rnngen.proof.cases import Facts
 from rnngen.proof.counts import counts_relied_on
 from rnngen.proof.guide import Guide

@@ -46,6 +46,7 @@ DEFINITIONS = {
     "abs": Piecewise((a, a > 0), (-a, a < 0), (0, True)),
     "max": Piecewise((a, a > b), (b, a < b), ((a + b) / 2, True)),
     "min": Piecewise((a, a < b), (b, a > b), ((a + b) / 2, True)),
+    "capped": a,
     "stop_grad": a,
     "surrogate": a,
 }
@@ -156,6 +157,9 @@ def _compute(node: Node, args: Sequence[np.ndarray], scalars: Scalars, sizes: Si
             return np.concatenate(args, node.attr)
         case "sum":
             return args[0].sum(node.attr)
+        case "largest":
+            rows = args[0].ravel() if node.attr is None else np.moveaxis(args[0], node.attr, 0)
+            return reduce(lambda u, v: scalars.elementwise("max", None, u, v), rows)
         case "cumsum":
             return args[0][::-1].cumsum()[::-1] if node.attr else args[0].cumsum()
         case "repeat":

@@ -11,10 +11,10 @@ from fractions import Fraction
 
 import numpy as np
 
+from rnngen.budget import check_time
 from rnngen.model.graph import Feed, Level, Line, Node, dependencies
 from rnngen.ordering import components, postorder
 from rnngen.proof.arithmetic import Decimals, Doubles, Intervals
-from rnngen.proof.budget import check_time
 from rnngen.proof.meaning import compute
 from rnngen.proof.sizes import Sizes
 

@@ -15,9 +15,9 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from rnngen import limits
+from rnngen.budget import TooLarge, check_time
 from rnngen.model.graph import Level
 from rnngen.ordering import postorder
-from rnngen.proof.budget import TooLarge, check_time
 
 Rational = int | Fraction
 INDICATORS = ("above", "below", "hot")  # atoms that are 0 or 1

@@ -1,16 +1,17 @@
 """The whole of `rnngen check`: the derivation first, then each claim, all against one clock."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 
 from rnngen import limits, pipeline
+from rnngen.budget import OutOfTime, TooLarge, within
 from rnngen.build.locate import parse_model
 from rnngen.derivation import Adjoint, Objective, differentiate
 from rnngen.explain import explain
 from rnngen.model import analyse
 from rnngen.model.graph import Model, Node, reachable
 from rnngen.ordering import postorder
-from rnngen.proof.budget import OutOfTime, TooLarge, within
 from rnngen.proof.chain_rule import prove_adjoints
 from rnngen.proof.claims import Judge, grads_in, subject
 from rnngen.proof.gradients import Gradients
@@ -29,21 +30,29 @@ def check(model: object, /, **constants: object) -> Report:
     return prove(parse_model(model, constants))
 
 
-def prove(source: Source, seconds: float | None = None) -> Report:
-    """What is not settled within `seconds`, by default `limits.PROOF_SECONDS`, is undecided."""
+def prove(source: Source, seconds: float | None = None, spent: float = 0) -> Report:
+    """What is not settled within `seconds`, by default `limits.PROOF_SECONDS`, is undecided. Some may be `spent`."""
     if seconds is not None and not seconds > 0:
         raise ValueError(f"seconds must be positive, not {seconds}")
-    written = analyse(source)
-    adjoints = pipeline.adjoints(written)
     allowed = seconds or limits.PROOF_SECONDS
-    with within(allowed):
-        derivation = prove_derivation(written, adjoints, allowed)
-        return Report(derivation, _judge_claims(written, allowed, seconds or limits.CLAIM_SECONDS))
+    objectives = ["outputs", "loss"] if "loss" in source.equations else ["outputs"]
+    derivation = Verdict("undecided", _title(objectives), (f"not finished within {allowed:.3g} s",))
+    claims = [Verdict("undecided", subject(claim), (f"not reached within {allowed:.3g} s",)) for claim in source.claims]
+    with suppress(OutOfTime), within(allowed - spent):
+        written = analyse(source)
+        derivation = prove_derivation(written, pipeline.adjoints(written), allowed)
+        for place, verdict in enumerate(_judge_claims(written, seconds or limits.CLAIM_SECONDS)):
+            claims[place] = verdict
+    return Report(derivation, tuple(claims))
+
+
+def _title(objectives: Iterable[str]) -> str:
+    return f"the derivation: gradients of the {' and of the '.join(objectives)}, by parameters, inputs and state"
 
 
 def prove_derivation(written: Model, adjoints: Mapping[Objective, Adjoint], seconds: float) -> Verdict:
     """The verdict on adjoints that are said to be those of `written`."""
-    title = f"the derivation: gradients of the {' and of the '.join(adjoints)}, by parameters, inputs and state"
+    title = _title(adjoints)
     try:
         with within(seconds):
             sizes = shrink(node for adjoint in adjoints.values() for node in _nodes(written, adjoint))
@@ -72,11 +81,12 @@ def prove_derivation(written: Model, adjoints: Mapping[Objective, Adjoint], seco
 
 def _nodes(written: Model, adjoint: Adjoint) -> list[Node]:
     roots = [*written.values.values(), *adjoint.model.values.values(), *adjoint.adjoints.values()]
+    roots += [side for identity in adjoint.model.identities for side in (identity.left, identity.right)]
     ends = [node for feed in adjoint.lines.values() for node in (feed.source, feed.boundary)]
     return postorder([*roots, *ends], lambda node: node.args)
 
 
-def _judge_claims(written: Model, allowed: float, each: float) -> tuple[Verdict, ...]:
+def _judge_claims(written: Model, each: float) -> Iterator[Verdict]:
     adjoint, obstacle = None, None
     if any(grads_in(left, right) for _, left, right in written.claims):
         adjoint = differentiate(written, "loss")
@@ -84,12 +94,10 @@ def _judge_claims(written: Model, allowed: float, each: float) -> tuple[Verdict,
             prove_adjoints([adjoint], shrink(_nodes(written, adjoint)))
         except Unproved as reason:
             obstacle = f"the gradients that it is about are not proved: {reason}"
-        except OutOfTime:
-            obstacle = f"not reached within {allowed:.3g} s"
         except TooLarge:
             obstacle = "the gradients that it is about are too large to spell out"
     judge = Judge(Gradients(written, adjoint), _formulas(written.source))
-    return tuple(
+    return (
         Verdict("undecided", subject(claim), (obstacle,))
         if obstacle and grads_in(left, right)
         else judge.verdict(claim, left, right, each)

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rnngen.budget import TooLarge
 from rnngen.model.graph import Feed, Level, Line, Node
-from rnngen.proof.budget import TooLarge
 from rnngen.proof.cases import remainder, summand, vanishes
 from rnngen.proof.guide import Guide
 from rnngen.proof.numeric import passes

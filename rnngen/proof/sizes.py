@@ -16,8 +16,8 @@ from sympy import QQ
 from sympy.polys.matrices import DomainMatrix
 
 from rnngen import limits
+from rnngen.budget import check_time
 from rnngen.model.graph import Node, Shape
-from rnngen.proof.budget import check_time
 
 _KEPT = 3
 _TRIES = 400

@@ -1,96 +1,179 @@
-"""Proves that the stable forms which the compiler puts into a model equal its equations as written."""
+"""Proves that the stable forms which the compiler puts into a model equal its equations as written.
 
-from collections.abc import Iterator, Sequence
+The compiler lists the identities that it used, and nothing in that list is trusted. Each is proved on its own, for
+any values of its operands and of its scales, so it holds for gradients too. Then equals are put for equals, and
+every name, line and boundary of the stable model must come out equal to the one that was written.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from rnngen.budget import check_time
 from rnngen.model import operations as ops
-from rnngen.model.graph import Level, Model, Node, make, reachable, with_args
-from rnngen.model.stabilise import is_test_for_steps
+from rnngen.model.graph import Identity, Level, Model, Node, with_args
+from rnngen.model.operations import elementwise, number
 from rnngen.ordering import postorder
-from rnngen.proof.identity import Identities
+from rnngen.proof.cases import vanishes
+from rnngen.proof.congruence import Congruence
 from rnngen.proof.meaning import DIFFERENTIATED_AS, KINKED
-from rnngen.proof.polynomial import variable
+from rnngen.proof.polynomial import ONE, ZERO, Poly, term, variable
 from rnngen.proof.report import Unproved
-from rnngen.proof.sizes import Sizes
-from rnngen.proof.terms import count
-from rnngen.proof.unfolding import Polynomials
+from rnngen.proof.sizes import DECLARED, Sizes
+from rnngen.proof.terms import is_positive
+from rnngen.proof.unfolding import NOW, Polynomials, Unfolding, cuts_in
 
-
-class _SmoothPolynomials(Polynomials):
-    """Leaves alone the functions whose gradient is a convention, so equal values have equal gradients too."""
-
-    def elementwise(self, op: str, test: str | None, *args: Any) -> Any:
-        if test == "gt" and np.all(args[0] == count("T")) and not np.any(args[1]):  # identities are for T >= 1
-            return args[2]
-        if op in (*KINKED, *DIFFERENTIATED_AS):
-            return np.frompyfunc(lambda *own: variable("opaque", own, (op, test)), len(args), 1)(*args)
-        return super().elementwise(op, test, *args)
+_READS = ("delayed", "leftover")
+_SPARE_UNFOLDINGS = 8  # of operands, for when one is built from another
 
 
 def prove_stable_forms(written: Model, stable: Model, sizes: Sizes) -> int:
-    """Prove each equation and boundary equal to what the compiler put for it. Returns how many differ."""
-    if stable.values.keys() != written.values.keys() or stable.states != written.states:
+    """Returns how many forms there are. Raises `Unproved`."""
+    own_states = {name: state for name, state in stable.states.items() if not state.extends}
+    if stable.values.keys() != written.values.keys() or own_states != written.states:
         raise Unproved("the stable model has other names than the model as written")
-    # Each equation is compared on top of the stable versions of the names that it reads.
-    over_stable: dict[Node, Node] = {}
-    ends = [node for feed in written.lines.values() for node in (feed.source, feed.boundary)]
-    for node in reachable([*written.values.values(), *ends], written.lines):
-        own = with_args(node, [over_stable[arg] for arg in node.args])
-        over_stable[node] = stable.values[node.attr] if node.op == "define" else own
-    pairs = [
-        (with_args(node, [over_stable[arg] for arg in node.args]), stable.values[name], name)
-        for name, node in written.values.items()
-    ]
+    goals = [(node, stable.values[name], name) for name, node in written.values.items()]
     for line, feed in written.lines.items():
-        own_feed = stable.lines[line]
-        pairs += [(over_stable[feed.source], own_feed.source, line.series)]
-        pairs += [(over_stable[feed.boundary], own_feed.boundary, f"the boundary of {line.series}")]
-    different = {pair: name for left, right, name in pairs for pair in _differing(left, right)}
-    _prove(different, stable, sizes, "")
-    # An empty sequence gives back its boundaries, and nothing else.
-    pairs = [(feed.boundary, stable.lines[line].boundary, line.series) for line, feed in written.lines.items()]
-    read = postorder((pair[0] for pair in pairs), lambda node: () if node.op == "total" else node.args)
-    pairs = [(over_stable[left], right, f"the boundary of {name}") for left, right, name in pairs]
-    pairs += [(with_args(n, [over_stable[n.args[0]]]), over_stable[n], n.attr) for n in read if n.op == "define"]
-    empty = _without_steps([node for pair in pairs for node in pair[:2]])
-    when_empty = {pair: name for left, right, name in pairs for pair in _differing(empty[left], empty[right])}
-    _prove(when_empty, stable, sizes, " for an empty sequence")
-    return len(different)
+        goals.append((feed.source, stable.lines[line].source, line.series))
+        goals.append((feed.boundary, stable.lines[line].boundary, f"the boundary of {line.series}"))
+    proved = []
+    for identity in dict.fromkeys(stable.identities):
+        check_time()
+        if identity.carried:
+            goals.append(_sent(identity, written, stable))
+        # How a cumulative sum is cut up depends on its length.
+        if all(_holds(case, sizes) or _holds(case, DECLARED) for case in _cases(identity)):
+            proved.append((identity.left, identity.right))
+    congruence = Congruence(proved, (side for goal in goals for side in goal[:2]))
+    for left, right, name in goals:
+        if not congruence.equal(left, right):
+            raise Unproved(f"the stable form of {name} is not shown equal to it as written")
+    computed = set(stable.nodes())
+    return len({right for left, right in proved if right in computed and left not in computed})
 
 
-def _prove(pairs: dict[tuple[Node, Node], str], stable: Model, sizes: Sizes, when: str) -> None:
-    identities = Identities([n for pair in pairs for n in pair], stable.lines, sizes, scalars=_SmoothPolynomials())
-    for (left, right), name in pairs.items():
-        if left.shape != right.shape or not identities.equal(left, right):
-            raise Unproved(f"the stable form of {name} is not shown equal to it as written{when}")
+# ---- Values that come from another step ----
 
 
-def _without_steps(roots: Sequence[Node]) -> dict[Node, Node]:
-    """Each node at T = 0. There `h[T]` and `h[1]` are boundaries or a state passed in, and so may be anything."""
-    new: dict[Node, Node] = {}
-    for node in postorder(roots, lambda node: () if node.op == "total" else node.args):
-        end = node.args[0] if node.op == "onehot" else node
-        if end.op == "leftover":
-            new[node] = make("input", (), node.shape, str(end.attr), Level.SEQUENCE)
-        elif node.op in ("total", "length"):
-            new[node] = ops.zeros(node.shape)
-        elif is_test_for_steps(node):
-            new[node] = ops.broadcast(new[node.args[3]], node.shape)
-        else:
-            new[node] = with_args(node, [new[arg] for arg in node.args])
-    return new
+def _sent(identity: Identity, written: Model, stable: Model) -> tuple[Node, Node, str]:
+    """The premise of a read of scaled lines, by induction on the step: that they are fed what the series' line is."""
+    assert identity.carried
+    factor, exponent, inside = identity.carried
+    parts = postorder([identity.left], lambda node: node.args)
+    read, *others = (node for node in parts if node.level > Level.CONSTANT and not node.args)
+    ends = [factor, exponent.args[0], *[inside] * (read.op == "delayed")]
+    feeds = [stable.lines[end.attr] for end in ends]
+    if (
+        others
+        or read.op not in _READS
+        or exponent.op != "stop_grad"
+        or any(end.op != read.op or end.attr.offset != read.attr.offset for end in ends)
+        or any(feed.boundary is not ops.zeros(end.shape) for feed, end in zip(feeds, ends, strict=True))
+        or (feeds[2].source is not number(1) if read.op == "delayed" else inside is not ops.LENGTH)
+        or _varying_parts(feeds[1].source)
+    ):
+        raise Unproved(f"the scaled lines of {read.attr.series} do not run beside its own")
+    parts = [feed.source.args[0] if feed.source.op == "broadcast" else feed.source for feed in feeds]
+    sent = ops.broadcast(elementwise("mul", parts[0], elementwise("exp", parts[1])), read.shape)
+    return _with(identity.left, {read: written.lines[read.attr].source}), sent, read.attr.series
 
 
-def _differing(left: Node, right: Node) -> Iterator[tuple[Node, Node]]:
-    """The outermost parts in which two expressions differ."""
+def _cases(identity: Identity) -> Iterator[Identity]:
+    """Identities that together give this one, with nothing in them that only passes or stops a gradient."""
+    left, right, operands = identity.left, identity.right, identity.operands
+    if identity.carried:
+        factor, exponent, inside = identity.carried
+        agreeing = elementwise("div", left, elementwise("exp", exponent))
+        zeros = ops.zeros(left.shape)
+        yield Identity(left, _with(right, {inside: number(1), factor: agreeing}), ())
+        yield Identity(left, _with(right, {inside: number(0), factor: zeros, exponent: zeros}, surrogate=1), ())
+        if inside is not ops.LENGTH:  # an earlier call handed them on: first the value, then the gradient
+            yield Identity(left, _with(right, {inside: number(0), factor: agreeing}, surrogate=0), ())
+            yield Identity(left, _with(right, {inside: number(0)}, surrogate=1), ())
+    elif left.op == "stop_grad" and not _varying_parts(right):
+        stopped = {elementwise("stop_grad", operand): operand for operand in operands}
+        yield Identity(left.args[0], _with(right, stopped), operands)
+    else:
+        yield identity
 
-    def alike(a: Node, b: Node) -> bool:
-        return (a.op, a.attr, a.shape, a.level, len(a.args)) == (b.op, b.attr, b.shape, b.level, len(b.args))
 
-    def parts(pair: tuple[Node, Node]) -> list[tuple[Node, Node]]:
-        a, b = pair
-        return list(zip(a.args, b.args, strict=True)) if a is not b and alike(a, b) else []
+def _with(root: Node, changes: Mapping[Node, Node], surrogate: int | None = None) -> Node:
+    """`root` with other nodes in some places, and perhaps one of its arguments for each `surrogate`."""
+    new = dict(changes)
+    for node in postorder([root], lambda n: () if n in changes or n.op == "stop_grad" else n.args):
+        if node not in new:
+            args = [new.get(arg, arg) for arg in node.args]
+            is_replaced = node.op == "surrogate" and surrogate is not None
+            new[node] = (
+                args[surrogate or 0] if is_replaced else node if node.op == "stop_grad" else with_args(node, args)
+            )
+    return new[root]
 
-    return (pair for pair in postorder([(left, right)], parts) if not alike(*pair))
+
+def _varying_parts(root: Node) -> list[Node]:
+    """The leaves that a gradient could reach."""
+    parts = postorder([root], lambda node: () if node.op == "stop_grad" else node.args)
+    return [node for node in parts if node.level > Level.CONSTANT and not node.args]
+
+
+# ---- One identity ----
+
+
+def _holds(identity: Identity, sizes: Sizes) -> bool:
+    left, right = identity.left, identity.right
+    if left is right or left.shape != right.shape:
+        return left is right
+    operands = set(identity.operands)
+    for _ in range(_SPARE_UNFOLDINGS):
+        unfolding = _DownToOperands(sizes, operands)
+        differences = list(np.ravel(unfolding.spell(left, NOW) - unfolding.spell(right, NOW)))
+        if all(map(vanishes, differences)):
+            return True
+        cuts = {cut.node for cut in cuts_in(*differences) if cut.node.op != "stop_grad"}
+        latest = next((node for node in postorder(cuts, lambda n: n.args)[::-1] if node.args and node in cuts), None)
+        if latest is None:
+            break
+        operands = unfolding.operands - {latest} | set(latest.args)
+    return False
+
+
+class _DownToOperands(Unfolding):
+    """Leaves unknown only the operands and the scales."""
+
+    def __init__(self, sizes: Sizes, operands: Collection[Node]) -> None:
+        super().__init__(sizes, None, _SmoothPolynomials())
+        self.operands = set(postorder(operands, self._laid_out))
+
+    def _laid_out(self, node: Node) -> Sequence[Node]:
+        return () if super().is_cut(node) else node.args
+
+    def is_cut(self, node: Node) -> bool:
+        is_leaf = node.level > Level.CONSTANT and (not node.args or node.op == "onehot")
+        return is_leaf or node.op == "stop_grad" or (node in self.operands and super().is_cut(node))
+
+
+class _SmoothPolynomials(Polynomials):
+    """Knows nothing of where a kink lies, so equal values have equal gradients too, by any convention."""
+
+    def elementwise(self, op: str, test: str | None, *args: Any) -> Any:
+        if op == "where":
+            return np.frompyfunc(lambda *own: _either(test, *own), 4, 1)(*args)
+        if op in KINKED:
+            return np.frompyfunc(lambda *own: _kink(op, *own), len(args), 1)(*args)
+        if op in DIFFERENTIATED_AS:
+            return np.frompyfunc(lambda *own: variable("opaque", own, op), len(args), 1)(*args)
+        return super().elementwise(op, test, *args)
+
+
+def _either(test: str | None, a: Poly, b: Poly, then: Poly, otherwise: Poly) -> Poly:
+    is_known = test == "gt" and (a - b).constant is not None
+    return otherwise + is_positive(a - b if is_known else variable("opaque", [a, b], test)) * (then - otherwise)
+
+
+def _kink(op: str, *args: Poly) -> Poly:
+    """abs, relu, min or max. All that is known of them is that a positive factor may be taken outside."""
+    shared = next((frozenset.intersection(*u.terms) for u in args if u), frozenset())
+    positive = [(v, e) for v, e in shared if v.op == "exp"]
+    inside = [u * term((v, -e) for v, e in positive) for u in args]
+    return term(positive) * (inside[0] if inside in ([ZERO], [ONE]) else variable("opaque", inside, op))

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnngen import limits
+from rnngen.budget import TooLarge
 from rnngen.model.graph import Feed, Level, Line, Node, make
 from rnngen.ordering import postorder
 from rnngen.proof import terms
-from rnngen.proof.budget import TooLarge
 from rnngen.proof.cases import Facts, decided
 from rnngen.proof.counts import sealed_value
 from rnngen.proof.meaning import Interpreted, compute

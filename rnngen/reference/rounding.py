@@ -13,9 +13,10 @@ class Rounding:
     dtype: str
     ulps: float  # the largest relative error, in units of the type's epsilon; its sign flips every error
     seed: int
+    in_range: bool = True  # whether the type's range applies too
 
     def __call__(self, data: np.ndarray, may_be_exact: bool = True) -> np.ndarray:
-        """As with real rounding, equal numbers move equally, and the type's range applies."""
+        """As with real rounding, equal numbers move equally."""
         kind = np.finfo(self.dtype)
         size = np.abs(data)
         hashed = (size.view(np.uint64) + np.uint64(self.seed)) * _MIX
@@ -24,4 +25,6 @@ class Rounding:
         if may_be_exact:
             error[(size * _GRID % 1 == 0) & (size < 2**16)] = 0
         moved = data * (1 + error)
+        if not self.in_range:
+            return moved
         return np.where(size > kind.max, data * np.inf, np.where(size < kind.tiny, 0, moved))

@@ -25,11 +25,12 @@ from rnngen.schedule.plan import Port
 from rnngen.schedule.ports import ports_of
 
 _MOST_MULTIPLIED = 16  # whole powers up to this are products; their error stays below that of exp(b log a)
+_CAPS = {"float32": 70, "float64": 690}  # exponents that leave a gradient eight digits of room
 
 
 def lower(adjoint: Adjoint, dtype: str, gradients: bool) -> Graph:
     ports = [port for port in ports_of(adjoint) if gradients or not port.backward]
-    lowering = _Lowering(adjoint, {(port.role, port.name): port for port in ports})
+    lowering = _Lowering(adjoint, {(port.role, port.name): port for port in ports}, dtype)
     written = {port: adjoint.results[port.name] for port in ports if port.role == "output"}
     written |= {port: adjoint.gradient(port.name) for port in ports if port.role in ("gradient", "input_gradient")}
     flows = {line: lowering.flow(line) for line in adjoint.lines}
@@ -54,8 +55,9 @@ def lower(adjoint: Adjoint, dtype: str, gradients: bool) -> Graph:
 
 
 class _Lowering:
-    def __init__(self, adjoint: Adjoint, ports: dict[tuple[str, str], Port]) -> None:
+    def __init__(self, adjoint: Adjoint, ports: dict[tuple[str, str], Port], dtype: str) -> None:
         self.adjoint = adjoint
+        self.cap = number(_CAPS[dtype])
         self.ports = ports
         self.notes = Notes()
         # The adjoint of a concat is read only in parts.
@@ -116,13 +118,13 @@ class _Lowering:
                 return _broadcast(args[0], node.args[0].shape, node.shape)
             case op if op in ELEMENTWISE:
                 operands = [_broadcast(new, old.shape, node.shape) for new, old in zip(args, node.args, strict=True)]
-                return _elementwise(node, operands, span)
+                return _capped(self.cap, *operands) if op == "capped" else _elementwise(node, operands, span)
             case "softmax" | "log_softmax" | "logsumexp":
                 return _softmax(node.op, args[0])
-            case "sum":
+            case "sum" | "largest":
                 if node.attr is not None and node.args[0].shape[node.attr] == 1:
                     return args[0]
-                return reduce(args[0], node.attr if len(args[0].shape) == 2 else None)
+                return reduce(args[0], node.attr if len(args[0].shape) == 2 else None, node.op)
             case "transpose":
                 return transposed(args[0])
             case "diag":
@@ -179,6 +181,10 @@ def _elementwise(node: Node, args: Sequence[Node], span: Span | None) -> Node:
         if hot.op == "onehot":  # selecting keeps a logit of -inf in another class out of the loss
             return select(hot, other)
     return apply(node.op, *args, attr=node.attr)
+
+
+def _capped(cap: Node, exponent: Node, factor: Node) -> Node:
+    return apply("where", apply("abs", factor), number(0), exponent, apply("min", exponent, cap), attr="gt")
 
 
 def _power(base: Node, exponent: Fraction) -> Node:

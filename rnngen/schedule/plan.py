@@ -31,6 +31,7 @@ class Port:
     level: Level
     depth: int = 1
     classes: int | None = None  # if it holds labels
+    extends: str | None = None  # as for a `State`
 
     @property
     def backward(self) -> bool:

@@ -16,14 +16,14 @@ def ports_of(adjoint: Adjoint) -> list[Port]:
         classes = d.shape[0] if d.kind == "onehot" else None
         inputs.append(Port("input", d.name, () if classes else d.shape, level, classes=classes))
     states = [
-        Port("state", name, state.shape, Level.SEQUENCE, abs(state.line.offset), state.classes)
+        Port("state", name, state.shape, Level.SEQUENCE, abs(state.line.offset), state.classes, state.extends)
         for name, state in adjoint.states.items()
     ]
     outputs = [Port("output", name, v.shape, max(v.level, Level.SEQUENCE)) for name, v in adjoint.results.items()]
     ports = [*params, *inputs, *states, *outputs, *_as("final_state", states)]
     ports += _as("gradient", [port for port in params if declared[port.name].kind == "param"])
     if adjoint.objective == "outputs":
-        real_states = [port for port in states if not port.classes]
+        real_states = [port for port in states if adjoint.states[port.name].has_gradient]
         ports += [*_as("cotangent", outputs), *_as("state_cotangent", real_states), *_as("state_gradient", real_states)]
         ports += _as("input_gradient", [port for port in inputs if not port.classes])
     return ports

@@ -225,7 +225,8 @@ class _Run:
         if self.truncate:
             state: Arrays = {}
             for call in data.chunks(rows, self.truncate):
-                state = {name: value[: len(call["lengths"])] for name, value in state.items()}
+                # In place, since the dict may remember more than its entries hold.
+                state.update({name: value[: len(call["lengths"])] for name, value in state.items()})
                 loss, grads, state = differentiate(descent.params, **call, state=state, threads=threads)
                 yield loss, grads, int(call["lengths"].sum())
         else:

@@ -27,17 +27,17 @@ def test_elman_reads_like_the_textbook():
 
 
 def test_a_fault_in_the_adjoint_shows_in_the_text(monkeypatch):
-    honest = outline.adjoints
+    honest = outline.differentiate
 
-    def without_carry(model):
-        adjoint = honest(model)["loss"]
+    def without_carry(model, objective):
+        adjoint = honest(model, objective)
         lines = {
             line: replace(feed, source=operations.zeros(feed.source.shape)) if line.adjoint else feed
             for line, feed in adjoint.lines.items()
         }
-        return {"loss": replace(adjoint, lines=lines)}
+        return replace(adjoint, lines=lines)
 
-    monkeypatch.setattr(outline, "adjoints", without_carry)
+    monkeypatch.setattr(outline, "differentiate", without_carry)
     assert "grad(h[t]) == V.T @ grad(o[t])" in rnngen.derive("elman").claims()
 
 

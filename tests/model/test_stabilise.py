@@ -42,7 +42,7 @@ def test_an_overflowing_formula_is_rewritten(written, stable):
 
 
 @pytest.mark.parametrize(
-    "written", ["(a - b) * 1e4", "exp(a - b)", "exp(log(a))", "1 / (2 + exp(a))", "exp(b) / sum(e)", "log(dot(b, p))"]
+    "written", ["(a - b) * 1e4", "exp(a - b)", "exp(log(a))", "e * exp(b)", "log(p + 1e-8)", "b / (1 + sigmoid(a))"]
 )
 def test_other_arithmetic_stays_as_written(written):
     model = graph(written)
@@ -53,6 +53,31 @@ def test_other_arithmetic_stays_as_written(written):
 def test_a_pick_from_an_end_is_rewritten_wherever_it_stands_in_the_file(logarithm):
     equations = [f"a = h[t-1] + {logarithm}", "h[t] = tanh(a)", "p[t] = softmax(x[t])"]
     for lines in itertools.permutations(equations):
-        model = stabilise(analyse(parse("\n".join(["x[t]: input[3]", "y[t]: onehot[3]", *lines, "return h"]))))
+        text = "\n".join(["x[t]: input[3]", "y[t]: onehot[3]", *lines, "return h"])
+        model = stabilise(analyse(parse(text)), for_reading=True)
         used = {node.op for node in reachable(model.outputs.values(), model.lines)}
         assert used & {"log", "log_softmax"} == {"log_softmax"}, lines
+
+
+CELL = "x[t]: input[3]\nW: param[3, 3]\nw: param[3]\nu = W @ x[t]\n"
+GATED = "z = sigmoid(u)\nh[t] = z * h[t-1] + (1 - z) * tanh(u)\n"
+DECAYING = "h[t] = exp(-softplus(u) * exp(w)) * h[t-1] + u\n"
+
+
+@pytest.mark.parametrize(
+    "equations",
+    [
+        GATED + "r = h / sqrt(sum(h**2))",
+        GATED + "r = W @ h / exp(w)",
+        GATED + "e = exp(dot(w, h))\nr = total(e * h) / total(e)",
+        DECAYING + "r = (W @ h) / sqrt(mean((W @ h)**2) + 1e-6)",
+        DECAYING + "r = (x[t] - W @ h) / exp(u)",
+        "P = w**2 * h[t-1] + exp(w)\nS = P + exp(-w)\nh[t] = P - P**2 / S\nr = log(S)",
+        "h[t] = sigmoid(w) * h[t-1] + (1 - sigmoid(w)) * x[t]**2\nr = log(h)",
+        "m[t] = max(u, m[t-1])\nh[t] = exp(m[t-1] - m[t]) * h[t-1] + exp(u - m[t])\nr = 1 / h",
+    ],
+    ids=["norm", "temperature", "attention", "rms norm", "residual", "kalman", "smoothing", "own scale"],
+)
+def test_a_recurrence_that_stays_in_range_pays_nothing(equations):
+    model = stabilise(analyse(parse(f"{CELL}{equations}\nreturn r")))
+    assert [name for name, state in model.states.items() if state.extends] == []

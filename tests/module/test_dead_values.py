@@ -6,9 +6,11 @@ import pytest
 import rnngen
 from rnngen.reference import Reference
 from rnngen.syntax import parse
+from tests.module.support import assert_close, compiled
 
 NAN, INF = np.nan, np.inf
 SCALARS = "x[t]: input\nseen[t]: input\nw: param = 0.5\n"
+PAIRS = "x[t]: input[2]\nseen[t]: input\nw: param = 0.5\n"
 CASES = {
     "missing vectors": (
         "x[t]: input[2]\nseen[t]: input\nU: param[2, 2]\n"
@@ -22,6 +24,19 @@ CASES = {
     "missing targets": (SCALARS + "loss[t] = where(seen[t] > 0, -x[t] * log(sigmoid(w * seen[t])), 0)", [1, NAN, 1]),
     "softplus": (SCALARS + "loss[t] = where(seen[t] > 0, softplus(w * log(x[t])), 0)", [2, -1, 3]),
     "saturation": (SCALARS + "loss[t] = seen[t] + tanh(exp(w * x[t])) + exp(-exp(w * x[t]))", [1, 400, 2]),
+    "an unused column": (
+        PAIRS + "loss[t] = where(seen[t] > 0, w * x[t][0], w * x[t][1])",
+        [[1, NAN], [NAN, 2], [3, INF]],
+    ),
+    "a slice": (PAIRS + "loss[t] = seen[t] + sum(tanh(w * x[t])[:1])", [[1, NAN], [2, INF], [3, NAN]]),
+    "a power": (SCALARS + "a = w * x[t]\nloss[t] = seen[t] + where(abs(a) < 1, a**9, a)", [1, 4e6, 1]),
+    "a product": (SCALARS + "a = w * x[t]\nloss[t] = where(seen[t] > 0, a * a * a * a, a)", [1, 1e14, 1]),
+    "a clip": (SCALARS + "loss[t] = seen[t] + clip(w * x[t], -1, 1)", [1, INF, -INF]),
+    "a clipped product": (
+        PAIRS + "U: param[2, 2] = 0.1\nloss[t] = seen[t] + w + sum(min(relu(U @ x[t]), 1))",
+        [[1, 1], [INF, 1], [-INF, 2]],
+    ),
+    "the last step": (SCALARS + "h[t] = tanh(w * x[t] + h[t-1])\nloss[t] = seen[t] * h[t-1]", [1, 2, NAN]),
 }
 
 
@@ -39,6 +54,32 @@ def test_an_output_without_a_cotangent_may_be_infinite():
     model = rnngen.compile_text("x[t]: input\nw: param = 1\nh[t] = w * x[t]\ne = exp(h) + w * log(x)\nreturn h, e")
     pullback = model.vjp(model.init(), x=[[1, 1000, 0]]).pullback
     assert pullback({"h": np.ones((1, 3))}).params["w"] == 1001
+
+
+@pytest.mark.parametrize("error", ["-y[t] * logsigmoid(guess[t])", "(V @ guess[t] - y[t])**2 + outer(y, guess) @ y"])
+def test_an_output_without_a_cotangent_may_read_a_nan(error):
+    text = "x[t]: input[2]\ny[t]: input[2]\nW: param[2, 2]\nV: param[2, 2]\nguess = W @ V @ x[t]\n"
+    model = rnngen.compile_text(text + f"error = {error}\nreturn guess, error")
+    x, cotangents = np.ones((2, 3, 2)), {"guess": np.ones((2, 3, 2))}
+    clean, spoilt = (model.vjp(model.init(), x=x, y=y * x).pullback(cotangents).params for y in (1, NAN))
+    assert np.abs(clean["W"]).min() > 0
+    assert_close(spoilt, clean)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_weights_in_a_branch_not_taken_may_be_anything(threads):
+    text = "x[t]: input[300]\nA: param[300, 300]\nB: param[300, 300]\nuse: fixed = 1\n"
+    model = compiled(text + "h[t] = tanh(x[t] + where(use > 0, A @ h[t-1], B @ h[t-1]))\nloss[t] = sum(h[t])")
+    params, x = model.init(), np.random.default_rng(0).standard_normal((1, 40, 300))
+    clean = model.loss_and_grad(params, x=x).grads
+    params["B"][::7, 1::5] = [NAN, INF, -INF] * 20
+    assert_close(model.loss_and_grad(params, x=x, threads=threads).grads, clean)
+
+
+def test_a_nan_that_counts_still_reaches_the_gradients():
+    model = rnngen.compile_text("x[t]: input[2]\nW: param[2, 2]\nloss[t] = (W @ x[t])[0]")
+    gradient = model.loss_and_grad(model.init(), x=[[[1, 1], [NAN, 2], [1, 4]]]).grads["W"]
+    np.testing.assert_array_equal(gradient, [[NAN, 7], [0, 0]])
 
 
 def test_a_shared_matrix_in_a_branch_not_taken():

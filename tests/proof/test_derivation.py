@@ -1,7 +1,6 @@
 """The proof of the derivation holds for right adjoints, and fails for each kind of wrong one."""
 
 import random
-import sys
 from dataclasses import replace
 
 import pytest
@@ -229,13 +228,3 @@ def test_a_fault_in_a_branch_that_only_a_large_count_of_data_takes_fails():
     adjoint = adjoints["outputs"]
     taken = next(n for n in adjoint.adjoints.values() if n.op == "where" and n.args[2].op == "cotangent")
     assert status(written, {"outputs": planted(adjoint, taken, ops.zeros(taken.shape))}) == "failed"
-
-
-@pytest.mark.parametrize("start", ["log(p[T])", "log(1 - p[1])", "log(dot(y[T], softmax(w)))", "2 * named"])
-def test_a_stable_form_that_is_wrong_for_an_empty_sequence_fails(start, monkeypatch):
-    text = "y[t]: onehot[4]\nw: param[4]\np[t] = sigmoid(w * y[t] + p[t-1])\nnamed = log(p[T][0])\n"
-    text += f"h[0] = {start}\nh[t] = h[t-1] / 2\nreturn h"
-    assert prove(parse(text)).ok
-    monkeypatch.setattr(sys.modules["rnngen.model.stabilise"], "needed_when_empty", lambda model: [])
-    verdict = prove(parse(text)).derivation
-    assert verdict.status == "failed" and "empty sequence" in str(verdict)

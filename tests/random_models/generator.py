@@ -3,6 +3,9 @@
 A file grows one block at a time, and a block reads only those before it, so passes can always order it.
 Expressions are built from the shape that they must have. Whatever is named or fed back is squashed, sums are
 scaled and singularities are kept at a distance, so that a disagreement is a fault and not rounding.
+
+Two things are not tame. Exponentials go far past float32's range, though not float64's, before a logarithm or a
+quotient reads them. And some values are dead, so that harsh.py can fill them with infinities and NaNs.
 """
 
 import math
@@ -10,7 +13,10 @@ from dataclasses import dataclass, replace
 
 from hypothesis import strategies as st
 
-CONSTANT, CALL, SEQUENCE, STEP = range(4)  # how often a value changes
+from tests.random_models.exponentials import Exponentials
+from tests.random_models.poison import Poison
+from tests.random_models.scopes import CALL, CONSTANT, SEQUENCE, STEP, Scope, Value
+
 SIZES = (1, 1, 2, 3, 3, 4, 8, 16, 17, 17, 33)
 NUMBERS = ("0.7", "-0.45", "1.3", "0.15", "(2 / 7)", "(pi / 4)", "sqrt(0.3)", "rate")
 # Names that mean something to C, Python, SymPy or a code generator.
@@ -35,26 +41,12 @@ OVER_A_VECTOR = ("softmax({})", "log_softmax({})", "log(softmax({}))", "(cumsum(
 
 
 @dataclass(frozen=True)
-class Value:
-    name: str
-    shape: tuple[int, ...]
-    level: int
-    # Inside its own recurrence a series is read on one side only: -1 for t-k, 1 for t+k, 0 for t.
-    direction: int | None = None
-
-
-@dataclass(frozen=True)
-class Scope:
-    values: tuple[Value, ...]
-    level: int
-    in_function: bool = False
-
-
-@dataclass(frozen=True)
 class RandomModel:
     text: str
     dtype: str
     shapes: dict[str, tuple[int, ...]]  # of every name, known from how it was built
+    poison: Poison
+    out_of_range: list[str]  # the names that float32 cannot hold
 
 
 def models(shrinkable=True):
@@ -80,8 +72,11 @@ class _Writer:
         self.parameters = []
         self.functions = []
         self.unread = {}
+        self.shorthand = set()  # the names defined without [t], of which o[1] is refused
         self.bounded = []  # each series that may have a boundary, with the values that the boundary may read
         self.shifted = set()  # (series, direction) for each read at another step
+        self.exponentials = Exponentials(self)
+        self.poison = Poison(self)
 
     def chance(self, probability):
         return self.rng.randrange(100) >= 100 * (1 - probability)
@@ -125,12 +120,14 @@ class _Writer:
                     self.statements.append(f"{value.name}[{step}] = {self.pick(('{}', 'tanh({})')).format(start)}")
         outputs = [name for name in self.unread if not has_loss or self.chance(0.9)]
         outputs += [v.name for v in self.values if v.name not in outputs and self.chance(0.15)]
+        if outputs and self.chance(0.3):
+            outputs.append(self.poison.ignored_output())
         if outputs or not has_loss:
             self.statements.append(f"return {', '.join(outputs or [self.values[-1].name])}")
         if self.chance(0.3):
             self.rng.shuffle(self.statements)
-        dtype = self.pick(("float64", "float64", "float32"))
-        return RandomModel("\n".join(self.statements) + "\n", dtype, self.shapes)
+        dtype = self.pick(("float64", "float32", "float32"))
+        return RandomModel("\n".join(self.statements) + "\n", dtype, self.shapes, self.poison, self.exponentials.names)
 
     def input(self, level):
         kind, shape = ("onehot", (self.size(),)) if self.chance(0.3) else ("input", self.shape())
@@ -169,6 +166,7 @@ class _Writer:
         # A series need not change from step to step.
         scope = Scope(tuple(self.values), self.rng.randrange(4) if explicit and self.chance(0.2) else level)
         self.statements.append(f"{value.name}{'[t]' * explicit} = {self.named(value.shape, scope)}")
+        self.shorthand.update([value.name] * (not explicit))
         if level == STEP:
             self.bounded.append((value, scope.values))
         self.add(value)
@@ -179,6 +177,7 @@ class _Writer:
         whole = self.named((size * len(parts),), Scope(tuple(self.values), level))
         self.statements.append(f"{', '.join(part.name for part in parts)} = split({whole}, {len(parts)})")
         for part in parts:
+            self.shorthand.add(part.name)
             self.add(part)
 
     def recurrence(self):
@@ -264,8 +263,11 @@ class _Writer:
             *self.shaping(shape, k, main, side),
         ]
         if scope.level == SEQUENCE and not scope.in_function:
-            step = replace(scope, level=STEP, values=tuple(filter(_is_complete, scope.values)))
+            step = scope.each_step()
             forms += [lambda: f"(total({self.expression(shape, step, depth - 1)}) / {self.pick(('T', '4'))})"] * 3
+        if scope.level > CONSTANT and not scope.in_function:
+            forms += [lambda: self.exponentials.read(shape, scope, depth)] * 2
+            forms.append(lambda: self.poison.dead_part(shape, scope, main))
         return self.pick(forms)()
 
     def shaping(self, shape, k, main, side):
@@ -333,7 +335,7 @@ class _Writer:
             return self.constant(shape)
         # A per-sequence value can also be an end of a series.
         levels = (SEQUENCE, STEP) if scope.level == SEQUENCE and not scope.in_function else (scope.level,)
-        values = [v for v in scope.values if v.level in levels and (scope.level == STEP or _is_complete(v))]
+        values = [v for v in scope.values if v.level in levels and (scope.level == STEP or v.is_complete)]
         if scope.level == SEQUENCE and not scope.in_function and (not values or self.chance(0.1)):
             return f"(T / 5 * {self.constant(shape)})"
         if not values or (scope.level == CALL and self.chance(0.6)):
@@ -355,7 +357,7 @@ class _Writer:
         if value.level < STEP or scope.in_function:
             return value.name
         if scope.level < STEP:
-            return f"{value.name}[{self.pick('TT1')}]"
+            return f"{value.name}[{'T' if value.name in self.shorthand else self.pick('TT1')}]"
         direction = self.pick((0, 0, 0, 0, -1, -1, 1)) if value.direction is None else value.direction
         if not direction:
             return self.pick((f"{value.name}[t]", f"{value.name}[t]", f"(+{value.name})"))
@@ -394,8 +396,3 @@ class _Writer:
         ]
         text, size = self.pick([v for v in vectors if (v[1],) == want] or vectors)
         return self.convert(text, (size,), want, scope)
-
-
-def _is_complete(value):
-    """Whether all of a value's steps are known, which is not so inside its own recurrence."""
-    return value.direction is None

@@ -1,8 +1,9 @@
-"""Builds random models and holds each to the NumPy reference, gradients included.
+"""Builds random models and holds each to the NumPy reference, gradients included, on tame values and on harsh ones.
 
     python -m tests.random_models.run 2000 --seed 0 --jobs 2    # models 0 to 1999
     python -m tests.random_models.run 2000 --generate-only      # no C compiler: finds crashes only
     python -m tests.random_models.run 1 --seed 1234 --reduce    # model 1234 alone, shrunk if it fails
+    python -m tests.random_models.run 200 --prove               # `rnngen check` in place of a build
 
 Each failure is printed with its text, and the run goes on. Nine builds in ten are unoptimised, which is quicker.
 """
@@ -21,7 +22,9 @@ from unittest import mock
 
 import rnngen
 from rnngen import pipeline
+from rnngen.proof import prove
 from rnngen.syntax import parse
+from tests.random_models import harsh
 from tests.random_models.generator import random_model
 from tests.random_models.reduce import reduce
 
@@ -29,16 +32,21 @@ UNOPTIMISED = "-O0 -Dalways_inline=unused"  # inlining is most of what such a bu
 BATCH = 50  # models for one process, which cannot unload the libraries that it has built
 
 
-def failure(text, dtype, flags):
-    """The exception that the model raises, if any. Without `flags` it is only turned into C."""
+def failure(text, model, flags, options):
+    """The exception that the model raises with this text, if any."""
     try:
-        if flags is None:
-            pipeline.generate(parse(text), "model", dtype)
+        if options.generate_only:
+            pipeline.generate(parse(text), "model", model.dtype)
+            return None
+        if options.prove:
+            verdict = prove(parse(text), seconds=60).derivation
+            assert verdict.status == "proved", verdict
             return None
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", rnngen.ModelWarning)
             with mock.patch.dict(os.environ, CFLAGS=f"{flags} {os.environ.get('CFLAGS', '')}"):
-                rnngen.compile_text(text, dtype=dtype)
+                module = rnngen.compile_text(text, dtype=model.dtype)
+        harsh.compare(module, model)
     except Exception as error:
         return error
     return None
@@ -55,13 +63,13 @@ def kind(error):
 def report(number, options):
     """What to print about one model: nothing if it passes."""
     model = random_model(random.Random(number))
-    flags = None if options.generate_only else UNOPTIMISED if number % 10 else "-O2"
-    text, error = model.text, failure(model.text, model.dtype, flags)
+    flags = UNOPTIMISED if number % 10 else "-O2"
+    text, error = model.text, failure(model.text, model, flags, options)
     if error is None:
         return ""
     if options.reduce:
-        text = reduce(text, lambda shorter: kind(failure(shorter, model.dtype, flags)) == kind(error))
-        error = failure(text, model.dtype, flags)
+        text = reduce(text, lambda shorter: kind(failure(shorter, model, flags, options)) == kind(error))
+        error = failure(text, model, flags, options)
     frames = 0 if isinstance(error, rnngen.RnngenError) else -3
     return f"--- model {number}, {model.dtype}\n{text}{''.join(traceback.format_exception(error, limit=frames))}\n"
 
@@ -97,6 +105,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the number of the first model")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--generate-only", action="store_true")
+    parser.add_argument("--prove", action="store_true")
     parser.add_argument("--reduce", action="store_true", help="shrink each model that fails")
     options = parser.parse_args()
     numbers = range(options.seed, options.seed + options.count)

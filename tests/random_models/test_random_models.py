@@ -10,6 +10,7 @@ from rnngen import pipeline
 from rnngen.model import analyse
 from rnngen.syntax import parse
 from rnngen.syntax.tree import BUILT_IN
+from tests.random_models import harsh
 from tests.random_models.generator import models, random_model
 from tests.random_models.reduce import reduce
 
@@ -31,12 +32,15 @@ def test_shapes_are_inferred_and_c_is_generated(model):
 def test_c_agrees_with_the_reference(model):
     module = rnngen.compile_text(model.text, dtype=model.dtype)  # raises unless values and gradients agree
     assert all(array.shape == model.shapes[name] for name, array in module.init(seed=0).items())
+    compared, _ = harsh.compare(module, model)
+    assert compared
 
 
 def test_the_generator_covers_the_language():
     text = "".join(random_model(random.Random(number)).text for number in range(200))
     calls = [f"{name}(" for name in BUILT_IN if name != "grad"]
     others = ["[t-2]", "[t+1]", "[0] =", "[T+1] =", "[T]", "[1]", ": onehot", "]: onehot", "fixed", "def ", "loss ="]
+    others += ["+ 100", "total(e_", "axis=0)[None, :]", "where(dead_", "ignored_"]
     assert [part for part in (*calls, *others, "[:, None]", ".T", "orthogonal()") if part not in text] == []
 
 

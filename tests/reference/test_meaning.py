@@ -27,18 +27,18 @@ def test_a_recurrence_with_padding_and_an_empty_sequence():
     assert_array_equal(outputs["s"], [22, 8, 0])
     assert_array_equal(state["h"], [19, 7, 1])
     g = pullback({"s": [1, 1, NAN]}, state={"h": [0, 0, 5]}, inputs=True)
-    assert g.params == {"a": 10}
+    assert g.params == {"a": 15}
     assert_array_equal(g.state["h"], [8, 2, 5])
     assert_array_equal(g.inputs["x"], [[4, 2, 1], [1, 0, 0], [0, 0, 0]])
     assert pullback({"s": [1, 1, 1]}).inputs == {}
     assert model.vjp({"a": 1}, x=x, lengths=[3, 1, 0], state=state).pullback({"s": [1, 1, 1]}).params == {"a": 0}
 
 
-def test_an_empty_sequence_passes_a_cotangent_through_a_boundary_to_the_state_alone():
+def test_an_empty_sequence_passes_a_cotangent_to_all_that_its_boundary_reads():
     model = reference("a: param\nm: input\nh[t] = h[t-1] + 1\ng[t] = g[t-1]\ng[0] = a * m * h[T]\nreturn g")
     _, state, pullback = model.vjp({"a": 2}, m=[3], lengths=[0], state={"h": [5]})
     g = pullback(state={"g": [1]}, inputs=True)
-    assert (state["g"], g.state["g"], g.state["h"], g.params["a"], g.inputs["m"]) == (30, 1, 6, 0, 0)
+    assert (state["g"], g.state["g"], g.state["h"], g.params["a"], g.inputs["m"]) == (30, 1, 6, 15, 10)
 
 
 def test_deep_states_are_in_time_order():
@@ -128,7 +128,7 @@ def test_rounding_shows_cancellation_and_range_but_keeps_counts_whole():
 def test_only_the_parser_is_shared_with_the_compiler():
     script = "import sys, rnngen.reference; print(*{m.split('.')[1] for m in sys.modules if m[:7] == 'rnngen.'})"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert set(loaded.split()) == {"reference", "syntax", "errors", "limits", "ordering"}
+    assert set(loaded.split()) == {"reference", "syntax", "errors", "limits", "ordering", "budget"}
 
 
 @pytest.mark.parametrize(

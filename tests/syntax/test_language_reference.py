@@ -36,7 +36,7 @@ def test_the_examples_call_every_function():
 
 
 def test_each_listed_rewrite_happens():
-    rows = table("Stable rewrites")
+    rows = table("Stable forms")
     assert rows
     for spellings, stable in rows:
         for written in re.findall("`(.*?)`", spellings):

@@ -45,8 +45,6 @@ def test_names_are_the_files_and_fixed_values_are_buffers(layer):
 def test_gradcheck(layer, draw, method, entries):
     keywords = draw()
     keywords["state"] = {name: keywords["state"][name] for name in entries}
-    if not entries:  # an empty sequence returns h0 as its state, but by definition gives parameters no gradient
-        keywords["lengths"].clamp_(min=1)
 
     def results(*_tensors):  # gradcheck changes them in place
         first, state = getattr(layer, method)(**keywords)

@@ -44,7 +44,6 @@ static struct rows rows_for(const struct job *job, struct team team, int64_t cou
         .count = count,
         .first = team_first(&team, count),
         .end = team_end(&team, count),
-        .live = count,
         .width = job->division.width,
         .team = team,
         .share_steps = job->share_steps,
@@ -70,7 +69,6 @@ static struct group gather_group(const struct job *job, int64_t number, struct t
     group.sequences.lengths = lengths;
     group.sequences.place = places;
     group.sequences.sequence = identity;
-    group.sequences.live = still_running(&group.sequences, count, 0);
     group.starts = take(&own, word * (division->chunk_rows + 1));
     group.sequence = take(&own, word * division->chunk_rows);
     group.place = take(&own, word * division->chunk_rows);

@@ -102,7 +102,7 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
     if (!chunk.team.size) return;
     chunk.step = group->chunk_step[index];
     chunk.steps = group->chunk_step[index + 1] - chunk.step;
-    chunk.count = chunk.live = list_rows(group, chunk.step, chunk.steps);
+    chunk.count = list_rows(group, chunk.step, chunk.steps);
     group->unchecked_work += chunk.count * (group->job->program->row_work + 1);
     if (group->unchecked_work >= WORK_BETWEEN_CHECKS) check_in(), group->unchecked_work = 0;
     chunk.first = team_first(&chunk.team, chunk.count);

@@ -51,12 +51,12 @@ def make_picklable(name: str) -> None:
 
 
 class Compiled:
-    def __init__(self, spec: Spec, *ports: tuple[str, ...]) -> None:
-        """`ports` has, for each program, the names of its arrays in the order of the C."""
+    def __init__(self, spec: Spec, *ports: tuple[str, ...], extensions: Mapping[str, str]) -> None:
+        """`ports` has, for each program, the names of its arrays in the order of the C. See also `WideState`."""
         self.spec = spec
-        self.for_outputs = Program(0, spec, spec.forward, ports[0])
+        self.for_outputs = Program(0, spec, spec.forward, ports[0], extensions)
         if spec.loss:
-            self.for_loss = Program(1, spec, spec.loss, ports[1])
+            self.for_loss = Program(1, spec, spec.loss, ports[1], extensions)
 
     def as_params(self, values: Mapping[str, Any]) -> Arrays:
         params = {}

@@ -9,7 +9,7 @@ from . import _checks as checks
 from . import _cores as cores
 from . import _resources as resources
 from ._native import lib
-from ._records import Needs, Spec
+from ._records import Needs, Spec, WideState
 
 EVALUATE, TRAIN, RECORD, PULL, PULL_INPUTS, PREPARE, RESUME = range(7)  # enum mode, in job.h
 OUTPUTS, STATE, BY_PARAMS, BY_STATE, BY_INPUTS, TAPE, RECOMPUTES = range(7)  # the items of what `call` returns
@@ -18,8 +18,11 @@ OUTPUTS, STATE, BY_PARAMS, BY_STATE, BY_INPUTS, TAPE, RECOMPUTES = range(7)  # t
 class Program:
     saved_bytes: int | None = None  # replaces the memory budget, so that verification can make a small call recompute
 
-    def __init__(self, number: int, spec: Spec, needs: Needs, ports: tuple[str, ...]) -> None:
+    def __init__(
+        self, number: int, spec: Spec, needs: Needs, ports: tuple[str, ...], extensions: Mapping[str, str]
+    ) -> None:
         self.spec = spec
+        self._extensions = {name: entry for name, entry in extensions.items() if name in ports}
         self.dtype = np.dtype(spec.dtype)
         self.inputs = {name: spec.inputs[name] for name in needs.inputs}
         self.state = {name: spec.state[name] for name in needs.state}
@@ -53,6 +56,8 @@ class Program:
             made = self.call_with_clean(mode, batch, steps, threads, given, lengths, None)
         for name in self._labelled_state:
             made[STATE][name] = made[STATE][name].astype(np.int64)
+        if self._extensions:
+            made = (*made[:STATE], WideState(made[STATE], self._extensions), *made[STATE + 1 :])
         return batch, steps, inputs, lengths, made
 
     def call_with_clean(self, *arguments: Any) -> Any:
@@ -89,7 +94,7 @@ class Program:
                 value = checks.integers(what, value, shape, -1, array.classes - 1)
             if value is not None:
                 cleaned[name] = checks.reals(what, value, shape, self.dtype)
-        return cleaned
+        return cleaned | state.extensions(cleaned, self._extensions) if isinstance(state, WideState) else cleaned
 
     def clean_cotangents(
         self, cotangents: Any, state: Any, batch: int, steps: int, lengths: Any

@@ -44,6 +44,29 @@ class Spec(NamedTuple):
     cannot_stream: str | None
 
 
+class WideState(dict[str, np.ndarray]):
+    """A state that also remembers the values that its entries are too small or too large to hold.
+
+    Only a model that takes a logarithm or a quotient of such a series has one.
+    """
+
+    def __init__(self, made: Arrays, extensions: Mapping[str, str]) -> None:
+        """`extensions` are the arrays among `made` that are no entries, each with the entry that it belongs to."""
+        super().__init__((name, array) for name, array in made.items() if name not in extensions)
+        self._remembered = {name: (made[name], made[entry].copy()) for name, entry in extensions.items()}
+
+    def extensions(self, entries: Arrays, wanted: Mapping[str, str]) -> Arrays:
+        """Those that are wanted, with zeros for each sequence whose entry the caller has changed."""
+        found = {}
+        for name, entry in wanted.items():
+            if name in self._remembered and entry in entries:
+                extension, as_made = (array[: len(entries[entry])] for array in self._remembered[name])
+                if (as_made.shape, as_made.dtype) == (entries[entry].shape, entries[entry].dtype):
+                    found[name] = extension.copy()
+                    found[name][(as_made != entries[entry]).any(tuple(range(1, as_made.ndim)))] = 0
+        return found
+
+
 class Forward(NamedTuple):
     outputs: Arrays
     state: Arrays

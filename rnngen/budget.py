@@ -1,4 +1,7 @@
-"""The clock of a proof. Every loop whose work is not bounded by the file's size calls `check_time`."""
+"""The clock of a proof. It runs through the compiler's stages too, since on a large model those take seconds.
+
+Every walk over a graph calls `check_time`, and so does every loop whose work is not bounded by the file's size.
+"""
 
 import math
 import time

@@ -1,0 +1,23 @@
+"""Replaces formulas that overflow as written with equal ones that do not. No other arithmetic is rewritten.
+
+functions     a library function that the file spells out becomes that function
+exponentials  finds the values that are built from exponentials, and which of them a log or a quotient reads
+rescale       computes those as `factor * exp(exponent)`, in the arithmetic of `scaled`
+
+Each step that is taken is left in `Model.identities`, for `rnngen check` to prove.
+"""
+
+from rnngen.model.graph import Model
+from rnngen.model.stabilise.exponentials import Exponentials
+from rnngen.model.stabilise.functions import recognise_functions
+from rnngen.model.stabilise.rescale import rescale
+
+
+def stabilise(model: Model, for_reading: bool = False) -> Model:
+    """The same model, name for name, in stable forms. Claims keep to the model as written.
+
+    A scale cancels out of every gradient, so a derivation reads better without it. `for_reading` keeps only the
+    forms that shorten one, the logarithms of probabilities, and holds for sequences that have steps.
+    """
+    model, quotients = recognise_functions(model)
+    return rescale(model, Exponentials(model, quotients, for_reading))

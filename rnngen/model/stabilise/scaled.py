@@ -1,0 +1,254 @@
+"""Arithmetic on values that are held as `factor * exp(exponent)`, and so have no limit to their range.
+
+The exponent takes the size. The factor stays moderate, and takes the sign, the zeros and the ordinary weights, for
+which a logarithm alone has no room. A sum brings its terms to one *scale*, their largest exponent. Every formula here
+is exact for any scale, so a scale passes no gradient and needs no proof.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import reduce
+
+from rnngen.model import operations as ops
+from rnngen.model.graph import Node, Shape, bare, make
+from rnngen.model.operations import elementwise, negated, number
+
+ZERO, ONE = number(0), number(1)
+HIGHEST = number(3 * 10**38)  # of a scale: float32 holds it, and an infinite exponent less it is not NaN
+LOWEST = number(-HIGHEST.attr)
+_MODERATE = number(20)  # the logarithm of the largest factor that is left as it is
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """The two parts broadcast to `shape`."""
+
+    factor: Node
+    exponent: Node
+    shape: Shape
+    positive: bool = False  # whether the factor is; if not, it may be zero and so make its exponent meaningless
+
+    def as_written(self) -> Node:
+        """What this stands for, in the words of the language."""
+        return ops.broadcast(_times(self.factor, _exp(self.exponent)), self.shape)
+
+    def value(self) -> Node:
+        return ops.broadcast(self.at(ZERO), self.shape)
+
+    def at(self, scale: Node) -> Node:
+        """The factor that goes with another exponent."""
+        change = _minus(self.exponent, scale)
+        if not self.positive and change is not ZERO:
+            change = elementwise("capped", change, self.factor)
+        return _times(self.factor, _exp(change))
+
+    def logarithm(self) -> Node:
+        own = ZERO if self.factor is ONE else elementwise("log", self.factor)
+        return ops.broadcast(_plus(self.exponent, own), self.shape)
+
+    def log1p(self) -> Node:
+        scale = _as_scale(elementwise("max", self._log_size(), ZERO))
+        inside = _plus(self.at(scale), elementwise("expm1", negated(scale)))
+        return ops.broadcast(_plus(scale, elementwise("log1p", inside)), self.shape)
+
+    def normalised(self) -> "Scaled":
+        """With a factor of size 1 or 0, which has all of the gradient."""
+        scale = _as_scale(self._unless_zero(self._log_size(), self.exponent))
+        return Scaled(self.at(scale), scale, self.shape, self.positive)
+
+    def live_exponent(self) -> Node:
+        return ops.broadcast(self._unless_zero(self.exponent, LOWEST), self.shape)
+
+    def _log_size(self) -> Node:
+        return self.exponent if self.factor is ONE else _plus(self.exponent, _log_abs(self.factor))
+
+    def _unless_zero(self, then: Node, otherwise: Node) -> Node:
+        return then if self.positive else where_above(elementwise("abs", self.factor), ZERO, then, otherwise)
+
+
+def plain(value: Node) -> Scaled:
+    known = bare(value)
+    return Scaled(ONE if known is ONE else value, ZERO, value.shape, known.op == "number" and known.attr > 0)
+
+
+def exponential(exponent: Node) -> Scaled:
+    return Scaled(ONE, exponent, exponent.shape, positive=True)
+
+
+def expm1(exponent: Node) -> Scaled:
+    scale = _as_scale(elementwise("max", exponent, ZERO))
+    factor = _minus(elementwise("expm1", _minus(exponent, scale)), elementwise("expm1", negated(scale)))
+    return Scaled(factor, scale, exponent.shape)
+
+
+def scale_for(value: Node) -> Node:
+    """One that makes a plain value moderate. It is 0 for most, whose bits then stay as they are."""
+    size = _log_abs(value)
+    distance = elementwise("abs", size)
+    return elementwise("stop_grad", where_above(distance, _MODERATE, where_above(HIGHEST, distance, size, ZERO), ZERO))
+
+
+def where_above(a: Node, b: Node, then: Node, otherwise: Node) -> Node:
+    return elementwise("where", a, b, then, otherwise, attr="gt")
+
+
+# ---- Products ----
+
+
+def multiply(a: Scaled, b: Scaled) -> Scaled:
+    shape = ops.common_shape(a.shape, b.shape)
+    return Scaled(_times(a.factor, b.factor), _plus(a.exponent, b.exponent), shape, a.positive and b.positive)
+
+
+def divide(a: Scaled, b: Scaled) -> Scaled:
+    factor = a.factor if b.factor is ONE else elementwise("div", a.factor, b.factor)
+    shape = ops.common_shape(a.shape, b.shape)
+    return Scaled(factor, _minus(a.exponent, b.exponent), shape, a.positive and b.positive)
+
+
+def power(base: Scaled, exponent: Node) -> Scaled:
+    known = constant(exponent)
+    if not known or (abs(known) > 2 and base.factor is not ONE):  # else the factor alone could overflow
+        base = base.normalised()
+    factor = ONE if base.factor is ONE else elementwise("pow", base.factor, exponent)
+    return Scaled(factor, _times(exponent, base.exponent), ops.common_shape(base.shape, exponent.shape), base.positive)
+
+
+def constant(node: Node) -> Fraction | None:
+    node = bare(node)
+    if node.op == "neg" and bare(node.args[0]).op == "number":
+        return -bare(node.args[0]).attr
+    return node.attr if node.op == "number" else None
+
+
+# ---- Sums ----
+
+
+def add(a: Scaled, b: Scaled) -> Scaled:
+    shape, positive = ops.common_shape(a.shape, b.shape), a.positive and b.positive
+    if a.exponent is b.exponent:
+        return Scaled(_plus(a.factor, b.factor), a.exponent, shape, positive)
+    scale = _common_scale([a, b], lambda value: value)
+    return Scaled(_plus(a.at(scale), b.at(scale)), scale, shape, positive)
+
+
+def add_up(terms: Scaled, axis: int | None) -> Scaled:
+    def along(value: Node) -> Node:
+        largest = _largest(value, axis)
+        return largest if axis is None else ops.reshape(largest, ops.resized(value.shape, axis, 1))
+
+    own = terms.exponent.shape
+    is_shared = not own or (axis is not None and own[axis] == 1)
+    scale = terms.exponent if is_shared else _common_scale([terms], along)
+    factor = ops.add_up(ops.broadcast(terms.factor if is_shared else terms.at(scale), terms.shape), axis)
+    if axis is not None and scale.shape:
+        scale = ops.reshape(scale, (scale.shape[1 - axis],))
+    return Scaled(factor, scale, factor.shape, terms.positive)
+
+
+def total(terms: Scaled, largest_of_steps: Callable[[Node], Node]) -> Scaled:
+    scale = _common_scale([terms], largest_of_steps)
+    return Scaled(ops.total(ops.broadcast(terms.at(scale), terms.shape)), scale, terms.shape, terms.positive)
+
+
+def multiply_matrices(a: Scaled, b: Scaled) -> Scaled:
+    """A scale for each term would need three axes. So there is one for each row, column and inner index."""
+
+    def peaks(matrix: Scaled, axis: int) -> Node:
+        return _common_scale([matrix], lambda value: _largest(value, axis))
+
+    def as_row(vector: Node) -> Node:
+        return ops.reshape(vector, (1, vector.size))
+
+    def as_column(vector: Node) -> Node:
+        return ops.reshape(vector, (vector.size, 1))
+
+    inner = peaks(b, 1)
+    a, b = multiply(a, exponential(as_row(inner))), divide(b, exponential(as_column(inner)))
+    rows, columns = as_column(peaks(a, 1)), as_row(peaks(b, 0))
+    factor = ops.matmul(a.at(rows), b.at(columns))
+    return Scaled(factor, _plus(rows, columns), factor.shape).normalised()
+
+
+def _common_scale(terms: Sequence[Scaled], largest: Callable[[Node], Node]) -> Node:
+    """The largest exponent of a term that is not zero. If all are, the gradients by their factors still need one."""
+
+    def of(exponents: Sequence[Node]) -> Node:
+        return largest(reduce(lambda a, b: elementwise("max", a, b), exponents))
+
+    scale = of([term.live_exponent() for term in terms])
+    if not all(term.positive for term in terms):
+        scale = where_above(scale, LOWEST, scale, of([ops.broadcast(term.exponent, term.shape) for term in terms]))
+    return _as_scale(scale)
+
+
+# ---- Operations that only move or choose elements ----
+
+
+def negate(a: Scaled) -> Scaled:
+    return Scaled(negated(a.factor), a.exponent, a.shape)
+
+
+def magnitude(op: str, a: Scaled) -> Scaled:
+    """`abs` or `relu`."""
+    return a if a.factor is ONE else Scaled(elementwise(op, a.factor), a.exponent, a.shape, a.positive)
+
+
+def extreme(op: str, a: Scaled, b: Scaled) -> Scaled:
+    """`max` or `min`, at the scale of the one that wins. The other may then overflow, but only on its own side."""
+    exponents = (a.exponent, b.exponent) if op == "max" else (b.exponent, a.exponent)
+    scale = _as_scale(where_above(add(a, negate(b)).factor, ZERO, *exponents))
+    factor = elementwise(op, a.at(scale), b.at(scale))
+    return Scaled(factor, scale, ops.common_shape(a.shape, b.shape), a.positive and b.positive)
+
+
+def move(values: Sequence[Scaled], how: Callable[[Sequence[Node]], Node]) -> Scaled:
+    """`how` picks each element of its result from one of its operands."""
+
+    def moved(parts: Sequence[Node]) -> Node:
+        if len(set(parts)) == 1 and not parts[0].shape:
+            return parts[0]
+        return how([ops.broadcast(part, value.shape) for part, value in zip(parts, values, strict=True)])
+
+    shape = how([value.as_written() for value in values]).shape
+    factor, exponent = moved([value.factor for value in values]), moved([value.exponent for value in values])
+    return Scaled(factor, exponent, shape, all(value.positive for value in values))
+
+
+def diag(vector: Scaled) -> Scaled:
+    column = move([vector], lambda parts: ops.reshape(parts[0], (*vector.shape, 1)))
+    return Scaled(ops.diag(ops.broadcast(vector.factor, vector.shape)), column.exponent, vector.shape * 2)
+
+
+def stop_grad(value: Scaled) -> Scaled:
+    factor, exponent = (p if p.op == "number" else elementwise("stop_grad", p) for p in (value.factor, value.exponent))
+    return Scaled(factor, exponent, value.shape, value.positive)
+
+
+def _as_scale(exponent: Node) -> Node:
+    return elementwise("stop_grad", elementwise("min", elementwise("max", exponent, LOWEST), HIGHEST))
+
+
+def _largest(value: Node, axis: int | None) -> Node:
+    return make("largest", [value], ops.add_up(value, axis).shape, axis)
+
+
+def _log_abs(value: Node) -> Node:
+    return elementwise("log", elementwise("abs", value))
+
+
+def _exp(exponent: Node) -> Node:
+    return ONE if exponent is ZERO else elementwise("exp", exponent)
+
+
+def _times(a: Node, b: Node) -> Node:
+    return b if a is ONE else a if b is ONE else elementwise("mul", a, b)
+
+
+def _plus(a: Node, b: Node) -> Node:
+    return b if a is ZERO else a if b is ZERO else elementwise("add", a, b)
+
+
+def _minus(a: Node, b: Node) -> Node:
+    return a if b is ZERO else negated(b) if a is ZERO else elementwise("sub", a, b)

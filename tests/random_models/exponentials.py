@@ -1,0 +1,136 @@
+"""Writes logarithms and quotients of values that are built from exponentials, and that float32 cannot hold."""
+
+from tests.random_models.scopes import SEQUENCE, STEP
+
+# Each is within 110 of zero. Few enough of them are multiplied for float64 to hold the result.
+EXPONENTS = (
+    *("tanh({0}) + 100", "tanh({0}) - 105", "sin({0})", "40 * tanh({0})"),
+    *("where({0} > 0.0789, 95, -95) + tanh({0})", "95 * stop_grad(where({0} > 0.0432, 1, -1)) - sigmoid({0})"),
+)
+WEIGHTS = ("(1.2 + sin({}))", "sigmoid(tanh({}))", "softplus(tanh({}))")
+
+
+class Exponentials:
+    def __init__(self, writer):
+        self.writer = writer
+        self.pick = writer.pick
+        self.names = []
+
+    def read(self, shape, scope, depth):
+        """A moderate value."""
+
+        def big():
+            return self.positive(shape, scope, self.pick((1, 1, 2)))
+
+        def signal():
+            return f"tanh({self.writer.expression(shape, scope, depth - 1)})"
+
+        def share():
+            first, second = self.named(big(), scope), big()
+            forms = ("{0} / ({0} + {1})", "{0} * (1 / ({1} + {0}))", "({0} * {2} - {1}) / ({0} + {1})")
+            return self.pick(forms).format(first, second, signal())
+
+        def normalised():
+            weights, axis = self.named(big(), scope), self.pick(range(len(shape)))
+            kept = ("[None, :]", "[:, None]")[axis] if len(shape) == 2 else ""
+            return f"{weights} / {self.pick(('sum', 'mean'))}({weights}, axis={axis}){kept}"
+
+        def pooled():
+            step = scope.each_step()
+            weights = self.named(self.positive(self.pick((shape, ())), step, 1), step)
+            values = f"tanh({self.writer.expression(shape, step, depth - 1)})"
+            if scope.level == STEP:
+                return f"{weights} / total({weights}) * {values}"
+            return self.pick(("total({0} * {1}) / total({0})", "total({0} / total({0}) * {1})")).format(weights, values)
+
+        forms = [
+            *[lambda: f"log({big()}) / 100 + {signal()}"] * 3,
+            lambda: f"{self.pick(('log1p({})', 'log({} + 1e-3)')).format(big())} / 100",
+            share,
+            *[normalised] * bool(shape),
+            *[pooled] * (scope.level >= SEQUENCE),
+        ]
+        return f"({self.pick(forms)()})"
+
+    def name(self):
+        self.names.append(self.writer.name("e"))
+        return self.names[-1]
+
+    def named(self, text, scope, is_series=False):
+        name = self.name()
+        self.writer.statements.append(f"{name}{'[t]' * is_series} = {text}")
+        return name
+
+    def positive(self, shape, scope, depth):
+        def leaf(shape=shape, scope=scope):
+            return self.writer.leaf(shape, scope)
+
+        def exponent(shape=shape):
+            return self.pick(EXPONENTS).format(leaf(shape))
+
+        def inner(shape=shape, scope=scope):
+            return self.positive(shape, scope, depth - 1)
+
+        def weight(shape=shape, scope=scope):
+            return self.pick(WEIGHTS).format(leaf(shape, self.writer.lower(scope)))
+
+        def series():
+            return self.named(inner(scope=scope.each_step()), scope, is_series=True)
+
+        def shifted():
+            name, (step, boundary) = series(), self.pick((("t-1", "0"), ("t-2", "0"), ("t+1", "T+1")))
+            self.writer.statements.append(f"{name}[{boundary}] = 0.3")
+            return f"{name}[{step}]"
+
+        def recurring():
+            name, step = self.name(), scope.each_step()
+            back, boundary = self.pick((("t-1", "0"), ("t-1", "0"), ("t-2", "0"), ("t+1", "T+1")))
+            carried = f"{name}[{back}] * exp(9 * tanh({leaf(scope=step)}) {self.pick(('- 12', '+ 12', ''))})"
+            if len(shape) == 1 and self.writer.chance(0.5):
+                carried = f"{weight(shape * 2, step)} @ ({carried})"
+            drive = self.pick(("", f" + {self.positive(shape, step, 0)}"))
+            self.writer.statements += [f"{name}[t] = {carried}{drive}", f"{name}[{boundary}] = 0.5"]
+            return f"{name}[t]" if scope.level == STEP else f"{name}[{self.pick('T1')}]"
+
+        if depth <= 0:
+            forms = ["exp({})", "exp({})", "exp({})", "2**({})", "sigmoid({})", *["softmax({})"] * (len(shape) == 1)]
+            return self.pick(forms).format(exponent())
+        k = self.writer.size()
+        forms = [
+            lambda: f"{inner()} + {inner()}",
+            lambda: f"{inner()} * {self.positive(self.writer.narrowed(shape), scope, 0)}",
+            lambda: f"{inner()} / {self.pick((weight, lambda: self.positive(shape, scope, 0)))()}",
+            lambda: self.pick(("sqrt({})", "({})**-1", "({})**1.3", "abs(-{})")).format(inner()),
+            lambda: f"{weight()} * {inner()}",
+            lambda: f"relu({leaf()}) * {inner()} + {inner()}",
+            lambda: f"where({leaf()} > 0.0123, {inner()}, {inner()})",
+            lambda: self.pick(("max({}, {} * 1.01)", "min({}, {} * 1.01)", "relu({}) + {}")).format(inner(), inner()),
+            lambda: self.named(inner(), scope),
+            *[shifted, recurring] * (scope.level == STEP),
+            *[recurring, lambda: f"{series()}[{self.pick('T1')}]"] * (scope.level == SEQUENCE),
+            *[lambda: f"total({inner(scope=scope.each_step())})"] * 2 * (scope.level == SEQUENCE),
+        ]
+        if not shape:
+            forms += [
+                lambda: f"{self.pick(('sum', 'mean'))}({inner(self.pick(((k,), (k, self.writer.size()))))})",
+                lambda: f"dot({weight((k,))}, {inner((k,))})",
+                lambda: f"({inner((k,))})[{self.writer.rng.randrange(k)}]",
+            ]
+            labels = [label for label in self.writer.labels if label.level <= scope.level]
+            forms += [lambda: f"dot({(y := self.pick(labels)).name}, {inner(y.shape)})"] * bool(labels)
+        elif len(shape) == 1:
+            forms += [
+                lambda: f"{self.pick(('sum', 'mean'))}({inner((k, *shape))}, axis=0)",
+                lambda: f"sum({inner((*shape, k))}, axis=1)",
+                lambda: f"{self.pick((weight, inner))((*shape, k))} @ {inner((k,))}",
+                lambda: f"{inner((k,))} @ {weight((k, *shape))}",
+                lambda: f"cumsum({inner()})",
+                lambda: f"concat({inner()}, {weight((k,))})[:{shape[0]}]",
+            ]
+        else:
+            forms += [
+                lambda: f"outer({inner(shape[:1])}, {self.positive(shape[1:], scope, 0)})",
+                lambda: f"({inner(shape[::-1])}).T",
+                lambda: f"{inner((shape[0], k))} @ {weight((k, shape[1]))}",
+            ]
+        return f"({self.pick(forms)()})"
