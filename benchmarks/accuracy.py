@@ -42,10 +42,9 @@ REFERENCES: dict[str, Callable[..., np.ndarray]] = {
     "pow": np.power,
     "min": np.minimum,
     "max": np.maximum,
-    "times": lambda g, d: np.where(g == 0, 0, g * d),
 }
-BINARY = ("pow", "min", "max", "times")
-MEASURED = [name for name in REFERENCES if name not in ("min", "max", "times")]
+BINARY = ("pow", "min", "max")
+MEASURED = [name for name in REFERENCES if name not in ("min", "max")]
 
 
 def sample(rng: np.random.Generator, bits: int, count: int) -> tuple[np.ndarray, np.ndarray]:

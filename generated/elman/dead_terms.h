@@ -1,15 +1,24 @@
-/* The products of the backward pass, in which a term with a zero factor is zero even if its other factor is not finite.
+/* The products of the backward pass, in which a zero gradient gives a zero term even if the other factor is not finite.
  *
- * That is how an infinity or a NaN in a branch not taken stays out of the gradients. The tuned products know nothing
- * of it. They do all the work while values are finite, and looking for one that is not costs little beside them. */
+ * That is how an infinity or a NaN in a branch not taken stays out of the gradients. Such a term is otherwise NaN, and
+ * then so is a result. So a call first multiplies plainly, and only if a result is not finite does it run again with
+ * `careful` set. Where all values are finite, both runs give the same bits. */
 #ifndef RNNGEN_DEAD_TERMS_H
 #define RNNGEN_DEAD_TERMS_H
 
 #include "products.h"
 
-/* vec_times(g, d) + sum, as one multiply-add. */
-ALWAYS_INLINE vec vec_times_plus(vec g, vec d, vec sum) {
-    return vec_fma(g, vec_select(vec_eq(g, vec_splat(0)), vec_splat(0), d), sum);
+ALWAYS_INLINE vec unless_dead(vec g, vec d) {
+    return vec_select(vec_eq(g, vec_splat(0)) & ~vec_eq(d - d, vec_splat(0)), vec_splat(0), d);
+}
+
+/* A gradient times a derivative. */
+ALWAYS_INLINE vec vec_times(const struct rows *at, vec g, vec d) {
+    return g * (__builtin_expect(at->careful, 0) ? unless_dead(g, d) : d);
+}
+
+ALWAYS_INLINE vec vec_times_plus(const struct rows *at, vec g, vec d, vec sum) {
+    return vec_fma(g, __builtin_expect(at->careful, 0) ? unless_dead(g, d) : d, sum);
 }
 
 /* Whether the first n values of each row are all finite. Only a finite number less itself has no bit set. */
@@ -31,17 +40,17 @@ void sum_live_terms(real *out, int64_t out_stride, const real *a, int64_t a_stri
 /* Follows a `multiply` or `multiply_step` with the same arguments. Each thread mends the columns that it wrote. */
 ALWAYS_INLINE void drop_dead_terms(const struct rows *at, real *out, int64_t out_stride, const real *in,
                                    int64_t in_stride, const real *packed, const int64_t k, const int64_t n) {
-    if (at->team.size == 1 && all_finite(out, out_stride, at->count, n)) return;
+    if (!at->careful) return;
     const int64_t first = team_first(&at->team, PAD(n) / LANES) * LANES;
     const int64_t end = team_end(&at->team, PAD(n) / LANES) * LANES;
     sum_live_terms(out, out_stride, in, in_stride, packed, LANES, PANEL(k), at->count, k, first, end < n ? end : n);
     team_wait(&at->team);
 }
 
-static inline void multiply_adjoint_matrices(real *out, const real *a, int64_t a_stride, const real *b,
-                                             int64_t b_stride, int64_t m, int64_t k, int64_t n) {
+static inline void multiply_adjoint_matrices(const struct rows *at, real *out, const real *a, int64_t a_stride,
+                                             const real *b, int64_t b_stride, int64_t m, int64_t k, int64_t n) {
     multiply_matrices(out, a, a_stride, b, b_stride, m, k, n);
-    sum_live_terms(out, PAD(n), a, a_stride, b, b_stride, LANES, m, k, 0, n);
+    if (at->careful) sum_live_terms(out, PAD(n), a, a_stride, b, b_stride, LANES, m, k, 0, n);
 }
 
 enum adjoint { ADJOINT_LEFT, ADJOINT_RIGHT };

@@ -358,7 +358,7 @@ static void compute_dh_pre(const struct memory *mem, const struct arrays *io, co
             const vec h = vec_load(h_row + col);
             /* backward through h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
             const vec dh = dh_carried + vec_load(V_T_do_row + col);
-            const vec dh_pre = vec_times(dh, vec_splat(1) - h * h);
+            const vec dh_pre = vec_times(at, dh, vec_splat(1) - h * h);
             vec_store(dh_pre_row + col, dh_pre);
         }
     }

@@ -290,7 +290,7 @@ static void compute_sum_2(const struct memory *mem, const struct arrays *io, con
             const vec dyhat_out = load_optional(dyhat_out_io, col, 65 - col);
             const vec yhat = vec_load(yhat_row + col);
             /* backward through yhat[t] = softmax(o[t]) */
-            const vec times_value = vec_times(dyhat_out, yhat);
+            const vec times_value = vec_times(at, dyhat_out, yhat);
             sum = vec_select(vec_first(65 - col), sum + times_value, sum);
             vec_store(times_row + col, times_value);
         }
@@ -310,7 +310,7 @@ static void compute_do(const struct memory *mem, const struct arrays *io, const 
         for (int64_t col = 0; col < 65; col += LANES) {
             const vec yhat = vec_load(yhat_row + col);
             /* backward through yhat[t] = softmax(o[t]) */
-            const vec do_ = vec_load(times_row + col) - vec_times(sum_2, yhat);
+            const vec do_ = vec_load(times_row + col) - vec_times(at, sum_2, yhat);
             vec_store(do__row + col, do_);
         }
     }
@@ -329,7 +329,7 @@ static void compute_dh_pre(const struct memory *mem, const struct arrays *io, co
             const vec h = vec_load(h_row + col);
             /* backward through h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
             const vec dh = dh_carried + vec_load(V_T_do_row + col);
-            const vec dh_pre = vec_times(dh, vec_splat(1) - h * h);
+            const vec dh_pre = vec_times(at, dh, vec_splat(1) - h * h);
             vec_store(dh_pre_row + col, dh_pre);
         }
     }

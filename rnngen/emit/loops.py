@@ -18,7 +18,7 @@ from rnngen.schedule.lowered import REDUCTIONS
 from rnngen.schedule.plan import WIDEST_VECTOR, Access, Buffer, Loop, Need, Port, Write
 
 _OPERATORS = {"add": ("+", 1), "sub": ("-", 1), "mul": ("*", 2), "div": ("/", 2)}
-_FUSED = {"mul": "vec_fma", "times": "vec_times_plus"}
+_FUSED = {"mul": "vec_fma({})", "times": "vec_times_plus(at, {})"}
 _ATOM = 4
 _LONGEST_PLAIN_SUM = 2048  # elements
 _LONGEST_INLINED = 64  # characters
@@ -153,6 +153,8 @@ class _Writer:
                 else:
                     test = f"vec_{node.attr}({self.value(a).text}, {self.value(b).text})"
                 return _Code(f"vec_select({test}, {self.value(p).text}, {self.value(q).text})")
+            case "times":
+                return _Code(f"vec_times(at, {', '.join(self.value(arg).text for arg in node.args)})")
             case "neg":
                 return _Code(f"-{self.value(node.args[0]).at_least(_ATOM)}", _ATOM - 1)
             case "add" if self.m > 1 and (fused := self.fused(node.args[1], node.args[0]) or self.fused(*node.args)):
@@ -169,7 +171,7 @@ class _Writer:
             return None
         terms = [self.value(arg).text for arg in product.args]
         terms.append(addend if isinstance(addend, str) else self.value(addend).text)
-        return _Code(f"{_FUSED[product.op]}({', '.join(terms)})")
+        return _Code(_FUSED[product.op].format(", ".join(terms)))
 
     def where_one(self, node: Node, down: bool) -> str:
         line, columns = "vec_splat((real)line)", "vec_splat((real)col) + vec_iota()"

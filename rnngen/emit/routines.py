@@ -76,8 +76,8 @@ def _on_one_row(routine: Routine, addresses: Addresses, result: Address, operand
             return f"transpose_matrix({out}, {result.pitch}, {a.row()}, {a.pitch}, {n}, {m});"
         case "matmul", [a, b]:
             inner = node.args[0].shape[1]
-            function = "multiply_matrices" if node.attr is None else "multiply_adjoint_matrices"
-            return f"{function}({out}, {a.row()}, {a.pitch}, {b.row()}, {b.pitch}, {m}, {inner}, {n});"
+            function = "multiply_matrices(" if node.attr is None else "multiply_adjoint_matrices(at, "
+            return f"{function}{out}, {a.row()}, {a.pitch}, {b.row()}, {b.pitch}, {m}, {inner}, {n});"
     raise AssertionError(f"no C for {node.op}")
 
 

@@ -46,7 +46,9 @@ def failure(text, model, flags, options):
             warnings.simplefilter("ignore", rnngen.ModelWarning)
             with mock.patch.dict(os.environ, CFLAGS=f"{flags} {os.environ.get('CFLAGS', '')}"):
                 module = rnngen.compile_text(text, dtype=model.dtype)
-        harsh.compare(module, model)
+        compared, skipped = harsh.compare(module, model)
+        if options.count_results:
+            print(f"compared {compared}, skipped {skipped}", file=sys.stderr)
     except Exception as error:
         return error
     return None
@@ -106,6 +108,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--generate-only", action="store_true")
     parser.add_argument("--prove", action="store_true")
+    parser.add_argument("--count-results", action="store_true", help="say how many harsh results each model had")
     parser.add_argument("--reduce", action="store_true", help="shrink each model that fails")
     options = parser.parse_args()
     numbers = range(options.seed, options.seed + options.count)

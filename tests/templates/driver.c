@@ -93,7 +93,6 @@ int main(int count, char **words) {
         const int64_t size = port_size(port, batch, steps);
         if (getchar() != 1) continue;
         arrays[index] = is_written(port->role) ? new_block(size, sizeof(void *)) : read_block(size);
-        if (port->role == STATE_GRADIENT) memset(arrays[index], 0, (size_t)size); /* lines add to it */
     }
 
     const bool pulls = !strncmp(call, "pull", 4), resumes = !strcmp(call, "resume");

@@ -32,7 +32,7 @@ TARGETS = {
     "aarch64": (["aarch64-linux-gnu-gcc", *USUAL, "-static"], ["qemu-aarch64"]),
 }
 BOUNDS = dict.fromkeys(REFERENCES, 4.0) | dict.fromkeys(["abs", "relu", "min", "max"], 0.0)
-BOUNDS |= {"sqrt": 0.501, "times": 0.501, "log": 1.0, "pow": 2.0}
+BOUNDS |= {"sqrt": 0.501, "log": 1.0, "pow": 2.0}
 WIDEST = 16  # lanes
 
 

@@ -152,8 +152,8 @@ class Exponentials:
             return None
         # In exp(a - max(a, b)) the author has chosen a scale already.
         exponent = bare(node.args[-1])
-        taken = bare(exponent.args[1]) if exponent.op == "sub" else exponent
-        is_scaled = exponent.op == "sub" and bare(argument(taken, "stop_grad") or taken).op == "max"
+        taken = exponent.args[-1] if exponent.op in ("sub", "neg") else None
+        is_scaled = taken and bare(argument(taken, "stop_grad") or taken).op == "max"
         return Kind.EXPONENTIAL if is_scaled else kind | Kind.HUGE
 
     def _kind(self, node: Node, operands: Sequence[Kind], hopeful: bool) -> Kind:

@@ -160,7 +160,6 @@ static bool make_results(struct call *call) {
         const Py_buffer *view = borrow(call, array, PyBUF_WRITABLE);
         Py_XDECREF(array); /* the view holds it */
         if (!view || PyDict_SetItem(call->results[dict_of[port->role]], name, array) < 0) return false;
-        if (port->role == STATE_GRADIENT) memset(view->buf, 0, (size_t)view->len); /* lines add to it */
         call->arrays[index] = view->buf;
     }
     return true;

@@ -21,17 +21,18 @@ static void add_live_terms(const struct team *team, real *sum, const real *a, co
     for (int64_t i = team_first(team, m); i < team_end(team, m); i++) {
         for (int64_t j = 0; a[i] != 0 && j < n; j += LANES) {
             real *to = sum + i * PAD(n) + j;
-            vec_store(to, vec_times_plus(vec_load(b + j), vec_splat(a[i]), vec_load(to)));
+            const vec right = vec_load(b + j);
+            vec_store(to, vec_fma(right, unless_dead(right, vec_splat(a[i])), vec_load(to)));
         }
     }
 }
 
-/* A sum cannot be mended afterwards, so the forward values are looked at first. Each run of finite rows is one product. */
+/* A sum cannot be mended afterwards, so the forward values are looked at first. Each run of finite rows is a product. */
 void add_weight_gradients(const struct rows *at, real *sum, const real *a, int64_t a_stride, const real *b,
                           int64_t b_stride, int64_t m, int64_t n, enum adjoint adjoint) {
     const real *values = adjoint == ADJOINT_LEFT ? b : a;
     const int64_t stride = adjoint == ADJOINT_LEFT ? b_stride : a_stride, size = adjoint == ADJOINT_LEFT ? n : m;
-    int64_t end = all_finite(values, stride, at->count, size) ? at->count : 0;
+    int64_t end = !at->careful || all_finite(values, stride, at->count, size) ? at->count : 0;
     for (int64_t first = 0; first < at->count; first = ++end) {
         while (end < at->count && all_finite(values + end * stride, stride, 1, size)) end++;
         add_outer_products(at, sum, a + first * a_stride, a_stride, b + first * b_stride, b_stride, end - first, m, n);

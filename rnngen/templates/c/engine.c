@@ -1,9 +1,11 @@
 /* Runs a job: gives each group to a team, and adds up the groups' gradients. */
+#include "dead_terms.h"
 #include "group.h"
 
 #define GROUPS_BEFORE_SPILLING 16
 #define CALL_WORK_FOR_A_THREAD 2000000
 #define BYTES_TO_CHECK_IN (16 << 20)
+#define CAREFUL_CALLS 64 /* after one that had to run twice, since data with gaps comes again */
 
 /* ---- Groups ---- */
 
@@ -47,6 +49,7 @@ static struct rows rows_for(const struct job *job, struct team team, int64_t cou
         .width = job->division.width,
         .team = team,
         .share_steps = job->share_steps,
+        .careful = job->careful,
         .gradients = wants_gradients(job->mode),
         .input_gradients = job->mode == PULL_INPUTS,
     };
@@ -133,6 +136,7 @@ static void run_once(struct job *job, work_on_rows *work, int64_t thread, int64_
     int64_t used[AREAS];
     lay_out(job, areas, memory, used);
     struct rows once = rows_for(job, team_of(job, thread, threads, &job->barrier), 1);
+    once.careful = true; /* a pullback cannot prepare again */
     once.labels = job->mode == PREPARE ? NULL : job->labels;
     work((const struct memory *)memory, (const struct arrays *)job->arrays, &once);
 }
@@ -192,6 +196,34 @@ static void sort_longest_first(void *context, int64_t thread, int64_t threads) {
     }
 }
 
+static int64_t array_bytes(const struct job *job, const struct port *port) {
+    return port_bytes(port) * (port->axes > 0 ? job->division.batch : 1) * (port->axes > 1 ? job->division.steps : 1);
+}
+
+static bool has_finite_gradients(const struct job *job) {
+    for (int64_t index = 0; index < job->program->port_count; index++) {
+        const struct port *port = &job->program->ports[index];
+        if (port->role != PARAM_GRADIENT && port->role != STATE_GRADIENT && port->role != INPUT_GRADIENT) continue;
+        const int64_t count = array_bytes(job, port) / (int64_t)sizeof(real);
+        if (job->arrays[index] && !all_finite(job->arrays[index], 0, 1, count)) return false;
+    }
+    return true;
+}
+
+static void run_passes(struct job *job) {
+    job->groups_taken = 0;
+    memset(&job->groups_added, 0, sizeof job->groups_added);
+    for (int64_t team = 0; team < job->teams; team++)
+        memset(job->team_memory + team * job->team_size, 0, sizeof(struct barrier));
+    for (int64_t index = 0; index < job->program->port_count; index++) {
+        const struct port *port = &job->program->ports[index];
+        if (port->role != STATE_GRADIENT || !job->arrays[index]) continue;
+        memset(job->arrays[index], 0, (size_t)array_bytes(job, port)); /* lines add to it */
+    }
+    in_parallel(&job->crew, job->teams * job->members, job->members == 1, run_groups, job);
+    if (runs_backward(job->mode)) in_parallel(&job->crew, 1, false, run_finish, job);
+}
+
 bool run_job(struct job *job) {
     const struct division *division = &job->division;
     if (prepares(job->mode)) {
@@ -205,9 +237,13 @@ bool run_job(struct job *job) {
     } else if (runs_forward(job->mode)) {
         in_parallel(&job->crew, 1, false, sort_longest_first, job);
     }
-    for (int64_t team = 0; team < job->teams; team++)
-        memset(job->team_memory + team * job->team_size, 0, sizeof(struct barrier));
-    in_parallel(&job->crew, job->teams * job->members, job->members == 1, run_groups, job);
-    if (runs_backward(job->mode)) in_parallel(&job->crew, 1, false, run_finish, job);
+    static _Atomic int careful_calls;
+    job->careful = runs_backward(job->mode) && careful_calls > 0 && careful_calls-- > 0;
+    run_passes(job);
+    if (runs_backward(job->mode) && !job->careful && !job->crew.stopped && !has_finite_gradients(job)) {
+        careful_calls = CAREFUL_CALLS;
+        job->careful = true;
+        run_passes(job);
+    }
     return !job->crew.stopped;
 }

@@ -50,7 +50,7 @@ struct job {
     struct division division;
     int64_t threads, teams, members;
     struct crew crew;
-    bool share_steps;
+    bool share_steps, careful;
     bool long_chunks; /* whether a chunk is too long to go without checking in */
     int64_t scope_rows[SCOPES]; /* for a line, in each slot */
 

@@ -118,9 +118,6 @@ ALWAYS_INLINE vec vec_relu(vec x) { return vec_larger(vec_splat(0), x); }
 ALWAYS_INLINE vec vec_max(vec a, vec b) { return vec_nan_where(~vec_eq(a, a), vec_larger(a, b)); }
 ALWAYS_INLINE vec vec_min(vec a, vec b) { return vec_nan_where(~vec_eq(a, a), vec_smaller(a, b)); }
 
-/* A gradient times a derivative: zero where the gradient is, even if the derivative is not finite. */
-ALWAYS_INLINE vec vec_times(vec g, vec d) { return vec_select(vec_eq(g, vec_splat(0)), vec_splat(0), g * d); }
-
 ALWAYS_INLINE vec vec_sqrt(vec x) {
 #ifdef VEC_UNARY
     vec out;

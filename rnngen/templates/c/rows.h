@@ -34,6 +34,7 @@ struct rows {
     const int64_t *lengths;            /* of the group's sequences */
     enum direction direction;
     bool gradients, input_gradients; /* whether this call is after them */
+    bool careful;                    /* whether to keep out what is dead: see dead_terms.h */
     bool share_steps;                /* whether one step is enough work for the whole team */
     struct team team;
     const char *labels;  /* in `prepare`, 1 for each label that the call has; NULL if it may have any */

@@ -117,4 +117,4 @@ class Stream:
         program = self._program
         empty = {name: np.empty((0, *program.inputs[name].shape)) for name in self._timed}
         given = self._params, program.clean_inputs({**inputs, **empty}, _NO_AXIS, 0, None), None, None, None
-        return program.call_with_clean(EVALUATE, _NO_AXIS, 0, self._threads, given, None, None)[STATE]
+        return program.call_with_clean(EVALUATE, _NO_AXIS, 0, 1, given, None, None)[STATE]
