@@ -1,7 +1,8 @@
 """What the calls return, and `spec`. Nothing here depends on the model, so models may share these classes."""
 
+import copy
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +55,14 @@ class WideState(dict[str, np.ndarray]):
         """`extensions` are the arrays among `made` that are no entries, each with the entry that it belongs to."""
         super().__init__((name, array) for name, array in made.items() if name not in extensions)
         self._remembered = {name: (made[name], made[entry].copy()) for name, entry in extensions.items()}
+
+    def copy(self) -> "WideState":
+        return copy.copy(self)
+
+    def __or__(self, other: Any) -> Any:
+        joined = self.copy()
+        joined.update(other)
+        return joined
 
     def extensions(self, entries: Arrays, wanted: Mapping[str, str]) -> Arrays:
         """Those that are wanted, with zeros for each sequence whose entry the caller has changed."""

@@ -162,8 +162,9 @@ class Verifier:
         error = {key: _distance(actual[key], value) for key, value in expected.items()}
         # A result that is zero on paper is all rounding, so it is held against the size of the others.
         usual = min(1.0, max(size.values(), default=0))
-        most = {key: LOOSE[self.dtype] * max(size[key], usual) for key in expected}
-        allowed = {key: TIGHT[self.dtype] * size[key] for key in expected}
+        floor = float(np.finfo(self.dtype).tiny / np.finfo(self.dtype).eps)  # below it, flushing to zero costs digits
+        most = {key: max(LOOSE[self.dtype] * max(size[key], usual), floor) for key in expected}
+        allowed = {key: max(TIGHT[self.dtype] * size[key], floor) for key in expected}
 
         def suspects() -> list[Key]:
             """Where rounding has been seen to do too much, only the last draw can convict."""

@@ -18,6 +18,7 @@ cotangent (arrives at an output)                     the output
 delayed, leftover                                    the `Line`
 define (its argument, named)              a          the name
 onehot (zeros for the label -1)           label
+argmax (the label of a largest element)   a
 add, sub, mul, div, pow, min, max         a, b       these and the next four rows broadcast as in NumPy
 neg, stop_grad, each of `UNARY`           a
 where                                     a, b, p, q the test of a and b: lt, le, gt or ge
@@ -47,7 +48,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from rnngen.errors import Span
@@ -199,6 +200,15 @@ class Notes:
             self.names.setdefault(new, self.names[old])
 
 
+class Carried(NamedTuple):
+    """How a stable form reads a value at another step as `factor * exp(exponent)`."""
+
+    factor: Node
+    exponent: Node
+    inside: Node  # positive if there is such a step
+    given: Node  # positive if the caller's state stands for the steps outside
+
+
 @dataclass(frozen=True)
 class Identity:
     """One step from the equations as written to their stable forms: two nodes with equal values and gradients."""
@@ -206,8 +216,7 @@ class Identity:
     left: Node
     right: Node
     operands: tuple[Node, ...]  # it holds whatever these are
-    # If `left` reads another step: how `right` reads the factor and the exponent there, and whether it exists.
-    carried: tuple[Node, Node, Node] | None = None
+    carried: Carried | None = None  # if `left` reads another step
 
 
 @dataclass(frozen=True)

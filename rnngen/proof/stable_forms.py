@@ -12,7 +12,7 @@ import numpy as np
 
 from rnngen.budget import check_time
 from rnngen.model import operations as ops
-from rnngen.model.graph import Identity, Level, Model, Node, with_args
+from rnngen.model.graph import Feed, Identity, Level, Model, Node, with_args
 from rnngen.model.operations import elementwise, number
 from rnngen.ordering import postorder
 from rnngen.proof.cases import vanishes
@@ -24,7 +24,6 @@ from rnngen.proof.sizes import DECLARED, Sizes
 from rnngen.proof.terms import is_positive
 from rnngen.proof.unfolding import NOW, Polynomials, Unfolding, cuts_in
 
-_READS = ("delayed", "leftover")
 _SPARE_UNFOLDINGS = 8  # of operands, for when one is built from another
 
 
@@ -41,7 +40,7 @@ def prove_stable_forms(written: Model, stable: Model, sizes: Sizes) -> int:
     for identity in dict.fromkeys(stable.identities):
         check_time()
         if identity.carried:
-            goals.append(_sent(identity, written, stable))
+            goals += _premises(identity, written, stable)
         # How a cumulative sum is cut up depends on its length.
         if all(_holds(case, sizes) or _holds(case, DECLARED) for case in _cases(identity)):
             proved.append((identity.left, identity.right))
@@ -50,52 +49,83 @@ def prove_stable_forms(written: Model, stable: Model, sizes: Sizes) -> int:
         if not congruence.equal(left, right):
             raise Unproved(f"the stable form of {name} is not shown equal to it as written")
     computed = set(stable.nodes())
+    _check_caps(computed)
     return len({right for left, right in proved if right in computed and left not in computed})
 
 
 # ---- Values that come from another step ----
 
 
-def _sent(identity: Identity, written: Model, stable: Model) -> tuple[Node, Node, str]:
-    """The premise of a read of scaled lines, by induction on the step: that they are fed what the series' line is."""
+def _premises(identity: Identity, written: Model, stable: Model) -> Iterator[tuple[Node, Node, str]]:
+    """Of a read of scaled lines, by induction on the step: that they are fed what the series' own line is."""
     assert identity.carried
-    factor, exponent, inside = identity.carried
-    parts = postorder([identity.left], lambda node: node.args)
-    read, *others = (node for node in parts if node.level > Level.CONSTANT and not node.args)
+    factor, exponent, inside, given = identity.carried
+    read, *others = _varying_parts(identity.left)
+    own, state = written.lines[read.attr], written.states.get(read.attr.series)
     ends = [factor, exponent.args[0], *[inside] * (read.op == "delayed")]
     feeds = [stable.lines[end.attr] for end in ends]
+    has_state = state is not None and state.covers(read.attr)
+    starts = [_unless_given(feed.boundary, given) for feed in feeds[:2]]
+    starts_at_zero = all(feed.boundary is ops.zeros(read.shape) for feed in feeds[:2])
     if (
         others
-        or read.op not in _READS
         or exponent.op != "stop_grad"
         or any(end.op != read.op or end.attr.offset != read.attr.offset for end in ends)
-        or any(feed.boundary is not ops.zeros(end.shape) for feed, end in zip(feeds, ends, strict=True))
-        or (feeds[2].source is not number(1) if read.op == "delayed" else inside is not ops.LENGTH)
-        or _varying_parts(feeds[1].source)
+        or (feeds[2] != Feed(number(1), number(0)) if read.op == "delayed" else inside is not ops.LENGTH)
+        or ((given.op, given.attr) != ("given", read.attr.series) if has_state else given is not number(0))
+        or not (starts_at_zero or all(starts))
     ):
         raise Unproved(f"the scaled lines of {read.attr.series} do not run beside its own")
-    parts = [feed.source.args[0] if feed.source.op == "broadcast" else feed.source for feed in feeds]
-    sent = ops.broadcast(elementwise("mul", parts[0], elementwise("exp", parts[1])), read.shape)
-    return _with(identity.left, {read: written.lines[read.attr].source}), sent, read.attr.series
+    fed = [(own.source, feeds[0].source, feeds[1].source)]
+    if starts[0] and starts[1]:
+        fed.append((_unless_given(own.boundary, given) or own.boundary, starts[0], starts[1]))
+    for value, *parts in fed:
+        factor, exponent = (part.args[0] if part.op == "broadcast" else part for part in parts)
+        if _varying_parts(exponent):
+            raise Unproved(f"a gradient by the exponent of {read.attr.series} is lost")
+        sent = ops.broadcast(elementwise("mul", factor, elementwise("exp", exponent)), read.shape)
+        yield _with(identity.left, {read: value}), sent, read.attr.series
+
+
+def _unless_given(boundary: Node, given: Node) -> Node | None:
+    """The b of where(given > 0, 0, b)."""
+    is_chosen = boundary.op == "where" and (boundary.attr, *boundary.args[:3]) == ("gt", given, number(0), number(0))
+    return boundary.args[3] if is_chosen else None
 
 
 def _cases(identity: Identity) -> Iterator[Identity]:
     """Identities that together give this one, with nothing in them that only passes or stops a gradient."""
     left, right, operands = identity.left, identity.right, identity.operands
     if identity.carried:
-        factor, exponent, inside = identity.carried
-        agreeing = elementwise("div", left, elementwise("exp", exponent))
-        zeros = ops.zeros(left.shape)
-        yield Identity(left, _with(right, {inside: number(1), factor: agreeing}), ())
-        yield Identity(left, _with(right, {inside: number(0), factor: zeros, exponent: zeros}, surrogate=1), ())
-        if inside is not ops.LENGTH:  # an earlier call handed them on: first the value, then the gradient
-            yield Identity(left, _with(right, {inside: number(0), factor: agreeing}, surrogate=0), ())
-            yield Identity(left, _with(right, {inside: number(0)}, surrogate=1), ())
+        factor, exponent, inside, given = identity.carried
+        agreeing = {factor: elementwise("div", left, elementwise("exp", exponent))}
+        absent = dict.fromkeys((factor, exponent), ops.zeros(left.shape))
+        within, outside = {inside: number(1)}, {inside: number(0)}
+        from_the_boundary = outside | {given: number(0)} | agreeing
+        for value_or_gradient in (0, 1):
+            for case in (within | agreeing, outside | absent, from_the_boundary):
+                yield Identity(left, _with(right, case, value_or_gradient), ())
+        if given.op == "given":  # what an earlier call handed on agrees in value, but is no function of anything
+            yield Identity(left, _with(right, outside | {given: number(1)} | agreeing, surrogate=0), ())
+            yield Identity(left, _with(right, outside | {given: number(1)}, surrogate=1), ())
     elif left.op == "stop_grad" and not _varying_parts(right):
         stopped = {elementwise("stop_grad", operand): operand for operand in operands}
         yield Identity(left.args[0], _with(right, stopped), operands)
     else:
         yield identity
+
+
+def _check_caps(nodes: Collection[Node]) -> None:
+    """Check that each `capped(e, f)` is only read as f * exp(e), so that to take it for e changes no value."""
+    for node in nodes:
+        for arg in node.args:
+            is_exposed = arg.op == "capped" and node.op != "exp"
+            if is_exposed or (
+                arg.op == "exp"
+                and arg.args[0].op == "capped"
+                and (node.op, *node.args) != ("mul", arg.args[0].args[1], arg)
+            ):
+                raise Unproved("an exponent is capped where its factor is not zero")
 
 
 def _with(root: Node, changes: Mapping[Node, Node], surrogate: int | None = None) -> Node:
@@ -161,6 +191,8 @@ class _SmoothPolynomials(Polynomials):
             return np.frompyfunc(lambda *own: _either(test, *own), 4, 1)(*args)
         if op in KINKED:
             return np.frompyfunc(lambda *own: _kink(op, *own), len(args), 1)(*args)
+        if op == "surrogate" and np.all(args[0] == args[1]):
+            return args[0]
         if op in DIFFERENTIATED_AS:
             return np.frompyfunc(lambda *own: variable("opaque", own, op), len(args), 1)(*args)
         return super().elementwise(op, test, *args)

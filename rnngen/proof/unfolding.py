@@ -28,7 +28,7 @@ from rnngen.proof.sizes import Sizes
 from rnngen.proof.terms import Place, Step, count, is_positive, substitute, summed, unknown
 
 NOW, SUMMED, FIRST, LAST = Step("t"), Step("s"), Step("0", 1), Step("T")
-_LEAVES = ("param", "fixed", "input", "label", "given", "cotangent")
+_LEAVES = ("param", "fixed", "input", "label", "argmax", "given", "cotangent")
 # These only move elements about, so they are never cut.
 _LAYOUT = frozenset(
     ("define", "broadcast", "reshape", "transpose", "slice", "pad", "concat", "repeat", "diag", "diagonal")
@@ -132,7 +132,7 @@ class Unfolding:
         return decided(is_positive(step.number if direction < 0 else count("T") + 1 - step.number), self.facts)
 
     def _unknowns(self, cut: Cut) -> np.ndarray:
-        hot = cut.node.op == "onehot" and cut.node.args[0].op == "label"
+        hot = cut.node.op == "onehot" and cut.node.args[0].op in ("label", "argmax")
         if math.prod(self.sizes.shape(cut.node)) > limits.PROOF_ELEMENTS:
             raise TooLarge
         elements = np.empty(self.sizes.shape(cut.node), object)

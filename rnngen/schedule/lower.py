@@ -125,6 +125,8 @@ class _Lowering:
                 if node.attr is not None and node.args[0].shape[node.attr] == 1:
                     return args[0]
                 return reduce(args[0], node.attr if len(args[0].shape) == 2 else None, node.op)
+            case "argmax":
+                return _argmax(args[0])
             case "transpose":
                 return transposed(args[0])
             case "diag":
@@ -214,6 +216,14 @@ def _softmax(op: str, scores: Node) -> Node:
         return apply("mul", weights, apply("div", number(1), summed))
     logarithm = apply("log", summed)
     return apply("sub", shifted, logarithm) if op == "log_softmax" else apply("add", largest, logarithm)
+
+
+def _argmax(scores: Node) -> Node:
+    if not scores.shape:
+        return number(0)
+    places = make("cumsum", [fill(number(1), scores.shape)], scores.shape, False)  # from 1
+    chosen = apply("where", scores, reduce(scores, op="largest"), places, number(1), attr="ge")
+    return apply("sub", reduce(chosen, op="largest"), number(1))
 
 
 def _slice(value: Node, axis: int, start: int, shape: Shape) -> Node:

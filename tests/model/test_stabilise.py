@@ -69,6 +69,9 @@ DECAYING = "h[t] = exp(-softplus(u) * exp(w)) * h[t-1] + u\n"
     [
         GATED + "r = h / sqrt(sum(h**2))",
         GATED + "r = W @ h / exp(w)",
+        GATED + "r = h / sum(abs(h)) + x[t] / dot(w, h)",
+        GATED + "r = exp(w) * h / sqrt(mean((exp(w) * h)**2) + 1e-6)",
+        GATED + "a = exp(dot(w, h))\ns = W @ total(a / total(a) * h)\nr = s / sqrt(mean(s**2) + 1e-6)",
         GATED + "e = exp(dot(w, h))\nr = total(e * h) / total(e)",
         DECAYING + "r = (W @ h) / sqrt(mean((W @ h)**2) + 1e-6)",
         DECAYING + "r = (x[t] - W @ h) / exp(u)",
@@ -76,7 +79,19 @@ DECAYING = "h[t] = exp(-softplus(u) * exp(w)) * h[t-1] + u\n"
         "h[t] = sigmoid(w) * h[t-1] + (1 - sigmoid(w)) * x[t]**2\nr = log(h)",
         "m[t] = max(u, m[t-1])\nh[t] = exp(m[t-1] - m[t]) * h[t-1] + exp(u - m[t])\nr = 1 / h",
     ],
-    ids=["norm", "temperature", "attention", "rms norm", "residual", "kalman", "smoothing", "own scale"],
+    ids=[
+        "norm",
+        "temperature",
+        "other norms",
+        "gain",
+        "pooled norm",
+        "attention",
+        "rms norm",
+        "residual",
+        "kalman",
+        "smoothing",
+        "own scale",
+    ],
 )
 def test_a_recurrence_that_stays_in_range_pays_nothing(equations):
     model = stabilise(analyse(parse(f"{CELL}{equations}\nreturn r")))

@@ -164,7 +164,7 @@ def test_blocks_and_streams_carry_what_the_state_cannot_hold(model):
     whole = model.forward(params, **inputs)
     first = model.forward(params, **{name: value[:, :7] for name, value in inputs.items()})
     assert tuple(first.state) == tuple(model.spec.state)
-    for state in (first.state, pickle.loads(pickle.dumps(first.state))):
+    for state in (first.state, first.state.copy() | {}, pickle.loads(pickle.dumps(first.state))):
         second = model.forward(params, **{name: value[:, 7:] for name, value in inputs.items()}, state=state)
         assert_same_bits(second, whole._replace(outputs={name: out[:, 7:] for name, out in whole.outputs.items()}))
     stream = model.stream(params)
@@ -189,6 +189,67 @@ def test_the_gradient_by_a_carried_state_is_by_its_own_entry():
     g = model.vjp({}, o=o, state=state).pullback({"out0": np.ones(o.shape), "out1": np.ones(o.shape)})
     np.testing.assert_allclose(g.state["p"], 1 / state["p"], rtol=1e-4)
     np.testing.assert_allclose(g.state["q"], -1 - np.exp(o[0]), rtol=1e-4)
+
+
+def test_a_state_at_the_end_of_the_range():
+    model = model_of(RECURRENCES, OF_RECURRENCES)
+    o, state = np.zeros((1, 1, 3)), {"alpha": np.full((1, 3), np.finfo(np.float32).max)}
+    results = (each.forward(model.init(), o=o, state=state).outputs for each in (model, reference_of(model)))
+    assert_close(*results)
+
+
+def test_a_cotangent_on_a_large_final_state():
+    model = compiled(
+        "e[t]: input[3]\nA: param[3, 3] = 0\na[t] = (exp(A) @ a[t-1]) * exp(e[t])\na[0] = 1\nl = log(a[T])\nreturn l"
+    )
+    e, ones = [[[20, 18, 0], [55, 55, 55], [0, 0, 0]]], {"a": np.ones((1, 3))}
+    assert_close(*(m.vjp(model.init(), e=e).pullback({}, state=ones).params for m in (model, reference_of(model))))
+
+
+@pytest.mark.parametrize("start", [100, -110, 75, 3])
+def test_boundary_values(start):
+    head = (
+        "e[t]: input\ns: param\nz[t] = z[t-1] * exp(e[t])\nz[0] = exp(s)\nu[t] = u[t+2] * e[t]\nu[T+1] = exp(s * e[1])"
+    )
+    model = model_of(head, ["log(z[T])", "log(z[t-1])", "log(u[t])", "z[t] / z[t-1]"])
+    checked(model, {"s": np.float32(start)}, e=[[1, 0.5, 2], [1, 2, 1]], lengths=[3, 2])
+
+
+@pytest.mark.parametrize("score", [50, 100])
+def test_activations_that_exponentials_weigh(score):
+    head = "e[t]: input\nx[t]: input[2]\nv: param[2] = 1\nw = exp(e[t])\nh = tanh(v * x[t])\nn[t] = n[t-1] + w * h"
+    spellings = [
+        "n * x / max(abs(dot(n, x)), 1)",
+        "n / sqrt(mean(n**2) + 1e-6)",
+        "log(1 + total(w * (1 + h)))",
+        "total(w * h)**2 / total(w)**2",
+        "(total(w * h) + v) / (total(w) + 1)",
+        "log(1 + total(exp(e[t] - max(v, 0))))",
+    ]
+    checked(model_of(head, spellings), e=score + RNG.uniform(0, 1, (2, 3)), x=RNG.uniform(0.5, 1, (2, 3, 2)))
+
+
+def test_a_mask_is_no_floor():
+    head = "e[t]: input[2]\nm[t]: input\nP: param[2, 2] = 0.5\np = softmax(e[t])\n"
+    head += "c[t] = (P.T @ c[t-1] + m[t]) * p[t][1]\nd[t] = (P.T @ d[t-1] + m[t] * softmax(P[0])) * p[t][1]"
+    model = model_of(head, ["log(m * p + (1 - m))", "log(sum(c[T]))", "log(sum(d[T]))"])
+    outputs = model.forward(model.init(), e=np.tile([60, -60], (1, 3, 1)), m=[[1, 0, 0]]).outputs
+    np.testing.assert_allclose(
+        [outputs["out0"][0, 0, 1], *outputs["out1"], *outputs["out2"]], [-120, np.log(2) - 360, -360]
+    )
+
+
+@pytest.mark.parametrize("gap", [0.5, 12, 20, 200])
+def test_one_less_a_softmax(gap):
+    head = "a[t]: input[3]\ny[t]: onehot[3]\np = softmax(a[t])"
+    model = model_of(head, ["log(1 - p)[0]", "log1p(-p[t][0])", "log(1 - dot(y, p))", "log1p(-p)[1]"])
+    outputs, _, pullback = model.vjp({}, a=[[[gap, 0, 0]]], y=[[0]])
+    others = np.log(2) - np.logaddexp(gap, np.log(2))
+    for name in ("out0", "out1", "out2"):
+        assert outputs[name] == pytest.approx(others, rel=1e-5)
+        slopes = pullback({name: [[1]]}, inputs=True).inputs["a"]
+        np.testing.assert_allclose(slopes[0, 0], np.expm1(others) * np.array([1, -0.5, -0.5]), rtol=1e-5)
+    assert outputs["out3"] == pytest.approx(np.log1p(-np.exp(others) / 2), rel=1e-5, abs=1e-37)
 
 
 def test_fit_carries_such_a_state_across_truncation():

@@ -16,9 +16,12 @@ TIME = "r = total(exp(a) * m) / total(exp(a))"
 DELAY = "p = softmax(P @ a)\np[0] = 1/9\nr = -sum(y * log(p[t-1]))"
 END = "p[t] = sigmoid(P @ a + p[t-1])\nr[0] = log(1 - dot(y[T], p[T])) + log(p[1])\nr[t] = r[t-1] * a"
 RECURRENCE = "u[t] = (P.T @ u[t-1]) * exp(a)\nu[0] = 1\nr = log(sum(u[T]))"
+BOUNDARY = "u[t] = u[t-1] * exp(a)\nu[0] = exp(P[0])\nr = log(u)"
 KINKS = "r = log(max(abs(sum(m * exp(a))), 1e-9)) + 1 / min(exp(a), relu(m * exp(-a)))"
 FORMS = [
     *(AXIS, TIME, DELAY, END, RECURRENCE, KINKS),
+    BOUNDARY,
+    "r = log(1 - softmax(a)) + log1p(-softmax(P @ a)[1])",
     "E = exp(M)\nr = diag(1 / sum(E, axis=1)) @ E",
     "r = -log(sum(softmax(m) * exp(-(a - m)**2 / 2) / sqrt(2 * pi)))",
     "r[t] = a[t] + log(exp(r[t-1]) @ P)",
@@ -68,7 +71,7 @@ def test_a_wrong_form_fails(equations, owner, name, fault, monkeypatch):
     assert verdict(equations).status == "failed"
 
 
-@pytest.mark.parametrize("equations", [DELAY, END, RECURRENCE])
+@pytest.mark.parametrize("equations", [DELAY, END, RECURRENCE, BOUNDARY])
 def test_a_read_that_ignores_the_boundary_fails(equations, monkeypatch):
     monkeypatch.setattr(across_steps, "where_above", lambda a, b, then, otherwise: then)
     assert verdict(equations).status == "failed"
@@ -83,7 +86,8 @@ def test_a_read_that_ignores_the_boundary_fails(equations, monkeypatch):
     ids=["boundary", "source"],
 )
 @pytest.mark.parametrize("part", ["factor", "exponent", "exists"])
-def test_a_line_that_is_fed_something_else_fails(part, spoil, monkeypatch):
+@pytest.mark.parametrize("equations", [DELAY, BOUNDARY])
+def test_a_line_that_is_fed_something_else_fails(equations, part, spoil, monkeypatch):
     feeds = across_steps.ScaledLines.feeds
 
     def spoilt(*args):
@@ -91,4 +95,12 @@ def test_a_line_that_is_fed_something_else_fails(part, spoil, monkeypatch):
         return {line: spoil(feed) if part in line.series else feed for line, feed in lines.items()}, identities
 
     monkeypatch.setattr(across_steps.ScaledLines, "feeds", spoilt)
-    assert verdict(DELAY).status == "failed"
+    assert verdict(equations).status == "failed"
+
+
+def test_a_cap_on_a_term_that_counts_fails(monkeypatch):
+    def capped_everywhere(op, *args, **attr):
+        return ops.elementwise(op, *((args[0], scaled.ZERO) if op == "capped" else args), **attr)
+
+    monkeypatch.setattr(scaled, "elementwise", capped_everywhere)
+    assert "capped" in str(verdict(TIME))

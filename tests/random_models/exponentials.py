@@ -45,6 +45,7 @@ class Exponentials:
 
         forms = [
             *[lambda: f"log({big()}) / 100 + {signal()}"] * 3,
+            lambda: f"tanh(log(1 + ({big()} * (2 + {signal()}))**2) / 200)",
             lambda: f"{self.pick(('log1p({})', 'log({} + 1e-3)')).format(big())} / 100",
             share,
             *[normalised] * bool(shape),
@@ -88,12 +89,14 @@ class Exponentials:
             carried = f"{name}[{back}] * exp(9 * tanh({leaf(scope=step)}) {self.pick(('- 12', '+ 12', ''))})"
             if len(shape) == 1 and self.writer.chance(0.5):
                 carried = f"{weight(shape * 2, step)} @ ({carried})"
+            start = self.pick(("0.5", f"exp({self.pick(EXPONENTS).format(self.writer.parameter(shape))})"))
             drive = self.pick(("", f" + {self.positive(shape, step, 0)}"))
-            self.writer.statements += [f"{name}[t] = {carried}{drive}", f"{name}[{boundary}] = 0.5"]
+            self.writer.statements += [f"{name}[t] = {carried}{drive}", f"{name}[{boundary}] = {start}"]
             return f"{name}[t]" if scope.level == STEP else f"{name}[{self.pick('T1')}]"
 
         if depth <= 0:
             forms = ["exp({})", "exp({})", "exp({})", "2**({})", "sigmoid({})", *["softmax({})"] * (len(shape) == 1)]
+            forms += ["(1 - sigmoid(tanh({})))", *["(1 - softmax(tanh({})))"] * (len(shape) == 1 and shape[0] > 1)]
             return self.pick(forms).format(exponent())
         k = self.writer.size()
         forms = [

@@ -1,8 +1,8 @@
 """Replaces formulas that overflow as written with equal ones that do not. No other arithmetic is rewritten.
 
 functions     a library function that the file spells out becomes that function
-exponentials  finds the values that are built from exponentials, and which of them a log or a quotient reads
-rescale       computes those as `factor * exp(exponent)`, in the arithmetic of `scaled`
+exponentials  finds the values that are built from exponentials, along `paths`, and what reads them
+rescale       computes those as `factor * exp(exponent)`, in the arithmetic of `scaled` and `across_steps`
 
 Each step that is taken is left in `Model.identities`, for `rnngen check` to prove.
 """
@@ -10,6 +10,7 @@ Each step that is taken is left in `Model.identities`, for `rnngen check` to pro
 from rnngen.model.graph import Model
 from rnngen.model.stabilise.exponentials import Exponentials
 from rnngen.model.stabilise.functions import recognise_functions
+from rnngen.model.stabilise.paths import Paths
 from rnngen.model.stabilise.rescale import rescale
 
 
@@ -20,4 +21,4 @@ def stabilise(model: Model, for_reading: bool = False) -> Model:
     forms that shorten one, the logarithms of probabilities, and holds for sequences that have steps.
     """
     model, quotients = recognise_functions(model)
-    return rescale(model, Exponentials(model, quotients, for_reading))
+    return rescale(model, Exponentials(model, Paths(model, for_reading), quotients))

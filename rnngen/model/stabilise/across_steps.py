@@ -1,20 +1,31 @@
 """Takes `Scaled` values from step to step, on delay lines of their own beside the series' line.
 
-The series' own line stays, since the state and the boundary value enter there and the gradient by them leaves there.
-A read takes it wherever the type can hold the value well, and the scaled lines only beyond that.
+The series' own line stays, since the state enters there and the gradient by it leaves there. A read takes its value
+from that line wherever the type holds it well, so blocks with the state carried give the same bits as one long call.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from rnngen.model import operations as ops
-from rnngen.model.graph import Feed, Identity, Level, Line, Model, Node, Notes, State, make
-from rnngen.model.operations import elementwise, negated, number
+from rnngen.model.graph import Carried, Feed, Identity, Level, Line, Model, Node, Notes, State, make
+from rnngen.model.operations import elementwise, number
 from rnngen.model.stabilise import scaled
 from rnngen.model.stabilise.scaled import LOWEST, ONE, ZERO, Scaled, where_above
 
 # The logarithm of the size up to which a value is read from its own line. Beyond the first, float32 has too little
 # room left for the gradient. Beyond the second, 1 - p has lost three digits.
-_IN_RANGE, _COMPLEMENT_IN_RANGE = number(60), number(7)
+_IN_RANGE, _COMPLEMENT_IN_RANGE = number(70), number(7)
+
+
+class _Pair(NamedTuple):
+    """The lines that carry a value, with that value at its own step and outside the sequence."""
+
+    factor: Line
+    exponent: Line
+    source: Node
+    boundary: Node | None
+    given: Node  # whether the caller's state replaces the boundary
 
 
 class ScaledLines:
@@ -22,7 +33,8 @@ class ScaledLines:
         self.model = model
         self.states: dict[str, State] = {}
         self._lines: dict[Line, Feed] = {}
-        self._carried: list[tuple[Node, Line, Line | None]] = []  # a source, and the lines of its exponent and factor
+        self._pairs: dict[_Pair, None] = {}
+        self._exponents: dict[Line, Node] = {}
         self._identities: list[Identity] = []
         self._largest: dict[Node, Node] = {}
 
@@ -34,40 +46,64 @@ class ScaledLines:
             self._largest[value] = ops.leftover(line, value.shape)
         return self._largest.get(value, value)
 
-    def read(self, value: Node, read: Node, source: Node, for_reading: bool) -> Scaled:
-        """`value` is `read` or 1 less it, and `source` is the same at the step that is read."""
-        own, is_complement = read.attr, value is not read
-        name = f"{'not ' * is_complement}{own.series}"
-        lines = [Line(f"{name} {part}", own.offset) for part in ("exponent", "factor")]
-        exponent, factor = (make(read.op, (), read.shape, line, read.level) for line in lines)
-        self._carried.append((source, lines[0], None if for_reading else lines[1]))
-        if for_reading:
-            return scaled.exponential(exponent)
+    def read(self, value: Node, read: Node, source: Node, boundary: Node | None) -> Scaled:
+        """`value` is `read` or 1 less it. `source` and `boundary` are the same where that reads."""
+        pair = self._pair(value, read, source, boundary)
+        factor, exponent = (make(read.op, (), read.shape, line, read.level) for line in (pair.factor, pair.exponent))
         exponent, inside = elementwise("stop_grad", exponent), self._is_inside(read)
-        size, limit = inside, ZERO
-        if read.op == "delayed":
-            size, limit = elementwise("abs", exponent), _COMPLEMENT_IN_RANGE if is_complement else _IN_RANGE
-            self._keep_between_calls(own, lines, read)
-        scale = where_above(size, limit, exponent, scaled.scale_for(value))
-        from_own_line = elementwise("mul", value, elementwise("exp", negated(scale)))
-        # What an earlier call handed on has no gradient of its own: that goes to the series' entry in the state.
-        carried = where_above(inside, ZERO, factor, elementwise("surrogate", factor, from_own_line))
-        form = Scaled(where_above(size, limit, factor if size is inside else carried, from_own_line), scale, read.shape)
-        self._identities.append(Identity(value, form.as_written(), (), (factor, exponent, inside)))
+        limit = _IN_RANGE if value is read else _COMPLEMENT_IN_RANGE
+        is_far = where_above(elementwise("abs", exponent), limit, ONE, ZERO)
+        if read.op == "leftover":  # no later block reads it, so its own line is only for an empty sequence
+            is_far = where_above(inside, ZERO, ONE, is_far)
+        scale = where_above(is_far, ZERO, exponent, scaled.scale_for(value))
+        half = elementwise("exp", elementwise("div", scale, number(-2)))  # the whole may be too small for the type
+        own = elementwise("mul", elementwise("mul", value, half), half)
+        carried = Scaled(factor, exponent, read.shape, positive=True).at(scale)
+        # The gradient goes by the scaled lines, which cannot overflow, unless it is one by the state.
+        outside = where_above(where_above(pair.given, ZERO, ZERO, is_far), ZERO, carried, own)
+        like = where_above(inside, ZERO, carried, outside)
+        form = Scaled(elementwise("surrogate", where_above(is_far, ZERO, factor, own), like), scale, read.shape)
+        self._identities.append(Identity(value, form.as_written(), (), Carried(factor, exponent, inside, pair.given)))
         return form
+
+    def read_end(self, value: Node, read: Node, source: Node) -> Scaled:
+        """As `read`, for a probability at the end of a sequence that has steps."""
+        line = Line(_name(value, read, "exponent"), read.attr.offset)
+        self._exponents[line] = source
+        return scaled.exponential(ops.leftover(line, read.shape))
 
     def feeds(self, form_of: Callable[[Node], Scaled], notes: Notes) -> tuple[dict[Line, Feed], list[Identity]]:
         """The new lines, once the form of each source is known, and the identities that they rest on."""
-        for source, exponent_line, factor_line in self._carried:
-            form = sent = form_of(source)
-            if factor_line:
-                sent = form.normalised()
-                self._lines[factor_line] = Feed(ops.broadcast(sent.factor, form.shape), ops.zeros(form.shape))
-            self._lines[exponent_line] = Feed(ops.broadcast(sent.exponent, form.shape), ops.zeros(form.shape))
+
+        def parts(node: Node) -> list[Node]:
+            form = form_of(node)
+            sent = form.normalised()
             self._identities.append(Identity(form.as_written(), sent.as_written(), (form.factor, form.exponent)))
             for part in (sent.factor, sent.exponent):
-                notes.attribute(part, notes.origins.get(source))
+                notes.attribute(part, notes.origins.get(node))
+            return [ops.broadcast(part, form.shape) for part in (sent.factor, sent.exponent)]
+
+        for line, source in self._exponents.items():
+            self._lines[line] = Feed(form_of(source).exponent, ops.zeros(source.shape))
+        for pair in self._pairs:
+            starts = [ops.zeros(pair.source.shape)] * 2
+            if pair.boundary:
+                starts = [where_above(pair.given, ZERO, ZERO, part) for part in parts(pair.boundary)]
+            self._lines[pair.factor], self._lines[pair.exponent] = map(Feed, parts(pair.source), starts)
         return self._lines, self._identities
+
+    def _pair(self, value: Node, read: Node, source: Node, boundary: Node | None) -> _Pair:
+        own, state = read.attr, self.model.states.get(read.attr.series)
+        lines = [Line(_name(value, read, part), own.offset) for part in ("factor", "exponent")]
+        has_state = state is not None and state.covers(own)
+        for line in lines if has_state and read.op == "delayed" else ():
+            known = self.states.get(line.series)
+            if not known or abs(line.offset) > abs(known.line.offset):
+                self.states[line.series] = State(line, read.shape, None, extends=own.series)
+        given = make("given", (), (), own.series, Level.CALL) if has_state else ZERO
+        pair = _Pair(lines[0], lines[1], source, boundary, given)
+        self._pairs[pair] = None
+        return pair
 
     def _is_inside(self, read: Node) -> Node:
         """Positive if the step that is read lies in the sequence."""
@@ -77,9 +113,6 @@ class ScaledLines:
         self._lines[line] = Feed(ONE, ZERO)
         return ops.delayed(line, ())
 
-    def _keep_between_calls(self, own: Line, lines: list[Line], read: Node) -> None:
-        state = self.model.states.get(own.series)
-        for line in lines if state and state.covers(own) else ():
-            known = self.states.get(line.series)
-            if not known or abs(line.offset) > abs(known.line.offset):
-                self.states[line.series] = State(line, read.shape, None, extends=own.series)
+
+def _name(value: Node, read: Node, part: str) -> str:
+    return f"{'' if value is read else 'not '}{read.attr.series} {part}"

@@ -1,25 +1,19 @@
 """Finds the values that are built from exponentials, and the logarithms and quotients that read them.
 
-A value's size can be followed from each exponential through products, sums, picks and delays. To follow all of them
-would put whole networks in scaled arithmetic, since every gate is an exponential. So the trail ends where the size is
-no longer an exponential's doing: `_kind` has those rules.
+To follow every exponential would put whole networks in scaled arithmetic, since each gate is one. So the trail ends
+where a value's size is no longer an exponential's doing. `_is_ordinary` and `_reads` have those rules.
 """
 
 from collections.abc import Collection, Sequence
 from enum import Flag, auto
-from functools import reduce
+from functools import cache, reduce
 from operator import or_
 
 from rnngen.model.graph import Level, Model, Node, bare, depending_on
-from rnngen.model.stabilise.functions import argument, beside_one, is_one
-from rnngen.model.stabilise.scaled import constant
+from rnngen.model.stabilise.functions import argument
+from rnngen.model.stabilise.paths import PRODUCTS, READS, SUMS, Paths, divisor, has_a_constant_base
+from rnngen.model.stabilise.signs import is_square, signs
 from rnngen.ordering import components, postorder
-
-READS = ("delayed", "leftover")
-MOVES = ("define", "slice", "reshape", "transpose", "broadcast", "repeat", "diagonal")
-_PRODUCTS = ("mul", "matmul", "outer")
-_FOLLOWED = {*MOVES, *_PRODUCTS, "div", "add", "sub", "sum", "cumsum", "total", "concat", "diag"}
-_FOLLOWED |= {"neg", "abs", "relu", "min", "max", "sqrt", "stop_grad"}
 
 
 class Kind(Flag):
@@ -27,30 +21,30 @@ class Kind(Flag):
     EXPONENTIAL = auto()  # it may be too small for its type
     HUGE = auto()  # or too large
     OF_DATA = auto()  # one of its exponentials reads more than parameters
+    HUGE_BY_DATA = auto()  # and may make it too large
     CARRIED = auto()  # it is in proportion to such a value at another step
-    SIGNAL = auto()  # its exponentials only weigh an activation, as gates and attention do
+    SIGNAL = auto()  # its exponentials weigh an activation, as gates and attention do
     RECIPROCAL = auto()  # to multiply by it is to divide
 
 
+_UNBOUNDED = Kind.HUGE | Kind.HUGE_BY_DATA
+
+
 class Exponentials:
-    def __init__(self, model: Model, quotients: Collection[Node], for_reading: bool) -> None:
-        """`quotients` are the sigmoids that were written as such. `for_reading` follows only picks of probabilities."""
-        self.lines, self.quotients, self.for_reading = model.lines, quotients, for_reading
+    def __init__(self, model: Model, paths: Paths, quotients: Collection[Node]) -> None:
+        """`quotients` are the sigmoids that were written as such."""
+        self.paths, self.quotients = paths, quotients
         nodes = model.nodes()
-        of_params = depending_on(lambda node: node.op == "param", nodes, self.lines)
-        self.activations = {node for node in of_params if node.level > Level.CALL and not _is_magnitude(bare(node))}
-        self.sigmoids: set[Node] = set()  # and what is picked from them
-        for node in postorder(nodes, self.picked_from):
-            if node.level > Level.CONSTANT and (
-                node.op == "sigmoid" or not self.sigmoids.isdisjoint(self.picked_from(node))
-            ):
-                self.sigmoids.add(node)
+        self.signs = signs(nodes)
+        self.trained = depending_on(lambda node: node.op == "param", nodes, model.lines)
         rank = {node: place for place, node in enumerate(nodes)}
-        self.groups = [sorted(group, key=rank.__getitem__) for group in components(nodes, self.operands)]
-        self.fed_back = set(postorder((n for group in self.groups if len(group) > 1 for n in group), self.operands))
+        self.groups = [sorted(group, key=rank.__getitem__) for group in components(nodes, paths.operands)]
+        recurring = (node for group in self.groups if len(group) > 1 for node in group)
+        self.fed_back = set(postorder(recurring, paths.operands))
+        self._is_share = cache(self._top_is_among_the_terms)
         self.kinds = self._kinds(set(nodes))
-        # The gates behind an activation have no bearing on a quotient that it is only the top of.
-        self.kinds = self._kinds(set(postorder((read for node in nodes for read in self._reads(node)), self._bearing)))
+        # Once more, with only the exponentials that matter to what reads them.
+        self.kinds = self._kinds(set(postorder((read for node in nodes for read in self._reads(node)), self._behind)))
 
     def __contains__(self, node: Node | None) -> bool:
         return node is not None and bool(self.kinds.get(node))
@@ -58,160 +52,149 @@ class Exponentials:
     def is_logarithm(self, node: Node) -> bool:
         """Whether this is the `log` or `log1p` of a value that is built from exponentials, and needs to know it."""
         if node.op == "log1p":
-            return Kind.HUGE in self.kinds[node.args[0]] or self.negated_sigmoid(node.args[0]) is not None
+            return Kind.HUGE in self.kinds[node.args[0]] or self.paths.negated_probability(node.args[0]) is not None
         return node.op == "log" and node.args[0] in self
 
     def is_quotient(self, node: Node) -> bool:
         """Whether this divides by a value that is built from exponentials, in any spelling."""
-        if node.op in _PRODUCTS and all(arg in self for arg in node.args):
+        if node.op in PRODUCTS and all(arg in self for arg in node.args):
             return Kind.RECIPROCAL | Kind.HUGE in self.kinds[node.args[0]] | self.kinds[node.args[1]]
-        return not self.for_reading and _divisor(node) in self
+        return not self.paths.for_reading and divisor(node) in self
 
-    def complemented(self, node: Node) -> Node | None:
-        """The sigmoid p of 1 - p."""
-        if node.op == "sub":
-            return node.args[1] if is_one(node.args[0]) and node.args[1] in self.sigmoids else None
-        added = beside_one(node) if node.op == "add" else None
-        return added and self.negated_sigmoid(added)
-
-    def negated_sigmoid(self, node: Node) -> Node | None:
-        """The sigmoid p of -p."""
-        taken = argument(node, "neg")
-        return taken if taken in self.sigmoids else None
-
-    def one_hot_pick(self, node: Node) -> tuple[Node, Node] | None:
-        """The y and the v of dot(y, v)."""
-        factors = bare(node.args[0]).args if node.op == "sum" and bare(node.args[0]).op == "mul" else ()
-        for hot, other in (factors, factors[::-1]) if factors else ():
-            if bare(hot).op == "onehot" and hot.shape == other.shape:
-                return hot, other
-        return None
-
-    def has_a_class(self, hot: Node) -> bool:
-        """Whether a value is one-hot for certain. At t-k, or at the end of no steps, it may be all zeros."""
-        label = argument(hot, "onehot")
-        return label is not None and label.op in (("label", "leftover") if self.for_reading else ("label",))
-
-    def picked_from(self, node: Node) -> Sequence[Node]:
-        """The one value whose elements these are, if there is one."""
-        if node.op in READS:
-            return () if self.for_reading and node.op == "delayed" else (self.lines[node.attr].source,)
-        if (pick := self.one_hot_pick(node)) and (self.has_a_class(pick[0]) or not self.for_reading):
-            return pick[1:]
-        return node.args if node.op in (MOVES[:3] if self.for_reading else MOVES) else ()
-
-    def operands(self, node: Node) -> Sequence[Node]:
-        """The values whose size passes into this one's."""
-        if self.for_reading or node.op in READS:
-            return self.picked_from(node)
-        return [node.args[place] for place in scaled_arguments(node)]
+    # ---- Which exponentials matter ----
 
     def _reads(self, node: Node) -> list[Node]:
-        """What this takes the logarithm of or divides by, with the exponentials that it divides."""
+        """What this takes the logarithm of or divides by, and what it divides but for the gates of activations."""
         if node.op in ("log", "log1p"):
-            return [node.args[0]]
-        if not self.is_quotient(node):
+            bottoms, tops = list(node.args), []
+        elif self.is_quotient(node):
+            bottoms = [arg for arg in node.args if arg is divisor(node) or Kind.RECIPROCAL in self.kinds[arg]]
+            tops = [arg for arg in node.args if arg not in bottoms]
+        else:
             return []
-        divisors = [arg for arg in node.args if arg is _divisor(node) or Kind.RECIPROCAL in self.kinds[arg]]
+        # The state of a gated cell is as large as its activations.
+        bottoms = [b for b in bottoms if not (self._is_gated(self.kinds[b]) and Kind.CARRIED in self.kinds[b])]
+        weighed = postorder(tops, lambda top: self._behind(top) if Kind.SIGNAL in self.kinds[top] else ())
+        weights = [top for top in weighed if top in tops or Kind.HUGE_BY_DATA in self.kinds[top]]
+        return [*bottoms, *(top for top in weights if Kind.SIGNAL not in self.kinds[top])]
 
-        def weighed(value: Node) -> Sequence[Node]:
-            return self._bearing(value) if Kind.SIGNAL in self.kinds[value] and value.op not in READS else ()
+    def _behind(self, node: Node) -> Sequence[Node]:
+        return self.paths.operands(node) if node in self else ()
 
-        tops = postorder(node.args, weighed)
-        weights = (top for top in tops if Kind.SIGNAL not in self.kinds[top])
-        return [*divisors, *(top for top in weights if top in node.args or Kind.HUGE in self.kinds[top])]
-
-    def _bearing(self, node: Node) -> Sequence[Node]:
-        return self.operands(node) if node in self else ()
+    # ---- The kind of each value ----
 
     def _kinds(self, counted: Collection[Node]) -> dict[Node, Kind]:
         """With the exponentials that are not `counted` taken for plain values."""
         kinds: dict[Node, Kind] = {}
+
+        def settle(group: Sequence[Node], growing: bool) -> None:
+            changed = True
+            while changed:
+                changed = False
+                for node in group:
+                    operands = [kinds[operand] for operand in self.paths.operands(node)]
+                    kind = node in counted and self._of_an_exponential(node)
+                    kind = kind or self._of_an_operation(node, operands, growing)
+                    if node.op in READS and len(group) > 1:
+                        kind = kind | kinds[node] if growing else kind & kinds[node]
+                    changed |= len(group) > 1 and kind != kinds[node]
+                    kinds[node] = kind
+
         for group in self.groups:
             kinds |= dict.fromkeys(group, Kind.PLAIN)
-            # A recurrence is all that may reach it, and then loses what its rules stop on the way round.
-            for hopeful in (True, False)[len(group) == 1 :]:
-                before = None
-                while before != (before := [kinds[node] for node in group]):
-                    for node in group:
-                        kind = self._source(node) if node in counted else None
-                        kind = kind or self._kind(node, [kinds[arg] for arg in self.operands(node)], hopeful)
-                        if node.op in READS and len(group) > 1:
-                            kind = kind | kinds[node] if hopeful else kind & kinds[node]
-                        kinds[node] = kind if Kind.EXPONENTIAL in kind else Kind.PLAIN
+            if len(group) > 1:  # a recurrence first takes on all that reaches it, then loses what ends on the way round
+                settle(group, growing=True)
+            settle(group, growing=False)
         return kinds
 
-    def _source(self, node: Node) -> Kind | None:
-        """Of an exponential itself."""
+    def _of_an_exponential(self, node: Node) -> Kind:
         kind = Kind.EXPONENTIAL | Kind.OF_DATA if node.level > Level.CALL else Kind.EXPONENTIAL
         if node.level == Level.CONSTANT:
-            return None
-        if node.op in ("sigmoid", "softmax") or self.complemented(node):
-            return kind | Kind.RECIPROCAL if node in self.quotients and not self.for_reading else kind
-        if self.for_reading or not (node.op in ("exp", "expm1") or has_a_constant_base(node)):
-            return None
-        # In exp(a - max(a, b)) the author has chosen a scale already.
-        exponent = bare(node.args[-1])
-        taken = exponent.args[-1] if exponent.op in ("sub", "neg") else None
-        is_scaled = taken and bare(argument(taken, "stop_grad") or taken).op == "max"
-        return Kind.EXPONENTIAL if is_scaled else kind | Kind.HUGE
+            return Kind.PLAIN
+        if node.op in ("sigmoid", "softmax") or self.paths.complemented(node):
+            return kind | Kind.RECIPROCAL if node in self.quotients else kind
+        if self.paths.for_reading or not _is_exponential(node):
+            return Kind.PLAIN
+        if _has_its_own_scale(bare(node.args[-1])):
+            return Kind.EXPONENTIAL
+        return kind if node.op != "pow" and self.signs[node.args[0]] < 0 else _unbounded(kind)
 
-    def _kind(self, node: Node, operands: Sequence[Kind], hopeful: bool) -> Kind:
+    def _of_an_operation(self, node: Node, operands: Sequence[Kind], growing: bool) -> Kind:
+        if node.op in READS and not growing:
+            operands = operands[:1]  # a boundary value counts only as far as the series keeps it
         kind = reduce(or_, operands, Kind.PLAIN)
-        if not kind:
-            return kind
+        if not kind or (not growing and self._is_ordinary(node, operands)):
+            return Kind.PLAIN
         if node.op in READS:
             return kind | Kind.CARRIED
-        if _divisor(node) and operands[-1]:
+        if divisor(node) and operands[-1]:
             top = operands[0] & ~Kind.RECIPROCAL if node.op == "div" else Kind.PLAIN
-            return (top or Kind.RECIPROCAL) | (operands[-1] & Kind.OF_DATA) | Kind.EXPONENTIAL | Kind.HUGE
-        if node.op in _PRODUCTS and all(operands):
-            kind &= ~Kind.RECIPROCAL
-        elif node.op in (*_PRODUCTS, "div") and node.args[bool(operands[0])] in self.activations:
-            kind |= Kind.SIGNAL
-        if hopeful:
-            return kind
-        if Kind.SIGNAL in kind and _is_square(node):  # a norm of activations
-            return Kind.PLAIN
-        if node.op == "min" and not all(operands):
-            return kind & ~Kind.HUGE
-        return Kind.PLAIN if node.op in ("add", "sub", "max") and self._is_kept_in_range(node, operands) else kind
+            bottom = operands[-1] & (Kind.EXPONENTIAL | Kind.OF_DATA)
+            if top and self._is_share(node):
+                return top & ~_UNBOUNDED | bottom
+            return (top or Kind.RECIPROCAL) | _unbounded(bottom)
+        if node.op in PRODUCTS and all(operands):
+            return kind & ~Kind.RECIPROCAL
+        if node.op in (*PRODUCTS, "div") and any(map(self._is_activation, _plain_ones(node, operands))):
+            return kind | Kind.SIGNAL
+        return kind & ~_UNBOUNDED if node.op == "min" and not all(operands) else kind
 
-    def _is_kept_in_range(self, node: Node, terms: Sequence[Kind]) -> bool:
-        """Whether a sum or a maximum has an ordinary term to keep it from vanishing, and none that may overflow.
+    def _is_ordinary(self, node: Node, operands: Sequence[Kind]) -> bool:
+        """Whether this is a norm of gated activations, or a sum that one term keeps in range."""
+        if is_square(node):
+            return self._is_gated(operands[0])
+        if node.op not in ("add", "sub", "max"):
+            return False
+        # In a recurrence, the exponential of a parameter is how a rate or a variance is kept positive.
+        recurs = node in self.fed_back and node.level > Level.CALL
+        special = Kind.OF_DATA | Kind.CARRIED if recurs else Kind.EXPONENTIAL
+        huge = (Kind.HUGE_BY_DATA if recurs or Kind.SIGNAL in kind else Kind.HUGE for kind in operands)
+        if any(map(Kind.__contains__, operands, huge)):
+            return False
+        floors = [(term, kind) for term, kind in zip(node.args, operands, strict=True) if not kind & special]
+        if any(Kind.OF_DATA in kind for kind in operands):  # beside such a term, a floor may not be a mask
+            return any(self._is_never_zero(term, kind) for term, kind in floors)
+        return bool(floors)
 
-        In a recurrence, the exponential of a parameter is ordinary too: that is how a variance is kept positive.
-        """
-        special, huge = Kind.EXPONENTIAL, Kind.HUGE
-        if node in self.fed_back and node.level > Level.CALL:
-            special, huge = Kind.OF_DATA | Kind.CARRIED, Kind.HUGE | Kind.OF_DATA
-        may_overflow = any(huge in term and Kind.SIGNAL not in term for term in terms)
-        return not may_overflow and not all(term & special for term in terms)
+    def _is_never_zero(self, term: Node, kind: Kind) -> bool:
+        """But by chance."""
+        if term.level <= Level.CALL:
+            return term in self.trained or not term.shape
+        return term in self.trained and not kind
+
+    def _is_gated(self, kind: Kind) -> bool:
+        return Kind.SIGNAL in kind and Kind.HUGE_BY_DATA not in kind
+
+    def _is_activation(self, node: Node) -> bool:
+        return node in self.trained and node.level > Level.CALL and not self.signs[node]
+
+    def _top_is_among_the_terms(self, quotient: Node) -> bool:
+        """As in a softmax or a weighted mean, which are no larger than their values."""
+        top, bottom = (set(postorder([arg], self.paths.operands)) for arg in quotient.args)
+        return any(node.op in SUMS for node in bottom) and any(
+            _is_exponential(node) or node.op in ("sigmoid", "softmax") for node in top & bottom
+        )
 
 
-def scaled_arguments(node: Node) -> Sequence[int]:
-    """The places of the arguments whose size passes into the result."""
-    return range(len(node.args)) if node.op in _FOLLOWED else {"pow": (0,), "where": (2, 3)}.get(node.op, ())
+def _plain_ones(node: Node, kinds: Sequence[Kind]) -> list[Node]:
+    return [arg for arg, kind in zip(node.args, kinds, strict=True) if not kind]
 
 
-def has_a_constant_base(node: Node) -> bool:
-    """Whether this is an exponential such as 2**a."""
-    if node.op != "pow" or node.args[0].level > Level.CONSTANT:
+def _unbounded(kind: Kind) -> Kind:
+    return kind | (_UNBOUNDED if Kind.OF_DATA in kind else Kind.HUGE)
+
+
+def _is_exponential(node: Node) -> bool:
+    return node.op in ("exp", "expm1") or has_a_constant_base(node)
+
+
+def _has_its_own_scale(exponent: Node) -> bool:
+    """Whether this is a - max(a, b), or -m for a running maximum m: the author has chosen a scale already."""
+    if exponent.op not in ("sub", "neg"):
         return False
-    return (constant(node.args[0]) or 0) > 0 or bare(node.args[0]).op in ("exp", "pi")
-
-
-def _divisor(node: Node) -> Node | None:
-    if node.op == "pow" and (constant(node.args[1]) or 0) < 0:
-        return node.args[0]
-    return node.args[1] if node.op == "div" else None
-
-
-def _is_square(node: Node) -> bool:
-    if node.op == "pow":
-        return constant(node.args[1]) == 2
-    return node.op == "mul" and bare(node.args[0]) is bare(node.args[1])
-
-
-def _is_magnitude(node: Node) -> bool:
-    return node.op in ("softplus", "relu", "abs", "sqrt") or _is_square(node)
+    scale = argument(exponent.args[-1], "stop_grad") or exponent.args[-1]
+    if bare(scale).op != "max":
+        return False
+    if exponent.op == "sub":
+        return bare(exponent.args[0]) in map(bare, bare(scale).args)
+    return any(node.op == "delayed" and node.attr.series == scale.attr for node in postorder([scale], lambda n: n.args))

@@ -122,6 +122,15 @@ def constant(node: Node) -> Fraction | None:
     return node.attr if node.op == "number" else None
 
 
+def softmax_complement(scores: Node) -> Scaled:
+    """1 - softmax(scores). Only the largest can be near 1, and for that one this is the sum of the others."""
+    is_largest = make("onehot", [make("argmax", [scores], ())], scores.shape)
+    is_other = _minus(ONE, is_largest)
+    others = add_up(multiply(plain(is_other), exponential(ops.over_vector("log_softmax", scores))), None)
+    rest = _times(is_other, _minus(ONE, ops.over_vector("softmax", scores)))
+    return Scaled(_plus(_times(is_largest, others.factor), rest), _times(is_largest, others.exponent), scores.shape)
+
+
 # ---- Sums ----
 
 
