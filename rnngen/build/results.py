@@ -42,6 +42,18 @@ def of_reference(reference: Reference, draw: Draw) -> Results:
     return results
 
 
+def without_vanished_states(results: Results, reference: Reference, draw: Draw, dtype: str) -> Results:
+    """With NaN for the gradients by starting values that are all but too small for `dtype`.
+
+    A stable form gets such a gradient from that by the value's logarithm, which has been flushed to zero.
+    """
+    starts = reference.initial_state(draw.params, **draw.arguments(reference.outputs_job))
+    vanished = {name: (start != 0) & (np.abs(start) < np.finfo(dtype).tiny * 1e9) for name, start in starts.items()}
+    return results | {
+        k: np.where(vanished[k.name], np.nan, value) for k, value in results.items() if k.kind == BY_STATE
+    }
+
+
 def of_module(module: Any, reference: Reference, draw: Draw) -> Results:
     parts: Results = {}
     if reference.source.outputs:

@@ -27,6 +27,7 @@ from rnngen.build.results import (
     gradients_of_module,
     of_module,
     of_reference,
+    without_vanished_states,
 )
 from rnngen.errors import VerificationError
 from rnngen.reference import Reference, Rounding
@@ -153,6 +154,12 @@ class Verifier:
         """The relative error of each result that was confirmed, or None if a tamer draw has to decide."""
         trial = trial._replace(expected=_offered(trial.expected, module))
         actual = self._run(module, trial)
+        by_state = ((actual[key], value) for key, value in trial.expected.items() if key.kind == BY_STATE)
+        if any(
+            _distance(found, value) > TIGHT[self.dtype] * _distance(np.zeros(()), value) for found, value in by_state
+        ):
+            comparable = without_vanished_states(trial.expected, self.reference, trial.draw, self.dtype)  # takes a run
+            trial = trial._replace(expected=comparable)
         # The zeros of padding are finite in any case, and confirm nothing where all the rest is not.
         finite = {key: np.isfinite(value) for key, value in trial.expected.items()}
         expected = {

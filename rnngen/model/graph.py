@@ -117,9 +117,10 @@ class Line:
     series: str
     offset: int  # -1 for h[t-1]. Negative lines run from the first step, positive ones from the last.
     adjoint: bool = False
+    probe: bool = False  # it holds zeros, and only adds the gradient by them to that by the series' state
 
     def transposed(self) -> "Line":
-        return Line(self.series, -self.offset, not self.adjoint)
+        return Line(self.series, -self.offset, not self.adjoint, self.probe)
 
 
 @dataclass(frozen=True)
@@ -207,6 +208,7 @@ class Carried(NamedTuple):
     exponent: Node
     inside: Node  # positive if there is such a step
     given: Node  # positive if the caller's state stands for the steps outside
+    probe: Node  # a change to that state, where it is left to a boundary value that the scaled lines carry
 
 
 @dataclass(frozen=True)

@@ -285,7 +285,7 @@ def _arrivals(adjoint: Adjoint, ends: list[Node], carried: set[Node]) -> dict[No
             level,
         )
     for line, shape in {end.attr: end.shape for end in ends}.items():
-        feed, reverse = adjoint.model.lines[line], Line(line.series, -line.offset, adjoint=True)
+        feed, reverse = adjoint.model.lines[line], Line(line.series, -line.offset, True, line.probe)
         name = f"{line.series}[t{line.offset:+}]"
         if adjoint.lines.get(line) != feed:
             raise Unproved(f"{name} is not read as the model reads it")

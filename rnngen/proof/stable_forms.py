@@ -6,6 +6,7 @@ every name, line and boundary of the stable model must come out equal to the one
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ def prove_stable_forms(written: Model, stable: Model, sizes: Sizes) -> int:
 def _premises(identity: Identity, written: Model, stable: Model) -> Iterator[tuple[Node, Node, str]]:
     """Of a read of scaled lines, by induction on the step: that they are fed what the series' own line is."""
     assert identity.carried
-    factor, exponent, inside, given = identity.carried
+    factor, exponent, inside, given, probe = identity.carried
     read, *others = _varying_parts(identity.left)
     own, state = written.lines[read.attr], written.states.get(read.attr.series)
     ends = [factor, exponent.args[0], *[inside] * (read.op == "delayed")]
@@ -74,6 +75,7 @@ def _premises(identity: Identity, written: Model, stable: Model) -> Iterator[tup
         or (feeds[2] != Feed(number(1), number(0)) if read.op == "delayed" else inside is not ops.LENGTH)
         or ((given.op, given.attr) != ("given", read.attr.series) if has_state else given is not number(0))
         or not (starts_at_zero or all(starts))
+        or (has_state and not starts_at_zero and not _is_probe(probe, read, stable))
     ):
         raise Unproved(f"the scaled lines of {read.attr.series} do not run beside its own")
     fed = [(own.source, feeds[0].source, feeds[1].source)]
@@ -87,6 +89,11 @@ def _premises(identity: Identity, written: Model, stable: Model) -> Iterator[tup
         yield _with(identity.left, {read: value}), sent, read.attr.series
 
 
+def _is_probe(probe: Node, read: Node, stable: Model) -> bool:
+    line, zeros = replace(read.attr, probe=True), ops.zeros(read.shape)
+    return (probe.op, probe.attr) == (read.op, line) and stable.lines[line] == Feed(zeros, zeros)
+
+
 def _unless_given(boundary: Node, given: Node) -> Node | None:
     """The b of where(given > 0, 0, b)."""
     is_chosen = boundary.op == "where" and (boundary.attr, *boundary.args[:3]) == ("gt", given, number(0), number(0))
@@ -97,14 +104,17 @@ def _cases(identity: Identity) -> Iterator[Identity]:
     """Identities that together give this one, with nothing in them that only passes or stops a gradient."""
     left, right, operands = identity.left, identity.right, identity.operands
     if identity.carried:
-        factor, exponent, inside, given = identity.carried
+        factor, exponent, inside, given, probe = identity.carried
         agreeing = {factor: elementwise("div", left, elementwise("exp", exponent))}
         absent = dict.fromkeys((factor, exponent), ops.zeros(left.shape))
         within, outside = {inside: number(1)}, {inside: number(0)}
-        from_the_boundary = outside | {given: number(0)} | agreeing
         for value_or_gradient in (0, 1):
-            for case in (within | agreeing, outside | absent, from_the_boundary):
+            for case in (within | agreeing, outside | absent):
                 yield Identity(left, _with(right, case, value_or_gradient), ())
+        # The scaled lines start from the boundary value, which is the series' own start less any change to the state.
+        unchanged = {factor: elementwise("div", elementwise("sub", left, probe), elementwise("exp", exponent))}
+        yield Identity(left, _with(right, outside | {given: number(0)} | agreeing, surrogate=0), ())
+        yield Identity(left, _with(right, outside | {given: number(0)} | unchanged, surrogate=1), ())
         if given.op == "given":  # what an earlier call handed on agrees in value, but is no function of anything
             yield Identity(left, _with(right, outside | {given: number(1)} | agreeing, surrogate=0), ())
             yield Identity(left, _with(right, outside | {given: number(1)}, surrogate=1), ())

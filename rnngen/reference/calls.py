@@ -82,6 +82,10 @@ class Reference:
         call, loss = self._loss(params, arguments, differentiate=True)
         return LossAndGrad(_total(loss), call.gradients([(loss, np.ones(loss.data.shape))]).params, call.state())
 
+    def initial_state(self, params: Given, /, **arguments: Any) -> Arrays:
+        """What the outputs start from: the state that is passed, or else the boundary values."""
+        return _Call(self, self.outputs_job, params, arguments, differentiate=False).initial_state()
+
     def count_non_finite(self, params: Given, /, **arguments: Any) -> int:
         """How many of the numbers computed on the way to the outputs and the loss are infinite or NaN."""
         job = self.structure.job([*self.source.outputs, *(["loss"] if self.loss_job else [])])
@@ -136,6 +140,11 @@ class _Call:
 
     def state(self) -> Arrays:
         return {name: self._unstacked(name, value.data) for name, value in self.final.items()}
+
+    def initial_state(self) -> Arrays:
+        entries = self.reference.structure.states
+        starts = {name: self.unrolled.boundaries[name, entries[name].side] for name in self.final}
+        return {name: self._unstacked(name, start.data) for name, start in starts.items()}
 
     @np.errstate(all="ignore")
     def gradients(self, seeds: list[tuple[Value, np.ndarray]]) -> Gradients:

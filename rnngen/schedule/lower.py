@@ -70,7 +70,7 @@ class _Lowering:
             return None, None
         roles = ("state_cotangent", "state_gradient") if line.adjoint else ("state", "final_state")
         entering, leaving = (self.ports.get((role, line.series)) for role in roles)
-        if abs(line.offset) == abs(state.line.offset):
+        if abs(line.offset) == abs(state.line.offset) and not line.probe:
             return entering, leaving
         return (None, leaving) if line.adjoint else (entering, None)
 

@@ -198,6 +198,14 @@ def test_a_state_at_the_end_of_the_range():
     assert_close(*results)
 
 
+@pytest.mark.parametrize("read", ["z[t-1]", "z[t-2]"])
+def test_the_gradient_by_a_state_whose_boundary_is_out_of_range(read):
+    text = f"e[t]: input\ns: param = -100\nz[t] = {read} + exp(e[t])\nz[0] = exp(s)\nl = log(z)\nreturn l"
+    model, cotangents = compiled(text), {"l": np.ones((1, 3))}
+    gradients = (m.vjp(model.init(), e=[[-40, -45, 1]]).pullback(cotangents) for m in (model, reference_of(model)))
+    assert_close(*gradients)
+
+
 def test_a_cotangent_on_a_large_final_state():
     model = compiled(
         "e[t]: input[3]\nA: param[3, 3] = 0\na[t] = (exp(A) @ a[t-1]) * exp(e[t])\na[0] = 1\nl = log(a[T])\nreturn l"

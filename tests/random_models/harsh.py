@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from rnngen.build.draws import Batch, Drawer
-from rnngen.build.results import OUTPUT, STREAM, of_module, of_reference
+from rnngen.build.results import OUTPUT, STREAM, of_module, of_reference, without_vanished_states
 from rnngen.build.verify import LOOSE, MARGIN, TIGHT
 from rnngen.reference import Reference, Rounding
 from rnngen.syntax import parse
@@ -26,7 +26,7 @@ def compare(module, model):
     compared = skipped = 0
     for gain in GAINS:
         draw = _draw(reference, dtype, model, gain)
-        expected = of_reference(reference, draw)
+        expected = without_vanished_states(of_reference(reference, draw), reference, draw, dtype)
         # A stream refuses weights that are not finite, and takes no state.
         can_stream = all(np.isfinite(value).all() for value in draw.params.values())
         actual = of_module(module if can_stream else _WithoutStream(module), reference, draw)

@@ -5,6 +5,7 @@ from that line wherever the type holds it well, so blocks with the state carried
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from rnngen.model import operations as ops
@@ -57,13 +58,16 @@ class ScaledLines:
             is_far = where_above(inside, ZERO, ONE, is_far)
         scale = where_above(is_far, ZERO, exponent, scaled.scale_for(value))
         half = elementwise("exp", elementwise("div", scale, number(-2)))  # the whole may be too small for the type
-        own = elementwise("mul", elementwise("mul", value, half), half)
+        probe = self._probe(read) if boundary and pair.given is not ZERO else ZERO
+        own, probed = (elementwise("mul", elementwise("mul", part, half), half) for part in (value, probe))
         carried = Scaled(factor, exponent, read.shape, positive=True).at(scale)
         # The gradient goes by the scaled lines, which cannot overflow, unless it is one by the state.
-        outside = where_above(where_above(pair.given, ZERO, ZERO, is_far), ZERO, carried, own)
+        from_the_boundary = carried if probe is ZERO else elementwise("add", carried, probed)
+        outside = where_above(where_above(pair.given, ZERO, ZERO, is_far), ZERO, from_the_boundary, own)
         like = where_above(inside, ZERO, carried, outside)
         form = Scaled(elementwise("surrogate", where_above(is_far, ZERO, factor, own), like), scale, read.shape)
-        self._identities.append(Identity(value, form.as_written(), (), Carried(factor, exponent, inside, pair.given)))
+        reads = Carried(factor, exponent, inside, pair.given, probe)
+        self._identities.append(Identity(value, form.as_written(), (), reads))
         return form
 
     def read_end(self, value: Node, read: Node, source: Node) -> Scaled:
@@ -104,6 +108,11 @@ class ScaledLines:
         pair = _Pair(lines[0], lines[1], source, boundary, given)
         self._pairs[pair] = None
         return pair
+
+    def _probe(self, read: Node) -> Node:
+        line = replace(read.attr, probe=True)
+        self._lines[line] = Feed(ops.zeros(read.shape), ops.zeros(read.shape))
+        return make(read.op, (), read.shape, line, read.level)
 
     def _is_inside(self, read: Node) -> Node:
         """Positive if the step that is read lies in the sequence."""
