@@ -108,6 +108,13 @@ def test_a_zero_weight_on_the_largest_term():
     np.testing.assert_allclose(outputs, 1 + np.log(2), rtol=1e-6)
 
 
+def test_a_value_of_zero_that_has_all_the_attention():
+    head = "e[t]: input\nx[t]: input\nb: param = 0\nh = tanh(x[t] + b)\nw = exp(e[t])\nm = where(e[t] < 0, 1, 0)"
+    checked(model_of(head, ["total(w * h) / total(w)", "(1 / total(w)) * total(x * w)"]), e=[[50, -50]], x=[[0, 1]])
+    masked = model_of(head, ["total(m * h * w) / total(where(m > 0, w, 0))", "total(w * (m * h)) / total(m * w)"])
+    checked(masked, e=[[-50, -49, 200]], x=[[0, 1, 1]])
+
+
 DELAYED = "o[t]: input[3]\ny[t]: onehot[3]\np[t] = softmax(o[t])\np[0] = 1/3\nq[t] = sigmoid(o[t])\nq[0] = 1/2"
 READS = [
     "-sum(y[t] * log(p[t-1]))",
@@ -235,6 +242,13 @@ def test_activations_that_exponentials_weigh(score):
         "log(1 + total(exp(e[t] - max(v, 0))))",
     ]
     checked(model_of(head, spellings), e=score + RNG.uniform(0, 1, (2, 3)), x=RNG.uniform(0.5, 1, (2, 3, 2)))
+
+
+def test_trained_likelihoods_of_unknown_sign():
+    head = "y[t]: onehot[2]\nA: param[2, 2]\nB: param[2, 2] = uniform(0.001, 0.002)\n"
+    head += "a[t] = (sigmoid(A) @ a[t-1]) * (B @ y[t])\na[0] = 1"
+    model = model_of(head, ["log(sum(a[T]))", "a[t] / sum(a[t])"])
+    checked(model, y=RNG.integers(2, size=(2, 40)))
 
 
 def test_a_mask_is_no_floor():

@@ -103,4 +103,4 @@ def test_a_cap_on_a_term_that_counts_fails(monkeypatch):
         return ops.elementwise(op, *((args[0], scaled.ZERO) if op == "capped" else args), **attr)
 
     monkeypatch.setattr(scaled, "elementwise", capped_everywhere)
-    assert "capped" in str(verdict(TIME))
+    assert "capped" in str(verdict(KINKS))

@@ -60,7 +60,7 @@ class ScaledLines:
         half = elementwise("exp", elementwise("div", scale, number(-2)))  # the whole may be too small for the type
         probe = self._probe(read) if boundary and pair.given is not ZERO else ZERO
         own, probed = (elementwise("mul", elementwise("mul", part, half), half) for part in (value, probe))
-        carried = Scaled(factor, exponent, read.shape, positive=True).at(scale)
+        carried = Scaled(factor, exponent, read.shape, unmasked=True).at(scale)
         # The gradient goes by the scaled lines, which cannot overflow, unless it is one by the state.
         from_the_boundary = carried if probe is ZERO else elementwise("add", carried, probed)
         outside = where_above(where_above(pair.given, ZERO, ZERO, is_far), ZERO, from_the_boundary, own)

@@ -12,6 +12,7 @@ from operator import or_
 from rnngen.model.graph import Level, Model, Node, bare, depending_on
 from rnngen.model.stabilise.functions import argument
 from rnngen.model.stabilise.paths import PRODUCTS, READS, SUMS, Paths, divisor, has_a_constant_base
+from rnngen.model.stabilise.scaled import constant
 from rnngen.model.stabilise.signs import is_square, signs
 from rnngen.ordering import components, postorder
 
@@ -24,9 +25,11 @@ class Kind(Flag):
     HUGE_BY_DATA = auto()  # and may make it too large
     CARRIED = auto()  # it is in proportion to such a value at another step
     SIGNAL = auto()  # its exponentials weigh an activation, as gates and attention do
+    DRIVEN = auto()  # it comes from a recurrence to which each step adds such a signal
     RECIPROCAL = auto()  # to multiply by it is to divide
 
 
+_CHOICES = ("where", "relu", "min", "concat", "diag")
 _UNBOUNDED = Kind.HUGE | Kind.HUGE_BY_DATA
 
 
@@ -45,6 +48,7 @@ class Exponentials:
         self.kinds = self._kinds(set(nodes))
         # Once more, with only the exponentials that matter to what reads them.
         self.kinds = self._kinds(set(postorder((read for node in nodes for read in self._reads(node)), self._behind)))
+        self._masking = set(postorder((read for node in nodes for read in self._may_be_masked(node)), self._behind))
 
     def __contains__(self, node: Node | None) -> bool:
         return node is not None and bool(self.kinds.get(node))
@@ -61,22 +65,35 @@ class Exponentials:
             return Kind.RECIPROCAL | Kind.HUGE in self.kinds[node.args[0]] | self.kinds[node.args[1]]
         return not self.paths.for_reading and divisor(node) in self
 
+    def is_only_weighed(self, node: Node) -> bool:
+        """Whether a plain value is only what a weighted mean is of. A zero there is no mask: it has a gradient."""
+        return node in self.kinds and node not in self._masking
+
     # ---- Which exponentials matter ----
 
+    def _bottoms(self, node: Node) -> list[Node]:
+        """What this takes the logarithm of, or divides by."""
+        if not self.is_quotient(node):
+            return list(node.args) if node.op in ("log", "log1p") else []
+        return [arg for arg in node.args if arg is divisor(node) or Kind.RECIPROCAL in self.kinds[arg]]
+
     def _reads(self, node: Node) -> list[Node]:
-        """What this takes the logarithm of or divides by, and what it divides but for the gates of activations."""
-        if node.op in ("log", "log1p"):
-            bottoms, tops = list(node.args), []
-        elif self.is_quotient(node):
-            bottoms = [arg for arg in node.args if arg is divisor(node) or Kind.RECIPROCAL in self.kinds[arg]]
-            tops = [arg for arg in node.args if arg not in bottoms]
-        else:
-            return []
+        """The bottoms, and what is divided by them but for the gates of activations."""
+        bottoms = self._bottoms(node)
+        tops = [arg for arg in node.args if bottoms and arg not in bottoms]
         # The state of a gated cell is as large as its activations.
-        bottoms = [b for b in bottoms if not (self._is_gated(self.kinds[b]) and Kind.CARRIED in self.kinds[b])]
+        bottoms = [b for b in bottoms if not (self._is_gated(self.kinds[b]) and Kind.DRIVEN in self.kinds[b])]
         weighed = postorder(tops, lambda top: self._behind(top) if Kind.SIGNAL in self.kinds[top] else ())
         weights = [top for top in weighed if top in tops or Kind.HUGE_BY_DATA in self.kinds[top]]
         return [*bottoms, *(top for top in weights if Kind.SIGNAL not in self.kinds[top])]
+
+    def _may_be_masked(self, node: Node) -> Sequence[Node]:
+        """The bottoms, and the top too unless a sum with no mask in it has all of its exponentials."""
+        bottoms = self._bottoms(node)
+        terms = postorder(bottoms, self._behind)
+        is_unmasked = all(term.op not in _CHOICES if term in self else _is_number(term) for term in terms)
+        is_mean = len(bottoms) == 1 and len(node.args) == 2 and is_unmasked and self._is_share(node)
+        return bottoms if is_mean or not bottoms else node.args
 
     def _behind(self, node: Node) -> Sequence[Node]:
         return self.paths.operands(node) if node in self else ()
@@ -133,6 +150,9 @@ class Exponentials:
             if top and self._is_share(node):
                 return top & ~_UNBOUNDED | bottom
             return (top or Kind.RECIPROCAL) | _unbounded(bottom)
+        if node.op in ("add", "sub") and node in self.fed_back:
+            is_driven = any(Kind.SIGNAL in term and Kind.CARRIED not in term for term in operands)
+            return kind | Kind.DRIVEN if is_driven and Kind.CARRIED in kind else kind
         if node.op in PRODUCTS and all(operands):
             return kind & ~Kind.RECIPROCAL
         if node.op in (*PRODUCTS, "div") and any(map(self._is_activation, _plain_ones(node, operands))):
@@ -170,10 +190,13 @@ class Exponentials:
 
     def _top_is_among_the_terms(self, quotient: Node) -> bool:
         """As in a softmax or a weighted mean, which are no larger than their values."""
-        top, bottom = (set(postorder([arg], self.paths.operands)) for arg in quotient.args)
-        return any(node.op in SUMS for node in bottom) and any(
-            _is_exponential(node) or node.op in ("sigmoid", "softmax") for node in top & bottom
-        )
+        first, second = (set(postorder([arg], self.paths.operands)) for arg in quotient.args)
+        shares = any(_is_exponential(node) or node.op in ("sigmoid", "softmax") for node in first & second)
+        return shares and any(node.op in SUMS for node in (second if quotient.op == "div" else first | second))
+
+
+def _is_number(node: Node) -> bool:
+    return constant(node.args[0] if node.op == "broadcast" else node) is not None or node.op == "length"
 
 
 def _plain_ones(node: Node, kinds: Sequence[Kind]) -> list[Node]:

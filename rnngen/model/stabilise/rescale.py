@@ -154,7 +154,7 @@ class _Rescaling:
     # ---- Forms, and the values that are computed from them ----
 
     def form_of(self, node: Node) -> Scaled:
-        return self.forms.get(node) or plain(self.values[node])
+        return self.forms.get(node) or plain(self.values[node], self.exponentials.is_only_weighed(node))
 
     def form(self, node: Node) -> Scaled:
         if read := self.read_at_another_step(node):
@@ -174,7 +174,7 @@ class _Rescaling:
             return self.noted(picked([value.as_written()]), scaled.move([value], picked), [value])
         if _is_softmax_complement(node):
             softmax = self.values[node.args[1]]
-            return self.noted(_one_less(softmax), scaled.softmax_complement(*softmax.args), [plain(*softmax.args)])
+            return self.noted(_one_less(softmax), scaled.softmax_complement(*softmax.args), [plain(softmax.args[0])])
         followed = scaled_arguments(node)
         args = [self.form_of(a) if place in followed else plain(self.values[a]) for place, a in enumerate(node.args)]
         return self.noted(with_args(node, [arg.as_written() for arg in args]), self.operation(node, args), args)

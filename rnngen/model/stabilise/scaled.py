@@ -27,7 +27,7 @@ class Scaled:
     factor: Node
     exponent: Node
     shape: Shape
-    positive: bool = False  # whether the factor is; if not, it may be zero and so make its exponent meaningless
+    unmasked: bool = False  # else a zero factor removes its term, whose exponent must not decide the scale of a sum
 
     def as_written(self) -> Node:
         """What this stands for, in the words of the language."""
@@ -39,7 +39,7 @@ class Scaled:
     def at(self, scale: Node) -> Node:
         """The factor that goes with another exponent."""
         change = _minus(self.exponent, scale)
-        if not self.positive and change is not ZERO:
+        if not self.unmasked and change is not ZERO:
             change = elementwise("capped", change, self.factor)
         return _times(self.factor, _exp(change))
 
@@ -54,26 +54,22 @@ class Scaled:
 
     def normalised(self) -> "Scaled":
         """With a factor of size 1 or 0, which has all of the gradient."""
-        scale = _as_scale(self._unless_zero(self._log_size(), self.exponent))
-        return Scaled(self.at(scale), scale, self.shape, self.positive)
+        scale = _as_scale(_unless_zero(self.factor, self._log_size(), self.exponent))
+        return Scaled(self.at(scale), scale, self.shape, self.unmasked)
 
     def live_exponent(self) -> Node:
-        return ops.broadcast(self._unless_zero(self.exponent, LOWEST), self.shape)
+        return self.exponent if self.unmasked else _unless_zero(self.factor, self.exponent, LOWEST)
 
     def _log_size(self) -> Node:
         return self.exponent if self.factor is ONE else _plus(self.exponent, _log_abs(self.factor))
 
-    def _unless_zero(self, then: Node, otherwise: Node) -> Node:
-        return then if self.positive else where_above(elementwise("abs", self.factor), ZERO, then, otherwise)
 
-
-def plain(value: Node) -> Scaled:
-    known = bare(value)
-    return Scaled(ONE if known is ONE else value, ZERO, value.shape, known.op == "number" and known.attr > 0)
+def plain(value: Node, unmasked: bool = False) -> Scaled:
+    return Scaled(ONE if bare(value) is ONE else value, ZERO, value.shape, unmasked or (constant(value) or 0) > 0)
 
 
 def exponential(exponent: Node) -> Scaled:
-    return Scaled(ONE, exponent, exponent.shape, positive=True)
+    return Scaled(ONE, exponent, exponent.shape, unmasked=True)
 
 
 def expm1(exponent: Node) -> Scaled:
@@ -98,13 +94,13 @@ def where_above(a: Node, b: Node, then: Node, otherwise: Node) -> Node:
 
 def multiply(a: Scaled, b: Scaled) -> Scaled:
     shape = ops.common_shape(a.shape, b.shape)
-    return Scaled(_times(a.factor, b.factor), _plus(a.exponent, b.exponent), shape, a.positive and b.positive)
+    return Scaled(_times(a.factor, b.factor), _plus(a.exponent, b.exponent), shape, a.unmasked and b.unmasked)
 
 
 def divide(a: Scaled, b: Scaled) -> Scaled:
     factor = a.factor if b.factor is ONE else elementwise("div", a.factor, b.factor)
     shape = ops.common_shape(a.shape, b.shape)
-    return Scaled(factor, _minus(a.exponent, b.exponent), shape, a.positive and b.positive)
+    return Scaled(factor, _minus(a.exponent, b.exponent), shape, a.unmasked and b.unmasked)
 
 
 def power(base: Scaled, exponent: Node) -> Scaled:
@@ -112,7 +108,7 @@ def power(base: Scaled, exponent: Node) -> Scaled:
     if not known or (abs(known) > 2 and base.factor is not ONE):  # else the factor alone could overflow
         base = base.normalised()
     factor = ONE if base.factor is ONE else elementwise("pow", base.factor, exponent)
-    return Scaled(factor, _times(exponent, base.exponent), ops.common_shape(base.shape, exponent.shape), base.positive)
+    return Scaled(factor, _times(exponent, base.exponent), ops.common_shape(base.shape, exponent.shape), base.unmasked)
 
 
 def constant(node: Node) -> Fraction | None:
@@ -135,11 +131,11 @@ def softmax_complement(scores: Node) -> Scaled:
 
 
 def add(a: Scaled, b: Scaled) -> Scaled:
-    shape, positive = ops.common_shape(a.shape, b.shape), a.positive and b.positive
+    shape, unmasked = ops.common_shape(a.shape, b.shape), a.unmasked and b.unmasked
     if a.exponent is b.exponent:
-        return Scaled(_plus(a.factor, b.factor), a.exponent, shape, positive)
+        return Scaled(_plus(a.factor, b.factor), a.exponent, shape, unmasked)
     scale = _common_scale([a, b], lambda value: value)
-    return Scaled(_plus(a.at(scale), b.at(scale)), scale, shape, positive)
+    return Scaled(_plus(a.at(scale), b.at(scale)), scale, shape, unmasked)
 
 
 def add_up(terms: Scaled, axis: int | None) -> Scaled:
@@ -153,19 +149,19 @@ def add_up(terms: Scaled, axis: int | None) -> Scaled:
     factor = ops.add_up(ops.broadcast(terms.factor if is_shared else terms.at(scale), terms.shape), axis)
     if axis is not None and scale.shape:
         scale = ops.reshape(scale, (scale.shape[1 - axis],))
-    return Scaled(factor, scale, factor.shape, terms.positive)
+    return Scaled(factor, scale, factor.shape, terms.unmasked)
 
 
 def total(terms: Scaled, largest_of_steps: Callable[[Node], Node]) -> Scaled:
     scale = _common_scale([terms], largest_of_steps)
-    return Scaled(ops.total(ops.broadcast(terms.at(scale), terms.shape)), scale, terms.shape, terms.positive)
+    return Scaled(ops.total(ops.broadcast(terms.at(scale), terms.shape)), scale, terms.shape, terms.unmasked)
 
 
 def multiply_matrices(a: Scaled, b: Scaled) -> Scaled:
     """A scale for each term would need three axes. So there is one for each row, column and inner index."""
 
     def peaks(matrix: Scaled, axis: int) -> Node:
-        return _common_scale([matrix], lambda value: _largest(value, axis))
+        return _common_scale([matrix], lambda value: _largest(ops.broadcast(value, matrix.shape), axis))
 
     def as_row(vector: Node) -> Node:
         return ops.reshape(vector, (1, vector.size))
@@ -187,8 +183,8 @@ def _common_scale(terms: Sequence[Scaled], largest: Callable[[Node], Node]) -> N
         return largest(reduce(lambda a, b: elementwise("max", a, b), exponents))
 
     scale = of([term.live_exponent() for term in terms])
-    if not all(term.positive for term in terms):
-        scale = where_above(scale, LOWEST, scale, of([ops.broadcast(term.exponent, term.shape) for term in terms]))
+    if not all(term.unmasked for term in terms):
+        scale = where_above(scale, LOWEST, scale, of([term.exponent for term in terms]))
     return _as_scale(scale)
 
 
@@ -201,7 +197,7 @@ def negate(a: Scaled) -> Scaled:
 
 def magnitude(op: str, a: Scaled) -> Scaled:
     """`abs` or `relu`."""
-    return a if a.factor is ONE else Scaled(elementwise(op, a.factor), a.exponent, a.shape, a.positive)
+    return a if a.factor is ONE else Scaled(elementwise(op, a.factor), a.exponent, a.shape, a.unmasked)
 
 
 def extreme(op: str, a: Scaled, b: Scaled) -> Scaled:
@@ -209,7 +205,7 @@ def extreme(op: str, a: Scaled, b: Scaled) -> Scaled:
     exponents = (a.exponent, b.exponent) if op == "max" else (b.exponent, a.exponent)
     scale = _as_scale(where_above(add(a, negate(b)).factor, ZERO, *exponents))
     factor = elementwise(op, a.at(scale), b.at(scale))
-    return Scaled(factor, scale, ops.common_shape(a.shape, b.shape), a.positive and b.positive)
+    return Scaled(factor, scale, ops.common_shape(a.shape, b.shape), a.unmasked and b.unmasked)
 
 
 def move(values: Sequence[Scaled], how: Callable[[Sequence[Node]], Node]) -> Scaled:
@@ -222,7 +218,7 @@ def move(values: Sequence[Scaled], how: Callable[[Sequence[Node]], Node]) -> Sca
 
     shape = how([value.as_written() for value in values]).shape
     factor, exponent = moved([value.factor for value in values]), moved([value.exponent for value in values])
-    return Scaled(factor, exponent, shape, all(value.positive for value in values))
+    return Scaled(factor, exponent, shape, all(value.unmasked for value in values))
 
 
 def diag(vector: Scaled) -> Scaled:
@@ -232,7 +228,7 @@ def diag(vector: Scaled) -> Scaled:
 
 def stop_grad(value: Scaled) -> Scaled:
     factor, exponent = (p if p.op == "number" else elementwise("stop_grad", p) for p in (value.factor, value.exponent))
-    return Scaled(factor, exponent, value.shape, value.positive)
+    return Scaled(factor, exponent, value.shape, value.unmasked)
 
 
 def _as_scale(exponent: Node) -> Node:
@@ -241,6 +237,10 @@ def _as_scale(exponent: Node) -> Node:
 
 def _largest(value: Node, axis: int | None) -> Node:
     return make("largest", [value], ops.add_up(value, axis).shape, axis)
+
+
+def _unless_zero(factor: Node, then: Node, otherwise: Node) -> Node:
+    return then if constant(factor) else where_above(elementwise("abs", factor), ZERO, then, otherwise)
 
 
 def _log_abs(value: Node) -> Node:
