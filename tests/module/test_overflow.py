@@ -170,6 +170,7 @@ def test_blocks_and_streams_carry_what_the_state_cannot_hold(model):
     inputs = {name: value for name, value in {"o": o, "y": y}.items() if name in model.spec.inputs}
     whole = model.forward(params, **inputs)
     first = model.forward(params, **{name: value[:, :7] for name, value in inputs.items()})
+    assert all(np.isfinite(output).all() for output in whole.outputs.values())
     assert tuple(first.state) == tuple(model.spec.state)
     for state in (first.state, first.state.copy() | {}, pickle.loads(pickle.dumps(first.state))):
         second = model.forward(params, **{name: value[:, 7:] for name, value in inputs.items()}, state=state)
@@ -186,7 +187,7 @@ def test_a_state_that_the_caller_changes_is_read_as_it_is():
     carried = model.forward({}, o=o, y=y, state=state).outputs["out0"]
     state["p"][0] = 1 / 3
     changed = model.forward({}, o=o, y=y, state=state).outputs["out0"]
-    assert changed[0, 0] == pytest.approx(np.log(3)) and changed[1, 0] == carried[1, 0]
+    assert changed[0, 0] == pytest.approx(np.log(3)) and changed[1, 0] == carried[1, 0] < np.inf
 
 
 def test_the_gradient_by_a_carried_state_is_by_its_own_entry():
@@ -278,7 +279,7 @@ def test_fit_carries_such_a_state_across_truncation():
     text = "x[t]: input\nm: param = 0\nz[t] = z[t-1] * exp(-(x[t] - m)**2)\nz[0] = 1\nloss[t] = log(z[t-1] / z[t])"
     data = {"x": [np.full(steps, 6.0) for steps in (12, 8, 12)]}
     _, history = rnngen.fit(compiled(text), data, epochs=1, truncate=4, lr=1e-9, progress=False)
-    np.testing.assert_allclose(history.batch_loss, 36, rtol=1e-5)
+    assert history.batch_loss == pytest.approx([36, 36, 36], rel=1e-5)
 
 
 def test_an_empty_sequence_has_an_empty_sum():
