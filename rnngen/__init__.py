@@ -10,8 +10,8 @@ from typing import Any
 from rnngen.errors import BuildError, ModelError, ModelWarning, RnngenError, VerificationError
 
 _HOMES = {
-    "compile": "rnngen.build.cache",
-    "compile_text": "rnngen.build.cache",
+    "compile": "rnngen.builder.cache",
+    "compile_text": "rnngen.builder.cache",
     "derive": "rnngen.explain",
     "check": "rnngen.proof",
     "fit": "rnngen.training",

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rnngen.build.locate import read_model, shipped
+from rnngen.builder.locate import read_model, shipped
 from rnngen.errors import ModelError, RnngenError, VerificationError
 from rnngen.syntax import parse
 from rnngen.syntax.tree import Source
@@ -83,7 +83,7 @@ def _build(options: argparse.Namespace) -> int:
             both = f"{sources[name].file} and {source.file}"
             raise ModelError(f"{both} would both be built as {options.output / name}; rename one of them")
 
-    from rnngen.build.package import build_package
+    from rnngen.builder.package import build_package
 
     for name, source in sources.items():
         report = build_package(source, name, options.dtype, options.output / name)

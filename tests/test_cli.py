@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from rnngen import pipeline
-from rnngen.build.locate import read_model, shipped
+from rnngen.builder.locate import read_model, shipped
 from rnngen.cli import main
 from rnngen.syntax import parse
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from rnngen import pipeline
-from rnngen.build.locate import read_model
+from rnngen.builder.locate import read_model
 from rnngen.syntax import parse
 
 ROOT = Path(__file__).parent.parent

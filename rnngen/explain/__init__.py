@@ -3,7 +3,7 @@
 Adjoint -reading-> terms -outline-> formulas -text, latex, symbolic-> `Derivation`
 """
 
-from rnngen.build.locate import parse_model
+from rnngen.builder.locate import parse_model
 from rnngen.explain.derivation import Derivation
 from rnngen.explain.outline import outline_of
 from rnngen.explain.sizes import name_sizes

@@ -173,10 +173,10 @@ def matmul(a: Node, b: Node) -> Node:
 
 def vector(value: Node, function: str) -> Node:
     if len(value.shape) != 1:
-        mend = "; take a row as M[0], or use sum(M, axis=0)" if value.shape else "; concat(a) makes one"
+        hint = "; take a row as M[0], or use sum(M, axis=0)" if value.shape else "; concat(a) makes one"
         if function == "dot":
-            mend = "; write '@' for a matrix product" if value.shape else "; scale with '*'"
-        raise ShapeError(f"{function} needs a vector, not {describe(value.shape)}{mend}")
+            hint = "; write '@' for a matrix product" if value.shape else "; scale with '*'"
+        raise ShapeError(f"{function} needs a vector, not {describe(value.shape)}{hint}")
     return value
 
 

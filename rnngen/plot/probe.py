@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.build.cache import compile_source
+from rnngen.builder.cache import compile_source
 from rnngen.model import analyse
 from rnngen.model.graph import reachable
 from rnngen.syntax import parse

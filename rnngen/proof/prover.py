@@ -6,7 +6,7 @@ from functools import cache
 
 from rnngen import limits, pipeline
 from rnngen.budget import OutOfTime, TooLarge, within
-from rnngen.build.locate import parse_model
+from rnngen.builder.locate import parse_model
 from rnngen.derivation import Adjoint, Objective, differentiate
 from rnngen.explain import explain
 from rnngen.model import analyse

@@ -41,7 +41,7 @@ def check_range(value: Fraction, dtype: str, span: Span | None) -> None:
     smallest, largest = float(limits.tiny), float(limits.max)
     if value and not smallest <= abs(value) <= largest:
         shown = _PRECISE.nstr(_PRECISE.mpf(value.numerator) / value.denominator, 3)
-        mend = "; change it, or build with dtype float64" if dtype == "float32" else ""
+        hint = "; change it, or build with dtype float64" if dtype == "float32" else ""
         raise ModelError(
-            f"the constant {shown} is outside {dtype}'s range of {smallest:.1e} to {largest:.1e}{mend}", span
+            f"the constant {shown} is outside {dtype}'s range of {smallest:.1e} to {largest:.1e}{hint}", span
         )

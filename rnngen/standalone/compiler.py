@@ -4,7 +4,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from rnngen.build.toolchain import Toolchain
+from rnngen.builder.toolchain import Toolchain
 from rnngen.errors import BuildError
 
 

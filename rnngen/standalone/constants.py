@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rnngen.build.toolchain import Toolchain
+from rnngen.builder.toolchain import Toolchain
 from rnngen.emit.program import ProgramWriter
 from rnngen.emit.text import templates
 from rnngen.errors import BuildError

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rnngen import limits
-from rnngen.build.cache import dtype_name
-from rnngen.build.install import staging
-from rnngen.build.locate import package_name, read_model
-from rnngen.build.toolchain import find_toolchain
+from rnngen.builder.cache import dtype_name
+from rnngen.builder.install import staging
+from rnngen.builder.locate import package_name, read_model
+from rnngen.builder.toolchain import find_toolchain
 from rnngen.errors import BuildError, ModelError, ModelWarning
 from rnngen.standalone.constants import work_out_constants
 from rnngen.standalone.footprint import Footprint, measure
@@ -157,12 +157,12 @@ def _checked(weights: Weights, source: Source, dtype: str) -> dict[str, np.ndarr
 
 
 def _check_destination(directory: Path, name: str) -> None:
-    mend = "move it, or choose another folder"
+    hint = "move it, or choose another folder"
     if os.path.lexists(directory) and not directory.is_dir():
-        raise BuildError(f"{directory} is not a folder; {mend}")
+        raise BuildError(f"{directory} is not a folder; {hint}")
     for path in (directory / file for file in file_names(name)):
         if os.path.lexists(path) and not (path.is_file() and signature(name).encode() in path.read_bytes()):
-            raise BuildError(f"{path} is not an earlier export of {name}, and would be replaced; {mend}")
+            raise BuildError(f"{path} is not an earlier export of {name}, and would be replaced; {hint}")
 
 
 def _write(files: Mapping[str, str], folder: Path) -> None:

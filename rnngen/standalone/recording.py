@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnngen.build.draws import Arrays, choose_batches
-from rnngen.build.verify import LOOSE, MARGIN, TIGHT, ULPS
+from rnngen.builder.draws import Arrays, choose_batches
+from rnngen.builder.verify import LOOSE, MARGIN, TIGHT, ULPS
 from rnngen.errors import VerificationError
 from rnngen.reference import Reference, Rounding
 from rnngen.syntax.tree import Source

@@ -7,7 +7,7 @@ from typing import Any
 import cffi
 import numpy as np
 
-from rnngen.build.toolchain import Toolchain
+from rnngen.builder.toolchain import Toolchain
 from rnngen.errors import BuildError, VerificationError
 from rnngen.standalone.compiler import compile_c
 from rnngen.standalone.recording import Recording

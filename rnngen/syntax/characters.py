@@ -38,7 +38,7 @@ _DOUBTFUL = {
     "write a large number, such as 1e30": "∞",
 }
 _PLAIN = {character: plain for plain, characters in _SURE.items() for character in characters}
-_MENDS = {character: mend for mend, characters in _DOUBTFUL.items() for character in characters}
+_HINTS = {character: hint for hint, characters in _DOUBTFUL.items() for character in characters}
 TRANSPOSE = ".T "  # the space keeps it apart from a name that follows
 
 # The closing quotes are optional, so that no input makes this search the same stretch twice.
@@ -74,7 +74,7 @@ def plain_form(code: str, index: int, before: str) -> str | None:
 
 def is_notation(character: str) -> bool:
     """Whether a paper means more by it than a letter, though Python may take it for part of a name."""
-    return character in _MENDS or _is_script(character)
+    return character in _HINTS or _is_script(character)
 
 
 def complaint(code: str, index: int) -> str:
@@ -87,8 +87,8 @@ def complaint(code: str, index: int) -> str:
 
 def _mend(code: str, index: int) -> str:
     character = code[index]
-    if character in _MENDS:
-        return _MENDS[character]
+    if character in _HINTS:
+        return _HINTS[character]
     if _is_script(character):
         start, end = index, index
         while start and _style(code[start - 1]) == _style(character):

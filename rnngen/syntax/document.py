@@ -12,7 +12,7 @@ from itertools import accumulate
 
 from rnngen import limits
 from rnngen.errors import ModelError, Span
-from rnngen.syntax import characters, mends
+from rnngen.syntax import characters, hints
 
 Located = ast.expr | ast.stmt | ast.arg | ast.keyword
 
@@ -24,7 +24,7 @@ class Document:
         self.lines = self.text.split("\n")
         if stray := re.search("[\0\ud800-\udfff]", self.text):
             before = self.text[: stray.start()].split("\n")
-            message = f"this is not UTF-8 text; {mends.MODEL_FILE}. If it is one, save the file as UTF-8"
+            message = f"this is not UTF-8 text; {hints.MODEL_FILE}. If it is one, save the file as UTF-8"
             raise ModelError(message, self.at(len(before), len(before[-1]) + 1))
         if len(text) > limits.FILE_BYTES or len(text.encode()) > limits.FILE_BYTES:
             raise ModelError(f"the file is larger than the limit of {limits.FILE_BYTES} bytes", Span(file, 1, 1, ""))
@@ -103,7 +103,7 @@ class Document:
             line = self.at(error.lineno or 1, 1).line
             byte = len(lines[line - 1][: max((error.offset or 1) - 1, 0)].encode())
             span = self.at(line, self._index(line, byte) + 1)
-            raise ModelError(mends.for_syntax(error.msg, lines[line - 1]), span) from None
+            raise ModelError(hints.for_syntax(error.msg, lines[line - 1]), span) from None
         except (RecursionError, MemoryError):
             longest = max(range(len(self.lines)), key=lambda index: len(self.lines[index]))
             message = f"an expression is too long, or nested deeper than the limit of {limits.NESTING}"

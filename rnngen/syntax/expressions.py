@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from rnngen import limits
 from rnngen.errors import ModelError
-from rnngen.syntax import mends, numbers, signatures
+from rnngen.syntax import hints, numbers, signatures
 from rnngen.syntax.statements import TOO_MANY_OPERATIONS, Statements, is_name, picks_one, targets_of
 from rnngen.syntax.tree import BUILT_IN, RANDOM, Expr
 
@@ -168,8 +168,8 @@ class Reader:
             return self.make("pi", (), None, node)
         if name in RANDOM and scope.place == "initialiser":
             raise self.error(f"{name} is a function; call it as {name}({', '.join(RANDOM[name])})", node)
-        mend = mends.for_name(name, [*self.statements.lines, *scope.local], is_size=scope.place == "size")
-        raise self.error(f"unknown name '{name}'; {mend}", node)
+        hint = hints.for_name(name, [*self.statements.lines, *scope.local], is_size=scope.place == "size")
+        raise self.error(f"unknown name '{name}'; {hint}", node)
 
     def _series(self, op: str, attr: Any, node: ast.expr, scope: Scope) -> Expr:
         if scope.function:

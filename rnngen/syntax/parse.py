@@ -14,7 +14,7 @@ from typing import Any
 from rnngen import limits
 from rnngen.errors import ModelError
 from rnngen.ordering import components, postorder
-from rnngen.syntax import mends, numbers, signatures
+from rnngen.syntax import hints, numbers, signatures
 from rnngen.syntax.document import Document
 from rnngen.syntax.expressions import Reader, Scope
 from rnngen.syntax.statements import Assignment, Statements, is_name, is_text, own_value, targets_of
@@ -30,9 +30,9 @@ def parse(text: str, file: str = "<text>", settings: Mapping[str, object] | None
     try:
         return _Parser(Document(text, file), settings or {}).source()
     except ModelError as error:
-        if PurePath(file).suffix.lower() in ("", ".rnn") or mends.MODEL_FILE in error.message:
+        if PurePath(file).suffix.lower() in ("", ".rnn") or hints.MODEL_FILE in error.message:
             raise
-        raise ModelError(f"{error.message} (is this the right file? {mends.MODEL_FILE})", error.span) from None
+        raise ModelError(f"{error.message} (is this the right file? {hints.MODEL_FILE})", error.span) from None
 
 
 class _Parser:
@@ -141,7 +141,7 @@ class _Parser:
             raise self.error(usage, annotation)
         kind: Any = annotation.id
         if kind not in KINDS:
-            raise self.error(f"unknown kind '{kind}'; {mends.for_spelling(kind, KINDS) or usage}", annotation)
+            raise self.error(f"unknown kind '{kind}'; {hints.for_spelling(kind, KINDS) or usage}", annotation)
         if len(sizes) > 2:
             raise self.error("a value is a scalar, a vector or a matrix: it has at most two sizes", sizes[2])
         if steps := next((size for size in sizes if is_name(size, "T")), None):
@@ -241,9 +241,9 @@ class _Parser:
             if read := next((other for other in cycle if other in reads[name]), None):
                 through = f", through {', '.join(others[:5])}" if others else ""
                 if all(self.equations[member].per_step and member not in summing for member in cycle):
-                    mend = f"at the same step{through}; read an earlier one, as in {read}[t-1]"
+                    hint = f"at the same step{through}; read an earlier one, as in {read}[t-1]"
                 else:
-                    mend = f"over the whole sequence{through}; a running sum is s[t] = s[t-1] + ..."
-                raise ModelError(f"{name} is defined from itself {mend}", reads[name][read].span)
+                    hint = f"over the whole sequence{through}; a running sum is s[t] = s[t-1] + ..."
+                raise ModelError(f"{name} is defined from itself {hint}", reads[name][read].span)
             ordered[name] = self.equations[name]
         return ordered

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 
-from rnngen.syntax import mends
+from rnngen.syntax import hints
 from rnngen.syntax.document import Document
 from rnngen.syntax.statements import Statements, is_text, targets_of
 from rnngen.syntax.tree import BUILT_IN, RANDOM
@@ -14,8 +14,8 @@ def callee(node: ast.Call, statements: Statements, in_initialiser: bool = False)
     error = statements.document.error
     if isinstance(node.func, ast.Attribute) and node.func.attr != "T":
         name = node.func.attr
-        mend = f"write {name}(...)" if name in BUILT_IN else f"as for {name}, {mends.for_function(name, BUILT_IN)}"
-        raise error(f"there are no modules and no methods; {mend}", node)
+        hint = f"write {name}(...)" if name in BUILT_IN else f"as for {name}, {hints.for_function(name, BUILT_IN)}"
+        raise error(f"there are no modules and no methods; {hint}", node)
     if not isinstance(node.func, ast.Name):
         raise error("this is not a function; a product needs '*' or '@'", node)
     name = node.func.id
@@ -30,23 +30,23 @@ def callee(node: ast.Call, statements: Statements, in_initialiser: bool = False)
     if name in RANDOM:
         raise error(f"{name}() only initialises a parameter; pass noise as an input", node)
     known = [*BUILT_IN, *statements.functions, *(RANDOM if in_initialiser else ())]
-    raise error(f"unknown function '{name}'; {mends.for_function(name, known)}", node)
+    raise error(f"unknown function '{name}'; {hints.for_function(name, known)}", node)
 
 
 def bind(node: ast.Call, name: str, names: Sequence[str], required: int, document: Document) -> dict[str, ast.expr]:
     """The arguments of a call by name. The first `required` of `names` must be given."""
     usage = f"{name}({', '.join(names)})"
     if len(node.args) > len(names):
-        mend = "; for another mean write m + normal(std)" if usage == "normal(std)" else ""
-        raise document.error(f"too many arguments for {usage}{mend}", node)
+        hint = "; for another mean write m + normal(std)" if usage == "normal(std)" else ""
+        raise document.error(f"too many arguments for {usage}{hint}", node)
     bound = dict(zip(names, node.args, strict=False))
     for keyword in node.keywords:
         if keyword.arg is None or keyword.arg not in names or keyword.arg in bound:
             raise document.error(f"unexpected argument for {usage}", keyword)
         bound[keyword.arg] = keyword.value
     if missing := [argument for argument in names[:required] if argument not in bound]:
-        mend = "; it compares two values, element by element" if name in ("min", "max") else ""
-        raise document.error(f"{usage} is missing {', '.join(missing)}{mend}", node)
+        hint = "; it compares two values, element by element" if name in ("min", "max") else ""
+        raise document.error(f"{usage} is missing {', '.join(missing)}{hint}", node)
     return bound
 
 
@@ -80,5 +80,5 @@ def check_function(function: ast.FunctionDef, statements: Statements) -> None:
         if isinstance(node, ast.Call):
             callee(node, statements)
         if isinstance(node, ast.Name) and not (node.id in bound or statements.knows(node.id)):
-            mend = mends.for_name(node.id, [*statements.lines, *bound], is_size=False)
-            raise error(f"unknown name '{node.id}'; {mend}", node)
+            hint = hints.for_name(node.id, [*statements.lines, *bound], is_size=False)
+            raise error(f"unknown name '{node.id}'; {hint}", node)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from rnngen import limits
 from rnngen.ordering import components, postorder
-from rnngen.syntax import mends
+from rnngen.syntax import hints
 from rnngen.syntax.document import Document
 from rnngen.syntax.tree import BUILT_IN
 
@@ -123,7 +123,7 @@ class Statements:
             case ast.Expr(value=ast.Compare(ops=[ast.Eq()])):
                 raise self.document.error("an equation has one '='; a claim starts with assert", statement)
             case ast.Expr(value=ast.Lambda()):
-                raise self.document.error(mends.reserved("lambda"), statement)
+                raise self.document.error(hints.reserved("lambda"), statement)
             case ast.Expr(value=ast.BinOp() | ast.UnaryOp()):
                 message = "this has no left side; to go on over several lines, put the right side in brackets"
                 raise self.document.error(message, statement)

@@ -28,5 +28,5 @@ def _boundaries(source: Source) -> Iterator[str]:
     for side, ahead, step, other in ((source.before, False, "t-k", "T+1"), (source.after, True, "t+k", "0")):
         for name, equation in side.items():
             if (name, ahead) not in read:
-                mend = f"; did you mean {name}[{other}]?" if (name, not ahead) in read else ""
-                yield equation.span.show(f"warning: nothing reads {name}[{step}], so no step sees this value{mend}")
+                hint = f"; did you mean {name}[{other}]?" if (name, not ahead) in read else ""
+                yield equation.span.show(f"warning: nothing reads {name}[{step}], so no step sees this value{hint}")

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from rnngen.build.cache import compile_source
+from rnngen.builder.cache import compile_source
 from rnngen.errors import ModelError, RnngenError
 from rnngen.syntax import parse
 from rnngen.syntax.document import Document

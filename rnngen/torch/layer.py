@@ -11,7 +11,7 @@ from torch.nn.utils.prune import BasePruningMethod
 from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
-from rnngen.build import cache
+from rnngen.builder import cache
 from rnngen.errors import ModelError
 from rnngen.syntax import parse
 from rnngen.torch.call import Forward, call

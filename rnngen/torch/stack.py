@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from rnngen.build.cache import compile_source
+from rnngen.builder.cache import compile_source
 from rnngen.syntax import parse
 from rnngen.torch.call import call
 from rnngen.torch.cells import directions, layer_text

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rnngen.build.locate import read_model, shipped
+from rnngen.builder.locate import read_model, shipped
 from rnngen.model import analyse
 from rnngen.syntax import parse
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rnngen import cli, pipeline
-from rnngen.build.locate import read_model
+from rnngen.builder.locate import read_model
 from rnngen.syntax import parse
 
 ROOT = Path(__file__).parents[2]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rnngen.build.locate import read_model
+from rnngen.builder.locate import read_model
 from rnngen.explain import explain
 from rnngen.model import analyse
 from rnngen.proof import prove

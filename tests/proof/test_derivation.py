@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from rnngen import limits, pipeline
-from rnngen.build.locate import read_model, shipped
+from rnngen.builder.locate import read_model, shipped
 from rnngen.derivation import differentiate
 from rnngen.model import analyse
 from rnngen.model import operations as ops

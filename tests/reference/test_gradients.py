@@ -5,7 +5,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from rnngen.build.locate import read_model, shipped
+from rnngen.builder.locate import read_model, shipped
 from rnngen.reference import Reference
 from rnngen.syntax import parse
 from rnngen.syntax.tree import UNARY

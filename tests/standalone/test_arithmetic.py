@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.build.locate import read_model
+from rnngen.builder.locate import read_model
 from rnngen.reference import Reference
 from rnngen.syntax import parse
 

@@ -26,7 +26,7 @@ import numpy as np
 
 import rnngen
 from rnngen import pipeline
-from rnngen.build.verify import Verifier
+from rnngen.builder.verify import Verifier
 from rnngen.model.graph import Level
 from rnngen.reference.calls import Gradients
 from rnngen.schedule.ports import ports_of

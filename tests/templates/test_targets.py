@@ -5,7 +5,7 @@ import re
 import pytest
 
 from rnngen import VerificationError, pipeline
-from rnngen.build.verify import Verifier
+from rnngen.builder.verify import Verifier
 from rnngen.syntax import parse
 from tests.templates.targets import DRIVER, FLAGS, TARGETS, Driven, TargetError, build, check, obstacle, run
 

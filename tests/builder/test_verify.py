@@ -7,8 +7,8 @@ import pytest
 
 import rnngen
 from rnngen import VerificationError
-from rnngen.build.draws import NEAR, Drawer, choose_batches
-from rnngen.build.verify import Verifier
+from rnngen.builder.draws import NEAR, Drawer, choose_batches
+from rnngen.builder.verify import Verifier
 from rnngen.reference import Reference, Rounding
 from rnngen.syntax import parse
 

@@ -78,9 +78,9 @@ def for_syntax(message: str, line: str) -> str:
     word = re.match(rf"\s*(\w+)\s*(\[.*?\])?\s*(=|:\s*({_KINDS}))", line)
     if word and keyword.iskeyword(word[1]):
         return reserved(word[1])
-    for pattern, mend in _LINES:
+    for pattern, hint in _LINES:
         if slip := re.search(pattern, line):
-            return slip.expand(mend)
+            return slip.expand(hint)
     if "unexpected indent" in message:
         return f"only the body of a def is indented; {_CONTINUE}"
     pair = re.search(r"=.*?(?<!\w)(\w+)[\])]*\s+(\w+)", line)

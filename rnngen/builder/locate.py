@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rnngen import limits
 from rnngen.errors import ModelError
-from rnngen.syntax import mends, parse
+from rnngen.syntax import hints, parse
 from rnngen.syntax.tree import Source
 
 _SHIPPED = Path(__file__).parent.parent / "models"
@@ -43,7 +43,7 @@ def read_model(model: str | os.PathLike[str]) -> ModelText:
     except OSError as error:
         raise ModelError(f"{file[:200]}: cannot read this model file: {error.strerror}") from None
     if Path(file).suffix.lower() != ".rnn" and (len(text) > limits.FILE_BYTES or _DATA.search(text)):
-        raise ModelError(f"{file}: this is not a model file; {mends.MODEL_FILE}")
+        raise ModelError(f"{file}: this is not a model file; {hints.MODEL_FILE}")
     return ModelText(package_name(Path(file).stem), file, text)
 
 

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from rnngen import BuildError, VerificationError, pipeline
-from rnngen.build.package import build_package
+from rnngen.builder.package import build_package
 from rnngen.syntax import parse
 
 MODEL = "G = 2\nx[t]: input\nh[t] = h[t-1] + G * x[t]\nreturn h\n"

@@ -11,7 +11,7 @@ import safetensors.numpy
 
 import rnngen
 from rnngen import ModelError, limits
-from rnngen.build.locate import package_name, parse_model, read_model, shipped
+from rnngen.builder.locate import package_name, parse_model, read_model, shipped
 from rnngen.syntax import parse
 
 

@@ -14,8 +14,8 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rnngen.build.binary import binaries, recorded_sources
-from rnngen.build.entry import is_sound
+from rnngen.builder.binary import binaries, recorded_sources
+from rnngen.builder.entry import is_sound
 from rnngen.errors import BuildError
 
 _STAGING = ".rnngen-staging-"
@@ -41,14 +41,14 @@ def staging(parent: Path) -> Iterator[Path]:
 
 def check_destination(destination: Path, names: Iterable[str]) -> None:
     """Refuses a destination where writing these files would replace something of the user's."""
-    mend = "move it, or choose another folder with -o"
+    hint = "move it, or choose another folder with -o"
     if os.path.lexists(destination) and not destination.is_dir():
-        raise BuildError(f"{destination} is not a folder; {mend}")
+        raise BuildError(f"{destination} is not a folder; {hint}")
     loader = destination / _LOADER
     if not (loader.is_file() and _SIGNATURE in loader.read_bytes()):
         for name in names:
             if os.path.lexists(destination / name):
-                raise BuildError(f"{destination / name} was not written by rnngen and would be replaced; {mend}")
+                raise BuildError(f"{destination / name} was not written by rnngen and would be replaced; {hint}")
 
 
 def install(package: Path, destination: Path) -> None:

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from rnngen.build.toolchain import find_toolchain
+from rnngen.builder.toolchain import find_toolchain
 
 
 def test_a_build_for_avx512_on_a_cpu_without_it(tmp_path):

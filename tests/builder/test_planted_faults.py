@@ -6,7 +6,7 @@ import pytest
 import sympy
 
 from rnngen import VerificationError, pipeline
-from rnngen.build.package import build_package
+from rnngen.builder.package import build_package
 from rnngen.derivation import calculus, rules
 from rnngen.syntax import parse
 
@@ -106,7 +106,7 @@ def test_a_wrong_template(tmp_path, monkeypatch, file, old, new, named):
     files[file], count = re.subn(old, new, files[file])
     assert count, "the template has changed; plant this fault anew"
     monkeypatch.setattr(pipeline, "generate", lambda *args: files)
-    monkeypatch.setattr("rnngen.build.verify._MOST_SHOWN", 100)
+    monkeypatch.setattr("rnngen.builder.verify._MOST_SHOWN", 100)
     with pytest.raises(VerificationError, match=f"\n  {named} ?.*(off by|differs when recomputed)"):
         build(tmp_path)
     assert not (tmp_path / "m").exists()

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnngen.build.draws import Batch, Draw, Drawer, Ranges, choose_batches, ignoring_empty_sequences, lengthened
-from rnngen.build.results import (
+from rnngen.builder.draws import Batch, Draw, Drawer, Ranges, choose_batches, ignoring_empty_sequences, lengthened
+from rnngen.builder.results import (
     BY_STATE,
     KINDS,
     LOSS,

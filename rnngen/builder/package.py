@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from rnngen import pipeline
-from rnngen.build.binary import compiling
-from rnngen.build.entry import seal
-from rnngen.build.install import check_destination, install, install_entry, staging
-from rnngen.build.load import forget_package, load_package
-from rnngen.build.toolchain import find_toolchain
-from rnngen.build.verify import Report, Verifier
+from rnngen.builder.binary import compiling
+from rnngen.builder.entry import seal
+from rnngen.builder.install import check_destination, install, install_entry, staging
+from rnngen.builder.load import forget_package, load_package
+from rnngen.builder.toolchain import find_toolchain
+from rnngen.builder.verify import Report, Verifier
 from rnngen.errors import BuildError
 from rnngen.syntax.tree import Source
 

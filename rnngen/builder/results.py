@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnngen.build.draws import Draw
+from rnngen.builder.draws import Draw
 from rnngen.reference import Reference
 
 OUTPUT, LOSS, STATE = "output", "loss", "final state"

@@ -20,9 +20,9 @@ from pathlib import Path
 
 import cffi
 
-from rnngen.build import cpu
-from rnngen.build.locate import cache_folder
-from rnngen.build.toolchain import Toolchain, require_python_headers
+from rnngen.builder import cpu
+from rnngen.builder.locate import cache_folder
+from rnngen.builder.toolchain import Toolchain, require_python_headers
 from rnngen.errors import BuildError
 
 _MOST_LINES = 40  # of a compiler's complaint

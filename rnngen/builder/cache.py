@@ -18,11 +18,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rnngen.build.entry import is_sound, warning_of
-from rnngen.build.load import load_package
-from rnngen.build.locate import ModelText, cache_folder, read_model
-from rnngen.build.portable import make_portable
-from rnngen.build.toolchain import find_toolchain
+from rnngen.builder.entry import is_sound, warning_of
+from rnngen.builder.load import load_package
+from rnngen.builder.locate import ModelText, cache_folder, read_model
+from rnngen.builder.portable import make_portable
+from rnngen.builder.toolchain import find_toolchain
 from rnngen.errors import BuildError, ModelError, ModelWarning
 from rnngen.syntax import parse
 from rnngen.syntax.tree import Source
@@ -55,7 +55,7 @@ def compile_source(source: Source, name: str, dtype: "DTypeLike") -> ModuleType:
     tools = (_own_hash(), find_toolchain(), sys.implementation.cache_tag, sys.abiflags)
     folder = cache_folder() / f"{name}_{hashlib.sha256(repr((recipe, tools)).encode()).hexdigest()[:24]}"
     if folder not in _loaded and not is_sound(folder):  # not built yet, or damaged since
-        from rnngen.build.package import build_package
+        from rnngen.builder.package import build_package
 
         build_package(source, name, precision, folder, cached=True)
     module, warning = _load(folder, file)
