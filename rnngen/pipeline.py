@@ -5,7 +5,8 @@ text -parse-> Source -analyse-> Model -differentiate-> Adjoint -schedule-> Plan 
 
 from rnngen.derivation import Adjoint, Objective, differentiate
 from rnngen.emit import emit_package
-from rnngen.model import analyse, stabilise
+from rnngen.model import analyse
+from rnngen.stabilise import stabilise
 from rnngen.model.graph import Model
 from rnngen.schedule import schedule
 from rnngen.syntax.tree import Source

@@ -1,109 +1,96 @@
 """Arithmetic on adjoints that drops ones and zeros and moves signs outward. All of it is exact."""
 
 from collections.abc import Sequence
-from fractions import Fraction
 
-from rnngen.model import operations as ops
-from rnngen.model.graph import Node, Shape, bare, make
-
-
-def constant(node: Node) -> Fraction | None:
-    """The number in every element, if there is one."""
-    node = bare(node.args[0] if node.op == "broadcast" else node)
-    if node.op == "neg" and bare(node.args[0]).op == "number":
-        return -bare(node.args[0]).attr
-    return node.attr if node.op == "number" else None
+from rnngen.ir import ops
+from rnngen.ir.graph import Node
+from rnngen.ir.ops import DIV, MUL, MUL_NO_NAN, NEG, bare, constant
+from rnngen.ir.types import Axes, Shape, common_shape, resized
 
 
 def negate(node: Node) -> Node:
-    if node.op == "neg":
-        return node.args[0]
-    if node.op == "number":
-        return ops.number(-node.attr)
-    if node.op == "broadcast":
-        return ops.broadcast(negate(node.args[0]), node.shape)
-    return ops.elementwise("neg", node)
+    match node.op:
+        case ops.NEG:
+            return node.args[0]
+        case ops.Number(value):
+            return ops.number(-value)
+        case ops.Broadcast(shape):
+            return ops.broadcast(negate(node.args[0]), shape)
+    return NEG(node)
 
 
 def plus(a: Node, b: Node) -> Node:
-    if a.op == "neg" and b.op != "neg":
+    if a.op is NEG and b.op is not NEG:
         a, b = b, a
-    shape = ops.common_shape(a.shape, b.shape)
+    shape = common_shape(a.shape, b.shape)
     if 0 in (constant(a), constant(b)):
         return ops.broadcast(b if constant(a) == 0 else a, shape)
-    if a.op == b.op == "number":
-        return ops.number(a.attr + b.attr)
-    op, b = ("sub", b.args[0]) if b.op == "neg" else ("add", b)
-    return ops.broadcast(ops.elementwise(op, _unspread(a), _unspread(b)), shape)
+    if isinstance(a.op, ops.Number) and isinstance(b.op, ops.Number):
+        return ops.number(a.op.value + b.op.value)
+    op, b = (ops.SUB, b.args[0]) if b.op is NEG else (ops.ADD, b)
+    return ops.broadcast(op(_unspread(a), _unspread(b)), shape)
 
 
-def scale(g: Node, factor: Node, op: str = "mul") -> Node:
-    """`g * factor`; `op` may also be times or div."""
-    shape = ops.common_shape(g.shape, factor.shape)
+def scale(g: Node, factor: Node, op: ops.Function = MUL) -> Node:
+    """`g * factor`; `op` may also be MUL_NO_NAN or DIV."""
+    shape = common_shape(g.shape, factor.shape)
     g, factor = _unspread(g), _unspread(factor)
-    if g.op == "neg":
+    if g.op is NEG:
         product = negate(scale(g.args[0], factor, op))
-    elif factor.op == "neg":
+    elif factor.op is NEG:
         product = negate(scale(g, factor.args[0], op))
-    elif constant(g) == 0 or (constant(factor) == 0 and op != "div"):
-        product = ops.number(0)
+    elif constant(g) == 0 or (constant(factor) == 0 and op is not DIV):
+        product = ops.ZERO
     elif constant(factor) in (1, -1):
         product = g if constant(factor) == 1 else negate(g)
-    elif constant(g) in (1, -1) and op != "div":
+    elif constant(g) in (1, -1) and op is not DIV:
         product = factor if constant(g) == 1 else negate(factor)
     else:
-        product = ops.elementwise("mul" if op == "times" and constant(g) else op, g, factor)
+        product = (MUL if op is MUL_NO_NAN and constant(g) else op)(g, factor)
     return ops.broadcast(product, shape)
 
 
-def add_up(node: Node, axis: int | None = None) -> Node:
-    if node.op == "neg":
-        return negate(add_up(node.args[0], axis))
-    if bare(node).op == "onehot" and bare(node).args[0].op == "label":
-        return ops.number(1)
-    return ops.add_up(node, axis)
+def add_up(node: Node, axes: Axes | None = None) -> Node:
+    if node.op is NEG:
+        return negate(add_up(node.args[0], axes))
+    if isinstance(bare(node).op, ops.OneHot) and isinstance(bare(node).args[0].op, ops.Input):
+        return ops.ONE
+    return ops.add_up(node, axes)
 
 
 def unbroadcast(node: Node, shape: Shape) -> Node:
     """Sum over the axes along which a value of `shape` was repeated."""
-    if node.shape == shape:
-        return node
-    kept = [axis for axis, length in enumerate(shape) if length > 1]
-    return ops.reshape(add_up(node, 1 - kept[0] if kept else None), shape)
+    return node if node.shape == shape else ops.reshape(add_up(node, ops.repeated_axes(shape, node.shape)), shape)
 
 
 def gather(terms: Sequence[Node]) -> Node:
     """The sum of an adjoint's terms. Those of slices that do not overlap are joined, not added."""
-    pads = sorted((term for term in terms if term.op == "pad"), key=lambda term: term.attr)
-    result, *others = [*(term for term in terms if term.op != "pad"), *_join(pads)]
+    pads = [(term.op, term.args[0]) for term in terms if isinstance(term.op, ops.Pad) and term.op.step == 1]
+    rest = (term for term in terms if not (isinstance(term.op, ops.Pad) and term.op.step == 1))
+    result, *others = [*rest, *_join(sorted(pads, key=lambda pad: (pad[0].axis, pad[0].start)), terms[0].shape)]
     for term in others:
         result = plus(result, term)
     return result
 
 
-def pad(part: Node, shape: Shape, axis: int, start: int) -> Node:
-    return make("pad", [part], shape, (axis, start))
-
-
-def _join(pads: Sequence[Node]) -> list[Node]:
+def _join(pads: Sequence[tuple[ops.Pad, Node]], shape: Shape) -> list[Node]:
     """Lay the parts end to end, in as few rows as their overlaps allow."""
     rows: list[tuple[int, list[Node]]] = []
-    for term in pads:
-        (axis, start), part = term.attr, term.args[0]
-        row = next((r for a, r in rows if a == axis and sum(p.shape[axis] for p in r) <= start), None)
+    for pad, part in pads:
+        row = next((r for a, r in rows if a == pad.axis and sum(int(p.shape[a]) for p in r) <= pad.start), None)
         if row is None:
-            rows.append((axis, row := []))
-        _fill(row, part, axis, start)
+            rows.append((pad.axis, row := []))
+        _fill(row, shape, pad.axis, pad.start)
         row.append(part)
     for axis, row in rows:
-        _fill(row, row[0], axis, pads[0].shape[axis])
+        _fill(row, shape, axis, shape[axis])
     return [ops.concat(row, axis) for axis, row in rows]
 
 
-def _fill(row: list[Node], like: Node, axis: int, end: int) -> None:
-    if gap := end - sum(part.shape[axis] for part in row):
-        row.append(ops.zeros(ops.resized(like.shape, axis, gap)))
+def _fill(row: list[Node], shape: Shape, axis: int, end: int) -> None:
+    if end > sum(int(part.shape[axis]) for part in row):
+        row.append(ops.zeros(resized(shape, axis, end - sum(part.shape[axis] for part in row))))
 
 
 def _unspread(node: Node) -> Node:
-    return node.args[0] if node.op == "broadcast" else node
+    return node.args[0] if isinstance(node.op, ops.Broadcast) else node

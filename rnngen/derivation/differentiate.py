@@ -1,29 +1,33 @@
 """Sweeps a model in reverse and gives its `Adjoint`: the one source of the C, the printout and the proof.
 
-Within a step the sweep is the chain rule. A delay line passes its adjoint back through the transposed
-line, which runs the other way in time. A value that is shared by all steps collects the `total` of their
-terms, and one shared by all sequences their `batch_sum`.
+Within a step the sweep is the chain rule. A delay passes its adjoint back through the transposed delay, which runs the
+other way in time. A value that is shared by all steps collects the `total` of their terms, and one shared by all
+sequences their `batch_sum`.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from rnngen.derivation.algebra import gather
 from rnngen.derivation.rules import passes_gradient, pull_back
-from rnngen.model import operations as ops
-from rnngen.model.graph import Feed, Level, Line, Model, Node, Notes, State, depending_on, make, reachable
+from rnngen.ir import ops
+from rnngen.ir.delays import Delay, Delays, Feed, delay_of, dependencies, depending_on, reachable
+from rnngen.ir.graph import Level, Node
+from rnngen.ir.notes import Notes
+from rnngen.model.graph import Model, State
 from rnngen.ordering import postorder
 
 Objective = Literal["loss", "outputs"]
+_READS = (ops.delayed, ops.final)  # their adjoints are the source and the boundary of the transposed delay
 
 
 @dataclass(frozen=True)
 class Adjoint:
     """The gradient of the loss, or of the outputs and final state weighted by their cotangents.
 
-    The cotangent of a final state enters as part of the boundary of its transposed line. What the
-    transposed lines of a series hold at their end is the gradient of its initial state.
+    The cotangent of a final state enters as part of the boundary of its transposed delay. What the
+    transposed delays of a series hold at their end is the gradient of its initial state.
     """
 
     model: Model
@@ -31,7 +35,7 @@ class Adjoint:
     results: Mapping[str, Node]  # the outputs, or {"loss": one sequence's loss}
     inputs: tuple[str, ...]  # those that the results need, in declared order
     states: Mapping[str, State]  # those that these inputs determine
-    lines: Mapping[Line, Feed]  # the model's, and the transposed ones that carry a gradient
+    delays: Delays  # the model's, and the transposed ones that carry a gradient
     adjoints: Mapping[Node, Node]  # of each forward node that the gradient reaches
     notes: Notes = field(repr=False)
 
@@ -46,67 +50,67 @@ def differentiate(model: Model, objective: Objective) -> Adjoint:
     if objective == "loss":
         assert model.loss is not None
         results = {"loss": model.loss}
-    used = {n.attr for n in reachable(results.values(), model.lines) if n.op in ("input", "label")}
-    ends = {name: ops.delayed(state.line, state.shape) for name, state in model.states.items()}
-    everything = reachable([*results.values(), *ends.values()], model.lines)
-    unknown = depending_on(lambda n: n.op in ("input", "label") and n.attr not in used, everything, model.lines)
+    used = {node.op.declared for node in reachable(results.values(), model.delays) if isinstance(node.op, ops.Input)}
+    ends = {name: ops.delayed(state.delay) for name, state in model.states.items()}
+    everything = reachable([*results.values(), *ends.values()], model.delays)
+    unknown = depending_on(
+        lambda n: isinstance(n.op, ops.Input) and n.op.declared not in used, everything, model.delays
+    )
     states = {name: state for name, state in model.states.items() if ends[name] not in unknown}
 
-    sweep = _Sweep(model)
+    sweep = Sweep(model.delays, model.notes.copy())
     carried = []
     if objective == "loss":
-        sweep.add(results["loss"], ops.number(1), Level.SEQUENCE)
+        sweep.add(results["loss"], ops.ONE, Level.SEQUENCE)
     else:
         for name, output in results.items():
-            level = max(output.level, Level.SEQUENCE)
-            cotangent = make("cotangent", (), output.shape, name, level)
+            cotangent = ops.Cotangent(name, output.type, max(output.level, Level.SEQUENCE))()
             sweep.notes.names[cotangent] = f"d{name}_out"
-            sweep.add(output, cotangent, level)
+            sweep.add(output, cotangent, cotangent.level)
         carried = [ends[name] for name, state in states.items() if state.has_gradient]
-    lines = sweep.run([*results.values(), *carried])
+    delays = {**model.delays, **sweep.run([*results.values(), *carried])}
     inputs = tuple(name for name in model.source.declarations if name in used)
-    return Adjoint(model, objective, results, inputs, states, {**model.lines, **lines}, sweep.adjoints, sweep.notes)
+    return Adjoint(model, objective, results, inputs, states, delays, sweep.adjoints, sweep.notes)
 
 
-class _Sweep:
-    def __init__(self, model: Model) -> None:
-        self.lines = model.lines
-        self.notes = model.notes.copy()
+class Sweep:
+    """One reverse sweep. It can run over a graph that holds the results of another."""
+
+    def __init__(self, delays: Delays, notes: Notes) -> None:
+        self.delays, self.notes = delays, notes
+        self.number = 1 + max((sweep for delay in delays for sweep in delay.sweeps), default=0)
         self.terms: dict[Node, list[Node]] = {}
         self.adjoints: dict[Node, Node] = {}
 
     def add(self, node: Node, term: Node, level: Level) -> None:
         """Add a term that arises at `level` to the adjoint of `node`."""
-        inner = term.args[0] if term.op == "pad" else term
+        is_padded = isinstance(term.op, ops.Pad)  # the zeros around it need no summing
+        inner = term.args[0] if is_padded else term
         if level == Level.STEP and node.level < Level.STEP:
             inner = ops.total(inner)
         if level >= Level.SEQUENCE and node.level < Level.SEQUENCE:
             inner = ops.batch_sum(inner)
-        term = make("pad", [inner], term.shape, term.attr) if term.op == "pad" else inner
-        self.terms.setdefault(node, []).append(term)
+        self.terms.setdefault(node, []).append(term.op(inner) if is_padded else inner)
 
     def reached_from(self, node: Node) -> Iterable[Node]:
-        if node.op in ("delayed", "leftover"):
-            return self.lines[node.attr].source, self.lines[node.attr].boundary
+        if delay_of(node):
+            return dependencies(node, self.delays)
         return (arg for position, arg in enumerate(node.args) if passes_gradient(node, position))
 
-    def run(self, roots: list[Node]) -> dict[Line, Feed]:
-        """Find every adjoint, and return the transposed lines."""
+    def run(self, roots: Sequence[Node]) -> dict[Delay, Feed]:
+        """Find every adjoint, and return the transposed delays."""
         reached = postorder(roots, self.reached_from)
-        shapes = {node.attr: node.shape for node in reached if node.op in ("delayed", "leftover")}
-        for line, shape in shapes.items():
-            carry = ops.delayed(line.transposed(), shape)
-            self.notes.names[carry] = f"d{line.series}_carried"
-            self.add(self.lines[line].source, carry, Level.STEP)
-            self.add(self.lines[line].boundary, ops.leftover(line.transposed(), shape), Level.SEQUENCE)
+        transposed = {delay: delay.transposed(self.number) for delay in map(delay_of, reached) if delay}
+        for delay, back in transposed.items():
+            self.notes.names[ops.delayed(back)] = f"d{delay.series}_carried"
+            self.add(self.delays[delay].source, ops.delayed(back), Level.STEP)
+            self.add(self.delays[delay].boundary, ops.final(back), Level.SEQUENCE)
         for node in reversed(postorder(reached, lambda node: node.args)):
             if node in self.terms:
                 self.visit(node)
         return {
-            line.transposed(): Feed(
-                *(self.adjoints.get(end(line, shape)) or ops.zeros(shape) for end in (ops.delayed, ops.leftover))
-            )
-            for line, shape in shapes.items()
+            back: Feed(*(self.adjoints.get(read(delay)) or ops.zeros(delay.type.shape) for read in _READS))
+            for delay, back in transposed.items()
         }
 
     def visit(self, node: Node) -> None:
@@ -116,8 +120,8 @@ class _Sweep:
         self.notes.attribute(g, origin)
         if node in self.notes.names and g.level > Level.CONSTANT:
             self.notes.names.setdefault(g, f"d{self.notes.names[node]}")
+        level = node.op.over if isinstance(node.op, ops.SumOverRows) else node.level
         for position, arg in enumerate(node.args):
             if passes_gradient(node, position):
-                term = pull_back(node, position, g)
-                self.add(arg, term, Level.STEP if node.op == "total" else node.level)
+                self.add(arg, pull_back(node, position, g), level)
                 self.notes.attribute(self.terms[arg][-1], origin)

@@ -1,7 +1,6 @@
 """What one operation passes back to one of its arguments.
 
-Functions and products apply SymPy's results from `calculus`. The operations that only move or add
-elements are linear, so each passes back its transpose.
+Functions and matrix products apply SymPy's results from `calculus`. Any other operation states its own transpose.
 
 An adjoint is zero in a branch that is not taken, in an element that nothing reads, behind a saturated function
 and at an output without a cotangent. The forward values there may be infinite or NaN and yet harm no result. So
@@ -9,66 +8,51 @@ no adjoint is ever plainly multiplied: every product says which factor is the ad
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
 
 import sympy
 
 from rnngen.derivation import calculus
-from rnngen.derivation.algebra import add_up, constant, negate, pad, plus, scale, unbroadcast
-from rnngen.model import operations as ops
-from rnngen.model.graph import ELEMENTWISE, Level, Node, make
+from rnngen.derivation.algebra import add_up, negate, plus, scale, unbroadcast
+from rnngen.ir import ops
+from rnngen.ir.graph import Level, Node
+from rnngen.ir.ops import MUL_NO_NAN, constant
+from rnngen.ir.types import Element, common_shape
 
 _Symbols = Mapping[sympy.Symbol, Node]
-_TESTS = {relation: test for test, relation in calculus.TESTS.items()}
+_COMPARISONS = {test.symbol: test for test in ops.COMPARISONS.values()}
 
 
 def passes_gradient(node: Node, position: int) -> bool:
-    if node.op == "onehot" or node.args[position].level == Level.CONSTANT:
+    arg = node.args[position]
+    if arg.level == Level.CONSTANT or {node.type.element, arg.type.element} != {Element.REAL}:
         return False
-    return node.op not in ELEMENTWISE or calculus.partial(node.op, node.attr, position) != 0
+    if isinstance(node.op, ops.Function):
+        return calculus.partial(node.op, position) != 0
+    return node.op.passes_gradient(position)
 
 
 def pull_back(node: Node, position: int, g: Node) -> Node:
     """The term that `node`, with adjoint `g`, adds to the adjoint of its argument, in that one's shape."""
     arg = node.args[position]
     match node.op:
-        case op if op in ELEMENTWISE:
+        case ops.Function():
             symbols = dict(zip(calculus.ARGUMENTS, node.args, strict=False)) | {calculus.RESULT: node}
-            symbols[calculus.SIGMOID] = ops.elementwise("sigmoid", arg)
-            symbols[calculus.SIGMOID_OF_MINUS] = ops.elementwise("sigmoid", negate(arg))
-            return _chain(g, calculus.partial(op, node.attr, position), symbols, arg)
-        case "softmax" | "log_softmax" | "logsumexp":
-            softmax = ops.over_vector("softmax", arg)
+            symbols[calculus.SIGMOID], symbols[calculus.SIGMOID_OF_MINUS] = map(ops.SIGMOID, (arg, negate(arg)))
+            return _chain(g, calculus.partial(node.op, position), symbols, arg)
+        case ops.Normalising(axes):
+            softmax = ops.Softmax(axes)(arg)
             symbols = {calculus.SOFTMAX: softmax, calculus.a: arg}
-            direct, shared = (_chain(g, d, symbols, g) for d in calculus.coupled_partials(node.op))
-            return plus(direct, scale(add_up(shared), softmax, "times"))
-        case "matmul" | "outer":
+            direct, shared = (_chain(g, d, symbols, g) for d in calculus.coupled_partials(node.op.definition))
+            shared = shared if isinstance(node.op, ops.Reduction) else add_up(shared, axes)
+            term = scale(node.op.restored(shared, arg), softmax, MUL_NO_NAN)
+            return term if constant(direct) == 0 else plus(direct, term)
+        case ops.MatrixProduct():
             return _product(node, position, g)
-        case "define" | "total":
-            return g
-        case "broadcast":
-            return unbroadcast(g, arg.shape)
-        case "sum":
-            kept = g.shape if node.attr is None else ops.resized(arg.shape, node.attr, 1)
-            return ops.broadcast(ops.reshape(g, kept), arg.shape)
-        case "reshape":
-            return ops.reshape(g, arg.shape)
-        case "transpose":
-            if g.op == "outer":
-                return make("outer", g.args[::-1], arg.shape, None if g.attr is None else 1 - g.attr)
-            return ops.transpose(g)
-        case "slice":
-            return pad(g, arg.shape, *node.attr)
-        case "concat":
-            start = sum(part.shape[node.attr] for part in node.args[:position])
-            return ops.take(g, node.attr, start, start + arg.shape[node.attr])
-        case "cumsum":
-            return ops.over_vector("cumsum", g, attr=not node.attr)
-        case "repeat":
-            return make("pool", [g], arg.shape, node.attr)
-        case "diag" | "diagonal":
-            return ops.diag(g)
-    raise AssertionError(f"no adjoint for {node.op}")
+        case ops.Transpose() if isinstance(g.op, ops.Outer):  # so that the gradient of `v @ M` reads as that of `M @ v`
+            return ops.Outer(None if g.op.adjoint is None else 1 - g.op.adjoint)(*g.args[::-1])
+    return node.op.pull_back(node, position, g)
 
 
 def _product(node: Node, position: int, g: Node) -> Node:
@@ -80,12 +64,13 @@ def _product(node: Node, position: int, g: Node) -> Node:
         if (factor.T if transposed else factor) == calculus.INCOMING:
             value, is_row = g, False
         else:
-            value, is_row = other, node.op == "outer" and position == 0
+            value, is_row = other, isinstance(node.op, ops.Outer) and position == 0
         factors.append((ops.transpose(value) if transposed else value, is_row != transposed))
     (left, _), (right, right_is_row) = factors
-    is_outer = len(left.shape) == len(right.shape) == 1 and right_is_row
+    is_outer = left.rank == right.rank == 1 and right_is_row
     term = ops.outer(left, right) if is_outer else ops.matmul(left, right)
-    return make(term.op, term.args, term.shape, int(term.args[1] in (g, ops.transpose(g))))
+    assert isinstance(term.op, ops.MatrixProduct)
+    return replace(term.op, adjoint=int(term.args[1] in (g, ops.transpose(g))))(*term.args)
 
 
 def _chain(g: Node, derivative: sympy.Expr, symbols: _Symbols, arg: Node) -> Node:
@@ -95,16 +80,15 @@ def _chain(g: Node, derivative: sympy.Expr, symbols: _Symbols, arg: Node) -> Nod
         branches = [(_chain(g, value, symbols, g), test) for value, test in derivative.args]
         result = branches[-1][0]
         for value, test in branches[-2::-1]:
-            sides = (_node(side, symbols) for side in test.args)
-            choices = (ops.number(0) if constant(choice) == 0 else choice for choice in (value, result))
-            result = ops.elementwise("where", *sides, *choices, attr=_TESTS[type(test)])
+            holds = _COMPARISONS[test.rel_op](*(_node(side, symbols) for side in test.args))
+            result = ops.where(holds, *(ops.ZERO if constant(choice) == 0 else choice for choice in (value, result)))
         return unbroadcast(ops.broadcast(result, g.shape), arg.shape)
     coefficient, factors = _factors(derivative)
     # Factors that do not vary along the summed axes wait until after the sum.
-    waits = [ops.common_shape(_node(f, symbols).shape, arg.shape) == arg.shape for f in factors]
+    waits = [common_shape(_node(f, symbols).shape, arg.shape) == arg.shape for f in factors]
     for waiting in (False, True):
         for factor in (f for f, wait in zip(factors, waits, strict=True) if wait == waiting):
-            g = _times(g, factor, symbols)
+            g = _multiplied(g, factor, symbols)
         g = unbroadcast(g, arg.shape)
     return scale(g, ops.number(coefficient))
 
@@ -120,13 +104,13 @@ def _factors(derivative: sympy.Expr) -> tuple[Fraction, list[sympy.Expr]]:
     return Fraction(coefficient.p, coefficient.q), factors
 
 
-def _times(g: Node, factor: sympy.Expr, symbols: _Symbols) -> Node:
+def _multiplied(g: Node, factor: sympy.Expr, symbols: _Symbols) -> Node:
     value = _node(factor, symbols)
     if constant(value) is not None:
         return scale(g, value)
     if _is_reciprocal(factor) and constant(value.args[1]) is not None:
-        return scale(g, value.args[1], "div")
-    return scale(g, value, "times")
+        return scale(g, value.args[1], ops.DIV)
+    return scale(g, value, MUL_NO_NAN)
 
 
 def _is_reciprocal(expr: sympy.Expr) -> bool:
@@ -139,8 +123,10 @@ def _node(expr: sympy.Expr, symbols: _Symbols) -> Node:
         return symbols[expr]
     if expr.is_Rational:
         return ops.number(Fraction(expr.p, expr.q))
+    if expr is sympy.pi:
+        return ops.Pi()()
     if _is_reciprocal(expr):
-        return ops.elementwise("div", ops.number(1), _node(expr.base, symbols))
+        return ops.DIV(ops.ONE, _node(expr.base, symbols))
     first, *others = (_node(arg, symbols) for arg in expr.args)
     if expr.is_Add or expr.is_Mul:
         for other in others:
@@ -153,5 +139,5 @@ def _node(expr: sympy.Expr, symbols: _Symbols) -> Node:
     if expr.is_Pow:
         if expr.base == calculus.a and expr.exp == calculus.b:
             return symbols[calculus.RESULT]
-        return first if constant(others[0]) == 1 else ops.elementwise("pow", first, *others)
-    return ops.elementwise(type(expr).__name__, first)
+        return first if constant(others[0]) == 1 else ops.POW(first, *others)
+    return ops.FUNCTIONS[type(expr).__name__.lower()](first, *others)

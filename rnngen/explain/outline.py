@@ -11,7 +11,8 @@ from rnngen.explain.bypassed import bypassed_names
 from rnngen.explain.claims import NoClaim, as_claim
 from rnngen.explain.reading import AdjointReader, Reader
 from rnngen.explain.terms import Ref, Term, named, parts, timed_parts
-from rnngen.model import analyse, stabilise
+from rnngen.model import analyse
+from rnngen.stabilise import stabilise
 from rnngen.model.graph import Model, depending_on, reachable
 from rnngen.ordering import components, postorder
 from rnngen.syntax.tree import Equation, Source

@@ -1,16 +1,22 @@
 """Builds the graph of a model as it was written, and checks that passes over time can order it."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from fractions import Fraction
 
 from rnngen.errors import ModelError, Span
-from rnngen.model import operations as ops
-from rnngen.model.graph import Feed, Level, Line, Model, Node, Notes, Origin, Shape, State, dependencies, make
+from rnngen.ir import ops
+from rnngen.ir.delays import Delay, Delays, Feed, dependencies
+from rnngen.ir.graph import Level, Node
+from rnngen.ir.notes import Notes, Origin
+from rnngen.ir.types import Element, Shape, Type
+from rnngen.model.graph import Model, State
 from rnngen.model.shapes import infer_shapes
 from rnngen.model.translate import translate
 from rnngen.ordering import components
-from rnngen.syntax.tree import Claim, Declaration, Equation, Expr, Source, walk
+from rnngen.syntax.tree import Declaration, Expr, Source, walk
 
-NO_LABEL = -1  # the label of the all-zero vector that a one-hot input is outside the sequence
+_LABEL = Type((), Element.INDEX)
 
 
 def analyse(source: Source) -> Model:
@@ -22,64 +28,65 @@ def analyse(source: Source) -> Model:
     return analysis.model()
 
 
-def _cycles(roots: Iterable[Node], lines: Mapping[Line, Feed]) -> Iterator[list[Node]]:
-    for group in components(roots, lambda node: dependencies(node, lines)):
-        if len(group) > 1 or group[0] in dependencies(group[0], lines):
+def _cycles(roots: Iterable[Node], delays: Delays) -> Iterator[list[Node]]:
+    for group in components(roots, lambda node: dependencies(node, delays)):
+        if len(group) > 1 or group[0] in dependencies(group[0], delays):
             yield group
 
 
 class _Analysis:
-    """`h[T]` shares its line, and so its boundary, with `h[t-1]`, unless that line is one of `circular`."""
+    """`h[T]` shares its delay, and so its boundary, with `h[t-1]`, unless that delay is one of `circular`."""
 
-    def __init__(self, source: Source, shapes: Mapping[str, Shape], circular: Collection[Line]) -> None:
+    def __init__(self, source: Source, shapes: Mapping[str, Shape], circular: Collection[Delay]) -> None:
         self.source, self.shapes = source, shapes
-        self.own_lines = {
-            line: Line(f"{line.series}[{'T' if line.offset < 0 else 1}]", line.offset) for line in circular
+        self.own_delays = {
+            delay: replace(delay, series=f"{delay.series}[{'T' if delay.offset < 0 else 1}]") for delay in circular
         }
-        self.series_of = {own: line.series for line, own in self.own_lines.items()}
+        self.series_of = {own: delay.series for delay, own in self.own_delays.items()}
         self.notes = Notes()
         self.values: dict[str, Node] = {}
-        self.read_at: dict[Node, Span] = {}  # where each end of a line is first read
+        self.read_at: dict[Node, tuple[Delay, Span]] = {}  # each read of a delay, and where it first stands
         for declared in self.source.declarations.values():
             self.declare(declared)
         for name, equation in self.source.equations.items():
-            value = self.build(equation.value, equation)
-            level = Level.STEP if equation.per_step else value.level
-            self.values[name] = make("define", [value], value.shape, name, level)
+            self.values[name] = ops.Define(name, equation.per_step)(self.build(equation.value, name, equation.text))
             self.notes.names[self.values[name]] = name
-            self.notes.attribute(self.values[name], Origin(equation.text, equation.span))
+            self.notes.attribute(self.values[name], Origin(name, equation.text, equation.span))
         self.boundaries = {
-            (name, side): ops.broadcast(self.build(equation.value, equation), self.shapes[name])
+            (name, side): ops.broadcast(self.build(equation.value, f"{name}_start", equation.text), self.shapes[name])
             for side, equations in ((-1, self.source.before), (1, self.source.after))
             for name, equation in equations.items()
         }
 
-    def circular_ends(self) -> set[Line]:
-        """The lines whose `h[1]` or `h[T]` lies on a cycle. With `x[0] = x[T]`, only the sharing makes it one."""
-        cycles = _cycles(self.read_at, self.lines({}))
-        return {node.attr for cycle in cycles for node in cycle if node.op == "leftover"}
+    def circular_ends(self) -> set[Delay]:
+        """The delays whose `h[1]` or `h[T]` lies on a cycle. With `x[0] = x[T]`, only the sharing makes it one."""
+        cycles = _cycles(self.read_at, self.delays({}))
+        return {node.op.delay for cycle in cycles for node in cycle if isinstance(node.op, ops.Final)}
 
     def model(self) -> Model:
-        states = self.states(set(self.recurring(self.lines({}))))
-        self.own_lines = {}  # nothing reads a claim, so it is on no cycle
-        claims = tuple((c, self.build(c.left, c), self.build(c.right, c)) for c in self.source.claims)
-        return Model(self.source, self.values, self.lines(states), states, claims, self.notes)
+        states = self.states(set(self.recurring(self.delays({}))))
+        self.own_delays = {}  # nothing reads a claim, so it is on no cycle
+        claims = tuple(
+            (claim, self.build(claim.left, "claim", claim.text), self.build(claim.right, "claim", claim.text))
+            for claim in self.source.claims
+        )
+        return Model(self.source, self.values, self.delays(states), states, claims, self.notes)
 
     def declare(self, declared: Declaration) -> None:
-        level = Level.STEP if declared.per_step else Level.SEQUENCE
-        if declared.kind in ("param", "fixed"):
-            level = Level.CALL
+        name, level = declared.name, Level.STEP if declared.per_step else Level.SEQUENCE
         if declared.kind == "onehot":
-            label = make("label", (), (), declared.name, level)
-            self.notes.names[label] = f"{declared.name}_label"
-            node = make("onehot", [label], declared.shape)
+            label = ops.Input(name, _LABEL, level)()
+            self.notes.names[label] = f"{name}_label"
+            node = ops.OneHot(*declared.shape)(label)
+        elif declared.kind == "input":
+            node = ops.Input(name, Type(declared.shape), level)()
         else:
-            node = make(declared.kind, (), declared.shape, declared.name, level)
-        self.values[declared.name] = node
-        self.notes.names[node] = declared.name
-        self.notes.attribute(node, Origin(declared.text, declared.span))
+            node = ops.Parameter(name, declared.shape, trained=declared.kind == "param")()
+        self.values[name] = node
+        self.notes.names[node] = name
+        self.notes.attribute(node, Origin(name, declared.text, declared.span))
 
-    def build(self, root: Expr, statement: Equation | Claim) -> Node:
+    def build(self, root: Expr, name: str, text: str) -> Node:
         nodes: dict[Expr, Node] = {}
         for expr in walk(root):
             if expr.reads:
@@ -88,7 +95,7 @@ class _Analysis:
                 nodes[expr] = translate(expr, [nodes[arg] for arg in expr.args])
             if expr.op == "local":
                 self.notes.names.setdefault(nodes[expr], expr.attr)
-            self.notes.attribute(nodes[expr], Origin(statement.text, expr.span))
+            self.notes.attribute(nodes[expr], Origin(name, text, expr.span))
         return nodes[root]
 
     def read(self, expr: Expr) -> Node:
@@ -98,54 +105,55 @@ class _Analysis:
         if offset == 0:
             return self.values[name]
         classes = self.classes(name)
-        line, shape = Line(name, offset), () if classes else self.shapes[name]
-        node = ops.delayed(line, shape) if expr.op == "step" else ops.leftover(self.own_lines.get(line, line), shape)
-        self.read_at.setdefault(node, expr.span)
+        delay = Delay(name, offset, _LABEL if classes else Type(self.shapes[name]))
+        if expr.op != "step":
+            delay = self.own_delays.get(delay, delay)
+        node = ops.delayed(delay) if expr.op == "step" else ops.final(delay)
+        self.read_at.setdefault(node, (delay, expr.span))
         when = expr.op if expr.op != "step" else ("prev" if offset < 0 else "next")
         self.notes.names[node] = f"{name}_{when}{abs(offset) if abs(offset) > 1 else ''}"
-        return make("onehot", [node], (classes,)) if classes else node
+        return ops.OneHot(classes)(node) if classes else node
 
     def classes(self, name: str) -> int | None:
         declared = self.source.declarations.get(name)
         return declared.shape[0] if declared and declared.kind == "onehot" else None
 
-    def lines(self, states: dict[str, State]) -> dict[Line, Feed]:
-        lines = {}
-        for end in self.read_at:
-            line, name = end.attr, self.series_of.get(end.attr, end.attr.series)
-            source, boundary = self.values[name], self.boundaries.get((line.series, 1 if line.offset > 0 else -1))
+    def delays(self, states: dict[str, State]) -> dict[Delay, Feed]:
+        delays = {}
+        for delay, _ in self.read_at.values():
+            name = self.series_of.get(delay, delay.series)
+            source, boundary = self.values[name], self.boundaries.get((delay.series, 1 if delay.offset > 0 else -1))
             if self.classes(name):
-                source, boundary = source.args[0], ops.number(NO_LABEL)
-            if boundary and name in states and states[name].covers(line):
-                given = make("given", (), (), name, Level.CALL)
-                boundary = ops.elementwise("where", given, ops.number(0), ops.number(0), boundary, attr="gt")
+                source, boundary = source.args[0], ops.NO_LABEL
+            if boundary and name in states and states[name].covers(delay):
+                nothing = ops.Number(Fraction(0), delay.type.element)()  # the state is added to it
+                boundary = ops.where(ops.GT(ops.StatePassed(name)(), ops.ZERO), nothing, boundary)
                 self.notes.names[boundary] = f"{name}_start"
-            lines[line] = Feed(source, boundary or ops.zeros(source.shape))
-            self.notes.attribute(lines[line].boundary, self.notes.origins[source])
-        return lines
+            delays[delay] = Feed(source, boundary or ops.zeros(source.shape))
+            self.notes.attribute(delays[delay].boundary, self.notes.origins[source])
+        return delays
 
-    def recurring(self, lines: dict[Line, Feed]) -> Iterator[Line]:
-        """The lines that lie on a cycle. Refuses a cycle that no single pass can follow."""
-        for cycle in _cycles(self.read_at, lines):
-            steps = [node for node in cycle if node.op == "delayed"]
+    def recurring(self, delays: Delays) -> Iterator[Delay]:
+        """The delays that lie on a cycle. Refuses a cycle that no single pass can follow."""
+        for cycle in _cycles(self.read_at, delays):
+            reads = {node: self.read_at[node] for node in cycle if node in self.read_at}
             inside = set(cycle)
-            for end in (node for node in cycle if node in self.read_at):
-                if end.op == "leftover" or lines[end.attr].boundary in inside:
-                    self.refuse_whole_sequence(self.series_of.get(end.attr, end.attr.series), self.read_at[end])
+            for node, (delay, span) in reads.items():
+                if isinstance(node.op, ops.Final) or delays[delay].boundary in inside:
+                    self.refuse_whole_sequence(self.series_of.get(delay, delay.series), span)
+            steps = dict(reads.values())
             for node in cycle:
-                if node.op == "total":
-                    self.refuse_whole_sequence(steps[0].attr.series, self.notes.origins[node].span)
-            past = [node for node in steps if node.attr.offset < 0]
-            future = [node for node in steps if node.attr.offset > 0]
-            if past and future:
-                back, ahead = past[0].attr, future[0].attr
+                if isinstance(node.op, ops.Total):
+                    self.refuse_whole_sequence(next(iter(steps)).series, self.notes.origins[node].span)
+            back = next((delay for delay in steps if delay.offset < 0), None)
+            ahead = next((delay for delay in steps if delay.offset > 0), None)
+            if back and ahead:
                 raise ModelError(
-                    f"this recurrence needs both its past, {back.series}[t{back.offset}], and its future, "
-                    f"{ahead.series}[t+{ahead.offset}], so no pass can order it; write one series that runs "
-                    "forward and another that runs backward",
-                    self.read_at[future[0]],
+                    f"this recurrence needs both its past, {back}, and its future, {ahead}, so no pass can order it; "
+                    "write one series that runs forward and another that runs backward",
+                    steps[ahead],
                 )
-            yield from (node.attr for node in steps)
+            yield from steps
 
     def refuse_whole_sequence(self, name: str, span: Span) -> None:
         raise ModelError(
@@ -154,17 +162,16 @@ class _Analysis:
             span,
         )
 
-    def states(self, recurring: set[Line]) -> dict[str, State]:
-        offsets: dict[str, list[int]] = {}
-        for end in self.read_at:
-            if end.op == "delayed":
-                offsets.setdefault(end.attr.series, []).append(end.attr.offset)
+    def states(self, recurring: set[Delay]) -> dict[str, State]:
+        read: dict[str, list[Delay]] = {}
+        for node in self.read_at:
+            if isinstance(node.op, ops.Delayed):
+                read.setdefault(node.op.delay.series, []).append(node.op.delay)
         states = {}
-        for name in sorted(offsets, key=self.place_in_file):
-            if min(offsets[name]) < 0 or any(Line(name, offset) in recurring for offset in offsets[name]):
-                line = Line(name, min(offsets[name]) if min(offsets[name]) < 0 else max(offsets[name]))
-                classes = self.classes(name)
-                states[name] = State(line, () if classes else self.shapes[name], classes)
+        for name in sorted(read, key=self.place_in_file):
+            by_offset = sorted(read[name], key=lambda delay: delay.offset)
+            if by_offset[0].offset < 0 or not recurring.isdisjoint(by_offset):
+                states[name] = State(by_offset[0 if by_offset[0].offset < 0 else -1], self.classes(name))
         return states
 
     def place_in_file(self, name: str) -> tuple[int, int]:

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable
 
-from rnngen.model.graph import Level, Model, Node, reachable
+from rnngen.ir import ops
+from rnngen.ir.delays import reachable
+from rnngen.ir.graph import Node
+from rnngen.model.graph import Model
 
 
 def obstacle_to_streaming(model: Model) -> str | None:
@@ -11,14 +14,18 @@ def obstacle_to_streaming(model: Model) -> str | None:
 
 def need_of_the_future(model: Model, values: Iterable[Node], consequence: str) -> str | None:
     """A located message about the first equation that needs the future, if the values depend on one."""
-    found = []
-    for node in reachable(values, model.lines):
-        origin = model.notes.origins.get(node)
-        if origin and node.op == "delayed" and node.attr.offset > 0:
-            found.append((origin, f"looks ahead to {node.attr.series}[t+{node.attr.offset}]"))
-        elif origin and node.level == Level.SEQUENCE and node.op in ("leftover", "total", "length"):
-            found.append((origin, "looks ahead, since it needs the whole sequence"))
-    if not found:
+    causes = {node: cause for node in reachable(values, model.delays) if (cause := _looks_ahead(node))}
+    if not causes:
         return None
-    origin, cause = min(found, key=lambda entry: (entry[0].span.line, entry[0].span.column))
-    return origin.span.show(f"{consequence}: `{' '.join(origin.text.split())}` {cause}")
+    origins = model.notes.origins
+    first = min(causes, key=lambda node: (origins[node].span.line, origins[node].span.column))
+    return origins[first].span.show(f"{consequence}: `{' '.join(origins[first].text.split())}` {causes[first]}")
+
+
+def _looks_ahead(node: Node) -> str | None:
+    match node.op:
+        case ops.Delayed(delay) if delay.offset > 0:
+            return f"looks ahead to {delay.series}[t+{delay.offset}]"
+        case ops.Final() | ops.Total() | ops.SequenceLength():
+            return "looks ahead, since it needs the whole sequence"
+    return None

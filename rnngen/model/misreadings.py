@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from rnngen.errors import ModelError
-from rnngen.model.graph import Shape
-from rnngen.model.operations import describe
+from rnngen.ir.types import Shape, describe
 from rnngen.ordering import postorder
 from rnngen.syntax.tree import Expr, Source, walk
 

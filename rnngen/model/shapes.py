@@ -15,10 +15,11 @@ from typing import Literal, NamedTuple
 
 from rnngen import limits
 from rnngen.errors import ModelError
-from rnngen.model import operations as ops
-from rnngen.model.graph import ELEMENTWISE, Node, Shape, make
+from rnngen.ir import ops
+from rnngen.ir.graph import Level, Node
+from rnngen.ir.types import Element, Shape, ShapeError, Type, describe, resized
 from rnngen.model.misreadings import Misreading, refuse_misreadings
-from rnngen.model.translate import translate
+from rnngen.model.translate import ELEMENTWISE, translate
 from rnngen.ordering import components, postorder
 from rnngen.syntax.tree import RANDOM, Declaration, Equation, Expr, Source, names_read, walk
 
@@ -60,9 +61,9 @@ def _blame_boundary(failed: "_Inference", error: ModelError) -> ModelError | Non
                 )
                 given = f" = {boundary.value.attr}" if boundary.value.op == "name" else ""
                 message = (
-                    f"the boundary value {name}[{step}]{given} widens {name} from {ops.describe(shapes[name])} to "
-                    f"{ops.describe(wide)}, and then line {error.span.line} fails: {error.message.partition(';')[0]}. "
-                    f"All steps {side} share this one value, so make it {ops.describe(shapes[name])}"
+                    f"the boundary value {name}[{step}]{given} widens {name} from {describe(shapes[name])} to "
+                    f"{describe(wide)}, and then line {error.span.line} fails: {error.message.partition(';')[0]}. "
+                    f"All steps {side} share this one value, so make it {describe(shapes[name])}"
                 )
                 return ModelError(message, boundary.span)
     return None
@@ -74,8 +75,8 @@ def _covering(shapes: Sequence[Shape]) -> Shape:
     return tuple(map(max, zip(*(shape for shape in shapes if len(shape) == rank), strict=True)))
 
 
-def _stand_in(shape: Shape) -> Node:
-    return make("input", (), shape)
+def _stand_in(shape: Shape, element: Element = Element.REAL) -> Node:
+    return ops.Input("", Type(shape, element), Level.STEP)()
 
 
 class _Failure(NamedTuple):
@@ -157,7 +158,7 @@ class _Inference:
         if name is None or any(self.has_shaped_boundary(member) for member in readers):
             return
         least = {member: self.shapes[member] for member in readers}
-        longer = self.shapes[name] = ops.resized(least[name], 0, least[name][0] + 1)
+        longer = self.shapes[name] = resized(least[name], 0, least[name][0] + 1)
         with suppress(ModelError):  # growing without end shows that the longer one does not fit
             self.grow(readers, readers[name], Counter(), "final")
         self.failures.clear()
@@ -180,7 +181,7 @@ class _Inference:
         refuse_misreadings(self.source, self.parts)  # first, since what else fails may follow from one
         for claim, left, right in compared:
             if left != right and () not in (left, right) and not self.failures:
-                message = f"the claim compares {ops.describe(left)} with {ops.describe(right)}"
+                message = f"the claim compares {describe(left)} with {describe(right)}"
                 raise ModelError(message, claim.span)
         if self.failures:
             # A wrong size spreads around a recurrence and breaks its products; the sum it came in by is the cause.
@@ -196,20 +197,20 @@ class _Inference:
             if declared.initialiser:
                 self.check_initialiser(declared, declared.initialiser)
         if self.shapes.get("loss"):
-            message = f"the loss must be a scalar, not {ops.describe(self.shapes['loss'])}; write sum(...) or mean(...)"
+            message = f"the loss must be a scalar, not {describe(self.shapes['loss'])}; write sum(...) or mean(...)"
             raise ModelError(message, self.source.equations["loss"].span)
 
     def check_fit(self, shape: Shape, wanted: Shape, statement: Equation | Declaration) -> None:
         try:
             ops.broadcast(_stand_in(shape), wanted)
-        except ops.ShapeError:
-            message = f"{statement.name} is {ops.describe(wanted)}, but this value is {ops.describe(shape)}"
+        except ShapeError:
+            message = f"{statement.name} is {describe(wanted)}, but this value is {describe(shape)}"
             raise ModelError(message, statement.span) from None
 
     def check_initialiser(self, declared: Declaration, value: Expr) -> None:
         for part in walk(value):
             if part.op == "orthogonal" and len(declared.shape) != 2:
-                raise ModelError(f"orthogonal() is for matrices, not {ops.describe(declared.shape)}", part.span)
+                raise ModelError(f"orthogonal() is for matrices, not {describe(declared.shape)}", part.span)
             known = [arg.exact for arg in part.args if arg.exact is not None]
             if part.op == "uniform" and len(known) == 2 and known[0] > known[1]:
                 raise ModelError("uniform(lo, hi) needs lo <= hi", part.span)
@@ -232,11 +233,12 @@ class _Inference:
             else:
                 try:
                     shape = translate(expr, args).shape
-                except ops.ShapeError as error:
+                except ShapeError as error:
                     self.failures.append(_Failure(expr, [arg.shape for arg in args], str(error)))
                     holds_back = mode == "cautious" and expr.op not in ELEMENTWISE
                     shape = () if holds_back else _least_shape(expr, self.failures[-1].shapes)
-            nodes[expr], self.parts[expr] = _stand_in(shape), shape
+            nodes[expr] = _stand_in(shape, Element.TEST if expr.op in ops.COMPARISONS else Element.REAL)
+            self.parts[expr] = shape
         return nodes[root].shape
 
     def explain(self, failure: _Failure) -> ModelError:
@@ -295,7 +297,7 @@ def _least_shape(expr: Expr, shapes: Sequence[Shape]) -> Shape:
     if expr.op == "concat":
         return sum((*shape, 1)[0] for shape in shapes), *max(shape[1:] for shape in shapes)
     if expr.op == "part" and shapes[0]:
-        return ops.resized(shapes[0], 0, -(-shapes[0][0] // expr.attr[1]))
+        return resized(shapes[0], 0, -(-shapes[0][0] // expr.attr["n"]))
     if expr.op == "index":
         kept = [item or slice(1) for item in expr.attr if not isinstance(item, int)]
         lengths = [1 if _is_open(item) else max(1, (item.stop or 0) - (item.start or 0)) for item in kept]

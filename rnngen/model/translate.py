@@ -3,18 +3,25 @@
 from collections.abc import Sequence
 
 from rnngen import limits
-from rnngen.model import operations as ops
-from rnngen.model.graph import ELEMENTWISE, Level, Node, make
+from rnngen.ir import ops
+from rnngen.ir.graph import Node
+from rnngen.ir.types import ShapeError, describe
+from rnngen.ordering import postorder
 from rnngen.syntax.tree import Expr
+
+ELEMENTWISE = frozenset((*ops.FUNCTIONS, *ops.COMPARISONS, "where"))  # by the `op` of an `Expr`
 
 
 def translate(expr: Expr, args: Sequence[Node]) -> Node:
     """The node for anything but a name, given those of its arguments. Raises `ShapeError`."""
     node = _translate(expr, args)
-    if node.size > limits.ELEMENTS or max(node.shape, default=0) > limits.AXIS:
-        raise ops.ShapeError(
-            f"{ops.describe(node.shape)} passes the limit of {limits.AXIS} along an axis, or {limits.ELEMENTS} in all"
-        )
+    if node.rank > limits.RANK:
+        raise ShapeError(f"{describe(node.shape)} passes the limit of {limits.RANK} axes for a value")
+    given = set(args)
+    for part in postorder([node], lambda part: () if part in given else part.args):
+        if part.size > limits.ELEMENTS or max(part.shape, default=0) > limits.AXIS:
+            most = f"{limits.AXIS} along an axis, or {limits.ELEMENTS} in all"
+            raise ShapeError(f"{describe(part.shape)} passes the limit of {most}")
     return node
 
 
@@ -23,35 +30,19 @@ def _translate(expr: Expr, args: Sequence[Node]) -> Node:
         case "number":
             return ops.number(expr.attr)
         case "pi":
-            return make("pi", (), ())
+            return ops.Pi()()
         case "length":
             return ops.LENGTH
         case "exists":
-            return make("exists", (), (), expr.attr, Level.STEP)
+            return ops.Exists(expr.attr)()
         case "local":
             return args[0]
-        case op if op in ELEMENTWISE:
-            return ops.elementwise(op, *args, attr=expr.attr if op == "where" else None)
-        case "softmax" | "log_softmax" | "logsumexp":
-            return ops.over_vector(expr.op, *args)
-        case "cumsum":
-            return ops.over_vector("cumsum", args[0], attr=False)
         case "index":
             return ops.index(args[0], expr.attr)
-        case "part":
-            return ops.part(args[0], *expr.attr)
-        case "sum":
-            return ops.add_up(args[0], expr.attr)
-        case "mean":
-            return ops.mean(args[0], expr.attr)
-        case "repeat":
-            return ops.repeat(args[0], expr.attr)
-        case "concat":
-            return ops.concat(args)
-        case "eye":
-            return make("eye", (), (expr.attr, expr.attr))
-        case "grad":
-            return make("grad", args, args[0].shape, level=max(args[0].level, Level.SEQUENCE))
-        case "matmul" | "transpose" | "dot" | "outer" | "diag" | "total":
-            return getattr(ops, expr.op)(*args)
-    raise AssertionError(f"no rule for {expr.op}")
+        case "matmul":
+            return ops.matmul(*args)
+        case name if name in ops.FUNCTIONS:
+            return ops.FUNCTIONS[name](*args)
+        case name if name in ops.COMPARISONS:
+            return ops.COMPARISONS[name](*args)
+    return ops.BUILT_INS[expr.op].build(list(args), expr.attr)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from rnngen.derivation import differentiate
 from rnngen.errors import ModelError
-from rnngen.model import analyse, stabilise
+from rnngen.model import analyse
+from rnngen.stabilise import stabilise
 from rnngen.model.causality import obstacle_to_streaming
 from rnngen.model.graph import reachable
 from rnngen.schedule import schedule

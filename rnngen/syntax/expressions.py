@@ -12,9 +12,13 @@ from typing import Any, Literal
 
 from rnngen import limits
 from rnngen.errors import ModelError
+from rnngen.ir import sizes
+from rnngen.ir.ops import BUILT_INS, Argument, Constant
+from rnngen.ir.ops.slicing import Subscript
 from rnngen.syntax import hints, numbers, signatures
 from rnngen.syntax.statements import TOO_MANY_OPERATIONS, Statements, is_name, picks_one, targets_of
-from rnngen.syntax.tree import BUILT_IN, RANDOM, Expr
+from rnngen.syntax.tree import RANDOM, Expr
+from rnngen.syntax.vocabulary import CALLABLE, IN_INITIALISERS, usage
 
 _OPERATORS = {
     ast.Add: "add",
@@ -31,7 +35,6 @@ _NOT_ALLOWED: dict[type, str] = {
     ast.Compare: "a comparison belongs in where(a > b, p, q); for 0 or 1 write where(a > b, 1, 0)",
     ast.IfExp: "write where(a > b, p, q) for 'p if a > b else q'",
     ast.BoolOp: "'and' and 'or' are not allowed; put one where(...) inside another",
-    ast.List: "a list is not a value; write concat(a, b, ...) for a vector",
     ast.Tuple: "one value is expected here, not several; concat(a, b) joins them",
     ast.Constant: "a value is a real number; text, truth values and complex numbers are not allowed",
 }
@@ -74,15 +77,18 @@ class Reader:
         self.spend(1, node)
         known = [arg.exact for arg in args if arg.exact is not None]
         exact = numbers.fold(op, known, span) if args and len(known) == len(args) else None
+        size = numbers.size_of(op, [arg.size for arg in args], exact, lambda: self.document.spelling(node))
         if op in ("floordiv", "mod"):
             if exact is None:
                 raise ModelError("'//' and '%' work on constants only", span)
             op, args, attr = "number", (), exact
         if op == "div" and args[1].exact == 0:
             raise ModelError("this divides by zero", span)
-        if op in ("number", "name"):
+        if op in ("number", "name") and exact is None:
             exact = attr if op == "number" else self.exact.get(attr)
-        return Expr(op, tuple(args), attr, span, exact, node)
+            size = numbers.size_of(op, (), exact, str)
+            size = sizes.named(attr, size) if op == "name" and size is not None else size
+        return Expr(op, tuple(args), attr, span, exact, node, size)
 
     def read(self, node: ast.expr, scope: Scope) -> Expr:
         scope = self._deeper(scope, node)
@@ -101,7 +107,9 @@ class Reader:
             case ast.BinOp():
                 return self._arithmetic(node, scope)
             case ast.Attribute(attr="T"):
-                return self.make("transpose", [self.read(node.value, scope)], None, node)
+                return self.make("transpose", [self.read(node.value, scope)], {"axes": ()}, node)
+            case ast.List(elts=[_, *_]):
+                return self.make("stack", [self.read(part, scope) for part in node.elts], {"axis": 0}, node)
             case ast.Attribute():
                 raise self.error("the only attribute is .T; functions are written as in sum(v)", node)
             case ast.Subscript():
@@ -130,7 +138,8 @@ class Reader:
 
     def whole(self, node: ast.expr, scope: Scope, what: str, low: int, high: int) -> int:
         """A constant whole number from `low` to `high`."""
-        exact = self.read(node, self._deeper(scope, node)).exact
+        value = self.read(node, self._deeper(scope, node))
+        exact = value.exact
         if exact is None:
             raise self.error(f"{what} must be a constant whole number", node)
         if exact.denominator != 1:
@@ -138,7 +147,7 @@ class Reader:
         if not low <= exact <= high:
             bound = f"at least {low}" if exact < low else f"within the limit of {high}"
             raise self.error(f"{what} must be {bound}, not {str(exact)[:30]}", node)
-        return int(exact)
+        return int(exact) if value.size is None else value.size
 
     def _deeper(self, scope: Scope, node: ast.expr) -> Scope:
         """Keeps within Python's stack. A call or an index takes about twice as much of it, and so counts twice."""
@@ -160,14 +169,14 @@ class Reader:
             raise self.error(message, node)
         if name in self.statements.series:
             return self._series("step", (name, 0), node, scope)
-        if name in BUILT_IN or name in self.statements.functions:
+        if name in self.statements.functions or (name in CALLABLE and name not in self.statements.lines):
             raise self.error(f"{name} is a function; call it as {name}(...)", node)
         if name in self.statements.lines:
             return self.make("name", (), name, node)
         if name == "pi":
             return self.make("pi", (), None, node)
         if name in RANDOM and scope.place == "initialiser":
-            raise self.error(f"{name} is a function; call it as {name}({', '.join(RANDOM[name])})", node)
+            raise self.error(f"{name} is a function; call it as {usage(name, IN_INITIALISERS[name])}", node)
         hint = hints.for_name(name, [*self.statements.lines, *scope.local], is_size=scope.place == "size")
         raise self.error(f"unknown name '{name}'; {hint}", node)
 
@@ -205,7 +214,10 @@ class Reader:
         if len(values) != 1 or (isinstance(base, ast.Call) and is_name(base.func, "split")):
             return values[self.whole(node.slice, scope, "the position", -len(values), len(values) - 1)]
         items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        return self.make("index", values, tuple(self._index(item, scope) for item in items), node)
+        subscripts = tuple(self._index(item, scope) for item in items)
+        if subscripts.count(Ellipsis) > 1:
+            raise self.error("an index has at most one '...'", node)
+        return self.make("index", values, subscripts, node)
 
     def _not_a_series(self, name: str, scope: Scope) -> str:
         if name in scope.local:
@@ -215,17 +227,18 @@ class Reader:
             return f"{name} is declared once for a whole sequence; write {name}, or declare it as '{name}[t]: ...'"
         return f"{name} does not change with t, so it takes no step; write {name}"
 
-    def _index(self, item: ast.expr, scope: Scope) -> int | slice | None:
+    def _index(self, item: ast.expr, scope: Scope) -> Subscript:
         def position(node: ast.expr) -> int:
             return self.whole(node, scope, "an index", -limits.AXIS, limits.AXIS)
 
-        if isinstance(item, ast.Constant) and item.value is None:
-            return None
+        if isinstance(item, ast.Constant) and item.value in (None, Ellipsis):
+            return item.value  # type: ignore[return-value]
         if not isinstance(item, ast.Slice):
             return position(item)
-        if item.step:
-            raise self.error("a slice has no stride; take parts with v[a:b] and join them with concat", item.step)
-        return slice(*(position(end) if end else None for end in (item.lower, item.upper)))
+        start, stop, step = (position(part) if part else None for part in (item.lower, item.upper, item.step))
+        if step == 0:
+            raise self.error("the stride of a slice cannot be 0", item.step or item)
+        return slice(start, stop, step)
 
     def _anchored(self, node: ast.expr, scope: Scope) -> tuple[ast.expr, int]:
         """What is left of a step such as t-2 or T-1 without its constants, and their sum."""
@@ -235,7 +248,7 @@ class Reader:
             if isinstance(anchor.op, ast.Add) and is_name(term, "t"):
                 rest, term = term, rest
             sign = 1 if isinstance(anchor.op, ast.Add) else -1
-            offset += sign * self.whole(term, scope, "the k of t-k or t+k", -limits.DELAY, limits.DELAY)
+            offset += sign * int(self.whole(term, scope, "the k of t-k or t+k", -limits.DELAY, limits.DELAY))
             anchor = rest
         if abs(offset) > limits.DELAY:
             raise self.error(f"the k of t-k or t+k must be within the limit of {limits.DELAY}", node)
@@ -262,43 +275,57 @@ class Reader:
         name = signatures.callee(node, self.statements, scope.place == "initialiser")
         if name in self.statements.functions:
             return self._expand(self.statements.functions[name], node, scope)
-        if name == "concat":
-            if node.keywords or not node.args or isinstance(node.args[0], ast.List | ast.Tuple):
-                raise self.error("concat takes the parts to join, as in concat(a, b)", node)
-            return [self.make(name, [self.read(part, scope) for part in node.args], None, node)]
-        names = (BUILT_IN | RANDOM)[name]
-        given = signatures.bind(node, name, names, len(names) - ("axis" in names), self.document)
-        if name == "where":
-            return [self._where(node, given, scope)]
-        args = [self.read(given[key], scope) for key in names if key not in ("n", "axis")]
-        attr = None
-        if "n" in given:
-            attr = self.whole(given["n"], scope, f"the n of {name}", 1, limits.AXIS)
-        elif "axis" in given and self.document.spelling(given["axis"]) != "None":
-            attr = self.whole(given["axis"], scope, "the axis", -2, 1)
+        if name in scope.local:
+            raise self.error(f"{name} is not a function; a product needs '*' or '@'", node)
+        op, signature = name, (CALLABLE | IN_INITIALISERS)[name]
+        if name in ("min", "max") and len(node.args) + sum(word.arg in ("a", "b") for word in node.keywords) < 2:
+            op, signature = f"a{name}", BUILT_INS[f"a{name}"].arguments
+        given = signatures.bind(node, name, signature, self.document)
+        args: list[Expr] = []
+        constants: dict[str, Any] = {}
+        for argument in signature:
+            parts = given.get(argument.name, [])
+            if argument.constant:
+                read = [self._constant(part, argument, name, scope) for part in parts]
+                constants[argument.name] = tuple(read) if argument.variadic else read[0] if read else argument.default
+            else:
+                args += [(self._test if argument.name == "test" else self.read)(part, scope) for part in parts]
         if name == "split":
-            assert attr is not None
-            return [self.make("part", args, (which, attr), node) for which in range(attr)]
+            return [self.make("part", args, {"which": which, **constants}, node) for which in range(constants["n"])]
         if name == "clip":
-            name, args = "min", [self.make("max", args[:2], None, node), args[2]]
+            op, args = "min", [self.make("max", args[:2], {}, node), args[2]]
         if name == "total" and scope.function:
             raise self.error("a function sees one step; call total outside it", node)
         if name == "grad" and scope.place != "claim":
             raise self.error("grad belongs in a claim, as in assert grad(W) == ...", node)
         if name == "grad" and (not args[0].reads or args[0].exact is not None):
             raise self.error("grad takes a parameter or a named value, as in grad(W) or grad(h[t])", node)
-        return [self.make(name, args, attr, node)]
+        return [self.make(op, args, constants, node)]
 
-    def _where(self, node: ast.Call, given: Mapping[str, ast.expr], scope: Scope) -> Expr:
-        test = given["test"]
+    def _constant(self, node: ast.expr, argument: Argument, function: str, scope: Scope) -> Any:
+        allowed: Constant = argument.constant or Constant()
+        what = "the axis" if argument.name in ("axis", "axes") else f"the {argument.name} of {function}"
+        if isinstance(node, ast.Constant):
+            is_word = any(type(node.value) is type(word) and node.value == word for word in allowed.words)
+            if is_word or (allowed.text and isinstance(node.value, str)):
+                return node.value
+        if allowed.whole is None or (isinstance(node, ast.Constant) and isinstance(node.value, str)):
+            choices = [*["a whole number"] * bool(allowed.whole), *map(repr, allowed.words)] or ["text in quotes"]
+            raise self.error(f"{what} must be {' or '.join(choices)}", node)
+        low, high = allowed.whole[0], allowed.whole[-1]
+        if allowed.several and isinstance(node, ast.Tuple | ast.List):
+            return tuple(self.whole(part, scope, what, low, high) for part in node.elts)
+        return self.whole(node, scope, what, low, high)
+
+    def _test(self, test: ast.expr, scope: Scope) -> Expr:
         if not (isinstance(test, ast.Compare) and len(test.ops) == 1 and type(test.ops[0]) in _TESTS):
             raise self.error("where starts with one comparison by <, <=, > or >=, as in where(a > b, p, q)", test)
         if scope.place == "claim" and (_is_step(test.left) or _is_step(test.comparators[0])):
             exists, holds_there = self._step_test(test, scope)
-            args = [exists, self.make("number", (), Fraction(0), test), *(self.read(given[key], scope) for key in "pq")]
-            return self.make("where", args, "gt" if holds_there else "le", node)
-        args = [self.read(part, scope) for part in (test.left, test.comparators[0], given["p"], given["q"])]
-        return self.make("where", args, _TESTS[type(test.ops[0])], node)
+            zero = self.make("number", (), Fraction(0), test)
+            return self.make("gt" if holds_there else "le", [exists, zero], None, test)
+        sides = [self.read(side, scope) for side in (test.left, test.comparators[0])]
+        return self.make(_TESTS[type(test.ops[0])], sides, None, test)
 
     def _step_test(self, test: ast.Compare, scope: Scope) -> tuple[Expr, bool]:
         """A test of t as the existence of a step t + k, and whether it holds where that step exists or elsewhere."""
@@ -312,16 +339,17 @@ class Reader:
             return self.make("exists", (), max(k - self._anchored(bound, scope)[1], 0), test), below
         if _is_step(bound) or self.read(bound, scope).exact is None:
             raise self.error("a step is compared with T, T-k or a constant, as in where(t < T, p, q)", bound)
-        last = self.whole(bound, scope, "the step that t is compared with", -limits.DELAY, limits.DELAY)
+        last = int(self.whole(bound, scope, "the step that t is compared with", -limits.DELAY, limits.DELAY))
         return self.make("exists", (), min(k - last, 0), test), not below
 
     def _expand(self, function: ast.FunctionDef, node: ast.Call, scope: Scope) -> list[Expr]:
         names = [argument.arg for argument in function.args.args]
         required = len(names) - len(function.args.defaults)
-        given = signatures.bind(node, function.name, names, required, self.document)
+        signature = tuple(Argument(name, required=place < required) for place, name in enumerate(names))
+        given = signatures.bind(node, function.name, signature, self.document)
         inside = Scope(function=function.name, depth=scope.depth)
         self.spend(len(function.body), node)  # a call that computes nothing still takes time to expand
-        local = {name: self.read(value, scope) for name, value in given.items()}
+        local = {name: self.read(value, scope) for name, (value,) in given.items()}
         for name, default in zip(names[required:], function.args.defaults, strict=True):
             local.setdefault(name, self.read(default, inside))
         inside = replace(inside, local=local)

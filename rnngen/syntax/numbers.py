@@ -8,20 +8,20 @@ from fractions import Fraction
 
 from rnngen import limits
 from rnngen.errors import ModelError, Span
+from rnngen.ir.ops import FUNCTIONS
+from rnngen.ir.sizes import Size, opaque
 
-_EXACT: dict[str, Callable[..., Fraction]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
+_OF_THE_SYNTAX: dict[str, Callable[..., Fraction]] = {
     "floordiv": lambda a, b: Fraction(a // b),
     "mod": operator.mod,
-    "neg": operator.neg,
-    "abs": abs,
-    "min": min,
-    "max": max,
     "local": lambda a: a,
 }
+_ON_SIZES: dict[str, Callable[..., int]] = {
+    **{op: getattr(operator, op) for op in ("add", "sub", "mul", "neg", "floordiv")},
+    "div": operator.floordiv,  # it is asked only for a whole result
+    "local": lambda a: a,
+}
+_HIGHEST_POWER = 6  # of a size that is followed as a product
 TOO_LARGE = f"this number needs more than the limit of {limits.NUMBER_BITS} bits"
 
 
@@ -45,17 +45,29 @@ def within_limit(number: Fraction, span: Span | None) -> Fraction:
 
 def fold(op: str, args: Sequence[Fraction], span: Span | None) -> Fraction | None:
     """The exact result of an operation on constants, or None where it is not rational."""
+    exact = FUNCTIONS[op].exact if op in FUNCTIONS else _OF_THE_SYNTAX.get(op)
     try:
-        if op == "pow" and args[1].denominator == 1:
-            if (_bits(args[0]) - 1) * abs(args[1]) > limits.NUMBER_BITS:
-                raise ModelError(TOO_LARGE, span)
-            return within_limit(args[0] ** args[1].numerator, span)
-        if op == "sqrt" and args[0] >= 0:
-            root = Fraction(math.isqrt(args[0].numerator), math.isqrt(args[0].denominator))
-            return root if root * root == args[0] else None
-        return within_limit(_EXACT[op](*args), span) if op in _EXACT else None
+        result = exact(*args) if exact else None
     except ZeroDivisionError:
         raise ModelError("this divides by zero", span) from None
+    except OverflowError:
+        raise ModelError(TOO_LARGE, span) from None
+    return result and within_limit(result, span)
+
+
+def size_of(op: str, args: Sequence[int | None], value: Fraction | None, text: Callable[[], str]) -> int | None:
+    """A whole result with the expression that it came from. `args` are the same for the operands."""
+    if value is None or value.denominator != 1 or abs(value) > limits.ELEMENTS:
+        return None
+    known = [arg for arg in args if arg is not None]
+    if len(known) == len(args):
+        if not any(isinstance(arg, Size) for arg in known):
+            return int(value)
+        if op in _ON_SIZES:
+            return _ON_SIZES[op](*known)
+        if op == "pow" and not isinstance(known[1], Size) and 0 <= known[1] <= _HIGHEST_POWER:
+            return math.prod([known[0]] * known[1])
+    return opaque(f"({text()})", int(value))
 
 
 def _bits(number: Fraction) -> int:

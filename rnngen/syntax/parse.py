@@ -142,8 +142,8 @@ class _Parser:
         kind: Any = annotation.id
         if kind not in KINDS:
             raise self.error(f"unknown kind '{kind}'; {hints.for_spelling(kind, KINDS) or usage}", annotation)
-        if len(sizes) > 2:
-            raise self.error("a value is a scalar, a vector or a matrix: it has at most two sizes", sizes[2])
+        if len(sizes) > limits.RANK:
+            raise self.error(f"this passes the limit of {limits.RANK} axes for a value", sizes[limits.RANK])
         if steps := next((size for size in sizes if is_name(size, "T")), None):
             raise self.error(f"sizes are those of one step; an input per step is '{name}[t]: input[D]'", steps)
         shape = tuple(self.reader.whole(size, Scope("size"), "a size", 1, limits.AXIS) for size in sizes)

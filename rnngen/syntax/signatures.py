@@ -1,12 +1,12 @@
 """What can be called, with which arguments, and what a `def` may hold. No value is read here."""
 
 import ast
-from collections.abc import Sequence
 
 from rnngen.syntax import hints
 from rnngen.syntax.document import Document
 from rnngen.syntax.statements import Statements, is_text, targets_of
-from rnngen.syntax.tree import BUILT_IN, RANDOM
+from rnngen.syntax.tree import RANDOM
+from rnngen.syntax.vocabulary import CALLABLE, Signature, usage
 
 
 def callee(node: ast.Call, statements: Statements, in_initialiser: bool = False) -> str:
@@ -14,12 +14,12 @@ def callee(node: ast.Call, statements: Statements, in_initialiser: bool = False)
     error = statements.document.error
     if isinstance(node.func, ast.Attribute) and node.func.attr != "T":
         name = node.func.attr
-        hint = f"write {name}(...)" if name in BUILT_IN else f"as for {name}, {hints.for_function(name, BUILT_IN)}"
+        hint = f"write {name}(...)" if name in CALLABLE else f"as for {name}, {hints.for_function(name, CALLABLE)}"
         raise error(f"there are no modules and no methods; {hint}", node)
     if not isinstance(node.func, ast.Name):
         raise error("this is not a function; a product needs '*' or '@'", node)
     name = node.func.id
-    if name in BUILT_IN or name in statements.functions:
+    if name in statements.functions or (name in CALLABLE and name not in statements.lines):
         return name
     if name in RANDOM and in_initialiser:
         return name
@@ -29,25 +29,38 @@ def callee(node: ast.Call, statements: Statements, in_initialiser: bool = False)
         raise error(f"{name} is not a function; a product needs '*' or '@'", node)
     if name in RANDOM:
         raise error(f"{name}() only initialises a parameter; pass noise as an input", node)
-    known = [*BUILT_IN, *statements.functions, *(RANDOM if in_initialiser else ())]
+    known = [*CALLABLE, *statements.functions, *(RANDOM if in_initialiser else ())]
     raise error(f"unknown function '{name}'; {hints.for_function(name, known)}", node)
 
 
-def bind(node: ast.Call, name: str, names: Sequence[str], required: int, document: Document) -> dict[str, ast.expr]:
-    """The arguments of a call by name. The first `required` of `names` must be given."""
-    usage = f"{name}({', '.join(names)})"
-    if len(node.args) > len(names):
-        hint = "; for another mean write m + normal(std)" if usage == "normal(std)" else ""
-        raise document.error(f"too many arguments for {usage}{hint}", node)
-    bound = dict(zip(names, node.args, strict=False))
+def bind(node: ast.Call, name: str, signature: Signature, document: Document) -> dict[str, list[ast.expr]]:
+    """What a call gives for each argument: one expression, or any number for a variadic one."""
+    call, left = usage(name, signature), list(node.args)
+    bound: dict[str, list[ast.expr]] = {}
+    for argument in (argument for argument in signature if not argument.keyword_only):
+        if argument.variadic:  # NumPy would have these in brackets
+            is_bracketed = len(left) == 1 and (isinstance(left[0], ast.Tuple) or _is_list_of_parts(left[0], signature))
+            bound[argument.name], left = left[0].elts if is_bracketed else left, []  # type: ignore[attr-defined]
+        elif left:
+            bound[argument.name] = [left.pop(0)]
+    if left:
+        hint = "; for another mean write m + normal(std)" if call == "normal(std)" else ""
+        raise document.error(f"too many arguments for {call}{hint}", node)
     for keyword in node.keywords:
-        if keyword.arg is None or keyword.arg not in names or keyword.arg in bound:
-            raise document.error(f"unexpected argument for {usage}", keyword)
-        bound[keyword.arg] = keyword.value
-    if missing := [argument for argument in names[:required] if argument not in bound]:
-        hint = "; it compares two values, element by element" if name in ("min", "max") else ""
-        raise document.error(f"{usage} is missing {', '.join(missing)}{hint}", node)
+        if keyword.arg not in [argument.name for argument in signature] or keyword.arg in bound:
+            raise document.error(f"unexpected argument for {call}", keyword)
+        bound[keyword.arg or ""] = [keyword.value]
+    needed = (each for each in signature if each.required and not (each.variadic and each.constant))
+    if missing := [argument.name for argument in needed if not bound.get(argument.name)]:
+        raise document.error(f"{call} is missing {', '.join(missing)}", node)
     return bound
+
+
+def _is_list_of_parts(node: ast.expr, signature: Signature) -> bool:
+    """In `einsum("i->", [a, b])` a list is one value."""
+    return isinstance(node, ast.List) and any(
+        each.variadic and (each.constant or each is signature[0]) for each in signature
+    )
 
 
 def check_function(function: ast.FunctionDef, statements: Statements) -> None:

@@ -12,7 +12,7 @@ from rnngen import limits
 from rnngen.ordering import components, postorder
 from rnngen.syntax import hints
 from rnngen.syntax.document import Document
-from rnngen.syntax.tree import BUILT_IN
+from rnngen.syntax.vocabulary import CALLABLE, RESERVED
 
 TOO_MANY_OPERATIONS = f"with its functions expanded, the model passes the limit of {limits.OPERATIONS} operations"
 
@@ -39,7 +39,8 @@ def is_text(statement: ast.stmt) -> bool:
 
 def picks_one(subscript: ast.Subscript) -> bool:
     """Whether the brackets hold a single index, which on a series is a step."""
-    return not isinstance(subscript.slice, ast.Slice | ast.Tuple)
+    item = subscript.slice
+    return not (isinstance(item, ast.Slice | ast.Tuple) or getattr(item, "value", 0) in (None, Ellipsis))
 
 
 class Statements:
@@ -63,11 +64,11 @@ class Statements:
         if name in ("t", "T"):
             meaning = "the step" if name == "t" else "the length of the sequence, which each call sets"
             raise self.document.error(f"'{name}' is {meaning}; choose another name", node)
-        if name in BUILT_IN:
+        if name in RESERVED:
             raise self.document.error(f"'{name}' is a built-in function; choose another name", node)
 
     def knows(self, name: str) -> bool:
-        return name in self.lines or name in BUILT_IN or name in ("t", "T", "pi")
+        return name in self.lines or name in CALLABLE or name in ("t", "T", "pi")
 
     def timeless_order(self) -> list[str]:
         """The functions and the definitions that are not series, each after those that it mentions."""

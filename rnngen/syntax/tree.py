@@ -9,27 +9,7 @@ from typing import Any, Literal, get_args
 from rnngen.errors import Span
 from rnngen.ordering import postorder
 
-UNARY = (
-    *("tanh", "sigmoid", "relu", "softplus", "logsigmoid", "exp", "expm1"),
-    *("log", "log1p", "sqrt", "abs", "sin", "cos"),
-)
-COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-
-# The names of each built-in function's arguments. `concat` takes any number.
-BUILT_IN: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys((*UNARY, "softmax", "log_softmax", "logsumexp", "cumsum", "diag", "stop_grad"), ("v",)),
-    **dict.fromkeys(("min", "max", "dot", "outer"), ("a", "b")),
-    **dict.fromkeys(("sum", "mean"), ("v", "axis")),
-    **dict.fromkeys(("split", "repeat"), ("v", "n")),
-    "clip": ("v", "lo", "hi"),
-    "where": ("test", "p", "q"),
-    "surrogate": ("v", "like"),
-    "concat": (),
-    "eye": ("n",),
-    "total": ("e",),
-    "grad": ("v",),
-}
-RANDOM = {"uniform": ("lo", "hi"), "normal": ("std",), "orthogonal": ()}  # in initial values only
+RANDOM = ("uniform", "normal", "orthogonal")  # in initial values only
 
 Kind = Literal["input", "onehot", "param", "fixed"]
 KINDS = get_args(Kind)
@@ -39,35 +19,26 @@ KINDS = get_args(Kind)
 class Expr:
     """One operation. Expressions share their parts, so walk them with `walk` rather than by recursion.
 
-    ===========================================  ==========  ===========================================
-    op                                           args        attr
-    ===========================================  ==========  ===========================================
-    number                                                   its `Fraction`
+    ==========================================  ==========  ============================================
+    op                                          args        attr
+    ==========================================  ==========  ============================================
+    number                                                  its `Fraction`
     pi, length (`T`)
-    name (anything that is not a series)                     the name
-    step (`h[t+k]`; a bare series has k = 0)                 (name, k)
-    first (`h[1]`), last (`h[T]`)                            the name
-    local (assigned inside a function)           value       the name
-    add, sub, mul, div, matmul, min, max         a, b
-    pow                                          a, b        "T" if it was typed as `a**T` or `a**-T`
-    neg, transpose, each of `UNARY`              a
-    where                                        a, b, p, q  the key in `COMPARISONS` that tests a and b
-    index                                        a           a tuple of int, slice and None, as in NumPy
-    part (of a `split`)                          a           (which, of how many)
-    sum, mean                                    a           the axis, or None
-    softmax, log_softmax, logsumexp, cumsum      a
-    diag, stop_grad, total                       a
-    dot, outer, surrogate                        a, b
-    concat                                       parts
-    repeat                                       a           the count
-    eye                                                      the size
-    grad (in claims)                             a name, step, first or last
-    exists (in claims: 1 if step t + k does)                 k
-    uniform, normal, orthogonal (initialisers)   (lo, hi), (std,), ()
-    ===========================================  ==========  ===========================================
+    name (anything that is not a series)                    the name
+    step (`h[t+k]`; a bare series has k = 0)                (name, k)
+    first (`h[1]`), last (`h[T]`)                           the name
+    local (assigned inside a function)          value       the name
+    add, sub, mul, div, matmul, lt, le, gt, ge  a, b
+    pow                                         a, b        "T" if it was typed as `a**T` or `a**-T`
+    neg                                         a
+    index                                       a           a tuple of int, slice, None and `...`
+    exists (in claims: 1 if step t + k does)                k
+    each of `BUILT_INS` and of `RANDOM`         its values  its constant arguments, a dict with defaults
+    ==========================================  ==========  ============================================
 
-    `clip` arrives as `min` of `max`, and `//` and `%` as the number that they give. A test of the step
-    arrives as a test of `exists`: `t < T` is `exists(1) > 0`.
+    `.T` arrives as `transpose`, a list as `stack`, `clip` as `min` of `max`, each part of a `split` as `part`, `max`
+    and `min` of one value as `amax` and `amin`, and `//` and `%` as the number that they give. A test of the step
+    arrives as a test of `exists`: `t < T` is `exists(1) > 0`. A size is a `Size` if it comes from a constant.
     """
 
     op: str
@@ -76,6 +47,7 @@ class Expr:
     span: Span = field(repr=False)
     exact: Fraction | None = field(default=None, repr=False)  # its value, if that is a rational constant
     node: ast.expr | None = field(default=None, repr=False)  # what was typed; the calls of a def share it
+    size: int | None = field(default=None, repr=False)  # its value with its expression, if that is a whole number
 
     @property
     def reads(self) -> str | None:

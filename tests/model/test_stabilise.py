@@ -4,7 +4,8 @@ import itertools
 
 import pytest
 
-from rnngen.model import analyse, stabilise
+from rnngen.model import analyse
+from rnngen.stabilise import stabilise
 from rnngen.model.graph import bare, reachable
 from rnngen.syntax import parse
 

@@ -6,7 +6,7 @@ import pytest
 
 from rnngen.model import operations as ops
 from rnngen.model.graph import Feed
-from rnngen.model.stabilise import across_steps, scaled
+from rnngen.stabilise import across_steps, scaled
 from rnngen.proof import prove
 from rnngen.syntax import parse
 

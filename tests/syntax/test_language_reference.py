@@ -7,7 +7,8 @@ import pytest
 
 import rnngen
 from rnngen import limits
-from rnngen.model import analyse, stabilise
+from rnngen.model import analyse
+from rnngen.stabilise import stabilise
 from rnngen.model.graph import bare
 from rnngen.syntax import parse
 from rnngen.syntax.tree import BUILT_IN

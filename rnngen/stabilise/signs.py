@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import prod
 
 from rnngen.model.graph import Node, bare
-from rnngen.model.stabilise.scaled import constant
+from rnngen.stabilise.scaled import constant
 
 _OF_RESULT = dict.fromkeys(("exp", "sigmoid", "softplus", "softmax", "relu", "abs", "sqrt", "pi", "length"), 1)
 _OF_RESULT |= {"logsigmoid": -1, "log_softmax": -1}

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from rnngen.model.graph import Level, Model, Node, bare
-from rnngen.model.stabilise.functions import argument, beside_one, is_one
-from rnngen.model.stabilise.scaled import constant
+from rnngen.stabilise.functions import argument, beside_one, is_one
+from rnngen.stabilise.scaled import constant
 from rnngen.ordering import postorder
 
 READS = ("delayed", "leftover")

@@ -11,11 +11,11 @@ from functools import cache, partial
 from rnngen.model import operations as ops
 from rnngen.model.graph import Feed, Identity, Level, Model, Node, bare, with_args
 from rnngen.model.operations import elementwise
-from rnngen.model.stabilise import scaled
-from rnngen.model.stabilise.across_steps import ScaledLines
-from rnngen.model.stabilise.exponentials import Exponentials
-from rnngen.model.stabilise.paths import MOVES, READS, has_a_constant_base, one_hot_pick, scaled_arguments
-from rnngen.model.stabilise.scaled import ONE, Scaled, plain, where_above
+from rnngen.stabilise import scaled
+from rnngen.stabilise.across_steps import ScaledLines
+from rnngen.stabilise.exponentials import Exponentials
+from rnngen.stabilise.paths import MOVES, READS, has_a_constant_base, one_hot_pick, scaled_arguments
+from rnngen.stabilise.scaled import ONE, Scaled, plain, where_above
 from rnngen.ordering import postorder
 
 _HALF = ops.number(Fraction(1, 2))

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from rnngen.model import operations as ops
 from rnngen.model.graph import Carried, Feed, Identity, Level, Line, Model, Node, Notes, State, make
 from rnngen.model.operations import elementwise, number
-from rnngen.model.stabilise import scaled
-from rnngen.model.stabilise.scaled import LOWEST, ONE, ZERO, Scaled, where_above
+from rnngen.stabilise import scaled
+from rnngen.stabilise.scaled import LOWEST, ONE, ZERO, Scaled, where_above
 
 # The logarithm of the size up to which a value is read from its own line. Beyond the first, float32 has too little
 # room left for the gradient. Beyond the second, 1 - p has lost three digits.

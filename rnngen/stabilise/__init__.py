@@ -8,10 +8,10 @@ Each step that is taken is left in `Model.identities`, for `rnngen check` to pro
 """
 
 from rnngen.model.graph import Model
-from rnngen.model.stabilise.exponentials import Exponentials
-from rnngen.model.stabilise.functions import recognise_functions
-from rnngen.model.stabilise.paths import Paths
-from rnngen.model.stabilise.rescale import rescale
+from rnngen.stabilise.exponentials import Exponentials
+from rnngen.stabilise.functions import recognise_functions
+from rnngen.stabilise.paths import Paths
+from rnngen.stabilise.rescale import rescale
 
 
 def stabilise(model: Model, for_reading: bool = False) -> Model:

@@ -10,10 +10,10 @@ from functools import cache, reduce
 from operator import or_
 
 from rnngen.model.graph import Level, Model, Node, bare, depending_on
-from rnngen.model.stabilise.functions import argument
-from rnngen.model.stabilise.paths import PRODUCTS, READS, SUMS, Paths, divisor, has_a_constant_base
-from rnngen.model.stabilise.scaled import constant
-from rnngen.model.stabilise.signs import is_square, signs
+from rnngen.stabilise.functions import argument
+from rnngen.stabilise.paths import PRODUCTS, READS, SUMS, Paths, divisor, has_a_constant_base
+from rnngen.stabilise.scaled import constant
+from rnngen.stabilise.signs import is_square, signs
 from rnngen.ordering import components, postorder
 
 

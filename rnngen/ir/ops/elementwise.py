@@ -1,0 +1,264 @@
+"""Functions of one element of each argument. SymPy takes their derivatives, and folds their constants.
+
+A new function is a line here, `vec_NAME` in maths.h, and a line in each of the independent tables, which are in
+reference/ and proof/.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from fractions import Fraction
+from functools import cached_property, reduce
+from typing import Any, TypeVar
+
+from rnngen import limits
+from rnngen.ir.graph import Node, Op, require
+from rnngen.ir.ops.leaves import ONE, ZERO, Count, Number, SafeExponent, bare
+from rnngen.ir.ops.shaping import Broadcast, broadcast, unbroadcast
+from rnngen.ir.ops.signature import BUILT_INS, Argument, BuiltIn, built_in
+from rnngen.ir.ops.views import View
+from rnngen.ir.types import Element, Shape, Type, common_shape
+
+_MOST_MULTIPLIED = 16  # whole powers up to this are products; their error stays below that of exp(b log a)
+
+
+class Elementwise(Op):
+    """Its arguments broadcast: they have one rank, or are scalars."""
+
+
+def _common_shape(args: tuple[Node, ...]) -> Shape:
+    return reduce(common_shape, (arg.shape for arg in args))
+
+
+class Cost(IntEnum):
+    CHEAP = 0  # an instruction or two: better done again than stored
+    DIVISION = 1  # one slow instruction
+    SERIES = 2  # a long chain of instructions
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Function(Elementwise):
+    name: str
+    # In SymPy's notation, of the arguments a and b. The last branch of a Piecewise is the kink, and its derivative
+    # is the convention there.
+    definition: str
+    # A substitution that puts the derivative in terms of the result y, which is saved anyway, or of a sigmoid, which
+    # cannot overflow.
+    restate: tuple[str, str] | None = None
+    parameters: tuple[str, ...] = ("v",)  # as a file names them
+    in_numpy: str = ""  # if it is not np.NAME
+    symbol: str = ""  # if it is an operator
+    exact: Callable[..., Fraction | None] | None = None  # on rational numbers, where the result is one
+    cost: Cost = Cost.SERIES
+    sign: int = 0  # 1 if it is never negative, and -1 if it is never positive
+
+    def type_of(self, *args: Node) -> Type:
+        require(Element.REAL, *args)
+        if len(args) != len(self.parameters):
+            raise TypeError(f"{self.name} takes {len(self.parameters)} arguments")
+        return Type(_common_shape(args))
+
+    def numpy(self, node: Node, *args: str) -> str | None:
+        return self.in_numpy.format(*args) or f"np.{self.name}({', '.join(args)})"
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {}
+
+    @cached_property
+    def key(self) -> object:
+        return id(self)
+
+    def __repr__(self) -> str:
+        return self.name.upper()
+
+
+class _Power(Function):
+    def expand(self, node: Node) -> Node | None:
+        base, exponent = broadcast(node.args[0], node.shape), constant(node.args[1])
+        if exponent == 0:
+            return broadcast(ONE, node.shape)
+        if exponent is not None and abs(exponent) == Fraction(1, 2):
+            return SQRT(base) if exponent > 0 else DIV(ONE, SQRT(base))
+        if exponent is None or exponent.denominator != 1 or abs(exponent) > _MOST_MULTIPLIED:
+            return None
+        factor = result = base if exponent > 0 else DIV(ONE, base)
+        for bit in f"{abs(exponent.numerator):b}"[1:]:
+            result = MUL(MUL(result, result), factor) if bit == "1" else MUL(result, result)
+        return result
+
+
+class GradientOverride(Function):
+    """Its value is its first argument's. Its `definition` gives only the gradient that it passes."""
+
+    def expand(self, node: Node) -> Node:
+        return broadcast(node.args[0], node.shape)
+
+
+class _Capped(GradientOverride):
+    """An exponent, kept moderate where its factor is 0, so that factor * exp(exponent) is 0 with finite gradients."""
+
+    def expand(self, node: Node) -> Node:
+        exponent, factor = node.args
+        return where(GT(ABS(factor), ZERO), exponent, MIN(exponent, SafeExponent()()))
+
+    def numpy(self, node: Node, *args: str) -> str:
+        return f"np.broadcast_to({args[0]}, {node.shape})"
+
+
+def _exact_power(base: Fraction, exponent: Fraction) -> Fraction | None:
+    if exponent.denominator != 1:
+        return None
+    if (max(base.numerator.bit_length(), base.denominator.bit_length()) - 1) * abs(exponent) > limits.NUMBER_BITS:
+        raise OverflowError
+    return base**exponent.numerator
+
+
+def _exact_root(square: Fraction) -> Fraction | None:
+    root = Fraction(math.isqrt(abs(square.numerator)), math.isqrt(square.denominator))
+    return root if root * root == square else None
+
+
+FUNCTIONS: dict[str, Function] = {}
+_F = TypeVar("_F", bound=Function)
+
+
+def _internal(function: _F) -> _F:
+    FUNCTIONS[function.name] = function
+    return function
+
+
+def _public(function: _F) -> _F:
+    """One that a file can call by its name."""
+    BUILT_INS[function.name] = BuiltIn(function.name, tuple(map(Argument, function.parameters)), function)
+    return _internal(function)
+
+
+def _operator(name: str, symbol: str, exact: Callable[..., Fraction], **more: Any) -> Function:
+    parts: dict[str, Any] = {"in_numpy": f"({{}} {symbol} {{}})", "cost": Cost.CHEAP} | more
+    return _internal(Function(name, f"a {symbol} b", parameters=_TWO, symbol=symbol, exact=exact, **parts))
+
+
+_TWO = ("a", "b")
+_CHEAP: dict[str, Any] = {"cost": Cost.CHEAP}
+
+ADD = _operator("add", "+", operator.add)
+SUB = _operator("sub", "-", operator.sub)
+MUL = _operator("mul", "*", operator.mul)
+DIV = _operator("div", "/", operator.truediv, restate=("a", "y * b"), in_numpy="np.divide({}, {})", cost=Cost.DIVISION)
+NEG = _internal(Function("neg", "-a", in_numpy="(-{})", symbol="-", exact=operator.neg, **_CHEAP))
+POW = _internal(_Power("pow", "a**b", None, _TWO, "np.float_power({}, {})", "**", _exact_power))
+# An adjoint times a derivative: zero where the adjoint is, even if the derivative is not finite.
+MUL_NO_NAN = _internal(Function("mul_no_nan", "a * b", None, _TWO, "({} * {})", exact=operator.mul, **_CHEAP))
+
+TANH = _public(Function("tanh", "tanh(a)", ("tanh(a)", "y")))
+SIGMOID = _public(
+    Function("sigmoid", "1 / (1 + exp(-a))", ("a", "logit(y)"), in_numpy="np.exp(-np.logaddexp(0.0, -{}))", sign=1)
+)
+SOFTPLUS = _public(
+    Function("softplus", "log(1 + exp(a))", ("a", "logit(sigmoid(a))"), in_numpy="np.logaddexp(0.0, {})", sign=1)
+)
+LOGSIGMOID = _public(
+    Function(
+        "logsigmoid", "-log(1 + exp(-a))", ("a", "-logit(sigmoid(-a))"), in_numpy="(-np.logaddexp(0.0, -{}))", sign=-1
+    )
+)
+EXP = _public(Function("exp", "exp(a)", ("exp(a)", "y"), sign=1))
+EXPM1 = _public(Function("expm1", "exp(a) - 1"))
+LOG = _public(Function("log", "log(a)"))
+LOG1P = _public(Function("log1p", "log(1 + a)"))
+SQRT = _public(Function("sqrt", "sqrt(a)", ("sqrt(a)", "y"), exact=_exact_root, cost=Cost.DIVISION, sign=1))
+SIN = _public(Function("sin", "sin(a)"))
+COS = _public(Function("cos", "cos(a)"))
+
+RELU = _public(
+    Function("relu", "Piecewise((a, a > 0), (0, True))", ("a", "y"), in_numpy="np.maximum({}, 0.0)", sign=1, **_CHEAP)
+)
+ABS = _public(Function("abs", "Piecewise((a, a > 0), (-a, a < 0), (0, True))", exact=abs, sign=1, **_CHEAP))
+_EITHER = "Piecewise((a, a {} b), (b, a {} b), ((a + b) / 2, True))"
+MAX = _public(Function("max", _EITHER.format(">", "<"), None, _TWO, "np.maximum({}, {})", exact=max, **_CHEAP))
+MIN = _public(Function("min", _EITHER.format("<", ">"), None, _TWO, "np.minimum({}, {})", exact=min, **_CHEAP))
+
+STOP_GRAD = _public(GradientOverride("stop_grad", "0", in_numpy="{}"))
+SURROGATE = _public(GradientOverride("surrogate", "b", None, ("v", "like"), "({} + np.zeros_like({}))"))
+CAPPED = _internal(_Capped("capped", "a", None, ("exponent", "factor")))
+
+
+def negated(value: Node) -> Node:
+    return bare(value).args[0] if bare(value).op is NEG else NEG(value)
+
+
+def constant(node: Node) -> Fraction | None:
+    """The number in every element, if that is plain to see."""
+    node = bare(node)
+    match node.op:
+        case Number(value):
+            return value
+        case Count(size):
+            return Fraction(size)
+        case Broadcast() | View():
+            return constant(node.args[0])
+    inner = bare(node.args[0]).op if node.op is NEG else None
+    return -inner.value if isinstance(inner, Number) else None
+
+
+# ---- Tests, and the choice that they make ----
+
+
+@dataclass(frozen=True)
+class Compare(Elementwise):
+    name: str
+    symbol: str
+
+    def type_of(self, *args: Node) -> Type:
+        require(args[0].type.element, *args)
+        return Type(_common_shape(args), Element.TEST)
+
+    def holds(self, a: Fraction, b: Fraction) -> bool:
+        return getattr(operator, self.name)(a, b)
+
+    def numpy(self, node: Node, *args: str) -> str:
+        return f"({args[0]} {self.symbol} {args[1]})"
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {}
+
+    @cached_property
+    def key(self) -> object:
+        return self.symbol
+
+
+LT, LE, GT, GE = Compare("lt", "<"), Compare("le", "<="), Compare("gt", ">"), Compare("ge", ">=")
+COMPARISONS = {test.name: test for test in (LT, LE, GT, GE)}  # those that a file can make
+EQ = Compare("eq", "==")
+
+
+@dataclass(frozen=True)
+class Where(Elementwise):
+    name = "where"
+
+    def type_of(self, *args: Node) -> Type:
+        test, p, q = args
+        require(Element.TEST, test)
+        require(p.type.element, q)
+        return Type(_common_shape(args), p.type.element)
+
+    def pull_back(self, node: Node, position: int, g: Node) -> Node:
+        # Select: multiplying by 0 or 1 would let an infinity in the other branch through as NaN.
+        chosen = where(node.args[0], g, ZERO) if position == 1 else where(node.args[0], ZERO, g)
+        return unbroadcast(chosen, node.args[position].shape)
+
+    def numpy(self, node: Node, *args: str) -> str:
+        return f"np.where({', '.join(args)})"
+
+
+@built_in("where")
+def where(test: Node, p: Node, q: Node) -> Node:
+    return Where()(test, p, q)
+
+
+def where_positive(value: Node, then: Node) -> Node:
+    return where(GT(value, ZERO), then, ZERO)

@@ -1,0 +1,95 @@
+"""Operations on a whole sequence, or on all sequences. Delays are in `rnngen.ir.delays`."""
+
+from dataclasses import dataclass
+
+from rnngen.ir.graph import Level, Node, Op, require
+from rnngen.ir.ops.signature import built_in
+from rnngen.ir.types import Element, Type
+
+
+@dataclass(frozen=True)
+class SequenceLength(Op):
+    name = "length"
+
+    def type_of(self, *args: Node) -> Type:
+        return Type(())
+
+    def level_of(self, *args: Node) -> Level:
+        return Level.SEQUENCE
+
+
+LENGTH = SequenceLength()()  # T
+
+
+@dataclass(frozen=True)
+class SumOverRows(Op):
+    """Each of its terms gets the whole of its adjoint, so they arise at the level `over`."""
+
+    over = Level.STEP
+
+    def type_of(self, *args: Node) -> Type:
+        require(Element.REAL, *args)
+        return args[0].type
+
+    def level_of(self, *args: Node) -> Level:
+        return Level(self.over - 1)
+
+    def pull_back(self, node: Node, position: int, g: Node) -> Node:
+        return g
+
+
+class Total(SumOverRows):
+    """The sum over one sequence's steps."""
+
+    name = "total"
+
+
+class BatchSum(SumOverRows):
+    """The sum over the sequences."""
+
+    name = "batch_sum"
+    over = Level.SEQUENCE
+
+
+@built_in("total")
+def total(e: Node) -> Node:
+    return Total()(e)
+
+
+def batch_sum(value: Node) -> Node:
+    return BatchSum()(value)
+
+
+# ---- Only in claims ----
+
+
+@dataclass(frozen=True)
+class Exists(Op):
+    """1 if the sequence has the step t + offset, and else 0."""
+
+    name = "exists"
+    offset: int
+
+    def type_of(self, *args: Node) -> Type:
+        return Type(())
+
+    def level_of(self, *args: Node) -> Level:
+        return Level.STEP
+
+
+@dataclass(frozen=True)
+class Grad(Op):
+    """The gradient of the loss by a named value, which may be read at another step."""
+
+    name = "grad"
+
+    def type_of(self, *args: Node) -> Type:
+        return args[0].type
+
+    def level_of(self, *args: Node) -> Level:
+        return max(args[0].level, Level.SEQUENCE)
+
+
+@built_in("grad")
+def grad(v: Node) -> Node:
+    return Grad()(v)

@@ -1,0 +1,26 @@
+"""The names that a file can call, with their signatures. Most come from the definitions of the operations."""
+
+from rnngen.ir.ops import BUILT_INS, Argument
+
+Signature = tuple[Argument, ...]
+
+CALLABLE: dict[str, Signature] = {name: each.arguments for name, each in BUILT_INS.items() if each.public}
+CALLABLE["clip"] = tuple(map(Argument, ("v", "lo", "hi")))
+CALLABLE["split"] = tuple(each for each in BUILT_INS["part"].arguments if each.name != "which")
+
+IN_INITIALISERS: dict[str, Signature] = {
+    "uniform": (Argument("lo"), Argument("hi")),
+    "normal": (Argument("std"),),
+    "orthogonal": (),
+}
+
+# No file may define these. Any other built-in is hidden by a name that the file defines, so that a new one never
+# changes what a model means.
+RESERVED = frozenset(
+    """abs clip concat cos cumsum diag dot exp expm1 eye grad log log1p log_softmax logsigmoid logsumexp max mean min
+    outer relu repeat sigmoid sin softmax softplus split sqrt stop_grad sum surrogate tanh total where""".split()  # noqa: SIM905
+)
+
+
+def usage(name: str, signature: Signature) -> str:
+    return f"{name}({', '.join(f'{each.name}, ...' if each.variadic else each.name for each in signature)})"
