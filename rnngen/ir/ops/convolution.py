@@ -82,9 +82,7 @@ class Convolution(Op):
     def _output_windows(self, output: Node) -> Node:
         """For each tap, the pixel of the output that it leads to from each pixel of the image, or else zero."""
         image, reaches = self.shapes[Part.IMAGE], _reaches(self.shapes[Part.KERNEL], self.dilation)
-        for axis, (reach, stride, (before, after)) in enumerate(
-            zip(reaches, self.stride, self.padding, strict=True), 1
-        ):
+        for axis, (reach, stride, margins) in enumerate(zip(reaches, self.stride, self.padding, strict=True), 1):
             # Laid out as the padded image is, after room for the kernel to reach back.
             output = Pad(axis, reach, reach + image[axis] + sum(margins), stride)(output)
             output = take(output, axis, margins[0], margins[0] + reach + image[axis])
