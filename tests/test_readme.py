@@ -13,8 +13,10 @@ ROOT = Path(__file__).parent.parent
 def test_the_committed_sources_are_current():
     model = read_model("elman")
     files = pipeline.generate(parse(model.text, model.file), model.name, "float32")
-    committed = (path for path in (ROOT / "generated" / "elman").iterdir() if path.suffix in (".c", ".h", ".py"))
-    assert {path.name: path.read_text("utf-8") for path in committed} == files, "run `rnngen build` and commit"
+    package = ROOT / "generated" / "elman"
+    paths = (path for path in package.rglob("*") if path.suffix in (".c", ".h", ".py"))
+    committed = {path.relative_to(package).as_posix(): path.read_text("utf-8") for path in paths}
+    assert committed == files, "run `rnngen build` and commit"
 
 
 def test_links_in_the_docs_lead_somewhere():

@@ -11,8 +11,8 @@ to T steps. The calls share these arguments:
 
 import numpy as np
 
-from . import _model
-from ._stream import Stream
+from .runtime import _model
+from .runtime._stream import Stream
 
 spec = _model.Spec(
     name='elman',

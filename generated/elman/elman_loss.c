@@ -33,12 +33,12 @@
  *     assert grad(U) == total(outer(diag(1 - h[t]**2) @ grad(h[t]), x[t]))
  *
  * A row is one step of one sequence, and a name that starts with d is a gradient. rows.h and program.h
- * explain the rest. To follow the computation, start from `forward` and `backward` near the end. */
-#include "dead_terms.h"
-#include "lines.h"
-#include "maths.h"
-#include "program.h"
-#include "routines.h"
+ * in runtime/ explain the rest. To follow the computation, start from `forward` and `backward` near the end. */
+#include "runtime/dead_terms.h"
+#include "runtime/lines.h"
+#include "runtime/maths.h"
+#include "runtime/program.h"
+#include "runtime/routines.h"
 
 struct arrays {
     const real *U; /* param [128][65] */

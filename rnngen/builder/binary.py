@@ -1,9 +1,9 @@
 """Compiles a package's C files and cffi's wrapper side by side, and links them into the package's binary.
 
 The binary is named by a hash of its sources and toolchain, so a process that has loaded an earlier build
-never takes it for this one. It also holds the record of its sources that `_native.py` checks.
+never takes it for this one. It also holds the record of its sources that `runtime/_native.py` checks.
 
-The C that all models share is over half of the work, so its object files are kept in the user's cache.
+The runtime is over half of the work, so its object files are kept in the user's cache.
 """
 
 import contextlib
@@ -24,24 +24,22 @@ from rnngen.builder import cpu
 from rnngen.builder.locate import cache_folder
 from rnngen.builder.toolchain import Toolchain, require_python_headers
 from rnngen.errors import BuildError
+from rnngen.layout import CONFIG, RUNTIME, in_runtime, write_files
 
 _MOST_LINES = 40  # of a compiler's complaint
 _CHECKSUM = 32  # bytes of SHA-256
-_SLOWEST = "products.c"  # for its size; it starts first, and then the longest files
-_SHARED_C = Path(__file__).parent.parent / "templates" / "c"
+_SLOWEST = f"{RUNTIME}/products.c"  # for its size; it starts first, and then the longest files
+_API = f"{RUNTIME}/api.h"
 
 
 @contextlib.contextmanager
 def compiling(files: Mapping[str, str], package: Path, scratch: Path, toolchain: Toolchain) -> Iterator[None]:
     """Writes `files` to `package`, and compiles them while the body runs. On leaving, the binary is there."""
     require_python_headers()
-    hashes = {}
-    for name, text in sorted(files.items()):
-        content = text.encode()
-        (package / name).write_bytes(content)
-        hashes[name] = hashlib.sha256(content).hexdigest()
+    write_files(files, package)
+    hashes = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in sorted(files.items())}
     module = f"_binary_{hashlib.sha256(repr((hashes, toolchain)).encode()).hexdigest()[:20]}"
-    _write_wrapper(scratch / "wrapper.c", module, files["api.h"], hashes, toolchain)
+    _write_wrapper(scratch / "wrapper.c", module, files[_API], hashes, toolchain)
 
     children = _Children()
 
@@ -51,7 +49,7 @@ def compiling(files: Mapping[str, str], package: Path, scratch: Path, toolchain:
         return output
 
     def compile_unit(unit: str) -> Path:
-        output, kept = scratch / f"{unit}.o", _kept_object(unit, hashes, toolchain)
+        output, kept = scratch / f"{unit.replace('/', '-')}.o", _kept_object(unit, hashes, toolchain)
         if kept and _fetch(kept, output):
             return output
         children.run([*toolchain.compile_model(), package / unit, "-o", output])
@@ -89,7 +87,7 @@ def _write_wrapper(path: Path, module: str, api: str, hashes: Mapping[str, str],
     checks = cpu.check_source(toolchain.defined())
     builder = cffi.FFI()
     builder.cdef("\n".join([*declarations, cpu.DECLARATION, "static char *const rnngen_sources;"]))
-    preamble = f'#include "api.h"\n#define rnngen_sources {record}\n{checks}'
+    preamble = f'#include "{_API}"\n#define rnngen_sources {record}\n{checks}'
     # cffi hands the keyword on to its generator, which would otherwise print a line on the user's stdout.
     builder.set_source(module, preamble, compiler_verbose=False)
     builder.emit_c_code(str(path))
@@ -102,9 +100,10 @@ def _suffix() -> str:
 
 def _kept_object(unit: str, hashes: Mapping[str, str], toolchain: Toolchain) -> Path | None:
     """Where the cache has, or would have, the object file of a unit that is the same in many packages."""
-    if not (_SHARED_C / unit).exists():
+    if not in_runtime(unit):
         return None
-    read = {name: digest for name, digest in hashes.items() if name == unit or name.endswith(".h")}
+    headers = [name for name in hashes if in_runtime(name) and name.endswith(".h")]
+    read = {name: hashes[name] for name in (unit, CONFIG, *headers)}
     key = hashlib.sha256(repr((read, toolchain, sys.version)).encode()).hexdigest()[:24]
     return cache_folder() / "objects" / f"{key}.o"
 

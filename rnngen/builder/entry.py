@@ -26,11 +26,11 @@ def is_sound(folder: Path) -> bool:
     """Whether its files are as they were sealed. Other bytecode is removed, and Python does without."""
     with contextlib.suppress(OSError, ValueError, TypeError):
         checksums = dict(json.loads((folder / _CHECKSUMS).read_bytes()))
-        for path in folder.glob(f"{_BYTECODE}/*.pyc"):
+        for path in folder.glob(f"**/{_BYTECODE}/*.pyc"):
             with contextlib.suppress(FileNotFoundError):  # another process has removed it
-                if _checksum(path) != checksums.get(f"{_BYTECODE}/{path.name}"):
+                if _checksum(path) != checksums.get(str(path.relative_to(folder))):
                     path.unlink()
-        needed = {name: checksum for name, checksum in checksums.items() if not name.startswith(_BYTECODE)}
+        needed = {name: checksum for name, checksum in checksums.items() if _BYTECODE not in Path(name).parts}
         return bool(needed) and all(_checksum(folder / name) == checksum for name, checksum in needed.items())
     return False
 

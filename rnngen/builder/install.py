@@ -17,10 +17,19 @@ from pathlib import Path
 from rnngen.builder.binary import binaries, recorded_sources
 from rnngen.builder.entry import is_sound
 from rnngen.errors import BuildError
+from rnngen.layout import RUNTIME, in_runtime
 
 _STAGING = ".rnngen-staging-"
-_LOADER = "_native.py"
+_LOADER = f"{RUNTIME}/_native.py"
 _SIGNATURE = b"Written by rnngen"  # in the loader's first line
+# Version 0.1.0 put the runtime at the top. A checkout of such a package has no binary to list these files.
+_FLAT_LOADER = "_native.py"
+_FLAT_RUNTIME = (
+    *("_checks.py", "_model.py", "_program.py", "_resources.py", "_stream.py", _FLAT_LOADER),
+    *("binding.c", "engine.c", "job.c", "pack.c", "passes.c", "products.c", "threads.c"),
+    *("ahead.h", "api.h", "group.h", "job.h", "lines.h", "maths.h", "products.h", "program.h", "routines.h"),
+    *("rows.h", "simd.h", "sums.h", "threads.h"),
+)
 
 
 @contextlib.contextmanager
@@ -42,33 +51,35 @@ def staging(parent: Path) -> Iterator[Path]:
 def check_destination(destination: Path, names: Iterable[str]) -> None:
     """Refuses a destination where writing these files would replace something of the user's."""
     hint = "move it, or choose another folder with -o"
-    if os.path.lexists(destination) and not destination.is_dir():
-        raise BuildError(f"{destination} is not a folder; {hint}")
-    loader = destination / _LOADER
-    if not (loader.is_file() and _SIGNATURE in loader.read_bytes()):
-        for name in names:
-            if os.path.lexists(destination / name):
-                raise BuildError(f"{destination / name} was not written by rnngen and would be replaced; {hint}")
+    for folder in (destination, destination / RUNTIME):
+        if os.path.lexists(folder) and not folder.is_dir():
+            raise BuildError(f"{folder} is not a folder; {hint}")
+    if _is_signed(destination / _LOADER):
+        return
+    flat = _is_signed(destination / _FLAT_LOADER)
+    for name in names:
+        if os.path.lexists(destination / name) and (in_runtime(name) or not flat):
+            raise BuildError(f"{destination / name} was not written by rnngen and would be replaced; {hint}")
 
 
 def install(package: Path, destination: Path) -> None:
     """Moves the files of `package` to `destination`, and removes what only the build before had."""
     with _locked(destination.parent):
-        names = [path.name for path in package.iterdir() if path.is_file()]
+        names = _files_in(package)
         check_destination(destination, names)
         if not destination.exists():
             package.rename(destination)
             return
-        earlier = {name for binary in binaries(destination) for name in (binary.name, *recorded_sources(binary))}
+        dropped = _written_earlier(destination).intersection(_files_in(destination)).difference(names)
+        (destination / RUNTIME).mkdir(exist_ok=True)
         # The loader marks the folder as ours, and from then on refuses a mixture of two builds.
         for name in sorted(names, key=lambda name: name != _LOADER):
             os.replace(package / name, destination / name)
-            # Python trusts bytecode whose source has the same size and was written in the same second.
-            for bytecode in destination.glob(f"__pycache__/{glob.escape(Path(name).stem)}.*.pyc"):
-                bytecode.unlink(missing_ok=True)
-        for path in list(destination.iterdir()):
-            if path.name in earlier and path.name not in names:
-                path.unlink()
+            _remove_bytecode(destination / name)
+        # What tells which files are ours goes last, so that the next build can finish for one that was killed.
+        for name in sorted(dropped, key=lambda name: name == _FLAT_LOADER or name.endswith(".so")):
+            (destination / name).unlink()
+            _remove_bytecode(destination / name)
 
 
 def install_entry(package: Path, destination: Path) -> None:
@@ -78,6 +89,27 @@ def install_entry(package: Path, destination: Path) -> None:
             with contextlib.suppress(FileNotFoundError):
                 destination.rename(package.with_name("damaged"))  # and so it goes with the staging folder
             package.rename(destination)
+
+
+def _is_signed(loader: Path) -> bool:
+    return loader.is_file() and _SIGNATURE in loader.read_bytes()
+
+
+def _files_in(package: Path) -> list[str]:
+    paths = (*package.glob("*"), *package.glob(f"{RUNTIME}/*"))
+    return [path.relative_to(package).as_posix() for path in paths if path.is_file()]
+
+
+def _written_earlier(package: Path) -> set[str]:
+    recorded = {name for binary in binaries(package) for name in (binary.name, *recorded_sources(binary))}
+    return recorded.union(_FLAT_RUNTIME if _is_signed(package / _FLAT_LOADER) else ())
+
+
+def _remove_bytecode(source: Path) -> None:
+    """Python trusts bytecode whose source has the same size and was written in the same second."""
+    if source.suffix == ".py":
+        for bytecode in source.parent.glob(f"__pycache__/{glob.escape(source.stem)}.*.pyc"):
+            bytecode.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+from rnngen.layout import RUNTIME
 from rnngen.templates.python import _records
 
 
@@ -16,8 +17,9 @@ def load_package(folder: Path, name: str) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, folder / "__init__.py")
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.modules[f"{name}._records"] = _records
-    sys.path_importer_cache.pop(str(folder), None)  # it may remember the folder as missing
+    sys.modules[f"{name}.{RUNTIME}._records"] = _records
+    for searched in (folder, folder / RUNTIME):
+        sys.path_importer_cache.pop(str(searched), None)  # it may remember the folder as missing
     try:
         spec.loader.exec_module(module)
     except BaseException:

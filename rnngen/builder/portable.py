@@ -25,7 +25,7 @@ class _Function(functools.partial):
 def make_portable(module: ModuleType, recipe: tuple[Any, tuple[Any, ...]]) -> None:
     """`recipe` is a function that gives the module in any process, and its arguments."""
     names = vars(module)
-    names["_recipe"] = recipe  # see Module, in _model.py
+    names["_recipe"] = recipe  # see Module, in runtime/_model.py
     for name, function in list(names.items()):
         if inspect.isfunction(function) and function.__module__ == module.__name__:
             names[name] = portable = _Function(function)

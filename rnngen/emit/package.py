@@ -9,6 +9,7 @@ from rnngen.derivation import Objective
 from rnngen.emit.initialisers import initial_values
 from rnngen.emit.program import ProgramWriter, listing
 from rnngen.emit.text import comment, templates
+from rnngen.layout import CONFIG, RUNTIME
 from rnngen.model.causality import obstacle_to_streaming
 from rnngen.model.graph import Level, Model
 from rnngen.schedule.plan import Plan, Port
@@ -21,13 +22,13 @@ def emit_package(model: Model, plans: Mapping[Objective, Plan], name: str, dtype
     source, environment = model.source, templates()
     shared = resources.files("rnngen") / "templates"
     files = {
-        file.name: file.read_text("utf-8")
+        f"{RUNTIME}/{file.name}": file.read_text("utf-8")
         for folder in ("c", "python")
         for file in (shared / folder).iterdir()
         if file.name.endswith((".c", ".h", ".py"))
     }
     programs = ", ".join(f"prefix {objective}_program" for objective in plans)
-    files["config.h"] = environment.get_template("config.h.j2").render(bits=dtype[-2:], programs=programs)
+    files[CONFIG] = environment.get_template("config.h.j2").render(bits=dtype[-2:], programs=programs)
     settings = {key: spell(value) for key, value in sorted(source.settings.items())}
     equations = listing(source.text + "".join(f"\n# set: {key} = {value}" for key, value in settings.items()))
     for objective, plan in plans.items():

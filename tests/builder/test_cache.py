@@ -109,7 +109,7 @@ def use():
 
 @pytest.mark.parametrize(
     ("files", "damage"),
-    [("*.so", cut_short), ("*.so", garble), ("_native.py", Path.unlink), ("_stream.py", cut_short)],
+    [("*.so", cut_short), ("*.so", garble), ("runtime/_native.py", Path.unlink), ("*/_stream.py", cut_short)],
 )
 def test_a_damaged_entry_is_rebuilt(entry, files, damage):
     damage(next(entry.glob(files)))
@@ -117,7 +117,7 @@ def test_a_damaged_entry_is_rebuilt(entry, files, damage):
 
 
 def test_damage_to_any_file_is_noticed(entry):
-    for path in [path for path in entry.iterdir() if path.is_file() and path.stat().st_size]:
+    for path in [path for path in entry.rglob("*.*") if path.suffix != ".pyc" and path.stat().st_size]:
         content = path.read_bytes()
         for damage in (cut_short, garble, Path.unlink):
             damage(path)
@@ -136,7 +136,7 @@ def test_processes_mend_a_cache_together_in_which_all_is_damaged(entry):
 
 @pytest.mark.parametrize("damage", [cut_short, garble, Path.unlink])
 def test_damaged_bytecode_is_done_without(entry, damage):
-    for path in list(entry.glob("__pycache__/*.pyc")):
+    for path in list(entry.glob("**/__pycache__/*.pyc")):
         damage(path)
     assert use() == "[[2.]] False\n"
 

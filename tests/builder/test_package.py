@@ -1,5 +1,6 @@
 """Building into a folder: what is there already, failures, other builds, and the package's own loader."""
 
+import json
 import os
 import platform
 import shutil
@@ -12,6 +13,7 @@ import pytest
 
 from rnngen import BuildError, VerificationError, pipeline
 from rnngen.builder.package import build_package
+from rnngen.layout import write_files
 from rnngen.syntax import parse
 
 MODEL = "G = 2\nx[t]: input\nh[t] = h[t-1] + G * x[t]\nreturn h\n"
@@ -65,26 +67,72 @@ print(copy.deepcopy(m) is m, forward is m.forward, spec == m.spec, result.output
 def test_a_rebuild_replaces_only_what_rnngen_wrote(built, monkeypatch):
     generate = pipeline.generate
     with monkeypatch.context() as patch:
-        patch.setattr(pipeline, "generate", lambda *args: generate(*args) | {"dropped.h": ""})
+        patch.setattr(pipeline, "generate", lambda *args: generate(*args) | {"dropped.h": "", "runtime/dropped.h": ""})
         build(built)
-    for name in ("notes.txt", "helper.c", "_mine.py"):
+    mine = ("notes.txt", "helper.c", "_mine.py", "engine.c", "runtime/notes.txt")
+    for name in mine:
         (built / "m" / name).write_text("mine")
     assert run(built) == "4.0\n"
     build(built, G=3)
     assert run(built) == "6.0\n"
-    assert [(built / "m" / name).read_text() for name in ("notes.txt", "helper.c", "_mine.py")] == ["mine"] * 3
-    assert not (built / "m" / "dropped.h").exists()
+    assert [(built / "m" / name).read_text() for name in mine] == ["mine"] * len(mine)
+    assert not list(built.rglob("dropped.h"))
     assert len(list(built.glob("m/*.so"))) == 1
     assert os.listdir(built) == ["m"]
 
 
-@pytest.mark.parametrize("theirs", ["m/__init__.py", "m/_native.py", "m"])
+@pytest.mark.parametrize("theirs", ["m/__init__.py", "m/runtime/_native.py", "m/runtime", "m"])
 def test_the_users_own_files_are_never_replaced(tmp_path, theirs):
-    (tmp_path / theirs).parent.mkdir(exist_ok=True)
+    (tmp_path / theirs).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / theirs).write_text("mine")
     with pytest.raises(BuildError, match="choose another folder"):
         build(tmp_path)
     assert contents(tmp_path) == {tmp_path / theirs: b"mine"}
+
+
+def write_flat_package(folder, binary):
+    """As version 0.1.0 laid one out."""
+    folder.mkdir()
+    names = ["__init__.py", "config.h", "m_outputs.c", "_model.py", "_native.py", "engine.c", "rows.h"]
+    for name in names:
+        (folder / name).write_text("# Written by rnngen")
+    if binary:
+        record = json.dumps(dict.fromkeys(names, "0"))
+        (folder / f"_binary_{'0' * 20}.abi3.so").write_text(f"rnngen sources: {record}\0")
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_a_flat_package_is_cleared_away(original, tmp_path, binary):
+    write_flat_package(tmp_path / "m", binary)
+    (tmp_path / "m" / "pool.c").write_text("mine")  # the runtime has a file of this name, but that version had none
+    build(tmp_path)
+    assert (tmp_path / "m" / "pool.c").read_text() == "mine"
+    assert set(os.listdir(tmp_path / "m")) - {"__pycache__"} == {*os.listdir(original / "m"), "pool.c"} - {
+        "__pycache__"
+    }
+    assert run(tmp_path) == "4.0\n"
+
+
+def test_the_users_runtime_folder_in_a_flat_package_is_not_replaced(tmp_path):
+    write_flat_package(tmp_path / "m", binary=True)
+    write_files({"runtime/__init__.py": "mine"}, tmp_path / "m")
+    before = contents(tmp_path)
+    with pytest.raises(BuildError, match=r"runtime/__init__\.py was not written by rnngen"):
+        build(tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_only_the_models_own_files_are_at_the_top(original):
+    names = {path.name for path in (original / "m").iterdir() if path.suffix != ".so"} - {"__pycache__"}
+    assert {name for name in names if not name.startswith("m_")} == {"__init__.py", "config.h", "runtime"}
+
+
+def test_a_models_own_header_does_not_spoil_the_runtimes_objects(original, tmp_path, monkeypatch):
+    generate, kept = pipeline.generate, []
+    monkeypatch.setattr(pipeline, "generate", lambda *args: generate(*args) | {"m_more.h": "/* its own */"})
+    monkeypatch.setattr("rnngen.builder.binary._keep", lambda output, _: kept.append(output.name))
+    build(tmp_path, G=7)
+    assert kept == []
 
 
 def test_failed_rebuilds_keep_the_last_good_build(built, monkeypatch):
@@ -127,9 +175,9 @@ def test_fast_math_changes_neither_results_nor_the_process(tmp_path, monkeypatch
 
 
 def test_a_missing_or_stale_binary_says_to_rebuild(built):
-    with (built / "m" / "api.h").open("a") as header:
+    with (built / "m" / "runtime" / "api.h").open("a") as header:
         header.write("\n")
-    assert "stale, since api.h changed" in run(built)
+    assert "stale, since runtime/api.h changed" in run(built)
     next(built.glob("m/*.so")).unlink()
     assert "no binary for this Python; rebuild" in run(built)
 
@@ -149,7 +197,7 @@ def test_hidden_symbols_hide_nothing_that_is_needed(tmp_path, monkeypatch):
 
 
 def test_the_c_sources_need_not_be_deployed(built):
-    for path in built.glob("m/*.[ch]"):
+    for path in built.glob("m/**/*.[ch]"):
         path.unlink()
     assert run(built) == "4.0\n"
 
@@ -158,5 +206,5 @@ def test_the_c_sources_need_not_be_deployed(built):
 def test_an_older_cpu_is_told_to_rebuild(built):
     if "AVX" not in next(built.glob("m/*.so")).read_bytes().decode("latin-1"):
         pytest.skip("this CPU is no newer than the emulated one")
-    script = "import runpy; runpy.run_path('m/_native.py')"
+    script = "import runpy; runpy.run_path('m/runtime/_native.py')"
     assert "which this CPU lacks; rebuild" in run(built, script, under=["qemu-x86_64", "-cpu", "Nehalem"])

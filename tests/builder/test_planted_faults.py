@@ -76,27 +76,32 @@ TEMPLATE_FAULTS = {
     "tanh off by 3e-4": ("m_outputs.c", r"vec_tanh\(", "vec_splat(1.0003f) * vec_tanh(", "output h"),
     "the zero bias is doubled": ("m_loss.c", r"(const vec b = [^;]*);", r"\1 * vec_splat(2);", "loss"),
     "a padding lane in a sum": ("m_loss.c", r"vec_first\(20 - col\)", "vec_first(21 - col)", "loss"),
-    "one tile height": ("products.c", r"(sums\[i\]\[j\] = vec_splat\()0", r"\1height == 5 ? 0.01f : 0", "output h"),
+    "one tile height": (
+        "runtime/products.c",
+        r"(sums\[i\]\[j\] = vec_splat\()0",
+        r"\1height == 5 ? 0.01f : 0",
+        "output h",
+    ),
     "the state is ignored": (
-        "lines.h",
+        "runtime/lines.h",
         r"\*given = optional\(state,",
         "*given = optional(adjoint ? state : 0,",
         "output h",
     ),
     "the state's cotangent is ignored": (
-        "lines.h",
+        "runtime/lines.h",
         r"\*given = optional\(state,",
         "*given = optional(adjoint ? 0 : state,",
         "gradient by state h",
     ),
     "checkpoints share one place": (
-        "passes.c",
+        "runtime/passes.c",
         r"checkpoints \+ segment \*",
         "checkpoints + (segment > 0) *",
         "gradient by parameter W",
     ),
-    "the loss is a mean": ("_model.py", r"(return sum\(.*, 0.0\))", r"\1 / len(losses)", "loss"),
-    "a stream forgets": ("_stream.py", r"self._state = made\[STATE\]", "pass", "output h from stream"),
+    "the loss is a mean": ("runtime/_model.py", r"(return sum\(.*, 0.0\))", r"\1 / len(losses)", "loss"),
+    "a stream forgets": ("runtime/_stream.py", r"self._state = made\[STATE\]", "pass", "output h from stream"),
 }
 
 

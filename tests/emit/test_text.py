@@ -12,6 +12,7 @@ import pytest
 import rnngen
 from rnngen import pipeline
 from rnngen.emit.text import Namer, comment, docstring
+from rnngen.layout import write_files
 from rnngen.syntax import parse
 
 NAMES = [
@@ -40,8 +41,7 @@ def test_c_names_are_distinct_identifiers():
 
 
 def test_no_c_name_is_a_macro_of_the_headers(tmp_path):
-    for name, text in pipeline.generate(parse("x[t]: input\nh = x[t]\nreturn h"), "model", "float32").items():
-        (tmp_path / name).write_text(text, "utf-8")
+    write_files(pipeline.generate(parse("x[t]: input\nh = x[t]\nreturn h"), "model", "float32"), tmp_path)
     defined = subprocess.check_output(["cc", "-dM", "-E", "model_outputs.c"], cwd=tmp_path, text=True)
     macros = set(re.findall(r"^#define (\w+)(?![\w(])", defined, re.MULTILINE))
     assert "LANES" in macros

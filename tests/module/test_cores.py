@@ -42,13 +42,13 @@ def test_a_quota_limits_the_threads(groups, root, files, expected, tmp_path, mon
         (top / name).write_text(f"{content}\n")
     module = compiled(CAUSAL)
     monkeypatch.delenv("RNNGEN_THREADS", raising=False)
-    monkeypatch.setattr(module._cores, "_PROCESS", top)
+    monkeypatch.setattr(module.runtime._cores, "_PROCESS", top)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)))
-    module._cores._forget()
+    module.runtime._cores._forget()
     try:
-        assert module._resources.thread_count(None) == expected
+        assert module.runtime._resources.thread_count(None) == expected
     finally:
-        module._cores._forget()
+        module.runtime._cores._forget()
 
 
 PINNED = """
@@ -69,7 +69,7 @@ print([sorted(os.sched_getaffinity(int(task))) for task in set(os.listdir("/proc
 )
 def test_workers_are_not_confined_to_the_core_that_openmp_pins_the_caller_to(setting, count, threads):
     pytest.importorskip("torch")
-    if compiled(CAUSAL)._resources.thread_count(None) < 2:
+    if compiled(CAUSAL).runtime._resources.thread_count(None) < 2:
         pytest.skip("needs two cores")
     cores = sorted(os.sched_getaffinity(0))[:count]
     command = [sys.executable, "-c", PINNED, CAUSAL, str(cores), str(threads)]

@@ -27,6 +27,7 @@ import numpy as np
 import rnngen
 from rnngen import pipeline
 from rnngen.builder.verify import Verifier
+from rnngen.layout import in_runtime, write_files
 from rnngen.model.graph import Level
 from rnngen.reference.calls import Gradients
 from rnngen.schedule.ports import ports_of
@@ -106,14 +107,13 @@ def run(command, **options):
 
 def build(files, target, folder):
     """The command that runs the driver. `folder` is the target's own, and keeps the shared C compiled."""
-    for name, text in files.items():
-        (folder / name).write_text(text, "utf-8")
-    shared = [name for name in files if name.endswith(".c") and (ROOT / "rnngen/templates/c" / name).exists()]
+    write_files(files, folder)
+    shared = [name for name in files if name.endswith(".c") and in_runtime(name)]
     own = [name for name in files if name.endswith(".c") and name not in shared]
-    objects = {name: Path(name).with_suffix(".o") for name in shared if name != "binding.c"}
+    objects = {name: f"{Path(name).stem}.o" for name in shared if name != "runtime/binding.c"}
     if missing := [name for name, compiled in objects.items() if not (folder / compiled).exists()]:
         run([*target.compiler, *FLAGS, "-c", *missing], cwd=folder)
-    run([*target.compiler, *FLAGS, "-I.", DRIVER, *own, *objects.values(), "-lm", "-o", "driver"], cwd=folder)
+    run([*target.compiler, *FLAGS, "-Iruntime", DRIVER, *own, *objects.values(), "-lm", "-o", "driver"], cwd=folder)
     return [*target.emulator, folder / "driver"]
 
 

@@ -1,6 +1,7 @@
 """On a busy machine the default threads give way to one thread, and come back, with the same bits."""
 
 from rnngen import pipeline
+from rnngen.layout import write_files
 from rnngen.syntax import parse
 from tests.templates import targets
 from tests.templates.targets import AMPLE, DRIVER, FLAGS, Way, check, run
@@ -8,9 +9,9 @@ from tests.templates.test_targets import MODEL, SMALL, target_named
 
 
 def test_a_team_that_lost_time_works_alone_for_a_while(tmp_path):
-    for file, text in pipeline.generate(parse(SMALL), "model", "float32").items():
-        (tmp_path / file).write_text(text, "utf-8")
-    run(["cc", *FLAGS, "-I.", DRIVER.with_name("crowd_harness.c"), "pool.c", "threads.c", "-o", "crowd"], cwd=tmp_path)
+    write_files(pipeline.generate(parse(SMALL), "model", "float32"), tmp_path)
+    sources = [DRIVER.with_name("crowd_harness.c"), "runtime/pool.c", "runtime/threads.c"]
+    run(["cc", *FLAGS, "-Iruntime", *sources, "-o", "crowd"], cwd=tmp_path)
     assert run([tmp_path / "crowd", "1"]) == b"SAS"
     assert run([tmp_path / "crowd", "0"]) == b"S"
 

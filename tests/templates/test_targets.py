@@ -6,6 +6,7 @@ import pytest
 
 from rnngen import VerificationError, pipeline
 from rnngen.builder.verify import Verifier
+from rnngen.layout import write_files
 from rnngen.syntax import parse
 from tests.templates.targets import DRIVER, FLAGS, TARGETS, Driven, TargetError, build, check, obstacle, run
 
@@ -43,10 +44,9 @@ def test_every_way_of_sharing_gives_the_reference_result(name, tmp_path):
 
 @pytest.mark.parametrize("name", ["avx2", "64-byte"])  # tiles for 16 registers, and for 32
 def test_products_of_every_small_shape(name, tmp_path):
-    for file, text in pipeline.generate(parse(SMALL), "model", "float32").items():
-        (tmp_path / file).write_text(text, "utf-8")
-    sources = [DRIVER.with_name("products_harness.c"), "products.c", "threads.c"]
-    run([*target_named(name).compiler, *FLAGS, "-O0", "-I.", *sources, "-lm", "-o", "products"], cwd=tmp_path)
+    write_files(pipeline.generate(parse(SMALL), "model", "float32"), tmp_path)
+    sources = [DRIVER.with_name("products_harness.c"), "runtime/products.c", "runtime/threads.c"]
+    run([*target_named(name).compiler, *FLAGS, "-O0", "-Iruntime", *sources, "-lm", "-o", "products"], cwd=tmp_path)
     assert int(run([tmp_path / "products"])) == 20 * 18
 
 

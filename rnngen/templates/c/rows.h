@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 #include "ahead.h"
-#include "config.h"
+#include "../config.h"
 #include "simd.h"
 #include "threads.h"
 

@@ -11,7 +11,7 @@
 #include <unistd.h>
 #endif
 
-#include "config.h"
+#include "../config.h"
 #include "simd.h"
 
 #define MILLISECOND INT64_C(1000000)

@@ -17,11 +17,12 @@ from types import ModuleType
 
 import _cffi_backend  # noqa: F401  The binary needs it; without cffi, this line gives the plainest message.
 
-_FOLDER = Path(__file__).parent
+_FOLDER = Path(__file__).parent.parent
 
 
 def _refusal(cause: str) -> ImportError:
-    return ImportError(f"{_FOLDER}: {cause}; rebuild it on this machine with `rnngen build`", name=__package__)
+    package = __name__.rsplit(".", 2)[0]
+    return ImportError(f"{_FOLDER}: {cause}; rebuild it on this machine with `rnngen build`", name=package)
 
 
 def _is_cut_short(content: bytes) -> bool:
@@ -37,11 +38,11 @@ def _changed_sources(binary: Path) -> list[str]:
     record = re.search(rb"rnngen sources: (\{.*?\})\0", content)
     if not record or _is_cut_short(content):
         return [binary.name]
-    hashes = {_FOLDER / name: digest for name, digest in json.loads(record[1]).items()}
     return [
-        path.name
-        for path, digest in hashes.items()
-        if path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() != digest  # the C need not be deployed
+        name
+        for name, digest in json.loads(record[1]).items()
+        if (_FOLDER / name).exists()  # the C need not be deployed
+        and hashlib.sha256((_FOLDER / name).read_bytes()).hexdigest() != digest
     ]
 
 
