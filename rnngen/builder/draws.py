@@ -187,17 +187,17 @@ class Drawer:
 
     def _parameter(self, random: np.random.Generator, declared: Declaration, chosen: Range, gain: float) -> np.ndarray:
         """Never the initial value itself: zero biases and unit gains would hide faults."""
-        columns = math.prod(declared.shape[1:])
+        fan_in = math.prod(declared.shape[1:])  # the most terms that a product or a convolution sums over it
         if isinstance(chosen, tuple):
-            return np.asarray(random.uniform(*chosen, declared.shape) / columns, self.dtype)
+            return np.asarray(random.uniform(*chosen, declared.shape) / fan_in, self.dtype)
         noise = random.uniform(-1, 1, declared.shape)
         if declared.initialiser is None:
-            width = math.sqrt(3 / columns) if len(declared.shape) == 2 else 0.9
+            width = math.sqrt(3 / fan_in) if len(declared.shape) >= 2 else 0.9
             return np.asarray(noise * (width * (gain if chosen == WIDE else gain / 10)), self.dtype)
         start = initial_value(self.source, declared, random)
         if not np.isfinite(start.astype(self.dtype)).all():
             raise ModelError(f"the initial value of {declared.name} is not finite in {self.dtype}", declared.span)
-        value = gain * (start + noise * (0.5 / math.sqrt(columns))) if chosen == WIDE else start * (1 + noise / 10)
+        value = gain * (start + noise * (0.5 / math.sqrt(fan_in))) if chosen == WIDE else start * (1 + noise / 10)
         return self._in_range(value)
 
     def _in_range(self, values: np.ndarray) -> np.ndarray:

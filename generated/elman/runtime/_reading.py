@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 _NUMBERS, _LISTS = {float, int, bool}, {list, tuple}
-_MOST_AXES = 5
+_MOST_AXES = 9  # as in binding.c
 _Gaps = list[tuple[tuple[int, ...], Any]]  # where a part lies in the whole, and its mask
 
 

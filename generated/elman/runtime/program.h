@@ -44,11 +44,13 @@ enum role {
     INPUT_GRADIENT
 };
 
+#define MOST_PORT_RANK 7 /* a value's six axes, after the steps that a state holds of it */
+
 /* One of the caller's arrays: [B][T] if `axes` is 2, [B] if it is 1, and then `shape`. */
 struct port {
     enum role role;
     int axes, rank;
-    int64_t shape[3];
+    int64_t shape[MOST_PORT_RANK];
     int64_t classes; /* if not 0, it holds labels below this */
 };
 

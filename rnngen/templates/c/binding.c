@@ -46,6 +46,8 @@ struct call {
 
 /* ---- Arrays ---- */
 
+enum { MOST_AXES = 2 + MOST_PORT_RANK }; /* with the batch and the steps */
+
 static const Py_buffer *borrow(struct call *call, PyObject *object, int flags) {
     Py_buffer *view = &call->views[call->view_count];
     if (!object || PyObject_GetBuffer(object, view, flags) < 0) return NULL;
@@ -71,7 +73,7 @@ static const Py_buffer *borrow_fitting(struct call *call, PyObject *object, cons
     const char type = view->format[0];
     const bool integers = view->itemsize == 8 && (type == 'l' || type == 'q');
     bool fits = holds_integers(port) ? integers : type == VEC_BY_PRECISION('f', 'd');
-    int64_t shape[5];
+    int64_t shape[MOST_AXES];
     fits = fits && view->ndim == shape_of(call, port, shape);
     for (int axis = 0; fits && axis < view->ndim; axis++) fits = view->shape[axis] == shape[axis];
     return fits && (view->len == 0 || (uintptr_t)view->buf % (uintptr_t)view->itemsize == 0) ? view : NULL;
@@ -136,7 +138,7 @@ static bool borrow_given(struct call *call, PyObject *given) {
 }
 
 static PyObject *new_array(const struct call *call, const struct port *port) {
-    int64_t shape[5];
+    int64_t shape[MOST_AXES];
     const int rank = shape_of(call, port, shape);
     PyObject *sizes = PyTuple_New(rank);
     for (int axis = 0; sizes && axis < rank; axis++) PyTuple_SetItem(sizes, axis, PyLong_FromLongLong(shape[axis]));

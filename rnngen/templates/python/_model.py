@@ -1,6 +1,7 @@
 """The calls of a generated module."""
 
 import importlib
+import math
 import sys
 import threading
 from collections.abc import Mapping
@@ -117,7 +118,9 @@ class Pullback:
         raise TypeError("a pullback cannot be copied or pickled; call vjp again")
 
 
-def orthogonal(rng: "np.random.Generator", shape: tuple[int, int]) -> np.ndarray:
-    q, r = np.linalg.qr(rng.standard_normal((max(shape), min(shape))))
+def orthogonal(rng: "np.random.Generator", shape: tuple[int, ...]) -> np.ndarray:
+    """As in PyTorch, the axes after the first count as one."""
+    rows, columns = shape[0], math.prod(shape[1:])
+    q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
     q *= np.sign(np.diag(r))  # makes the draw uniform
-    return q if shape[0] >= shape[1] else q.T
+    return (q if rows >= columns else q.T).reshape(shape)
