@@ -13,7 +13,7 @@ from rnngen.reference.unroll import Unrolled
 from rnngen.syntax.tree import Source
 
 Arrays = dict[str, np.ndarray]
-Given = Mapping[str, Any]
+ByName = Mapping[str, Any]
 
 
 class Forward(NamedTuple):
@@ -58,15 +58,15 @@ class Reference:
         self.outputs_job = self.structure.job(source.outputs)
         self.loss_job = self.structure.job(["loss"]) if "loss" in source.equations else None
 
-    def forward(self, params: Given, /, **arguments: Any) -> Forward:
+    def forward(self, params: ByName, /, **arguments: Any) -> Forward:
         call = _Call(self, self.outputs_job, params, arguments, differentiate=False)
         return Forward(_arrays(call.results(self.source.outputs)), call.state())
 
-    def vjp(self, params: Given, /, **arguments: Any) -> Vjp:
+    def vjp(self, params: ByName, /, **arguments: Any) -> Vjp:
         call = _Call(self, self.outputs_job, params, arguments, differentiate=True)
         outputs = call.results(self.source.outputs)
 
-        def pullback(cotangents: Given | None = None, state: Given | None = None, inputs: bool = False) -> Gradients:
+        def pullback(cotangents: ByName | None = None, state: ByName | None = None, inputs: bool = False) -> Gradients:
             seeds = [(outputs[name], np.array(g, float)) for name, g in (cotangents or {}).items()]
             seeds += [(call.final[name], call.stacked(name, g)) for name, g in (state or {}).items()]
             gradients = call.gradients(seeds)
@@ -74,19 +74,19 @@ class Reference:
 
         return Vjp(_arrays(outputs), call.state(), pullback)
 
-    def loss(self, params: Given, /, **arguments: Any) -> Loss:
+    def loss(self, params: ByName, /, **arguments: Any) -> Loss:
         call, loss = self._loss(params, arguments, differentiate=False)
         return Loss(_total(loss), call.state())
 
-    def loss_and_grad(self, params: Given, /, **arguments: Any) -> LossAndGrad:
+    def loss_and_grad(self, params: ByName, /, **arguments: Any) -> LossAndGrad:
         call, loss = self._loss(params, arguments, differentiate=True)
         return LossAndGrad(_total(loss), call.gradients([(loss, np.ones(loss.data.shape))]).params, call.state())
 
-    def initial_state(self, params: Given, /, **arguments: Any) -> Arrays:
+    def initial_state(self, params: ByName, /, **arguments: Any) -> Arrays:
         """What the outputs start from: the state that is passed, or else the boundary values."""
         return _Call(self, self.outputs_job, params, arguments, differentiate=False).initial_state()
 
-    def count_non_finite(self, params: Given, /, **arguments: Any) -> int:
+    def count_non_finite(self, params: ByName, /, **arguments: Any) -> int:
         """How many of the numbers computed on the way to the outputs and the loss are infinite or NaN."""
         job = self.structure.job([*self.source.outputs, *(["loss"] if self.loss_job else [])])
         return _Call(self, job, params, arguments, differentiate=True).tape.count_non_finite()
@@ -96,7 +96,7 @@ class Reference:
         declared = self.source.declarations.get(name)
         return declared.shape[0] if declared and declared.kind == "onehot" else None
 
-    def _loss(self, params: Given, arguments: Given, differentiate: bool) -> tuple["_Call", Value]:
+    def _loss(self, params: ByName, arguments: ByName, differentiate: bool) -> tuple["_Call", Value]:
         if self.loss_job is None:
             raise TypeError("this model defines no loss")
         call = _Call(self, self.loss_job, params, arguments, differentiate)
@@ -114,16 +114,16 @@ def _total(loss: Value) -> float:
 
 class _Call:
     @np.errstate(all="ignore")
-    def __init__(self, reference: Reference, job: Job, params: Given, arguments: Given, differentiate: bool) -> None:
+    def __init__(self, reference: Reference, job: Job, params: ByName, arguments: ByName, differentiate: bool) -> None:
         self.reference = reference
         self.differentiate = differentiate
         self.tape = Tape(reference.rounding)
         self.lengths, steps = self._extent(arguments)
         declarations = reference.source.declarations
-        self.given = {name: self._input(name, arguments[name], steps) for name in job.inputs}
+        self.declared = {name: self._input(name, arguments[name], steps) for name in job.inputs}
         for name, declared in declarations.items():
             if declared.kind in ("param", "fixed"):
-                self.given[name] = self._leaf(np.array(params[name], float)[None], declared.kind == "param")
+                self.declared[name] = self._leaf(np.array(params[name], float)[None], declared.kind == "param")
         passed = arguments.get("state") or {}
         state = {name: self._leaf(self.stacked(name, entry), False) for name, entry in passed.items()}
         self.offsets = {
@@ -132,7 +132,7 @@ class _Call:
             if not reference.classes(name)
         }
         self.unrolled = Unrolled(reference.structure, reference.shapes, self.tape, self.lengths, steps)
-        self.unrolled.run(job, self.given, state, self.offsets)
+        self.unrolled.run(job, self.declared, state, self.offsets)
         self.final = {name: self.unrolled.final_state(name) for name in job.states}
 
     def results(self, names: tuple[str, ...]) -> dict[str, Value]:
@@ -148,13 +148,13 @@ class _Call:
 
     @np.errstate(all="ignore")
     def gradients(self, seeds: list[tuple[Value, np.ndarray]]) -> Gradients:
-        leaves = [*self.given.values(), *self.offsets.values()]
+        leaves = [*self.declared.values(), *self.offsets.values()]
         found = self.tape.sweep(seeds, leaves)
-        kinds = {name: self.reference.source.declarations[name].kind for name in self.given}
+        kinds = {name: self.reference.source.declarations[name].kind for name in self.declared}
         return Gradients(
-            {name: found[value][0, ...] for name, value in self.given.items() if kinds[name] == "param"},
+            {name: found[value][0, ...] for name, value in self.declared.items() if kinds[name] == "param"},
             {name: self._unstacked(name, found[value]) for name, value in self.offsets.items()},
-            {name: found[value] for name, value in self.given.items() if kinds[name] == "input"},
+            {name: found[value] for name, value in self.declared.items() if kinds[name] == "input"},
         )
 
     def stacked(self, name: str, entry: Any) -> np.ndarray:
@@ -169,7 +169,7 @@ class _Call:
             data = np.where(data.any(-1), data.argmax(-1), -1)
         return data[:, 0] if data.shape[1] == 1 else data
 
-    def _extent(self, arguments: Given) -> tuple[np.ndarray, int]:
+    def _extent(self, arguments: ByName) -> tuple[np.ndarray, int]:
         """Each sequence's length, and the number of steps in the arrays."""
         source, lengths = self.reference.source, arguments.get("lengths")
         shapes = {name: np.shape(array) for name, array in arguments.items() if name in source.declarations}

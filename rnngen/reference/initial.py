@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rnngen.ordering import postorder
-from rnngen.reference import primitives
+from rnngen.reference.operations import OPERATIONS, options_of
 from rnngen.reference.tape import with_rank
 from rnngen.reference.unroll import as_float
 from rnngen.syntax.tree import Declaration, Expr, Source
@@ -27,17 +27,16 @@ def initial_value(source: Source, declared: Declaration, random: np.random.Gener
             value = np.array([math.pi if expr.exact is None else as_float(expr.exact)])
         elif expr.op == "name":
             value = args[0]
-        elif expr.op == "eye":
-            value = np.eye(expr.attr)[None]
         elif expr.op == "uniform":
             low, high = (with_rank(arg, len(shape)) for arg in args)
             value = low + (high - low) * random.random(shape)
         elif expr.op == "normal":
             value = with_rank(args[0], len(shape)) * random.standard_normal(shape)
         elif expr.op == "orthogonal":
-            tall = np.linalg.qr(random.standard_normal(sorted(declared.shape, reverse=True)))[0]
-            value = (tall if tall.shape == declared.shape else tall.T)[None]
+            sides = (declared.shape[0], math.prod(declared.shape[1:]))
+            tall = np.linalg.qr(random.standard_normal(sorted(sides, reverse=True)))[0]
+            value = (tall if tall.shape == sides else tall.T).reshape(shape)
         else:
-            value = primitives.apply(expr.op, expr.attr, args)[0]
+            value = OPERATIONS[expr.op].apply(*args, **options_of(expr))[0]
         values[expr] = value
     return np.broadcast_to(with_rank(values[declared.initialiser], len(shape)), shape)[0, ...]

@@ -1,24 +1,25 @@
-"""Finds the shape of every name by running the equations on a batch of no sequences, which costs nothing.
+"""Finds the shape of every name, in a model that the compiler has accepted.
 
-A recurrence has the smallest shapes that fit it. Its series start as scalars and grow with each run of its
-equations. An operation that fails on such an underestimate counts as a scalar, until nothing grows. Then it
-is guessed to give the smallest shape that it could have, and growing goes on.
+A recurrence has the smallest shapes that fit it. Its series start with no known rank, and grow with each run of its
+equations. An operation on such a series tries it at every rank, with axes of 1. Where that leaves the result one
+rank, as in `a[:, None] * S[t-1]`, the result is known to be at least that large. Only when nothing grows that way is
+the lowest rank guessed, as for `W @ h[t-1]`. What is still unknown after that is a scalar.
 """
 
-import math
 from collections import Counter
-from typing import Literal
-
-import numpy as np
+from collections.abc import Sequence
+from contextlib import suppress
 
 from rnngen.errors import ModelError
 from rnngen.ordering import components
-from rnngen.reference import primitives
+from rnngen.reference.elementwise import ELEMENTWISE
+from rnngen.reference.operations import OPERATIONS, options_of
+from rnngen.reference.primitive import Shape, covering
 from rnngen.syntax.tree import Expr, Source, names_read, walk
 
-Shape = tuple[int, ...]
 Shapes = dict[str | Expr, Shape]  # of each name, and of every part of the equations
-_Mode = Literal["growing", "guessing", "final"]
+_Estimate = Shape | None  # the least that a shape can be, or None while its rank is unknown
+_RANKS = range(7)
 _MOST_CHANGES = 100  # of one name's shape
 
 
@@ -30,21 +31,17 @@ def find_shapes(source: Source) -> Shapes:
         for name in group:
             for read in readers.keys() & reads[name]:
                 readers[read].add(name)
-        while any(readers.values()):
-            search.settle(readers, "growing")
-            guesses = {name: new for name in group if (new := search.run(name, "guessing")) != search.shapes[name]}
-            if not guesses:
-                break
-            for name in [name for name, new in guesses.items() if len(new) == 1] or guesses:  # a rank never shrinks
-                search.change(name, guesses[name])
-        search.settle(readers, "final")
-    return search.shapes
+        search.grow(readers)
+        while unknown := [name for name in group if search.shapes[name] is None]:
+            search.guess(unknown)
+            search.grow(readers)
+    return {key: tuple(map(int, shape or ())) for key, shape in search.shapes.items()}
 
 
 class _Search:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.shapes: Shapes = dict.fromkeys(source.equations, ())
+        self.shapes: dict[str | Expr, _Estimate] = dict.fromkeys(source.equations)
         self.shapes |= {name: declared.shape for name, declared in source.declarations.items()}
         self.values = {
             name: [equation.value for equation in source.equations_of(name)]
@@ -52,74 +49,57 @@ class _Search:
         }
         self.changes: Counter[str] = Counter()
 
-    def settle(self, readers: dict[str, set[str]], mode: _Mode) -> None:
+    def grow(self, readers: dict[str, set[str]]) -> None:
         stale = set(readers)
         while stale:
             for name in (member for member in readers if member in stale):
                 stale.remove(name)
-                if (shape := self.run(name, mode)) != self.shapes[name]:
+                if (shape := self.run(name, guessing=False)) != self.shapes[name]:
                     self.change(name, shape)
                     stale |= readers[name]
 
-    def run(self, name: str, mode: _Mode) -> Shape:
+    def guess(self, unknown: list[str]) -> None:
+        """A rank never shrinks, so only the lowest guesses are taken."""
+        guesses = {name: shape for name in unknown if (shape := self.run(name, guessing=True))}
+        lowest = min(map(len, guesses.values()), default=0)
+        for name in unknown:
+            if len(shape := guesses.get(name, ())) == lowest:
+                self.change(name, shape)
+
+    def run(self, name: str, guessing: bool) -> _Estimate:
         """The shape that a name's equation and boundary values give it."""
         for expr in walk(*self.values[name]):
-            self.shapes[expr] = _shape(expr, self.shapes, mode)
+            args = [self.shapes[arg] for arg in expr.args]
+            self.shapes[expr] = self.shapes[expr.reads] if expr.reads else _estimate(expr, args, guessing)
+        known = self.shapes[name]
         if name in self.source.declarations:
-            return self.shapes[name]
-        found = [self.shapes[value] for value in self.values[name]]
-        return _largest(found if mode == "final" else [*found, self.shapes[name]])
+            return known
+        found = _broadcast([self.shapes[value] for value in self.values[name]])
+        return found if known is None else covering(known, found or ())
 
-    def change(self, name: str, shape: Shape) -> None:
+    def change(self, name: str, shape: _Estimate) -> None:
         self.shapes[name] = shape
         self.changes[name] += 1
         if self.changes[name] > _MOST_CHANGES:
             raise ModelError(f"{name} changes size at every step", self.source.equations[name].span)
 
 
-def _largest(shapes: list[Shape]) -> Shape:
-    rank = max(map(len, shapes))
-    return tuple(max(shape[axis] for shape in shapes if len(shape) == rank) for axis in range(rank))
+def _broadcast(args: Sequence[_Estimate]) -> _Estimate:
+    """Any operand but a scalar settles the rank."""
+    return covering(*(arg or () for arg in args)) or (None if None in args else ())
 
 
-def _shape(expr: Expr, shapes: Shapes, mode: _Mode) -> Shape:
-    args = [shapes[arg] for arg in expr.args]
-    if expr.reads:
-        return shapes[expr.reads]
-    match expr.op:
-        case "number" | "pi" | "length":
-            return ()
-        case "eye":
-            return expr.attr, expr.attr
-        case "total":
-            return args[0]
-        case "diag" if mode == "guessing":  # of a matrix it is a vector, and so smaller than of a vector
-            return args[0][:1]
-    try:
-        return primitives.apply(expr.op, expr.attr, [np.zeros((0, *shape)) for shape in args])[0].shape[1:]
-    except (ValueError, IndexError):
-        if expr.op in primitives.ELEMENTWISE:
-            return _largest(args)
-        return () if mode == "growing" else _smallest_possible(expr, args)
-
-
-def _smallest_possible(expr: Expr, args: list[Shape]) -> Shape:
-    match expr.op:
-        case "matmul":
-            return args[0][:-1] + args[1][1:]
-        case "outer":
-            return tuple(max(shape, default=1) for shape in args)
-        case "concat":
-            return sum(shape[0] if shape else 1 for shape in args), *max(shape[1:] for shape in args)
-        case "part" if args[0]:
-            return math.ceil(args[0][0] / expr.attr[1]), *args[0][1:]
-        case "index":
-            cut = [_shortest(item) for item in expr.attr if not isinstance(item, int)]
-            return (*cut, *args[0][len(expr.attr) - expr.attr.count(None) :])[:2]
-    return ()
-
-
-def _shortest(item: slice | None) -> int:
-    start, stop = (item.start or 0, item.stop) if item else (0, 1)
-    from_same_end = (start < 0) == (stop is None or stop < 0)
-    return max(1, (stop or 0) - start) if from_same_end else 1
+def _estimate(expr: Expr, args: Sequence[_Estimate], guessing: bool) -> _Estimate:
+    if expr.op in ("number", "pi", "length"):
+        return ()
+    if expr.op in ELEMENTWISE or expr.op == "total":
+        return _broadcast(args)
+    rule, possible = OPERATIONS[expr.op].shape, []
+    for rank in _RANKS if None in args else _RANKS[:1]:
+        with suppress(ValueError, IndexError):
+            possible.append(rule(*((1,) * rank if arg is None else arg for arg in args), **options_of(expr)))
+    if not possible and (known := [arg for arg in args if arg is not None]):  # a rank was guessed too low
+        return _estimate(expr, [None if arg == min(known, key=len) else arg for arg in args], guessing)
+    if guessing or len(set(map(len, possible))) == 1:
+        return min(possible, key=lambda shape: (len(shape), shape), default=None)
+    return None

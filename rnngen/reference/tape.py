@@ -35,7 +35,7 @@ Term = np.ndarray | Scatter | Outer
 Pull = Callable[[np.ndarray, np.ndarray], Term]  # the result's adjoint and the result -> an argument's term
 
 
-def times(adjoint: np.ndarray, derivative: np.ndarray | float) -> np.ndarray:
+def mul_no_nan(adjoint: np.ndarray, derivative: np.ndarray | float) -> np.ndarray:
     """A zero adjoint gives zero, even against an infinite or NaN derivative."""
     return np.where(adjoint == 0, 0.0, adjoint * derivative)
 
@@ -48,7 +48,7 @@ def multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def product(adjoint: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """`adjoint @ matrix`, with the rule of `times` for each term."""
+    """`adjoint @ matrix`, with the rule of `mul_no_nan` for each term."""
     result = multiply(adjoint, matrix)
     if np.isfinite(result).all():
         return result

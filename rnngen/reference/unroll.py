@@ -12,8 +12,9 @@ from functools import partial
 import numpy as np
 
 from rnngen.ordering import postorder
-from rnngen.reference import primitives
-from rnngen.reference.shapes import Shape, Shapes
+from rnngen.reference.operations import OPERATIONS, options_of
+from rnngen.reference.primitive import Accuracy, Shape
+from rnngen.reference.shapes import Shapes
 from rnngen.reference.structure import AFTER, BEFORE, OWN, Item, Job, Structure
 from rnngen.reference.tape import Scatter, Tape, Value, with_rank
 from rnngen.syntax.tree import Expr
@@ -34,9 +35,9 @@ class Unrolled:
         self._timeless: dict[Expr, Value] = {}
 
     def run(
-        self, job: Job, given: Mapping[str, Value], state: Mapping[str, Value], offsets: Mapping[str, Value]
+        self, job: Job, declared: Mapping[str, Value], state: Mapping[str, Value], offsets: Mapping[str, Value]
     ) -> None:
-        """`given` has the parameters and inputs, and `state` the entries that were passed, as [B, k, ...].
+        """`declared` has the parameters and inputs, and `state` the entries that were passed, as [B, k, ...].
 
         Each of `offsets` is a zero that is added to an entry's initial value, and so collects its gradient.
         """
@@ -47,10 +48,10 @@ class Unrolled:
                 covered = entry is not None and entry.side == side
                 start = state[name] if covered and name in state else self._boundary(name, side)
                 if covered and name in offsets:
-                    start = self._apply("add", None, [start, offsets[name]])
+                    start = self._apply("add", [start, offsets[name]])
                 self.boundaries[name, side] = start
             elif name in self.source.declarations:
-                self._declare(name, given[name])
+                self._declare(name, declared[name])
             elif self.source.is_series(name):
                 self._pass([member for member, _ in group])
             else:
@@ -75,7 +76,7 @@ class Unrolled:
             places = lengths + slots
         else:
             places = np.where(slots < lengths, entry.depth + slots, slots - lengths)
-        return self._pick(self._apply("concat", None, parts), (self.rows[:, None], places))
+        return self._pick(self._apply("concat", parts, axis=0), (self.rows[:, None], places))
 
     def evaluate(self, root: Expr, t: int = 0) -> Value:
         """What does not change with t is computed once, for all steps."""
@@ -88,11 +89,12 @@ class Unrolled:
                 now[expr] = self._read(expr.attr[0], t + expr.attr[1], expr.attr[1])
             elif expr.exact is not None:  # arithmetic on constants is exact
                 once[expr] = self._constant(as_float(expr.exact))
-            elif not expr.args or expr.op == "total":
+            elif expr.op not in OPERATIONS:
                 once[expr] = self._leaf(expr)
             else:
                 args = [now.get(arg) or once[arg] for arg in expr.args]
-                (now if any(arg in now for arg in expr.args) else once)[expr] = self._apply(expr.op, expr.attr, args)
+                known = now if any(arg in now for arg in expr.args) else once
+                known[expr] = self._apply(expr.op, args, **options_of(expr))
         return now.get(root) or once[root]
 
     def _declare(self, name: str, value: Value) -> None:
@@ -134,8 +136,6 @@ class Unrolled:
                 return self._constant(math.pi)
             case "length":
                 return Value(self.lengths.astype(float))
-            case "eye":
-                return Value(np.eye(expr.attr)[None])
             case "name":
                 return self.values[expr.attr]
             case "total":
@@ -155,13 +155,14 @@ class Unrolled:
         total = Value(np.zeros((len(self.rows), *self.shapes[term])))
         for t in range(self.steps):
             value = self._masked(self.evaluate(term, t), t < self.lengths, total.data.shape[1:])
-            total = self._apply("add", None, [total, value])
+            total = self._apply("add", [total, value])
         return total
 
-    def _apply(self, op: str, attr: object, args: Sequence[Value]) -> Value:
-        data, pulls = primitives.apply(op, attr, [arg.data for arg in args])
-        if self.tape.rounding and op in primitives.ROUNDED:
-            data = self.tape.rounding(data, may_be_exact=op not in primitives.APPROXIMATED)
+    def _apply(self, op: str, args: Sequence[Value], /, **options: object) -> Value:
+        primitive = OPERATIONS[op]
+        data, pulls = primitive.apply(*(arg.data for arg in args), **options)
+        if self.tape.rounding and primitive.accuracy != Accuracy.EXACT:
+            data = self.tape.rounding(data, may_be_exact=primitive.accuracy == Accuracy.ROUNDED)
         return self.tape.record(data, args, pulls)
 
     def _constant(self, number: float) -> Value:

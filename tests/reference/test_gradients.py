@@ -8,12 +8,10 @@ import pytest
 from rnngen.builder.locate import read_model, shipped
 from rnngen.reference import Reference
 from rnngen.syntax import parse
-from rnngen.syntax.tree import UNARY
 
 LENGTHS = np.array([4, 0, 1, 3])
 HEADER = "x[t]: input[4]\nk[t]: input\nm: input[4]\ny[t]: onehot[4]\nW: param[4, 4]\nv: param[4]\na: param\n"
 EXPRESSIONS = [
-    *(f"{function}(a + v * x[t] / 4)" for function in UNARY),
     "x[t] / v - a * m + -k[t] + pi * T",
     "x[t] ** v + a ** x[t] + x[t] ** 2",
     "min(x[t], v) + max(k[t], m) + clip(x[t], 0.4, a)",
@@ -31,6 +29,17 @@ EXPRESSIONS = [
     "repeat(x[t][:2], 2) * repeat(a * k[t], 4)",
     "x[t-2] * x[t+1] * x[T] * x[1] * total(x[t-1] * v) * total(a)",
 ]
+HEADS = """
+    x[t]: input[2, 3, 4]
+    W: param[2, 4, 4]
+    K: param[2, 2, 3, 2]
+    start: param[2, 1, 4]
+    S[t] = tanh(S[t-2] @ W + conv(S[t-1], K, padding="same") * x[t])
+    S[0] = start
+    g[t] = max(S[t], axis=1) * g[t+1] + einsum("hij,hpj->hi", W, x[t-1])
+    loss = sum(g[1]) + logsumexp(total(S[t]))
+    return S, g
+"""
 TIMED = """
     h[t] = tanh(W @ h[t-1] + v * h[t-3] + x[t] + W @ y[t-2])
     h[0] = m * a
@@ -94,6 +103,11 @@ def test_each_operation(expression):
 @pytest.mark.parametrize("with_state", [False, True])
 def test_time_constructs(with_state):
     check_gradients(parse(HEADER + textwrap.dedent(TIMED)), with_state)
+
+
+@pytest.mark.parametrize("with_state", [False, True])
+def test_time_constructs_at_higher_ranks(with_state):
+    check_gradients(parse(textwrap.dedent(HEADS)), with_state)
 
 
 @pytest.mark.parametrize("name", [name for name in shipped() if "surrogate" not in read_model(name).text])

@@ -1,14 +1,15 @@
 """The reference's values and conventions, against numbers that can be worked out by hand."""
 
-import subprocess
-import sys
+import re
 import textwrap
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import rnngen.reference
 from rnngen.reference import Reference, Rounding
 from rnngen.syntax import parse
 
@@ -126,9 +127,10 @@ def test_rounding_shows_cancellation_and_range_but_keeps_counts_whole():
 
 
 def test_only_the_parser_is_shared_with_the_compiler():
-    script = "import sys, rnngen.reference; print(*{m.split('.')[1] for m in sys.modules if m[:7] == 'rnngen.'})"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert set(loaded.split()) == {"reference", "syntax", "errors", "limits", "ordering", "budget"}
+    """The parser reads the signatures of the compiler's operations, but the reference itself may not."""
+    texts = [path.read_text() for path in Path(rnngen.reference.__file__).parent.glob("*.py")]
+    imported = {name for text in texts for name in re.findall(r"(?:from|import) rnngen(?:\.| import )(\w+)", text)}
+    assert imported == {"reference", "syntax", "errors", "ordering"}
 
 
 @pytest.mark.parametrize(
