@@ -1,0 +1,16 @@
+"""Which gradients a model has. The C is generated from these, and `rnngen check` proves them."""
+
+from rnngen.derivation import Adjoint, Objective, differentiate
+from rnngen.model.graph import Model
+from rnngen.stabilise import stabilise
+
+
+def objectives(model: Model) -> list[Objective]:
+    """The outputs, and the loss if there is one."""
+    return ["outputs"] if model.loss is None else ["outputs", "loss"]
+
+
+def adjoints(written: Model) -> dict[Objective, Adjoint]:
+    """The adjoint of each objective, through the model's stable forms."""
+    model = stabilise(written)
+    return {objective: differentiate(model, objective) for objective in objectives(model)}
