@@ -32,8 +32,9 @@ class Exponentials:
 
         def normalised():
             weights, axis = self.named(big(), scope), self.pick(range(len(shape)))
-            kept = ("[None, :]", "[:, None]")[axis] if len(shape) == 2 else ""
-            return f"{weights} / {self.pick(('sum', 'mean'))}({weights}, axis={axis}){kept}"
+            summed = f"{self.pick(('sum', 'mean'))}({weights}, axis={axis}"
+            endings = [f")[{':, ' * axis}None]", ", keepdims=True)", *[")"] * (len(shape) == 1)]
+            return f"{weights} / {summed}{self.pick(endings)}"
 
         def pooled():
             step = scope.each_step()
@@ -63,6 +64,8 @@ class Exponentials:
         return name
 
     def positive(self, shape, scope, depth):
+        layout, products = self.writer.layout, self.writer.products
+
         def leaf(shape=shape, scope=scope):
             return self.writer.leaf(shape, scope)
 
@@ -87,18 +90,30 @@ class Exponentials:
             name, step = self.name(), scope.each_step()
             back, boundary = self.pick((("t-1", "0"), ("t-1", "0"), ("t-2", "0"), ("t+1", "T+1")))
             carried = f"{name}[{back}] * exp(9 * tanh({leaf(scope=step)}) {self.pick(('- 12', '+ 12', ''))})"
-            if len(shape) == 1 and self.writer.chance(0.5):
+            if len(shape) == 1 and shape[0] <= 48 and self.writer.chance(0.5):
                 carried = f"{weight(shape * 2, step)} @ ({carried})"
             start = self.pick(("0.5", f"exp({self.pick(EXPONENTS).format(self.writer.parameter(shape))})"))
             drive = self.pick(("", f" + {self.positive(shape, step, 0)}"))
             self.writer.statements += [f"{name}[t] = {carried}{drive}", f"{name}[{boundary}] = {start}"]
             return f"{name}[t]" if scope.level == STEP else f"{name}[{self.pick('T1')}]"
 
+        def reduced():
+            have, form, _ = layout.reduced(shape, ("sum", "sum", "mean", "max", "min"))
+            untied = f" * (2 + {self.writer.ramp(have)})" if form.startswith(("max", "min")) else ""
+            return form.format(inner(have) + untied)
+
+        def weighed():
+            """Only one operand is out of range, as docs/language.md asks of a product of matrices."""
+            form, shapes, _ = self.pick((products.matmul, products.einsum))(shape)
+            chosen = self.writer.rng.randrange(len(shapes))
+            return form.format(*((inner if place == chosen else weight)(each) for place, each in enumerate(shapes)))
+
         if depth <= 0:
-            forms = ["exp({})", "exp({})", "exp({})", "2**({})", "sigmoid({})", *["softmax({})"] * (len(shape) == 1)]
-            forms += ["(1 - sigmoid(tanh({})))", *["(1 - softmax(tanh({})))"] * (len(shape) == 1 and shape[0] > 1)]
+            forms = ["exp({})", "exp({})", "exp({})", "2**({})", "sigmoid({})", "(1 - sigmoid(tanh({})))"]
+            if shape:
+                axis, along = layout.along(shape)
+                forms += [f"softmax({{}}{along})", *[f"(1 - softmax(tanh({{}}){along}))"] * (shape[axis] > 1)]
             return self.pick(forms).format(exponent())
-        k = self.writer.size()
         forms = [
             lambda: f"{inner()} + {inner()}",
             lambda: f"{inner()} * {self.positive(self.writer.narrowed(shape), scope, 0)}",
@@ -108,32 +123,25 @@ class Exponentials:
             lambda: f"relu({leaf()}) * {inner()} + {inner()}",
             lambda: f"where({leaf()} > 0.0123, {inner()}, {inner()})",
             lambda: self.pick(("max({}, {} * 1.01)", "min({}, {} * 1.01)", "relu({}) + {}")).format(inner(), inner()),
-            lambda: self.named(inner(), scope),
+            lambda: f"+{self.named(inner(), scope)}",  # or an index would be taken for a step
+            lambda: layout.views(shape, inner, fills=False),
+            *[weighed] * 2,
+            *[reduced] * 2 * layout.can_reduce_to(shape),
             *[shifted, recurring] * (scope.level == STEP),
             *[recurring, lambda: f"{series()}[{self.pick('T1')}]"] * (scope.level == SEQUENCE),
             *[lambda: f"total({inner(scope=scope.each_step())})"] * 2 * (scope.level == SEQUENCE),
         ]
         if not shape:
-            forms += [
-                lambda: f"{self.pick(('sum', 'mean'))}({inner(self.pick(((k,), (k, self.writer.size()))))})",
-                lambda: f"dot({weight((k,))}, {inner((k,))})",
-                lambda: f"({inner((k,))})[{self.writer.rng.randrange(k)}]",
-            ]
             labels = [label for label in self.writer.labels if label.level <= scope.level]
             forms += [lambda: f"dot({(y := self.pick(labels)).name}, {inner(y.shape)})"] * bool(labels)
-        elif len(shape) == 1:
-            forms += [
-                lambda: f"{self.pick(('sum', 'mean'))}({inner((k, *shape))}, axis=0)",
-                lambda: f"sum({inner((*shape, k))}, axis=1)",
-                lambda: f"{self.pick((weight, inner))((*shape, k))} @ {inner((k,))}",
-                lambda: f"{inner((k,))} @ {weight((k, *shape))}",
-                lambda: f"cumsum({inner()})",
-                lambda: f"concat({inner()}, {weight((k,))})[:{shape[0]}]",
-            ]
         else:
             forms += [
-                lambda: f"outer({inner(shape[:1])}, {self.positive(shape[1:], scope, 0)})",
-                lambda: f"({inner(shape[::-1])}).T",
-                lambda: f"{inner((shape[0], k))} @ {weight((k, shape[1]))}",
+                lambda: f"cumsum({inner()}{layout.along(shape)[1]})",
+                lambda: f"concat({inner()}, {weight((2, *shape[1:]))})[:{shape[0]}]",
+                lambda: f"{layout.views(shape, inner)} + {inner()}",
             ]
+        if len(shape) == 1:
+            forms.append(lambda: f"{inner((*shape, k := self.writer.size(shape)))} @ {inner((k,))}")
+        if len(shape) == 2:
+            forms.append(lambda: f"outer({inner(shape[:1])}, {self.positive(shape[1:], scope, 0)})")
         return f"({self.pick(forms)()})"

@@ -13,31 +13,25 @@ from dataclasses import dataclass, replace
 
 from hypothesis import strategies as st
 
+from tests.random_models.conversions import Conversions
 from tests.random_models.exponentials import Exponentials
+from tests.random_models.functions import BINARY, SQUASHES, UNARY
+from tests.random_models.layout import Layout
 from tests.random_models.poison import Poison
+from tests.random_models.products import Products
 from tests.random_models.scopes import CALL, CONSTANT, SEQUENCE, STEP, Scope, Value
+from tests.random_models.sizes import MOST_ELEMENTS, Sizes, resized
 
-SIZES = (1, 1, 2, 3, 3, 4, 8, 16, 17, 17, 33)
 NUMBERS = ("0.7", "-0.45", "1.3", "0.15", "(2 / 7)", "(pi / 4)", "sqrt(0.3)", "rate")
 # Names that mean something to C, Python, SymPy or a code generator.
 NAMES = (
     *("E", "I", "N", "S", "gamma", "beta", "y0", "j1", "int", "int_", "linux", "α", "ŷ", "h", "dh", "h0"),
     *("h_prev", "double", "i", "n", "b", "B", "x", "dx", "float", "self", "np", "y_label"),
 )
-SQUASHES = ("tanh({})", "tanh({})", "sigmoid({})", "sin({})", "clip({}, -0.9, 1.1)")
-UNARY = (
-    *SQUASHES,
-    *("cos({})", "relu({} + 0.01)", "abs({} - 0.02)", "softplus({})", "logsigmoid({})", "(-{})", "stop_grad({})"),
-    *("exp(tanh({}))", "expm1(min({}, 0.9))", "log(1.5 + sin({}))", "log1p({}**2)", "sqrt(0.5 + {}**2)"),
-    *("tanh({})**3", "(1.5 + cos({}))**-2", "(0.5 + sigmoid({}))**1.5", "2**tanh({})", "(1 - {})", "({} * 1 + 0)"),
-    *("(1 / (1 + exp(-{})))", "log(1 + exp({}))", "log(sigmoid({}))", "log(1 - sigmoid(tanh({})))"),
-    *("where({0} > 0.3, sqrt({0}), {0})", "where({0} <= 0.6, 0, log({0}))", "sqrt(max({}, 0.2))"),
+ALONG_AN_AXIS = (
+    *("softmax({0}{axis})", "log_softmax({0}{axis})", "log(softmax({0}{axis}))", "(cumsum({0}{axis}) / {n})"),
+    "({0} - mean({0}{axis}, keepdims=True))",
 )
-BINARY = (
-    *("({} + {})", "({} + {})", "({} - {})", "({} * {})", "({} * {})", "({} / (1 + {}**2))"),
-    *("min({}, {} + 0.03)", "max({}, {} - 0.04)", "(1.5 + tanh({}))**sin({})"),
-)
-OVER_A_VECTOR = ("softmax({})", "log_softmax({})", "log(softmax({}))", "(cumsum({0}) / {n})", "({0} - mean({0}))")
 
 
 @dataclass(frozen=True)
@@ -62,8 +56,9 @@ class _Writer:
     def __init__(self, rng):
         self.rng = rng
         self.pick = rng.choice
-        self.sizes = [self.pick(SIZES) for _ in range(3)]
-        self.statements = ["rate = 0.35", *(f"SIZE{k} = {size}" for k, size in enumerate(self.sizes))]
+        self.sizes = Sizes(rng)
+        self.size, self.shape, self.spell = self.sizes.size, self.sizes.shape, self.sizes.spell
+        self.statements = ["rate = 0.35", *self.sizes.statements]
         self.shapes = {}
         self.spare_names = list(NAMES)
         self.count = 0
@@ -75,20 +70,18 @@ class _Writer:
         self.shorthand = set()  # the names defined without [t], of which o[1] is refused
         self.bounded = []  # each series that may have a boundary, with the values that the boundary may read
         self.shifted = set()  # (series, direction) for each read at another step
+        self.layout = Layout(self)
+        self.products = Products(self)
+        self.conversions = Conversions(self)
+        self.convert = self.conversions.convert
         self.exponentials = Exponentials(self)
         self.poison = Poison(self)
 
     def chance(self, probability):
         return self.rng.randrange(100) >= 100 * (1 - probability)
 
-    def size(self):
-        return self.pick(self.sizes)
-
-    def shape(self):
-        return tuple(self.size() for _ in range(self.pick((0, 1, 1, 1, 1, 2))))
-
-    def spell(self, *sizes):
-        return ", ".join(f"SIZE{self.sizes.index(n)}" if n in self.sizes else str(n) for n in sizes)
+    def number(self):
+        return self.pick(NUMBERS)
 
     def name(self, stem):
         self.count += 1
@@ -144,16 +137,22 @@ class _Writer:
         known = [value.name for value in self.parameters if value.shape == shape]
         if known and self.chance(0.5):
             return self.pick(known)
-        if len(shape) == 2 and self.chance(0.15):
+        if len(shape) > 1 and self.chance(0.15):
             return f"{self.parameter(shape[::-1])}.T"
-        starts = ["", "", "", " = uniform(-0.4, 0.4)", " = normal(0.2)", " = 0.1", " = log(uniform(0.8, 1.3))"]
-        start = self.pick(starts + [" = orthogonal()"] * (len(shape) == 2))
+        start = self.initial_value(shape)
         value = Value(self.name("w"), shape, CALL)
         kind = "fixed" if self.chance(0.1) else "param"
         self.statements.append(f"{value.name}: {kind}{f'[{self.spell(*shape)}]' if shape else ''}{start}")
         self.parameters.append(value)
         self.shapes[value.name] = shape
         return value.name
+
+    def initial_value(self, shape):
+        if self.chance(0.12):
+            pattern = f"tanh({self.expression(self.narrowed(shape), Scope((), CONSTANT, in_function=True), 1)})"
+            return self.pick((" = 0.3 * {}", " = 0.3 * {}", " = uniform(0.1, 0.4) * {}")).format(pattern)
+        starts = ["", "", "", " = uniform(-0.4, 0.4)", " = normal(0.2)", " = 0.1", " = log(uniform(0.8, 1.3))"]
+        return self.pick(starts + [" = orthogonal()"] * (len(shape) == 2))
 
     def named(self, shape, scope):
         if self.chance(0.3):
@@ -172,10 +171,12 @@ class _Writer:
         self.add(value)
 
     def parts(self):
-        size, level = self.size(), self.pick((STEP, STEP, SEQUENCE))
-        parts = [Value(self.name("part"), (size,), level) for _ in range(self.rng.randint(2, 4))]
-        whole = self.named((size * len(parts),), Scope(tuple(self.values), level))
-        self.statements.append(f"{', '.join(part.name for part in parts)} = split({whole}, {len(parts)})")
+        shape, level = self.shape() or (self.size(),), self.pick((STEP, STEP, SEQUENCE))
+        axis, count = self.rng.randrange(len(shape)), 1 + self.sizes.factor(shape)
+        parts = [Value(self.name("part"), shape, level) for _ in range(count)]
+        whole = self.named(resized(shape, axis, shape[axis] * count), Scope(tuple(self.values), level))
+        along = self.sizes.axis_argument(axis, len(shape))
+        self.statements.append(f"{', '.join(part.name for part in parts)} = split({whole}, {count}{along})")
         for part in parts:
             self.shorthand.add(part.name)
             self.add(part)
@@ -186,24 +187,66 @@ class _Writer:
         for position, value in enumerate(group):
             now = (replace(member, direction=0) for member in group[:position])
             inside = Scope((*outside.values, *now, *group, *group), STEP)
-            # A term from outside the recurrence sets its shape.
-            drive = self.expression(value.shape, replace(outside, level=self.pick((STEP, STEP, STEP, SEQUENCE))), 1)
-            own, other = self.read(value, inside), self.pick(group)
-            fed_back = self.convert(self.read(other, inside), other.shape, value.shape)
-            mixed = self.expression(self.narrowed(value.shape), inside, self.rng.randrange(3))
-            forms = [
-                f"{self.pick(SQUASHES).format(f'{drive} + {fed_back} + {mixed}')}",
-                f"tanh({drive} * {mixed} + {fed_back})",
-                f"sigmoid({drive} + {fed_back}) * {own} + tanh({mixed}) / 2",
-                f"0.6 * {own} + tanh({drive} + {mixed} * {fed_back})",
-            ]
-            if value.shape and value.shape[0] > 1:  # a shift register
-                newest = f"({drive} + {mixed} + {fed_back})[:1]"
-                forms.append(f"concat(tanh({newest}), {own}[:{self.spell(value.shape[0])} - 1])")
-            self.statements.append(f"{value.name}[t] = {self.pick(forms)}")
+            if value.shape and self.chance(0.15):
+                self.shaped_by_boundary(value, inside)
+            else:
+                self.statements.append(f"{value.name}[t] = {self.recurring(value, group, outside, inside)}")
+                self.bounded.append((value, outside.values))
         for value in group:
-            self.bounded.append((value, outside.values))
             self.add(replace(value, direction=None))
+
+    def recurring(self, value, group, outside, inside):
+        """A term from outside the recurrence sets its shape."""
+        shape, other = value.shape, self.pick(group)
+        drive = self.expression(shape, replace(outside, level=self.pick((STEP, STEP, STEP, SEQUENCE))), 1)
+
+        def own():
+            return self.read(value, inside)
+
+        def fed_back():
+            return self.convert(self.read(other, inside), other.shape, shape)
+
+        def mixed():
+            return self.expression(self.narrowed(shape), inside, self.rng.randrange(3))
+
+        def shift_register(axis):
+            before = ":, " * axis
+            newest, rest = f"({drive} + {mixed()} + {fed_back()})[{before}:1]", f"{self.spell(shape[axis])} - 1"
+            return f"concat(tanh({newest}), {own()}[{before}:{rest}]{self.sizes.axis_argument(axis, len(shape))})"
+
+        def memory():
+            """Each head fades at its own rate."""
+            decay = self.expression(shape[:1], outside, 0)
+            return f"sigmoid({decay})[:{', None' * (len(shape) - 1)}] * {own()} + tanh({drive})"
+
+        forms = [
+            lambda: self.pick(SQUASHES).format(f"{drive} + {fed_back()} + {mixed()}"),
+            lambda: f"tanh({drive} * {mixed()} + {fed_back()})",
+            lambda: f"sigmoid({drive} + {fed_back()}) * {own()} + tanh({mixed()}) / 2",
+            lambda: f"0.6 * {own()} + tanh({drive} + {mixed()} * {fed_back()})",
+            *[memory] * (len(shape) > 1),
+        ]
+        if self.products.can_convolve(shape) and shape[0] <= 17:
+            forms.append(lambda: f"tanh({drive} + {self.conversions.convolved(own(), shape, shape, self.weights)})")
+        if long_axes := [axis for axis, n in enumerate(shape) if n > 1]:
+            forms.append(lambda: shift_register(self.pick(long_axes)))
+        return self.pick(forms)()
+
+    def shaped_by_boundary(self, value, inside):
+        """A recurrence whose equation would fit other shapes too."""
+        shape, own = value.shape, self.read(value, inside)
+        axis = self.rng.randrange(len(shape))
+        before, along = ":, " * axis, f", axis={self.sizes.axis(axis, len(shape))}"
+        carried = [
+            own,
+            f"{own}[{before}::-1]",
+            f"cumsum({own}{along}) / {shape[axis]}",
+            f"pad({own}, 1, 0{along})[{before}:-1]",
+        ]
+        drive = self.expression(self.pick(((), tuple(self.pick((n, 1)) for n in shape))), inside, 1)
+        start = self.pick(("zeros({})", "zeros({})", "0.2 * ones({})")).format(self.spell(*shape))
+        self.statements.append(f"{value.name}[t] = 0.6 * {self.pick(carried)} + tanh({drive})")
+        self.statements.append(f"{value.name}[{'0' if value.direction < 0 else 'T+1'}] = {start}")
 
     def loss(self):
         level = self.pick((STEP, STEP, SEQUENCE))
@@ -241,9 +284,9 @@ class _Writer:
             return form.format(main(), side()) if self.chance(0.5) else form.format(side(), main())
 
         def affine():
-            return f"({main()} + {self.weights(self.narrowed(shape), scope)})"
+            return f"({main()} + {self.weights(self.narrowed(shape), scope)})" if scope.level > CONSTANT else main()
 
-        wanted, k = shape, self.size()
+        wanted = shape
         forms = [
             *[lambda: self.pick(UNARY).format(main())] * 2,
             *[lambda: either_way(self.pick(BINARY))] * 3,
@@ -260,7 +303,7 @@ class _Writer:
             )(),
             lambda: self.convert(main(other := self.shape()), other, shape, scope),
             lambda: affine() if scope.in_function else self.call(shape, scope, main, side),
-            *self.shaping(shape, k, main, side),
+            *self.shaping(shape, scope, main, side),
         ]
         if scope.level == SEQUENCE and not scope.in_function:
             step = scope.each_step()
@@ -270,50 +313,58 @@ class _Writer:
             forms.append(lambda: self.poison.dead_part(shape, scope, main))
         return self.pick(forms)()
 
-    def shaping(self, shape, k, main, side):
-        """The ways in which reductions, products and rearrangements give `shape`. k is an inner size."""
+    def shaping(self, shape, scope, main, side):
+        """The ways in which products, rearrangements and reductions give `shape`."""
 
-        def product(left, right, form="{} @ {}"):
-            operands = (main(left), side(right)) if self.chance(0.5) else (side(left), main(right))
-            return f"({form.format(*operands)} / {math.isqrt(k)})"
+        def product():
+            form, shapes, terms = self.products.any(shape)
+            weights = [lambda shape: self.weights(shape, scope)] * 2 * (scope.level > CONSTANT)
+            others = [*weights, side, side, main] if len(shapes) < 3 else [*weights, lambda s: self.leaf(s, scope)]
+            chosen = self.rng.randrange(len(shapes))
+            texts = [(main if place == chosen else self.pick(others))(each) for place, each in enumerate(shapes)]
+            return f"({form.format(*texts)} / {math.isqrt(terms)})"
 
-        if not shape:
-            return [
-                lambda: product((k,), (k,), self.pick(("{} @ {}", "dot({}, {})"))),
-                lambda: self.pick(("logsumexp({})", "log(sum(exp(tanh({}))))", "mean({})")).format(main((k,))),
-                lambda: f"mean({main(self.shape())})",
-            ]
-        n, rest = shape[0], shape[1:]
-        cut, start, count = self.rng.randrange(n), self.rng.randrange(3), self.rng.randint(1, 3)
-        forms = [
-            lambda: product((n, k), (k, *rest)),
-            lambda: f"({main((n + start + count - 1, *rest))})[{start}:{start + n}]",
-            lambda: f"split({main((n * count, *rest))}, {count})[{self.rng.randrange(count)}]",
-        ]
-        if cut:
-            tail = () if n - cut == 1 and not rest else (n - cut, *rest)
-            forms.append(lambda: f"concat({main((cut, *rest))}, {side(tail)})")
-            forms.append(lambda: f"concat({side(tail)}, {main((cut, *rest))})")
-        if rest:
-            forms += [
-                lambda: f"outer({main((n,))}, {side(rest)})",
-                lambda: f"(({side((n,))})[:, None] * ({main(rest)})[None, :])",
-                lambda: f"({main(shape[::-1])}).T",
-                lambda: f"({main((n, rest[0] + count))})[:, {count}:]",
-            ]
-            if rest == (n,):
-                forms += [lambda: f"diag({main((n,))})", lambda: f"({main()} - rate * eye({self.spell(n)}))"]
-            return forms
-        times = self.pick([d for d in range(1, n + 1) if n % d == 0])
-        return [
-            *forms,
-            *[lambda: self.pick(OVER_A_VECTOR).format(main(), n=math.isqrt(n))] * 2,
-            lambda: product((k,), (k, n)),
-            lambda: f"repeat({main(() if times == n else (n // times,))}, {times})",
-            lambda: f"diag({main((n, n))})" if n <= 33 else main(),
-            lambda: self.convert(main((k, n)), (k, n), shape),
-            lambda: self.convert(main((n, k)), (n, k), shape),
-        ]
+        def summed():
+            have, form, terms = self.layout.reduced(shape, ("sum", "mean", "logsumexp", "sum"))
+            if form.startswith("sum") and self.chance(0.3):
+                return f"log({form.format(f'exp(tanh({main(have)}))')})"
+            return f"({form.format(main(have))} / {terms})" if form.startswith("sum") else form.format(main(have))
+
+        def extreme():
+            """Rounding would decide a tie on paper, so there are none but those between copies."""
+            if not shape and self.chance(0.3):
+                return f"{self.pick(('max', 'min'))}(repeat({untied((self.size(),))}, 2))"
+            have, form, _ = self.layout.reduced(shape, ("max", "min"))
+            return form.format(untied(have))
+
+        def untied(shape):
+            return f"{main(shape)} + {self.ramp(shape)} / 9"
+
+        def along_an_axis():
+            axis, argument = self.layout.along(shape)
+            return self.pick(ALONG_AN_AXIS).format(main(), axis=argument, n=math.isqrt(shape[axis]))
+
+        def trace():
+            k = self.size(shape, math.isqrt(MOST_ELEMENTS * math.prod(shape)))
+            return f"(trace({main((k, k, *shape))}) / {math.isqrt(k)})"
+
+        forms = [product] * 3 + [lambda: self.layout.views(shape, main)] * (3 if shape else 1)
+        forms += [summed, summed, extreme] * self.layout.can_reduce_to(shape)
+        forms += [trace] * (len(shape) + 2 <= self.sizes.top_rank and self.chance(0.5))
+        if shape:
+            forms += [along_an_axis, lambda: self.layout.joined(shape, main, side)] * 2
+        if len(shape) == 1 and shape[0] <= 33:
+            forms.append(lambda: f"diag({main(shape * 2)})")
+        if len(shape) == 2:
+            forms.append(lambda: f"outer({main(shape[:1])}, {side(shape[1:])})")
+            if shape[0] == shape[1]:
+                forms += [
+                    lambda: f"diag({main(shape[:1])})",
+                    lambda: f"({main()} - rate * eye({self.spell(shape[0])}))",
+                ]
+        if len(shape) > 1:
+            forms.append(lambda: f"(({side(shape[:1])})[:{', None' * (len(shape) - 1)}] * ({main(shape[1:])})[None])")
+        return forms
 
     def call(self, shape, scope, main, side):
         known = [function for function in self.functions if function[1] == shape]
@@ -345,12 +396,21 @@ class _Writer:
         return self.convert(self.read(value, scope), value.shape, shape, scope)
 
     def constant(self, shape):
-        a, b = self.pick(NUMBERS), self.pick(NUMBERS)
+        if not shape:
+            return f"({self.number()})"
+        forms = [lambda: self.ramp(shape)] * 3 + [lambda: f"({self.number()} * ones({self.spell(*shape)}))"]
+        if len(shape) == 1:
+            forms.append(lambda: f"sin(cumsum(repeat({self.number()}, {self.spell(*shape)})) + {self.number()})")
         if len(shape) == 2:
-            if shape[0] == shape[1] and self.chance(0.5):
-                return f"({a} * eye({self.spell(shape[0])}))"
-            return f"outer({self.constant(shape[:1])}, {self.constant(shape[1:])})"
-        return f"sin(cumsum(repeat({a}, {self.spell(*shape)})) + {b})" if shape else f"({a})"
+            forms.append(lambda: f"outer({self.constant(shape[:1])}, {self.constant(shape[1:])})")
+            forms += [lambda: f"({self.number()} * eye({self.spell(shape[0])}))"] * 2 * (shape[0] == shape[1])
+        return self.pick(forms)()
+
+    def ramp(self, shape):
+        """A constant whose elements all differ."""
+        count = self.spell(math.prod(shape))
+        vector = f"sin(arange({count}) * 9 / ({count}) + {self.number()})"
+        return vector if len(shape) == 1 else f"reshape({vector}, {self.spell(*shape)})"
 
     def read(self, value, scope):
         self.unread.pop(value.name, None)
@@ -367,32 +427,3 @@ class _Writer:
     def weights(self, shape, scope=None):
         derived = [v for v in scope.values if v.level == CALL and v.shape == shape] if scope else []
         return self.read(self.pick(derived), scope) if derived and self.chance(0.5) else self.parameter(shape)
-
-    def convert(self, text, have, want, scope=None):
-        """Bring a value to another shape, mostly through weights."""
-        if have == want and (len(have) != 1 or self.chance(0.5)):
-            return text
-        if scope and scope.level == CONSTANT:
-            return f"(mean({text}) * {self.constant(want)})"
-        if not have:
-            return f"({text} * {self.weights(want, scope)})"
-        if not want:
-            element = ", ".join(str(self.rng.randrange(-n, n)) for n in have)
-            return self.pick((f"mean({text})", f"({text})[{element}]", f"(sum({text}) / {math.prod(have)})"))
-        if len(have) == 1 and len(want) == 1:
-            if self.chance(0.2):
-                return f"({text} @ {self.weights(have + want, scope)})"
-            return f"({self.weights(want + have, scope)} @ {text})"
-        if len(have) == 1:
-            return f"outer({self.convert(text, have, want[:1], scope)}, {self.convert(text, have, want[1:], scope)})"
-        if len(want) == 2:
-            return f"({self.weights((want[0], have[0]), scope)} @ {text} @ {self.weights((want[1], have[1]), scope)}.T)"
-        rows, columns = have
-        vectors = [
-            (f"(sum({text}, axis=0) / {rows})", columns),
-            (f"mean({text}, axis={self.pick((1, -1))})", rows),
-            (f"({text})[{self.rng.randrange(rows)}, :]", columns),
-            (f"({text})[:, {self.rng.randrange(columns)}]", rows),
-        ]
-        text, size = self.pick([v for v in vectors if (v[1],) == want] or vectors)
-        return self.convert(text, (size,), want, scope)

@@ -11,6 +11,7 @@ from rnngen.builder.draws import Batch, Drawer
 from rnngen.builder.results import OUTPUT, STREAM, of_module, of_reference, without_vanished_states
 from rnngen.builder.verify import LOOSE, MARGIN, TIGHT
 from rnngen.reference import Reference, Rounding
+from rnngen.reference.initial import initial_value
 from rnngen.syntax import parse
 
 LENGTHS = (12, 0, 1, 5, 0, 2)
@@ -52,6 +53,16 @@ def compare(module, model):
         count = sum(bool(size[key]) and distance(actual, key) <= allowed[key] for key in judged)
         compared, skipped = compared + count, skipped + sum(judged[key].size > 0 for key in judged) - count
     return compared, skipped
+
+
+def compare_initial_values(module):
+    """Those that draw nothing, and so are the same for any seed."""
+    source, values = parse(module.spec.text), module.init(seed=0)
+    for name, declared in source.declarations.items():
+        if declared.initialiser:
+            first, second = (initial_value(source, declared, np.random.default_rng(seed)) for seed in (0, 1))
+            if declared.initialiser.op != "orthogonal" and np.array_equal(first, second):  # of 1 x 1 it is 1 or -1
+                np.testing.assert_allclose(values[name], first, rtol=1e-5, atol=1e-7, err_msg=f"initial {name}")
 
 
 def _draw(reference, dtype, model, gain):

@@ -26,10 +26,8 @@ class Poison:
         level = writer.pick((scope.level, scope.level, CALL))
         if shape and writer.chance(0.5):
             wider = (shape[0] + 1, *shape[1:])
-            if writer.chance(0.5):
-                k = writer.size()
-                self.unread_row.append(name := self._declared((wider[0], k), level))
-                return f"tanh({name} @ {live((k, *shape[1:]))})[:-1]"
+            if writer.chance(0.6):
+                return f"tanh({self._dead_row(wider, level, live)})[:-1]"
             self.unread_row.append(name := self._declared(wider, level))
             return f"({self._mixed(name, f'tanh({live(wider)})')})[:-1]"
         own = writer.pick((shape, writer.shape()))
@@ -37,6 +35,23 @@ class Poison:
         self.guarded[name] = seen
         branch = self._mixed(writer.convert(name + "[t]" * (level == STEP), own, shape, scope), f"tanh({live()})")
         return f"where({seen} > 0, {writer.convert(branch, shape, shape, scope)}, {live()})"
+
+    def _dead_row(self, shape, level, live):
+        """A product whose last row, head or channel is all that reads the last of a poisoned operand."""
+        writer = self.writer
+        k = writer.size(shape)
+        forms = [('einsum("ik,k...->i...", {}, {})', (shape[0], k), (k, *shape[1:]))]
+        if len(shape) <= 2:
+            forms += [("{} @ {}", (shape[0], k), (k, *shape[1:]))] * 2
+        else:
+            heads = writer.pick((shape[0], 1))
+            forms.append(("{} @ {}", (*shape[:-1], k), (heads, *shape[1:-2], k, shape[-1])))
+        if writer.products.can_convolve(shape):
+            kernel = (shape[0], k, *[3] * (len(shape) - 1))
+            forms += [("conv({1}, {0}, padding=1) / 9", kernel, (k, *shape[1:]))] * 2
+        form, dead, other = writer.pick(forms)
+        self.unread_row.append(name := self._declared(dead, level))
+        return form.format(name, live(other))
 
     def ignored_output(self):
         writer = self.writer

@@ -6,6 +6,7 @@
     python -m tests.random_models.run 200 --prove               # `rnngen check` in place of a build
 
 Each failure is printed with its text, and the run goes on. Nine builds in ten are unoptimised, which is quicker.
+At the end it prints the ranks and the constructs that the models had.
 """
 
 import argparse
@@ -16,7 +17,9 @@ import sys
 import tempfile
 import traceback
 import warnings
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
 from unittest import mock
 
@@ -24,7 +27,7 @@ import rnngen
 from rnngen import pipeline
 from rnngen.proof import prove
 from rnngen.syntax import parse
-from tests.random_models import harsh
+from tests.random_models import coverage, harsh
 from tests.random_models.generator import random_model
 from tests.random_models.reduce import reduce
 
@@ -46,6 +49,7 @@ def failure(text, model, flags, options):
             warnings.simplefilter("ignore", rnngen.ModelWarning)
             with mock.patch.dict(os.environ, CFLAGS=f"{flags} {os.environ.get('CFLAGS', '')}"):
                 module = rnngen.compile_text(text, dtype=model.dtype)
+        harsh.compare_initial_values(module)
         compared, skipped = harsh.compare(module, model)
         if options.count_results:
             print(f"compared {compared}, skipped {skipped}", file=sys.stderr)
@@ -101,6 +105,14 @@ def run_share(numbers, options):
     return failed.value
 
 
+def covered(numbers):
+    counts = Counter()
+    for number in numbers:
+        with suppress(rnngen.ModelError):  # it has been printed as a failure
+            counts.update(coverage.features(random_model(random.Random(number)).text))
+    return counts
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("count", type=int)
@@ -116,6 +128,7 @@ def main():
         os.environ["RNNGEN_CACHE"] = cache  # one for the run, so that the shared C is compiled once
         shares = [numbers[job :: options.jobs] for job in range(options.jobs)]
         failed = sum(pool.map(partial(run_share, options=options), shares))
+        print(coverage.summary(sum(pool.map(covered, shares), Counter())))
     print(f"{options.count - failed} of {options.count} models passed")
     return failed > 0
 

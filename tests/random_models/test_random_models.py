@@ -9,8 +9,8 @@ import rnngen
 from rnngen import pipeline
 from rnngen.model import analyse
 from rnngen.syntax import parse
-from rnngen.syntax.tree import BUILT_IN
-from tests.random_models import harsh
+from rnngen.syntax.vocabulary import CALLABLE
+from tests.random_models import coverage, harsh
 from tests.random_models.generator import models, random_model
 from tests.random_models.reduce import reduce
 
@@ -32,16 +32,42 @@ def test_shapes_are_inferred_and_c_is_generated(model):
 def test_c_agrees_with_the_reference(model):
     module = rnngen.compile_text(model.text, dtype=model.dtype)  # raises unless values and gradients agree
     assert all(array.shape == model.shapes[name] for name, array in module.init(seed=0).items())
+    harsh.compare_initial_values(module)
     compared, _ = harsh.compare(module, model)
     assert compared
 
 
-def test_the_generator_covers_the_language():
-    text = "".join(random_model(random.Random(number)).text for number in range(200))
-    calls = [f"{name}(" for name in BUILT_IN if name != "grad"]
+@pytest.fixture(scope="module")
+def texts():
+    return [random_model(random.Random(number)).text for number in range(200)]
+
+
+def test_the_generator_covers_the_language(texts):
+    text = "".join(texts)
+    calls = [f"{name}(" for name in CALLABLE if name != "grad"]
     others = ["[t-2]", "[t+1]", "[0] =", "[T+1] =", "[T]", "[1]", ": onehot", "]: onehot", "fixed", "def ", "loss ="]
-    others += ["+ 100", "total(e_", "axis=0)[None, :]", "where(dead_", "ignored_"]
+    others += ["+ 100", "total(e_", "axis=0)[None]", "where(dead_", "ignored_", "[0] = zeros(", "[[", " * SIZE"]
     assert [part for part in (*calls, *others, "[:, None]", ".T", "orthogonal()") if part not in text] == []
+
+
+def test_the_generator_covers_ranks_and_options(texts):
+    found = set().union(*map(coverage.features, texts))
+    roles = ("inputs", "parameters", "initial values", "series", "recurrences", "boundary values", "outputs")
+    kinds = ("weights", "activations")
+    options = {
+        "conv": ("1d", "2d", "stride", "padding", "dilation", "groups", "same", "valid"),
+        "einsum": ("of 1", "of 3", "...", "implicit", "diagonal"),
+        "index": ("strided", "reversed", "None", "...", "of a view"),
+        "reshape": ("-1", "of a view"),
+        "matmul": ("batched",),
+        **dict.fromkeys(("sum", "mean", "amax", "amin", "logsumexp"), ("axis", "axes", "keepdims")),
+        **dict.fromkeys(("stack", "concat", "part", "repeat", "pad", "softmax", "log_softmax", "cumsum"), ("axis",)),
+    }
+    wanted = {(f"ranks of {role}", rank) for role in roles for rank in range(5)}
+    wanted |= {("products", f"{op} of {a} by {b}") for op in coverage.PRODUCTS for a in kinds for b in kinds}
+    wanted |= {("options", f"{op} {option}") for op in options for option in options[op]}
+    assert wanted - found == set()
+    assert "  ranks of inputs: 0 (1), 1 (1), 2 (1)" in coverage.summary(dict.fromkeys(found, 1))
 
 
 def test_a_failing_model_shrinks_to_its_cause():
