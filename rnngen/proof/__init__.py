@@ -4,8 +4,8 @@ prover -> chain_rule, stable_forms    the derivation, one local identity at a ti
        -> claims                      a verdict, from a proof (identity, search, guide) or a counterexample
 
 A proof spells nodes out (unfolding) as polynomials (polynomial, terms), and decides whether those are zero (cases,
-functions). A counterexample runs them on samples (numeric, arithmetic). Both take each operation from `meaning`
-and work at the shrunken `sizes`. Neither uses a rule of the compiler's.
+functions). A counterexample runs them on samples (numeric, arithmetic). Both take each function from `meaning` and
+any other operation from `operations`, and work at the shrunken `sizes`. Neither uses a rule of the compiler's.
 """
 
 from rnngen.proof.prover import check, prove

@@ -3,10 +3,13 @@
 Rounding can tip a comparison or absorb a term in the same way at every precision, so only an interval, which holds
 the exact value, shows that two sides differ. mpmath's intervals are binary and cannot hold 0.1 as a point, which
 would hide the ties that decimal samples are chosen to hit. What is undefined, or too uncertain to bound, is NaN.
+
+The `_ELEMENTARY` functions have ways of their own, for speed and for tight bounds. Any other is evaluated by mpmath.
 """
 
 import decimal
 import math
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
@@ -14,11 +17,13 @@ from typing import Any
 
 import mpmath
 import numpy as np
+import sympy
 
 from rnngen.budget import check_time
-from rnngen.proof.meaning import Interpreted
+from rnngen.proof.meaning import Interpreted, a
 
 _NAN = Decimal("NaN")
+_ELEMENTARY = ("exp", "log", "tanh", "sin", "cos")
 
 
 class Doubles(Interpreted):
@@ -30,8 +35,10 @@ class Doubles(Interpreted):
     def pi(self) -> Any:
         return np.float64(math.pi)
 
-    def call(self, function: str, argument: Any) -> Any:
-        return getattr(np, function)(argument)
+    def call(self, function: str, *args: Any) -> Any:
+        if function in _ELEMENTARY:
+            return getattr(np, function)(*args)
+        return np.vectorize(lambda *x: float(_real_value(function, *map(mpmath.mpf, x))), [float])(*args)
 
     def power(self, base: Any, exponent: Any) -> Any:
         return np.power(base, exponent)
@@ -39,10 +46,10 @@ class Doubles(Interpreted):
     def select(self, margin: Any, then: Any, otherwise: Any) -> Any:
         return np.where(margin != margin, margin, np.where(margin > 0, then, otherwise))
 
-    def elementwise(self, op: str, test: str | None, *args: Any) -> Any:
-        if op == "times":
+    def elementwise(self, name: str, *args: Any) -> Any:
+        if name == "mul_no_nan":
             return np.where(args[0] == 0, args[0], args[0] * args[1])
-        return super().elementwise(op, test, *args)
+        return super().elementwise(name, *args)
 
 
 class Decimals(Doubles):
@@ -56,8 +63,8 @@ class Decimals(Doubles):
     def pi(self) -> Any:
         return _through_mpmath("acos", Decimal(-1))
 
-    def call(self, function: str, argument: Any) -> Any:
-        return np.frompyfunc(lambda x: _decimal_call(function, x), 1, 1)(argument)
+    def call(self, function: str, *args: Any) -> Any:
+        return np.frompyfunc(lambda *x: _decimal_call(function, *x), len(args), 1)(*args)
 
     def power(self, base: Any, exponent: Any) -> Any:
         return np.frompyfunc(_decimal_power, 2, 1)(base, exponent)
@@ -70,21 +77,36 @@ def _decimal_power(base: Decimal, exponent: Decimal) -> Decimal:
     return base.sqrt() if exponent * 2 == 1 else base**exponent
 
 
-def _decimal_call(function: str, x: Decimal) -> Decimal:
+def _decimal_call(function: str, x: Decimal, *more: Decimal) -> Decimal:
     check_time()
     if function == "log":
         return x.ln() if x > 0 else _NAN
     if function == "tanh":
         return 1 - 2 / ((2 * x).exp() + 1)
-    return x.exp() if function == "exp" else _through_mpmath(function, x)
+    return x.exp() if function == "exp" else _through_mpmath(function, x, *more)
 
 
-def _through_mpmath(function: str, x: Decimal) -> Decimal:
+def _through_mpmath(function: str, *args: Decimal) -> Decimal:
     digits = decimal.getcontext().prec
-    if not abs(x) < 10 ** (digits // 4):  # too few digits of the angle would be left
+    if not all(abs(x) < 10 ** (digits // 4) for x in args):  # too few digits of an angle would be left
         return _NAN
     with mpmath.workdps(2 * digits):
-        return +Decimal(str(getattr(mpmath, function)(mpmath.mpf(str(x)))))
+        return +Decimal(str(_real_value(function, *(mpmath.mpf(str(x)) for x in args))))
+
+
+def _real_value(function: str, *args: mpmath.mpf) -> mpmath.mpf:
+    check_time()
+    try:
+        value = _in_mpmath(function, len(args))(*args)
+    except (ValueError, ArithmeticError):  # at a pole
+        return mpmath.nan
+    return value if isinstance(value, mpmath.mpf) else mpmath.nan
+
+
+@cache
+def _in_mpmath(function: str, arity: int) -> Callable[..., Any]:
+    symbols = sympy.symbols(f"x:{arity}")
+    return sympy.lambdify(symbols, getattr(sympy, function)(*symbols), "mpmath")
 
 
 @cache
@@ -160,8 +182,8 @@ class Intervals(Doubles):
         nearest = Decimals().pi()
         return Interval(nearest.next_minus(), nearest.next_plus())
 
-    def call(self, function: str, argument: Any) -> Any:
-        return np.frompyfunc(lambda x: _interval_call(function, x), 1, 1)(argument)
+    def call(self, function: str, *args: Any) -> Any:
+        return np.frompyfunc(lambda *x: _interval_call(function, *x), len(args), 1)(*args)
 
     def power(self, base: Any, exponent: Any) -> Any:
         return np.frompyfunc(_interval_power, 2, 1)(base, exponent)
@@ -193,7 +215,7 @@ def _interval_power(base: Interval, exponent: Interval) -> Interval:
     return _interval_call("exp", exponent * _interval_call("log", base))
 
 
-def _interval_call(function: str, x: Interval) -> Interval:
+def _interval_call(function: str, x: Interval, *more: Interval) -> Interval:
     check_time()
     if function == "tanh":
         share = (_interval_call("exp", x + x) + 1).reciprocal()
@@ -202,7 +224,27 @@ def _interval_call(function: str, x: Interval) -> Interval:
         value = _through_mpmath(function, x.low)
         rounding = Decimal(0) if x == 0 else Decimal(10) ** (2 - decimal.getcontext().prec)
         return Interval(value, value) + Interval(-rounding, rounding) + (x - x)
-    return Interval(_around(function, x.low).low, _around(function, x.high).high)  # the others increase
+    if function in ("exp", "log", "sqrt"):  # they increase
+        return Interval(_around(function, x.low).low, _around(function, x.high).high)
+    return _by_mean_value(function, x, *more)
+
+
+def _by_mean_value(function: str, *args: Interval) -> Interval:
+    """The value at the lower end, and as much more as the slope allows."""
+    value = _through_mpmath(function, *(x.low for x in args))
+    rounding = abs(value).scaleb(2 - decimal.getcontext().prec)
+    bounds = Interval(value, value) + Interval(-rounding, rounding)
+    if all(x.low == x.high for x in args):
+        return bounds
+    x, slope = args[0], _slope(function) if len(args) == 1 else None
+    return _UNKNOWN if slope is None else bounds + Intervals().evaluate(slope, {a: x}) * (x - Interval(x.low, x.low))
+
+
+@cache
+def _slope(function: str) -> sympy.Expr | None:
+    """The derivative, if it can be bounded without this same method."""
+    slope = getattr(sympy, function)(a).diff(a)
+    return slope if all(part.func.__name__ in _ELEMENTARY for part in slope.atoms(sympy.Function)) else None
 
 
 def _around(function: str, x: Decimal) -> Interval:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from itertools import pairwise
 
-from rnngen.model.graph import Level
+from rnngen.ir.graph import Level
 from rnngen.proof.functions import Rewriter, is_identity, proper
 from rnngen.proof.polynomial import INDICATORS, ZERO, Atom, Poly, all_atoms, term, variable
 from rnngen.proof.terms import (
@@ -18,6 +18,7 @@ from rnngen.proof.terms import (
     Step,
     bounds,
     count,
+    is_call,
     moved,
     power,
     replaced,
@@ -31,6 +32,7 @@ Interval = tuple[float | Fraction, float | Fraction]  # open, or one point
 Facts = Mapping[Poly, Interval]
 
 _WIDEST_MARGIN = 12  # steps at each end of a sum that are written out to line it up with another
+_KNOWN_DOMAINS = ("exp", "log", "tanh", "sin", "cos")
 
 
 def vanishes(u: Poly, facts: Facts | None = None) -> bool:
@@ -167,12 +169,18 @@ def _in_some_case(u: Poly, facts: Facts) -> Poly:
         pinned = (_pinned(u, form, interval) for form, interval in facts.items() if step_counts(form))
         return ZERO if is_identity(u) or any(not _in_some_case(other, facts) for other in pinned if other != u) else u
     if innermost.op == "hot":
-        classes = [v for v in atoms if v.op == "hot" and v.attr[:2] == innermost.attr[:2]]
+        classes = [v for v in atoms if v.op == "hot" and _label(v) == _label(innermost)]
         choices = ({v: Poly.of(int(v is chosen)) for v in classes} for chosen in (None, *classes))
         cases: Iterator[Poly] = (_in_some_case(substitute([u], choice.get)[0], facts) for choice in choices)
     else:
         cases = _branches(u, innermost.args[0], facts)
     return next(filter(None, cases), ZERO)
+
+
+def _label(hot: Atom) -> object:
+    """Which label this is a class of. A one-hot value has one for each position on its other axes."""
+    node, step, element = hot.attr
+    return node, step, element[: node.op.axis], element[node.op.axis + 1 :]
 
 
 def _branches(u: Poly, form: Poly, facts: Facts) -> Iterator[Poly]:
@@ -198,7 +206,7 @@ def _is_total(u: Poly) -> bool:
     divisors = (v for poly in polys for monomial in poly.terms for v, e in monomial if e < 0 or e % 1)
     restricted = (v.args[0] for v in atoms if v.op in ("log", "pow"))
     return all(sign_of(w) == 1 for w in (*restricted, *(term([(v, 1)]) for v in divisors))) and not any(
-        v.op in ("undefined", "sealed") for v in atoms
+        v.op in ("undefined", "sealed") or (is_call(v) and v.op not in _KNOWN_DOMAINS) for v in atoms
     )
 
 

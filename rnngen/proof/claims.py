@@ -2,7 +2,8 @@
 
 Proofs and small counterexamples are found at shrunken sizes, and neither stands unless the declared sizes
 agree: a claim may count elements, or use a size as a number. Such a number can be read as itself or as
-the size that it equals, so both readings are tried, and last the declared sizes themselves.
+the size that it equals, so both readings are tried, and last the declared sizes themselves. A claim
+that depends on an operation that goes by position is judged at the declared sizes alone.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -13,14 +14,15 @@ from itertools import islice
 
 from rnngen import limits
 from rnngen.budget import OutOfTime, TooLarge, seconds_left, within
-from rnngen.model.graph import Node
+from rnngen.ir import ops
+from rnngen.ir.graph import Node
 from rnngen.ordering import postorder
 from rnngen.proof.counterexample import ORDINARY, Counterexample, Sampler, unusual
-from rnngen.proof.gradients import Gradients, Unsupported, name_of
+from rnngen.proof.gradients import Gradients, name_of
 from rnngen.proof.identity import Identities
 from rnngen.proof.numeric import Run, Sample
-from rnngen.proof.report import Status, Verdict
-from rnngen.proof.sizes import DECLARED, Sizes, shrink
+from rnngen.proof.report import Status, Unsupported, Verdict
+from rnngen.proof.sizes import DECLARED, Sizes, is_positional, number_in, positional_names, shrink
 from rnngen.syntax.tree import Claim, walk
 
 _DIGITS, _MOST_DIGITS = 60, 700
@@ -32,8 +34,8 @@ Outcome = tuple[Status, list[str]]
 
 def grads_in(*sides: Node) -> list[str]:
     """The names whose gradients the sides read."""
-    nodes = postorder(sides, lambda node: () if node.op == "define" else node.args)
-    return list(dict.fromkeys(name_of(node.args[0]) for node in nodes if node.op == "grad"))
+    nodes = postorder(sides, lambda node: () if isinstance(node.op, ops.Define) else node.args)
+    return list(dict.fromkeys(name_of(node.args[0]) for node in nodes if isinstance(node.op, ops.Grad)))
 
 
 def subject(claim: Claim) -> str:
@@ -47,15 +49,19 @@ class Judge:
 
     def verdict(self, claim: Claim, left: Node, right: Node, seconds: float) -> Verdict:
         allowed = max(0, min(seconds, seconds_left()))
+        positional = ""
         try:
             with within(seconds):
                 sides = [self.gradients.resolve(left), self.gradients.resolve(right)]
-                sampler = Sampler(sides, self.gradients.lines, self._runs)
+                sampler = Sampler(sides, self.gradients.delays, self._runs)
+                positional = positional_names(sampler.nodes)
                 status, details = _Trial(claim, sampler, self.gradients.nodes).outcome()
         except OutOfTime:
             status, details = "undecided", [f"neither proved nor refuted within {allowed:.3g} s"]
         except Unsupported as reason:
             status, details = "undecided", [str(reason)]
+        if status == "undecided" and positional:
+            details.append(f"with {positional} a claim is judged only at the declared sizes; try small ones with --set")
         with suppress(OutOfTime):  # the verdict stands without it
             if status != "proved" and (names := grads_in(left, right)) and (derived := self.formula(names[0])):
                 details += ["derived:", *(f"  {line}" for line in derived.split("\n"))]
@@ -67,10 +73,10 @@ class _Trial:
 
     def __init__(self, claim: Claim, sampler: Sampler, model: Collection[Node]) -> None:
         self.sampler, self.model, self.nodes = sampler, model, sampler.nodes
-        numbers = {node.attr for node in self.nodes if node.op == "number"}
+        numbers = {number for number in map(number_in, self.nodes) if number is not None}
         self.constants = numbers | {part.exact for part in walk(claim.left, claim.right) if part.exact is not None}
         self.digits = _digits_for(self.constants)
-        sizes = shrink(self.nodes)
+        sizes = DECLARED if any(map(is_positional, self.nodes)) else shrink(self.nodes)
         shared = tuple(length for length in sizes.axes if length in numbers)
         self.readings = [replace(sizes, numbers=shared), sizes] if shared else [sizes]
 
@@ -95,6 +101,8 @@ class _Trial:
             return "undecided", ["no values were found at which both sides are defined"]
         if held:
             return "undecided", [f"holds at {held}, but depends on the sizes, and is not settled at the declared ones"]
+        if shown and not shown.run.sizes.axes:
+            return "undecided", ["the sides differ in doubles, and are too large to compare exactly"]
         if shown:
             return "undecided", ["false at smaller sizes, and neither proved nor refuted at the declared ones"]
         return "undecided", ["no proof was found, and no counterexample"]
@@ -103,6 +111,7 @@ class _Trial:
         """Values at which a proved claim says something, or a counterexample that the ordinary samples missed."""
         if proved and any(self.sampler.defined(proved, sample, self.digits) for sample in ORDINARY):
             return "proved", [f"at {proved}"]
+        candidates = [sizes for sizes in candidates if self.can_spell_out(sizes)]
         for sample in unusual(self.nodes, self.constants):
             found = self.sampler.find(candidates[0], sample, self.digits) if candidates else None
             if found and (outcome := self.confirmed(found)):
@@ -170,6 +179,9 @@ class _Trial:
                 return found
         return None
 
+    def can_spell_out(self, sizes: Sizes) -> bool:
+        return self.sampler.work(sizes) <= limits.PROOF_DECIMAL_WORK
+
     def affordable(self, sizes: Sizes, sample: Sample) -> bool:
         return self.sampler.work(sizes) * sample.length <= limits.PROOF_DECIMAL_WORK
 
@@ -178,12 +190,11 @@ class _Trial:
 
     def prove(self, candidates: Sequence[Sizes], whatever_the_counts: bool = False) -> Sizes | None:
         """The sizes at which a proof was found. Leaves time to look for a counterexample."""
-        sides, lines = self.sampler.sides, self.sampler.lines
+        sides, delays = self.sampler.sides, self.sampler.delays
         equal = Identities.equal_whatever_the_counts if whatever_the_counts else Identities.equal
         with suppress(OutOfTime, TooLarge, RecursionError), within(seconds_left() * 0.6):
             for sizes in candidates:
-                can_spell_out = self.sampler.work(sizes) <= limits.PROOF_DECIMAL_WORK
-                if can_spell_out and equal(Identities(sides, lines, sizes, self.model), *sides):
+                if self.can_spell_out(sizes) and equal(Identities(sides, delays, sizes, self.model), *sides):
                     return sizes
         return None
 

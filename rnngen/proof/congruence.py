@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 
 from rnngen.budget import check_time
-from rnngen.model.graph import Node
+from rnngen.ir.graph import Node
 from rnngen.ordering import postorder
 
 
@@ -35,4 +35,4 @@ class Congruence:
         return node
 
     def _signature(self, node: Node) -> Hashable:
-        return (node.op, node.attr, node.shape, *map(self._leader_of, node.args)) if node.args else node
+        return (node.op, node.shape, *map(self._leader_of, node.args)) if node.args else node

@@ -17,10 +17,15 @@ from itertools import pairwise
 import numpy as np
 
 from rnngen import limits
-from rnngen.model.graph import Feed, Level, Line, Node, reachable
-from rnngen.proof.meaning import is_kink
+from rnngen.ir import ops
+from rnngen.ir.delays import Delays, reachable
+from rnngen.ir.graph import Level, Node
+from rnngen.ir.types import Element
+from rnngen.proof.counts import compared_by
 from rnngen.proof.numeric import Run, Sample, offsets_read
+from rnngen.proof.operations import is_kink
 from rnngen.proof.sizes import Sizes
+from rnngen.proof.unfolding import behind_one_hot
 
 _POSITIVE = tuple(Fraction(n, 10) for n in range(1, 10))
 _SIGNED = (*_POSITIVE, *(-value for value in _POSITIVE))
@@ -28,6 +33,7 @@ ORDINARY = (
     *(Sample(length, _SIGNED, _SIGNED, seed) for seed, length in enumerate((1, 2, 3, 5))),
     Sample(3, _POSITIVE, _POSITIVE),
 )
+_PRODUCTS = (ops.MatMul, ops.Contract, ops.Convolution)
 _GUARD_DIGITS = 20  # that rounding may spoil
 _DOUBLE_TOLERANCE = Decimal("1e-6")
 _SHOWN_VALUES = 120  # elements of parameters and inputs, beyond which a counterexample lists none
@@ -65,7 +71,7 @@ class Counterexample:
     element: tuple[int, ...]
     left: Decimal
     right: Decimal
-    declared: tuple[Node, ...]  # the parameters and inputs that the sides depend on
+    declared: Mapping[str, Node]  # the parameters and inputs that the sides depend on
 
     def describe(self) -> Iterator[str]:
         where = [f"T = {self.run.sample.length}"]
@@ -79,9 +85,8 @@ class Counterexample:
         yield f"  right = {_rounded(self.right, digits)}"
         yield f"  left - right = {_rounded(gap, 6)}"
         values = {}
-        for node in self.declared:
+        for name, node in self.declared.items():
             steps = self.run.steps(node)
-            name = node.args[0].attr if node.op == "onehot" else node.attr
             values[name] = np.array(steps if node.level == Level.STEP else steps[0])
         if sum(value.size for value in values.values()) <= _SHOWN_VALUES:
             yield from (f"  {name} = {_spelled(value)}" for name, value in sorted(values.items()))
@@ -103,15 +108,15 @@ def _spelled(value: np.ndarray | Decimal) -> str:
 class Sampler:
     """Runs the two sides of one claim. `runs` keeps the ordinary runs, whose values a file's claims mostly share."""
 
-    def __init__(self, sides: Sequence[Node], lines: Mapping[Line, Feed], runs: dict[tuple, Run]) -> None:
-        self.sides, self.lines, self.runs = sides, lines, runs
-        self.nodes = reachable(sides, lines)
+    def __init__(self, sides: Sequence[Node], delays: Delays, runs: dict[tuple, Run]) -> None:
+        self.sides, self.delays, self.runs = sides, delays, runs
+        self.nodes = reachable(sides, delays)
         self.per_step = any(side.level == Level.STEP for side in sides)
 
     def work(self, sizes: Sizes) -> int:
         """About how many scalar operations one step takes."""
         return sum(
-            math.prod(sizes.shape(node)) * (sizes.length(node.args[1].shape[0]) if node.op == "matmul" else 1)
+            math.prod(sizes.shape(node)) * (sizes.count(node) if isinstance(node.op, _PRODUCTS) else 1)
             for node in self.nodes
         )
 
@@ -132,8 +137,7 @@ class Sampler:
                     if not (exact[0] - exact[1]).excludes_zero:
                         continue
                     left, right = (side.low for side in exact)
-                hot = [n for n in self.nodes if n.op == "onehot" and n.args[0].op == "label"]
-                declared = (*(n for n in self.nodes if n.op in ("param", "fixed", "input")), *hot)
+                declared = _declared(self.nodes)
                 return Counterexample(run, step + 1 if self.per_step else None, element, left, right, declared)
         return None
 
@@ -143,16 +147,16 @@ class Sampler:
 
         def hides(node: Node) -> bool:
             if is_kink(node):
-                above = _margins(node, run) >= 0 if node.attr in ("lt", "ge") else _margins(node, run) > 0
+                above = _margins(node, run) >= 0 if node.args[0].op in (ops.LT, ops.GE) else _margins(node, run) > 0
                 return bool(above.all() or not above.any())
-            if node.op == "delayed":
-                return abs(node.attr.offset) >= sample.length or not np.any(run.steps(node))
-            return node.op == "length"
+            if isinstance(node.op, ops.Delayed):
+                return abs(node.op.delay.offset) >= sample.length or not np.any(run.steps(node))
+            return node is ops.LENGTH
 
         return any(map(hides, self.nodes))
 
     def _run(self, sizes: Sizes, sample: Sample, digits: int | None, bounded: bool = False) -> Run:
-        run = Run(self.lines, sizes, sample, digits, bounded)
+        run = Run(self.delays, sizes, sample, digits, bounded)
         return self.runs.setdefault((sizes, sample, digits, bounded), run) if sample in ORDINARY else run
 
     def _values(self, run: Run) -> Iterator[tuple[int, tuple[int, ...], Decimal, Decimal]]:
@@ -168,8 +172,14 @@ class Sampler:
         return [np.broadcast_arrays(*pair) for pair in steps[: None if self.per_step else 1]]
 
 
+def _declared(nodes: Iterable[Node]) -> dict[str, Node]:
+    """The parameters and inputs among the nodes, by name."""
+    pairs = ((behind_one_hot(node).op, node) for node in nodes if node.type.element is Element.REAL)
+    return {op.declared: node for op, node in pairs if isinstance(op, ops.Parameter | ops.Input)}
+
+
 def _margins(kink: Node, run: Run) -> np.ndarray:
     """The first of the compared values less the second, at each step."""
-    first, *second = (run.steps(arg) for arg in kink.args[:2])
+    first, *second = (run.steps(arg) for arg in compared_by(kink))
     with np.errstate(all="ignore"):
         return np.array([a - b for a, b in zip(first, *second, strict=True)] if second else first)

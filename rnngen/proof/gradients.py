@@ -6,29 +6,29 @@ equations read at that step, which is what makes `grad(h[t-1])` obey its recurre
 """
 
 from rnngen.derivation import Adjoint
-from rnngen.model import operations as ops
-from rnngen.model.graph import Feed, Level, Line, Model, Node, reachable, with_args
+from rnngen.ir import ops
+from rnngen.ir.delays import Delay, Feed, reachable
+from rnngen.ir.graph import Level, Node
+from rnngen.model.graph import Model
 from rnngen.ordering import postorder
-
-
-class Unsupported(Exception):
-    """A gradient that the adjoint does not hold."""
+from rnngen.proof.report import Unsupported
+from rnngen.proof.unfolding import behind_one_hot
 
 
 class Gradients:
     def __init__(self, model: Model, adjoint: Adjoint | None) -> None:
         self.model, self.adjoint = model, adjoint
-        self.lines = dict(adjoint.lines if adjoint else model.lines)
+        self.delays = dict(adjoint.delays if adjoint else model.delays)
         roots = [*model.values.values(), *(adjoint.adjoints.values() if adjoint else ())]
-        self.nodes = set(reachable(roots, self.lines))  # of the model and its adjoint, without the claims
+        self.nodes = set(reachable(roots, self.delays))  # of the model and its adjoint, without the claims
 
     def resolve(self, root: Node) -> Node:
         new: dict[Node, Node] = {}
-        for node in postorder([root], lambda n: () if n.op in ("grad", "define") else n.args):
-            if node.op == "grad":
+        for node in postorder([root], lambda n: () if isinstance(n.op, ops.Grad | ops.Define) else n.args):
+            if isinstance(node.op, ops.Grad):
                 new[node] = self._gradient(node.args[0])
             else:
-                new[node] = node if node.op == "define" else with_args(node, [new[arg] for arg in node.args])
+                new[node] = node if isinstance(node.op, ops.Define) else node.op(*(new[arg] for arg in node.args))
         return new[root]
 
     def _gradient(self, read: Node) -> Node:
@@ -37,34 +37,39 @@ class Gradients:
         value, adjoints = self.model.values[name], self.adjoint.adjoints
         if value.level == Level.CONSTANT:
             raise Unsupported(f"{name} is a constant, and no gradient is derived for it")
-        if value.op == "onehot" and any(n.op == "onehot" and n is not value and name_of(n) == name for n in adjoints):
+        if any(isinstance(n.op, ops.OneHot) and n is not value and name_of(n) == name for n in adjoints):
             raise Unsupported(f"no gradient is derived for {name}, a one-hot input that is read at other steps")
         gradient = self.adjoint.gradient(name)
         if read is value:
             return gradient
-        end = read.args[0] if read.op == "onehot" else read
-        offset = end.attr.offset
-        if end.op == "leftover":
-            return ops.leftover(self._line(f"grad({name})", offset, gradient), gradient.shape)
+        end = behind_one_hot(read).op
+        assert isinstance(end, ops.DelayRead)
+        offset = end.delay.offset
+        if isinstance(end, ops.Final):
+            return ops.final(self._delay(f"grad({name})", offset, gradient))
         result = self._shifted(f"grad({name})", offset, gradient)
         if offset < 0:
-            before_start = ops.elementwise("sub", ops.number(1), self._shifted("(1)", offset, ops.number(1)))
-            for line in self.model.lines:
-                if line.series == name and line.offset < 0 and (own := adjoints.get(ops.delayed(line, value.shape))):
-                    initial = self._shifted(f"grad({name}[t{line.offset}])", offset - line.offset, own)
-                    result = ops.elementwise("add", result, ops.elementwise("times", before_start, initial))
+            before_start = ops.SUB(ops.ONE, self._shifted("(1)", offset, ops.ONE))
+            for delay in self.model.delays:
+                if delay.series == name and delay.offset < 0 and (own := adjoints.get(ops.delayed(delay))):
+                    initial = self._shifted(f"grad({name}[t{delay.offset}])", offset - delay.offset, own)
+                    result = ops.ADD(result, ops.MUL_NO_NAN(before_start, initial))
         return result
 
     def _shifted(self, title: str, offset: int, source: Node) -> Node:
-        return ops.delayed(self._line(title, offset, source), source.shape) if offset else source
+        return ops.delayed(self._delay(title, offset, source)) if offset else source
 
-    def _line(self, title: str, offset: int, source: Node) -> Line:
-        line = Line(title, offset)
-        self.lines[line] = Feed(source, ops.zeros(source.shape))
-        return line
+    def _delay(self, title: str, offset: int, source: Node) -> Delay:
+        delay = Delay(title, offset, source.type)
+        self.delays[delay] = Feed(source, ops.zeros(source.shape))
+        return delay
 
 
 def name_of(read: Node) -> str:
     """The name that a value or a read of a series has in the file."""
-    node = read.args[0] if read.op == "onehot" else read
-    return node.attr.series if node.op in ("delayed", "leftover") else node.attr
+    match behind_one_hot(read).op:
+        case ops.DelayRead(delay):
+            return delay.series
+        case ops.Define(name) | ops.Parameter(name) | ops.Input(name):
+            return name
+    raise TypeError(f"{read} has no name")

@@ -118,6 +118,4 @@ class Guide:
                 return sum(args)
             case "pow":
                 return scalars.power(*args)
-            case "opaque":
-                return scalars.elementwise(*v.attr, *args)
         return scalars.call(v.op, *args)

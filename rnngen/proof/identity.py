@@ -6,7 +6,7 @@ the step.
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rnngen.budget import TooLarge
-from rnngen.model.graph import Feed, Level, Line, Node
+from rnngen.ir.delays import Delays
+from rnngen.ir.graph import Level, Node
 from rnngen.ordering import postorder
 from rnngen.proof.cases import Facts
 from rnngen.proof.counts import counts_relied_on
@@ -54,16 +55,16 @@ class Identities:
     def __init__(
         self,
         roots: Sequence[Node],
-        lines: Mapping[Line, Feed],
+        delays: Delays,
         sizes: Sizes,
         model: Collection[Node] | None = None,
         scalars: Polynomials | None = None,
     ) -> None:
-        self.lines, self.sizes, self.scalars = lines, sizes, scalars
-        self.order = positions(roots, lines)
+        self.delays, self.sizes, self.scalars = delays, sizes, scalars
+        self.order = positions(roots, delays)
         self.restated = {node for node in self.order if model is not None and node not in model}
-        delays = map(abs, offsets_read(self.order))
-        self.length = 5 + 2 * min(max(delays, default=0), _FARTHEST)
+        reaches = map(abs, offsets_read(self.order))
+        self.length = 5 + 2 * min(max(reaches, default=0), _FARTHEST)
         self._runs: dict[Sample, Run] = {}
         self._sealed: set[Node] = set()
         self._unfoldings: list[Unfolding] = []  # of the latest attempt at a proof
@@ -72,7 +73,7 @@ class Identities:
         """Whether a proof was found that does not rest on the values that a shortened sum can reach."""
         while self.equal(left, right):
             used = {node for unfolding in self._unfoldings for node in unfolding.unfolded}
-            counts = counts_relied_on(used, used.__contains__, self.lines, self.sizes)
+            counts = counts_relied_on(used, used.__contains__, self.delays, self.sizes)
             if counts <= self._sealed:
                 return True
             self._sealed |= counts
@@ -115,7 +116,7 @@ class Identities:
         length = int(min(max(self.length, before[0] + after[0] + 4), before[1] + after[1] - 1))
         steps = range(int(max(before[0] + 1, length - after[1] + 1)), int(min(before[1], length - after[0])) + 1)
         samples = (Sample(length, values, values) for values in _VALUES)
-        runs = [self._runs.setdefault(sample, Run(self.lines, self.sizes, sample, None)) for sample in samples]
+        runs = [self._runs.setdefault(sample, Run(self.delays, self.sizes, sample, None)) for sample in samples]
         usable = (
             run
             for bound in (_MODERATE, math.inf)
@@ -123,7 +124,7 @@ class Identities:
             if all((np.abs(run.steps(side)) < bound).all() for side in sides)
         )
         run = next(usable, runs[-1])
-        unfolding = Unfolding(self.sizes, self.lines, self.scalars, stretch.facts, sealed=self._sealed)
+        unfolding = Unfolding(self.sizes, self.delays, self.scalars, stretch.facts, sealed=self._sealed)
         self._unfoldings.append(unfolding)
         offsets = sorted(range(-before[0], after[0] + 1), key=abs)
         return Search(unfolding, Guide(run, steps), self.order, self.restated, offsets)

@@ -1,33 +1,31 @@
-"""What each operation of the graph means, stated for the proof alone: nothing here comes from the compiler.
+"""What each elementwise function means, stated for the proof alone: nothing here comes from the compiler.
 
-Elementwise functions are SymPy expressions, and the rest is NumPy on arrays of scalars. A `Scalars` says
-what a scalar is, so the same definitions are differentiated by SymPy, expanded as polynomials and
-evaluated as numbers.
+A function is one SymPy expression in `DEFINITIONS`, and all else that the proof knows of it follows from that. A
+`Scalars` says what a scalar is, so the same definition is differentiated by SymPy, expanded as a polynomial and
+evaluated as a number.
 """
 
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from functools import cache, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import sympy
 from sympy import Piecewise, exp, log
 
-from rnngen.model.graph import ELEMENTWISE, Node
-from rnngen.proof.sizes import Sizes
+from rnngen.proof.report import Unsupported
 
-ARGUMENTS = a, b, p, q = sympy.symbols("a b p q", real=True)
-_TESTS = {"lt": sympy.Lt, "le": sympy.Le, "gt": sympy.Gt, "ge": sympy.Ge}
+ARGUMENTS = a, b, c = sympy.symbols("a b c", real=True)
 
 # Where a function has a kink, its last branch is the kink, and that branch's derivative the convention there.
 DEFINITIONS = {
     "add": a + b,
     "sub": a - b,
     "mul": a * b,
-    "times": a * b,
+    "mul_no_nan": a * b,
     "div": a / b,
     "neg": -a,
     "pow": a**b,
@@ -44,24 +42,26 @@ DEFINITIONS = {
     "cos": sympy.cos(a),
     "relu": Piecewise((a, a > 0), (0, True)),
     "abs": Piecewise((a, a > 0), (-a, a < 0), (0, True)),
-    "max": Piecewise((a, a > b), (b, a < b), ((a + b) / 2, True)),
     "min": Piecewise((a, a < b), (b, a > b), ((a + b) / 2, True)),
+    "max": Piecewise((a, a > b), (b, a < b), ((a + b) / 2, True)),
     "capped": a,
     "stop_grad": a,
     "surrogate": a,
 }
 DIFFERENTIATED_AS = {"stop_grad": sympy.Integer(0), "surrogate": b}
-KINKED = ("relu", "abs", "min", "max", "where")
+KINKED = tuple(name for name, expr in DEFINITIONS.items() if expr.has(Piecewise))
+
+# `where`, by the name of its comparison. A comparison's value is its margin, the left side less the right.
+CHOICES = {
+    name: Piecewise((b, test), (c, True))
+    for name, test in {"lt": a < 0, "le": a <= 0, "gt": a > 0, "ge": a >= 0}.items()
+}
 
 
-def is_kink(node: Node) -> bool:
-    """Whether the node compares values. The choice between a state passed in and the boundary value does not."""
-    return node.op in KINKED and node.args[0].op != "given"
-
-
-@cache
-def definition(op: str, test: str | None) -> sympy.Expr:
-    return Piecewise((p, _TESTS[test](a, b)), (q, True)) if test else DEFINITIONS[op]
+def definition(name: str) -> sympy.Expr:
+    if name not in DEFINITIONS and name not in CHOICES:
+        raise Unsupported(f"the prover has no meaning for '{name}'")
+    return CHOICES[name] if name in CHOICES else DEFINITIONS[name]
 
 
 class Scalars(ABC):
@@ -76,7 +76,7 @@ class Scalars(ABC):
     def pi(self) -> Any: ...
 
     @abstractmethod
-    def elementwise(self, op: str, test: str | None, *args: Any) -> Any: ...
+    def elementwise(self, name: str, *args: Any) -> Any: ...
 
     def array(self, value: Any) -> np.ndarray:
         return np.asarray(value, self.dtype)
@@ -84,12 +84,17 @@ class Scalars(ABC):
     def zeros(self, shape: Sequence[int]) -> np.ndarray:
         return np.full(shape, self.number(Fraction(0)), self.dtype)
 
+    def whole(self, numbers: np.ndarray) -> np.ndarray:
+        """An array of integers or truth values, as these scalars."""
+        return self.array(self.zeros(numbers.shape) + numbers.astype(int).astype(self.dtype))
+
 
 class Interpreted(Scalars):
     """Scalars that SymPy's expressions can be evaluated in."""
 
     @abstractmethod
-    def call(self, function: str, argument: Any) -> Any: ...
+    def call(self, function: str, *args: Any) -> Any:
+        """Any of SymPy's functions, by its name there."""
 
     @abstractmethod
     def power(self, base: Any, exponent: Any) -> Any: ...
@@ -98,14 +103,16 @@ class Interpreted(Scalars):
     def select(self, margin: Any, then: Any, otherwise: Any) -> Any:
         """`then` where the margin is above zero."""
 
-    def elementwise(self, op: str, test: str | None, *args: Any) -> Any:
-        return self.evaluate(definition(op, test), dict(zip(ARGUMENTS, args, strict=False)))
+    def elementwise(self, name: str, *args: Any) -> Any:
+        return self.evaluate(definition(name), dict(zip(ARGUMENTS, args, strict=False)))
 
     def evaluate(self, expr: sympy.Expr, symbols: Mapping[sympy.Symbol, Any]) -> Any:
         if expr.is_Symbol:
             return symbols[expr]
         if expr.is_Rational:
             return self.number(Fraction(expr.p, expr.q))
+        if expr is sympy.pi:
+            return self.pi()
         if isinstance(expr, Piecewise):
             *branches, (otherwise, _) = (pair.args for pair in expr.args)
             result = self.evaluate(otherwise, symbols)
@@ -117,68 +124,6 @@ class Interpreted(Scalars):
         args = [self.evaluate(arg, symbols) for arg in expr.args]
         if expr.is_Add or expr.is_Mul:
             return reduce(operator.add if expr.is_Add else operator.mul, args)
+        if not expr.is_Pow and not expr.is_Function:
+            raise Unsupported(f"the prover has no meaning for {expr}")
         return self.power(*args) if expr.is_Pow else self.call(expr.func.__name__, *args)
-
-
-def compute(node: Node, args: Sequence[np.ndarray], scalars: Scalars, sizes: Sizes) -> np.ndarray:
-    """The elements of a node that depends on nothing but its arguments at the same step."""
-    value = scalars.array(_compute(node, args, scalars, sizes))
-    return np.broadcast_to(value, sizes.shape(node))
-
-
-def _compute(node: Node, args: Sequence[np.ndarray], scalars: Scalars, sizes: Sizes) -> Any:
-    shape = sizes.shape(node)
-    match node.op:
-        case op if op in ELEMENTWISE:
-            return scalars.elementwise(op, node.attr, *args)
-        case "number":
-            return scalars.number(sizes.number(node.attr))
-        case "pi":
-            return scalars.pi()
-        case "eye":
-            return scalars.zeros(shape) + np.eye(shape[0], dtype=int).astype(scalars.dtype)
-        case "define" | "broadcast":
-            return args[0]
-        case "reshape":
-            return args[0].reshape(shape)
-        case "transpose":
-            return args[0].T
-        case "diag":
-            return scalars.zeros(shape) + np.diag(args[0])
-        case "diagonal":
-            return args[0].diagonal()
-        case "slice":
-            return args[0][_window(node, shape, sizes)]
-        case "pad":
-            padded = scalars.zeros(shape)
-            padded[_window(node, args[0].shape, sizes)] = args[0]
-            return padded
-        case "concat":
-            return np.concatenate(args, node.attr)
-        case "sum":
-            return args[0].sum(node.attr)
-        case "largest":
-            rows = args[0].ravel() if node.attr is None else np.moveaxis(args[0], node.attr, 0)
-            return reduce(lambda u, v: scalars.elementwise("max", None, u, v), rows)
-        case "cumsum":
-            return args[0][::-1].cumsum()[::-1] if node.attr else args[0].cumsum()
-        case "repeat":
-            return args[0].repeat(shape[0] // args[0].size)
-        case "pool":
-            return args[0].reshape(shape[0], -1).sum(1)
-        case "matmul":
-            return args[0] @ args[1]
-        case "outer":
-            return np.outer(*args)
-        case "softmax" | "log_softmax" | "logsumexp":
-            exponentials = scalars.elementwise("exp", None, args[0])
-            if node.op == "softmax":
-                return scalars.elementwise("div", None, exponentials, exponentials.sum())
-            normaliser = scalars.elementwise("log", None, exponentials.sum())
-            return normaliser if node.op == "logsumexp" else args[0] - scalars.array(normaliser)
-    raise AssertionError(f"no meaning for {node.op}")
-
-
-def _window(node: Node, part: Sequence[int], sizes: Sizes) -> tuple[slice, ...]:
-    axis, start = node.attr[0], sizes.length(node.attr[1])
-    return (*[slice(None)] * axis, slice(start, start + part[axis]))

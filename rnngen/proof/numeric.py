@@ -4,6 +4,7 @@ Numbers never prove anything here. They find counterexamples, and they guide the
 """
 
 import decimal
+import math
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,10 +13,13 @@ from fractions import Fraction
 import numpy as np
 
 from rnngen.budget import check_time
-from rnngen.model.graph import Feed, Level, Line, Node, dependencies
+from rnngen.ir import ops
+from rnngen.ir.delays import Delays, dependencies
+from rnngen.ir.graph import Level, Node
+from rnngen.ir.types import Element
 from rnngen.ordering import components, postorder
 from rnngen.proof.arithmetic import Decimals, Doubles, Intervals
-from rnngen.proof.meaning import compute
+from rnngen.proof.operations import compute
 from rnngen.proof.sizes import Sizes
 
 _WIDE = 16  # a matrix with more columns draws smaller weights, so that its products stay moderate
@@ -31,31 +35,28 @@ class Sample:
     seed: int = 0
 
 
-def passes(roots: Iterable[Node], lines: Mapping[Line, Feed]) -> list[tuple[int, list[Node]]]:
+def passes(roots: Iterable[Node], delays: Delays) -> list[tuple[int, list[Node]]]:
     """Groups of nodes, each after those it needs, with the direction in time in which each group runs."""
     groups = []
-    for members in components(roots, lambda node: dependencies(node, lines)):
+    for members in components(roots, lambda node: dependencies(node, delays)):
         inside = set(members)
-        backward = any(node.op == "delayed" and node.attr.offset > 0 for node in members)
+        backward = any(isinstance(node.op, ops.Delayed) and node.op.delay.offset > 0 for node in members)
         groups.append((-1 if backward else 1, postorder(members, lambda n: (a for a in n.args if a in inside))))  # noqa: B023
     return groups
 
 
 def offsets_read(nodes: Iterable[Node]) -> list[int]:
     """The k of each step t + k that the nodes read or ask about."""
-    return [
-        node.attr if node.op == "exists" else node.attr.offset for node in nodes if node.op in ("exists", "delayed")
-    ]
+    reads = (node.op for node in nodes if isinstance(node.op, ops.Exists | ops.Delayed))
+    return [op.offset if isinstance(op, ops.Exists) else op.delay.offset for op in reads]
 
 
 class Run:
     """The values of one sample. With no `digits` they are doubles. No state is passed in."""
 
-    def __init__(
-        self, lines: Mapping[Line, Feed], sizes: Sizes, sample: Sample, digits: int | None, bounded: bool = False
-    ) -> None:
+    def __init__(self, delays: Delays, sizes: Sizes, sample: Sample, digits: int | None, bounded: bool = False) -> None:
         """A `bounded` run gives an `Interval` for each value."""
-        self.lines, self.sizes, self.sample, self.digits = lines, sizes, sample, digits
+        self.delays, self.sizes, self.sample, self.digits = delays, sizes, sample, digits
         self.scalars = Intervals() if bounded else Decimals() if digits else Doubles()
         self.context = decimal.Context(prec=digits or 17, traps=[])
         self._values: dict[Node, dict[int, np.ndarray]] = {}  # by step, counted from 0
@@ -72,14 +73,14 @@ class Run:
 
     def _evaluate(self, root: Node) -> None:
         with decimal.localcontext(self.context), np.errstate(all="ignore"):
-            for direction, group in passes([root], self.lines):
+            for direction, group in passes([root], self.delays):
                 if group[0] in self._values:
                     continue
                 self._values |= {node: {} for node in group}
                 try:
                     for step in range(self.sample.length if group[0].level == Level.STEP else 1)[::direction]:
-                        check_time()
                         for node in group:
+                            check_time()
                             self._values[node][step] = self._value(node, step)
                 except BaseException:
                     for node in group:
@@ -93,34 +94,33 @@ class Run:
             return self._at(self._values, source, when)
 
         match node.op:
-            case "param" | "fixed" | "input" | "label":
-                return self._draw(node, step)
-            case "given" | "length":
-                return scalars.array(scalars.number(Fraction(length if node.op == "length" else 0)))
-            case "exists":
-                return scalars.array(scalars.number(Fraction(0 <= step + node.attr < length)))
-            case "onehot":
+            case ops.Parameter(name) | ops.Input(name):
+                return self._draw(node, name, step)
+            case ops.StatePassed() | ops.SequenceLength():
+                return scalars.array(scalars.number(Fraction(length if node is ops.LENGTH else 0)))
+            case ops.Exists(offset):
+                return scalars.array(scalars.number(Fraction(0 <= step + offset < length)))
+            case ops.OneHot() if node.rank == 1:
                 label, (classes,) = int(at(node.args[0], step)), self.sizes.shape(node)
-                hot = (np.arange(classes) == label % classes) & (label >= 0)
-                return scalars.zeros([classes]) + hot.astype(int).astype(scalars.dtype)
-            case "delayed":
-                feed, when = self.lines[node.attr], step + node.attr.offset
+                return scalars.whole((np.arange(classes) == label % classes) & (label >= 0))
+            case ops.Delayed(delay):
+                feed, when = self.delays[delay], step + delay.offset
                 return at(feed.source, when) if 0 <= when < length else at(feed.boundary, 0)
-            case "leftover" | "total":
-                steps, source = range(length), node.args[0] if node.args else self.lines[node.attr].source
-                if node.op == "leftover":
-                    steps = steps[node.attr.offset :] if node.attr.offset < 0 else steps[: node.attr.offset]
-                return scalars.array(sum(at(source, when) for when in steps))
-            case "batch_sum":
+            case ops.Final(delay):
+                held = range(length)[delay.offset :] if delay.offset < 0 else range(length)[: delay.offset]
+                return scalars.array(sum(at(self.delays[delay].source, when) for when in held))
+            case ops.Total():
+                return scalars.array(sum(at(node.args[0], when) for when in range(length)))
+            case ops.BatchSum():
                 return at(node.args[0], 0)
         return compute(node, [at(arg, step) for arg in node.args], scalars, self.sizes)
 
-    def _draw(self, node: Node, step: int) -> np.ndarray:
-        generator = np.random.default_rng([self.sample.seed, zlib.crc32(node.attr.encode()), step])
-        if node.op == "label":
+    def _draw(self, node: Node, name: str, step: int) -> np.ndarray:
+        generator = np.random.default_rng([self.sample.seed, zlib.crc32(name.encode()), step])
+        if node.type.element is Element.INDEX:
             return self.scalars.array(int(generator.integers(2**30)))
         shape = self.sizes.shape(node)
-        choices = self.sample.inputs if node.op == "input" else self.sample.parameters
-        scale = Fraction(1, 10) if len(shape) == 2 and shape[1] > _WIDE else 1
+        choices = self.sample.inputs if isinstance(node.op, ops.Input) else self.sample.parameters
+        scale = Fraction(1, 10) if math.prod(shape[1:]) > _WIDE else 1
         table = self.scalars.array([self.scalars.number(choice * scale) for choice in choices])
         return self.scalars.array(table[generator.integers(len(table), size=shape)])

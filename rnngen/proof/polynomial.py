@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 
 from rnngen import limits
 from rnngen.budget import TooLarge, check_time
-from rnngen.model.graph import Level
+from rnngen.ir.graph import Level
 from rnngen.ordering import postorder
 
 Rational = int | Fraction

@@ -11,6 +11,10 @@ class Unproved(Exception):
     """An equation of the derivation does not follow. The message says which."""
 
 
+class Unsupported(Exception):
+    """Something that the prover cannot speak of. The message names it."""
+
+
 @dataclass(frozen=True)
 class Verdict:
     """A claim is proved, refuted or undecided. The derivation is proved, failed or undecided."""

@@ -16,7 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rnngen.budget import TooLarge
-from rnngen.model.graph import Feed, Level, Line, Node
+from rnngen.ir import ops
+from rnngen.ir.delays import Delays
+from rnngen.ir.graph import Level, Node
 from rnngen.proof.cases import remainder, summand, vanishes
 from rnngen.proof.guide import Guide
 from rnngen.proof.numeric import passes
@@ -40,10 +42,10 @@ class Position(NamedTuple):
     recurs: bool
 
 
-def positions(roots: Sequence[Node], lines: Mapping[Line, Feed]) -> dict[Node, Position]:
+def positions(roots: Sequence[Node], delays: Delays) -> dict[Node, Position]:
     return {
         node: Position(rank, direction, place, len(group) > 1)
-        for rank, (direction, group) in enumerate(passes(roots, lines))
+        for rank, (direction, group) in enumerate(passes(roots, delays))
         for place, node in enumerate(group)
     }
 
@@ -117,19 +119,19 @@ class Search:
 
     def _candidates(self, goal: Poly) -> list[Cut]:
         cuts = self.latest([goal])
-        term = None if any(cut.node.op == "total" for cut in cuts) else summand(goal, Level.STEP)
+        term = None if any(isinstance(cut.node.op, ops.Total) for cut in cuts) else summand(goal, Level.STEP)
         if term is None or self.guide.is_zero(term):
             return cuts
         # The sums agree only when shifted, so each node has to show all the steps at which it is read.
         return sorted(
             cuts,
-            key=lambda c: (c.node.op == "delayed", c.node in self.restated, *self.order[c.node]),
+            key=lambda c: (isinstance(c.node.op, ops.Delayed), c.node in self.restated, *self.order[c.node]),
             reverse=True,
         )
 
     def _first_needed(self, goal: Poly, cuts: list[Cut], spare: set[Cut]) -> Cut | None:
         for cut in cuts:
-            if cut.node.op == "where":  # a sample takes few of its branches
+            if isinstance(cut.node.op, ops.Where):  # a sample takes few of its branches
                 return cut
             if cut not in spare and not self.guide.survives(goal, {cut}):
                 # Two spellings of one step, as in a shifted sum, agree only if they are disturbed together.
@@ -141,7 +143,7 @@ class Search:
 
     def _twin(self, cut: Cut) -> np.ndarray | None:
         """The elements of a value of the model that this part of a claim is proved to equal."""
-        if cut.node not in self.restated or cut.node.op in ("delayed", "leftover"):
+        if cut.node not in self.restated or isinstance(cut.node.op, ops.DelayRead):
             return None
         if cut not in self._twins:
             self._twins[cut] = None
@@ -156,7 +158,7 @@ class Search:
     def _like(self, cut: Cut) -> Iterator[Cut]:
         """The model's cuts of this shape, at the steps that exist wherever this one does."""
         steps = [NOW.plus(offset) for offset in self.offsets] if cut.step == NOW else [cut.step]
-        for node in sorted(self.order, key=lambda other: other.op != cut.node.op):
+        for node in sorted(self.order, key=lambda other: other.op.name != cut.node.op.name):
             if node.shape == cut.node.shape and node not in self.restated and self.unfolding.is_cut(node):
                 if node.level == Level.STEP:
                     yield from (Cut(node, step) for step in (steps if cut.step else (LAST, FIRST)))

@@ -10,7 +10,10 @@ base                        u         u itself, kept whole under a negative or f
 above, below                u         1 if u is above (below) the number in attr, else 0
 sum                         m         m summed over the steps (attr STEP) or the batch (SEQUENCE)
 long_sum                    terms     a sum of attr terms, of which these few are shown; its value is unknown
-pi, undefined, functions    ...       as named
+pow                         u, v      u ** v
+opaque, log|.|              ...       a function of which nothing is known, and log(abs(u))
+pi, undefined                         as named
+any other                   ...       SymPy's function of that name
 ==========================  ========  ==============================================================
 
 A selection is a product with an indicator. So that a dead branch cannot cancel against its own
@@ -20,9 +23,12 @@ indicator, a denominator that holds one is never taken apart.
 import math
 from collections.abc import Callable, Iterable
 from fractions import Fraction
+from functools import cache
 from typing import NamedTuple
 
-from rnngen.model.graph import Level, Node
+import sympy
+
+from rnngen.ir.graph import Level, Node
 from rnngen.proof.polynomial import (
     INDICATORS,
     ONE,
@@ -43,6 +49,7 @@ HALF = Fraction(1, 2)
 LARGEST_POWER = 64  # a higher one is an atom, and is not multiplied out
 UNDEFINED = variable("undefined")
 PI = variable("pi")
+_OWN_FUNCTIONS = frozenset(("base", "above", "below", "sum", "long_sum", "pow", "opaque", "log|.|"))
 _COUNT_LEVELS = {"B": Level.CALL, "T": Level.SEQUENCE, "t": Level.SEQUENCE, "s": Level.STEP}
 
 
@@ -125,11 +132,21 @@ def raised(u: Poly, exponent: Poly) -> Poly:
     return variable("pow", [u, exponent])
 
 
-def call(function: str, u: Poly) -> Poly:
-    """exp, log, tanh, sin or cos."""
-    if u == (ONE if function == "log" else ZERO):
-        return ONE if function in ("exp", "cos") else ZERO
-    return variable(function, [u])
+def call(function: str, *args: Poly) -> Poly:
+    """One of SymPy's functions."""
+    known = [u.constant for u in args]
+    exact = _exact_value(function, *known) if all(number in (0, 1) for number in known) else None
+    return variable(function, args) if exact is None else Poly.of(exact)
+
+
+@cache
+def _exact_value(function: str, *args: int) -> Fraction | None:
+    value = getattr(sympy, function)(*args)
+    return Fraction(value.p, value.q) if value.is_Rational else None
+
+
+def is_call(v: Atom) -> bool:
+    return bool(v.args) and v.op not in _OWN_FUNCTIONS
 
 
 def sign_of(u: Poly) -> int | None:
@@ -221,9 +238,7 @@ def rebuilt(old: Atom, args: list[Poly]) -> Poly:
             return long_sum(args, old.attr)
         case "pow":
             return raised(*args)
-        case "exp" | "log" | "tanh" | "sin" | "cos":
-            return call(old.op, args[0])
-    return variable(old.op, args, old.attr)
+    return call(old.op, *args) if is_call(old) else variable(old.op, args, old.attr)
 
 
 def replaced(u: Poly, changes: dict[Atom, Poly]) -> Poly:

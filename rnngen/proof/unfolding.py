@@ -9,7 +9,7 @@ the step with 1 or T. With t and T left as unknowns, one identity covers every s
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -17,22 +17,26 @@ import numpy as np
 
 from rnngen import limits
 from rnngen.budget import TooLarge
-from rnngen.model.graph import Feed, Level, Line, Node, make
+from rnngen.ir import ops
+from rnngen.ir.delays import Delays
+from rnngen.ir.graph import Level, Node
 from rnngen.ordering import postorder
 from rnngen.proof import terms
 from rnngen.proof.cases import Facts, decided
 from rnngen.proof.counts import sealed_value
-from rnngen.proof.meaning import Interpreted, compute
+from rnngen.proof.meaning import Interpreted
+from rnngen.proof.operations import compute
 from rnngen.proof.polynomial import ZERO, Atom, Poly, all_atoms
-from rnngen.proof.sizes import Sizes
+from rnngen.proof.sizes import Sizes, is_positional
 from rnngen.proof.terms import Place, Step, count, is_positive, substitute, summed, unknown
 
 NOW, SUMMED, FIRST, LAST = Step("t"), Step("s"), Step("0", 1), Step("T")
-_LEAVES = ("param", "fixed", "input", "label", "argmax", "given", "cotangent")
-# These only move elements about, so they are never cut.
-_LAYOUT = frozenset(
-    ("define", "broadcast", "reshape", "transpose", "slice", "pad", "concat", "repeat", "diag", "diagonal")
-) | {"neg", "outer", "length", "exists"}
+_LEAVES = (ops.Parameter, ops.Input, ops.Argmax, ops.StatePassed, ops.Cotangent)
+# These do little more than move elements about, so they are not cut.
+_LAYOUT = (
+    ops.Define, ops.Broadcast, ops.Reshape, ops.Transpose, ops.Slice, ops.Pad, ops.Concat, ops.Repeat, ops.Diag,
+    ops.Diagonal, ops.Outer, ops.Compare, ops.SequenceLength, ops.Exists,
+)  # fmt: skip
 
 
 class Cut(NamedTuple):
@@ -42,6 +46,11 @@ class Cut(NamedTuple):
     @staticmethod
     def of(node: Node, step: Step | None) -> "Cut":
         return Cut(node, step if node.level == Level.STEP else None)
+
+
+def behind_one_hot(node: Node) -> Node:
+    """The label of a one-hot value, and any other value itself."""
+    return node.args[0] if isinstance(node.op, ops.OneHot) else node
 
 
 def cuts_in(*polys: Poly) -> list[Cut]:
@@ -55,8 +64,8 @@ class Polynomials(Interpreted):
     def pi(self) -> Poly:
         return terms.PI
 
-    def call(self, function: str, argument: Any) -> Any:
-        return np.frompyfunc(lambda u: terms.call(function, u), 1, 1)(argument)
+    def call(self, function: str, *args: Any) -> Any:
+        return np.frompyfunc(lambda *own: terms.call(function, *own), len(args), 1)(*args)
 
     def power(self, base: Any, exponent: Any) -> Any:
         return np.frompyfunc(terms.raised, 2, 1)(base, exponent)
@@ -73,18 +82,18 @@ def _select(margin: Poly, then: Poly, otherwise: Poly) -> Poly:
 
 
 class Unfolding:
-    """With `lines`, of one whole sequence that is passed no state. Without, of one step in a batch."""
+    """With `delays`, of one whole sequence that is passed no state. Without, of one step in a batch."""
 
     def __init__(
         self,
         sizes: Sizes,
-        lines: Mapping[Line, Feed] | None,
+        delays: Delays | None,
         scalars: Polynomials | None = None,
         facts: Facts | None = None,
         unknown: Collection[Node] = (),
         sealed: Collection[Node] = (),
     ) -> None:
-        self.sizes, self.lines = sizes, lines
+        self.sizes, self.delays = sizes, delays
         self.unknown = unknown  # constants that are never unfolded
         self.sealed = sealed  # shortened sums that are unfolded to `long_sum`
         self.unfolded: set[Node] = set()
@@ -94,14 +103,15 @@ class Unfolding:
         self._defined: dict[Cut, np.ndarray] = {}
 
     def is_cut(self, node: Node) -> bool:
-        fixed_by_the_sequence = self.lines is not None and node.op in ("given", "batch_sum")
-        return node in self.unknown or not (node.op in _LAYOUT or node.level == Level.CONSTANT or fixed_by_the_sequence)
+        fixed_by_the_sequence = self.delays is not None and isinstance(node.op, ops.StatePassed | ops.BatchSum)
+        is_layout = node.op is ops.NEG or (isinstance(node.op, _LAYOUT) and not is_positional(node))
+        return node in self.unknown or not (is_layout or node.level == Level.CONSTANT or fixed_by_the_sequence)
 
     def can_unfold(self, node: Node) -> bool:
-        source = node.args[0] if node.op == "onehot" else node
-        if source.op in ("delayed", "leftover"):
-            return self.lines is not None
-        return source.op not in _LEAVES and node not in self.unknown
+        source = behind_one_hot(node).op
+        if isinstance(source, ops.DelayRead):
+            return self.delays is not None
+        return not isinstance(source, _LEAVES) and node not in self.unknown
 
     def spell(self, root: Node, step: Step | None) -> np.ndarray:
         """The elements of a node, in terms of the nearest cuts."""
@@ -132,33 +142,36 @@ class Unfolding:
         return decided(is_positive(step.number if direction < 0 else count("T") + 1 - step.number), self.facts)
 
     def _unknowns(self, cut: Cut) -> np.ndarray:
-        hot = cut.node.op == "onehot" and cut.node.args[0].op in ("label", "argmax")
+        hot = isinstance(op := cut.node.op, ops.OneHot) and isinstance(cut.node.args[0].op, _LEAVES)
         if math.prod(self.sizes.shape(cut.node)) > limits.PROOF_ELEMENTS:
             raise TooLarge
         elements = np.empty(self.sizes.shape(cut.node), object)
         for element in np.ndindex(elements.shape):
             elements[element] = unknown("hot" if hot else "value", Place(*cut, element))
-        if hot:
-            elements[-1] = 1 - Poly.sum(elements[:-1])
+        if hot and isinstance(op, ops.OneHot):
+            classes = np.moveaxis(elements, op.axis, 0)
+            classes[-1] = 1 - sum(classes[:-1], self.scalars.zeros(classes.shape[1:]))
         return elements
 
     def _define(self, cut: Cut) -> np.ndarray:
         node, step = cut
+        if math.prod(self.sizes.shape(node)) > limits.PROOF_TERMS:
+            raise TooLarge
         self.unfolded.add(node)
         match node.op:
-            case "given":
+            case ops.StatePassed():
                 value: Any = ZERO
-            case "length":
+            case ops.SequenceLength():
                 value = count("T")
-            case "exists":
+            case ops.Exists(offset):
                 assert step is not None
-                value = self.inside(step.plus(node.attr), node.attr)
-            case "total":
+                value = self.inside(step.plus(offset), offset)
+            case ops.Total():
                 value = sum_over(Level.STEP, self.spell(node.args[0], SUMMED))
-            case "batch_sum":
+            case ops.BatchSum():
                 value = self.spell(node.args[0], NOW)
-                value = value if self.lines is not None else sum_over(Level.SEQUENCE, value)
-            case "delayed" | "leftover" | "onehot":
+                value = value if self.delays is not None else sum_over(Level.SEQUENCE, value)
+            case ops.Delayed() | ops.Final() | ops.OneHot():
                 value = self._read(node, step)
             case _ if node in self.sealed:
                 value = sealed_value(node, [self.spell(arg, step) for arg in node.args], self.scalars, self.sizes)
@@ -167,18 +180,18 @@ class Unfolding:
         return self.scalars.array(value)
 
     def _read(self, node: Node, step: Step | None) -> Any:
-        assert self.lines is not None
-        end = node.args[0] if node.op == "onehot" else node
-        offset, feed = end.attr.offset, self.lines[end.attr]
-        source = make("onehot", [feed.source], node.shape) if node.op == "onehot" else feed.source
-        if end.op == "delayed":
+        end = behind_one_hot(node)
+        assert self.delays is not None and isinstance(end.op, ops.DelayRead)
+        offset, feed = end.op.delay.offset, self.delays[end.op.delay]
+        source = feed.source if end is node else node.op(feed.source)
+        if isinstance(end.op, ops.Delayed):
             assert step is not None
             inside = self.inside(step.plus(offset), offset)
-            boundary = ZERO if node.op == "onehot" else self.spell(feed.boundary, None)
+            boundary = self.spell(feed.boundary, None) if end is node else ZERO
             return self.spell(source, step.plus(offset)) * inside + boundary * (1 - inside)
         if abs(offset) == 1:
             return self.spell(source, LAST if offset < 0 else FIRST)
-        # A transposed line of several steps ends up holding several terms of its boundary's gradient.
+        # A transposed delay of several steps ends up holding several terms of its boundary's gradient.
         held = 1 - self.inside(SUMMED.plus(-offset), -offset)
         return sum_over(Level.STEP, self.spell(source, SUMMED) * held)
 

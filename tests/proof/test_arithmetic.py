@@ -19,9 +19,7 @@ def test_an_interval_holds_the_exact_value(op):
     arity = 2 if DEFINITIONS[op].has(ARGUMENTS[1]) else 1
     for args in itertools.product(VALUES, repeat=arity):
         with decimal.localcontext(decimal.Context(prec=6, traps=[])):
-            found = scalars.array(
-                scalars.elementwise(op, None, *(scalars.array(scalars.number(a)) for a in args))
-            ).item()
+            found = scalars.array(scalars.elementwise(op, *(scalars.array(scalars.number(a)) for a in args))).item()
         if found.low.is_finite():
             exact = DEFINITIONS[op].subs(dict(zip(ARGUMENTS, map(sympy.sympify, args), strict=False)))
             exact = exact if exact.is_Rational else exact.evalf(40)

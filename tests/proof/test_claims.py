@@ -352,7 +352,7 @@ def test_a_step_test_agrees_with_a_series_that_counts_the_steps(comparison):
     tests = [f"{a} {comparison} {b}" for pair in pairs for a, b in (pair, pair[::-1])]
     claims = "".join(f"assert where({test}, 1, 0) == where({test.replace('t', 'n')}, 1, 0)\n" for test in tests)
     model = analyse(parse(f"n[t] = n[t-1] + 1\nreturn n\n{claims}"))
-    run = Run(model.lines, Sizes(), Sample(6, (), ()), None)
+    run = Run(model.delays, Sizes(), Sample(6, (), ()), None)
     assert [claim.text for claim, left, right in model.claims if run.steps(left) != run.steps(right)] == []
 
 

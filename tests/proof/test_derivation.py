@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import pytest
 
-from rnngen import limits, pipeline
+from rnngen import limits
+from rnngen.adjoints import adjoints as derive_adjoints
 from rnngen.builder.locate import read_model, shipped
 from rnngen.derivation import differentiate
+from rnngen.ir import ops
+from rnngen.ir.delays import Feed, reachable
+from rnngen.ir.graph import Level
 from rnngen.model import analyse
-from rnngen.model import operations as ops
-from rnngen.model.graph import Feed, Level, Line, make, reachable, with_args
 from rnngen.ordering import postorder
 from rnngen.proof import check, prove
 from rnngen.proof.prover import prove_derivation
@@ -60,7 +62,7 @@ FUNCTIONS = [
 
 def adjoints_of(text):
     written = analyse(parse(text))
-    return written, pipeline.adjoints(written)
+    return written, derive_adjoints(written)
 
 
 def status(written, adjoints):
@@ -115,34 +117,34 @@ def planted(adjoint, target, wrong):
     """The adjoint with `wrong` for one of its own nodes, and for all that is computed from that."""
     new = {}
     for node in postorder(adjoint.adjoints.values(), lambda n: n.args):
-        new[node] = wrong if node is target else with_args(node, [new[arg] for arg in node.args])
-    lines = {
-        line: Feed(new.get(feed.source, feed.source), new.get(feed.boundary, feed.boundary)) if line.adjoint else feed
-        for line, feed in adjoint.lines.items()
+        new[node] = wrong if node is target else node.op(*(new[arg] for arg in node.args))
+    delays = {
+        delay: Feed(new.get(feed.source, feed.source), new.get(feed.boundary, feed.boundary)) if delay.adjoint else feed
+        for delay, feed in adjoint.delays.items()
     }
-    return replace(adjoint, adjoints={node: new[g] for node, g in adjoint.adjoints.items()}, lines=lines)
+    return replace(adjoint, adjoints={node: new[g] for node, g in adjoint.adjoints.items()}, delays=delays)
 
 
 def transposed(node):
-    return node.args[0] if node.op == "transpose" and node.shape == node.shape[::-1] else None
+    return node.args[0] if node.op.name == "transpose" and node.shape == node.shape[::-1] else None
 
 
 def off_by_one(node):
-    if node.op == "delayed":
-        return ops.delayed(replace(node.attr, offset=node.attr.offset * 2), node.shape)
+    if node.op.name == "delayed":
+        return ops.delayed(replace(node.op.delay, offset=node.op.delay.offset * 2))
     return None
 
 
 FAULTS = {
-    "a lost term": lambda n: ops.broadcast(n.args[0], n.shape) if n.op in ("add", "sub") else None,
-    "a sign": lambda n: ops.elementwise("neg", n) if n.op in ("mul", "matmul", "outer") else None,
+    "a lost term": lambda n: ops.broadcast(n.args[0], n.shape) if n.op.name in ("add", "sub") else None,
+    "a sign": lambda n: ops.NEG(n) if n.op.name in ("mul", "matmul", "outer") else None,
     "a transpose": transposed,
     "a step off by one": off_by_one,
-    "a missing carry": lambda n: ops.zeros(n.shape) if n.op in ("delayed", "leftover") else None,
-    "a missing total": lambda n: n.args[0] if n.op == "total" else None,
-    "a total taken twice": lambda n: ops.total(n) if n.op == "total" else None,
-    "a missing sum over the batch": lambda n: n.args[0] if n.op == "batch_sum" else None,
-    "a lost cotangent": lambda n: ops.zeros(n.shape) if n.op == "cotangent" else None,
+    "a missing carry": lambda n: ops.zeros(n.shape) if n.op.name in ("delayed", "final") else None,
+    "a missing total": lambda n: n.args[0] if n.op.name == "total" else None,
+    "a total taken twice": lambda n: ops.total(n) if n.op.name == "total" else None,
+    "a missing sum over the batch": lambda n: n.args[0] if n.op.name == "batch_sum" else None,
+    "a lost cotangent": lambda n: ops.zeros(n.shape) if n.op.name == "cotangent" else None,
 }
 
 
@@ -152,7 +154,7 @@ def test_a_planted_fault_fails(model, fault):
     written, adjoints = adjoints_of(AUTOENCODER if model == "autoencoder" else read_model(model).text)
     sites = []
     for objective, adjoint in adjoints.items():
-        forward = set(reachable(adjoint.model.values.values(), adjoint.model.lines))
+        forward = set(reachable(adjoint.model.values.values(), adjoint.model.delays))
         wanted = (g for node, g in adjoint.adjoints.items() if node.level > Level.CONSTANT)
         nodes = postorder(wanted, lambda n, known=forward: () if n in known else n.args)
         sites += [(objective, n) for n in nodes if n not in forward and n.level > Level.CONSTANT and FAULTS[fault](n)]
@@ -163,19 +165,20 @@ def test_a_planted_fault_fails(model, fault):
 
 
 @pytest.mark.parametrize("fault", ["dropped", "too far", "same direction", "wrong source", "lost boundary"])
-def test_a_fault_in_a_transposed_line_fails(fault):
+def test_a_fault_in_a_transposed_delay_fails(fault):
     written, adjoints = adjoints_of(AUTOENCODER)
-    adjoint, line = adjoints["loss"], Line("f", 1, adjoint=True)
-    feed = adjoint.lines[line]
-    others = {key: value for key, value in adjoint.lines.items() if key != line}
-    lines = {
+    adjoint = adjoints["loss"]
+    delay = next(key for key in adjoint.delays if key.adjoint and (key.series, key.offset) == ("f", 1))
+    feed = adjoint.delays[delay]
+    others = {key: value for key, value in adjoint.delays.items() if key != delay}
+    delays = {
         "dropped": {},
-        "too far": {Line("f", 2, adjoint=True): feed},
-        "same direction": {Line("f", -1, adjoint=True): feed},
-        "wrong source": {line: replace(feed, source=adjoint.gradient("f"))},
-        "lost boundary": {line: replace(feed, boundary=ops.zeros((20,)))},
+        "too far": {replace(delay, offset=2): feed},
+        "same direction": {replace(delay, offset=-1): feed},
+        "wrong source": {delay: replace(feed, source=adjoint.gradient("f"))},
+        "lost boundary": {delay: replace(feed, boundary=ops.zeros((20,)))},
     }[fault]
-    assert status(written, {"loss": replace(adjoint, lines=others | lines)}) == "failed"
+    assert status(written, {"loss": replace(adjoint, delays=others | delays)}) == "failed"
 
 
 def test_a_lost_gradient_or_state_fails():
@@ -204,7 +207,7 @@ def test_a_fault_in_a_branch_that_only_the_declared_sizes_take_fails():
     written, adjoints = adjoints_of("x[t]: input[12]\nh[t] = where(cumsum(repeat(1, 12)) > 8, x**2, x)\nreturn h")
     assert "shrunk" in str(prove(written.source)) and status(written, adjoints) == "proved"
     adjoint = adjoints["outputs"]
-    taken = next(n for n in adjoint.adjoints.values() if n.op == "where" and n.args[2].op == "cotangent")
+    taken = next(n for n in adjoint.adjoints.values() if n.op.name == "where" and n.args[1].op.name == "cotangent")
     assert status(written, {"outputs": planted(adjoint, taken, ops.zeros(taken.shape))}) == "failed"
 
 
@@ -216,8 +219,8 @@ def test_a_count_that_the_gradient_shares_with_the_model_is_proved():
 def test_a_wrong_convention_at_a_kink_fails():
     written, adjoints = adjoints_of("x[t]: input[5]\nh[t] = relu(x[t])\nreturn h")
     adjoint = adjoints["outputs"]
-    test = next(n for n in postorder(adjoint.adjoints.values(), lambda n: n.args) if n.op == "where")
-    loose = make("where", test.args, test.shape, {"gt": "ge", "lt": "le"}[test.attr])
+    test = next(n for n in postorder(adjoint.adjoints.values(), lambda n: n.args) if n.op.name == "where")
+    loose = ops.where({ops.GT: ops.GE, ops.LT: ops.LE}[test.args[0].op](*test.args[0].args), *test.args[1:])
     assert status(written, {"outputs": planted(adjoint, test, loose)}) == "failed"
 
 
@@ -226,5 +229,5 @@ def test_a_fault_in_a_branch_that_only_a_large_count_of_data_takes_fails():
     written, adjoints = adjoints_of(text)
     assert "shrunk" in str(prove(written.source)) and status(written, adjoints) == "proved"
     adjoint = adjoints["outputs"]
-    taken = next(n for n in adjoint.adjoints.values() if n.op == "where" and n.args[2].op == "cotangent")
+    taken = next(n for n in adjoint.adjoints.values() if n.op.name == "where" and n.args[1].op.name == "cotangent")
     assert status(written, {"outputs": planted(adjoint, taken, ops.zeros(taken.shape))}) == "failed"

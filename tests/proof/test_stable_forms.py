@@ -6,8 +6,8 @@ import pytest
 
 from rnngen.model import operations as ops
 from rnngen.model.graph import Feed
-from rnngen.stabilise import across_steps, scaled
 from rnngen.proof import prove
+from rnngen.stabilise import across_steps, scaled
 from rnngen.syntax import parse
 
 HEAD = "a[t]: input[9]\nm[t]: input[9]\nM[t]: input[9, 9]\ny[t]: onehot[9]\nP: param[9, 9]\n"
