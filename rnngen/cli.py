@@ -18,6 +18,7 @@ from rnngen.syntax import parse
 from rnngen.syntax.tree import Source
 
 FINE, FAILED, BAD_INPUT = 0, 1, 2
+STAGES = ("model", "stable", "adjoint", "expanded", "lowered", "plan", "c")
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 
 
@@ -82,6 +83,12 @@ def _build(options: argparse.Namespace) -> int:
         if sources.setdefault(name, source).text != source.text:
             both = f"{sources[name].file} and {source.file}"
             raise ModelError(f"{both} would both be built as {options.output / name}; rename one of them")
+
+    if options.show:
+        from rnngen.show import show
+
+        print("\n\n".join(show(source, name, options.dtype, options.show) for name, source in sources.items()))
+        return FINE
 
     from rnngen.builder.package import build_package
 
@@ -182,6 +189,12 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--dtype", choices=("float32", "float64"), default="float32", help="default: float32")
     build.add_argument(
         "-o", "--output", metavar="DIR", type=Path, default="generated", help="write DIR/NAME/ (default: generated)"
+    )
+    build.add_argument(
+        "--show",
+        metavar="STAGE",
+        choices=STAGES,
+        help=f"print one stage of the compiler, and build nothing: {', '.join(STAGES)}",
     )
     derive.add_argument("--latex", action="store_true", help="print LaTeX in place of text")
     check.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="the time allowed for the whole check")

@@ -1,26 +1,59 @@
-"""The whole compiler, from a parsed model file to the sources of its package.
+"""The whole compiler, from a parsed model file to the sources of its package. Each stage is validated as it is made.
 
-text -parse-> Source -analyse-> Model -differentiate-> Adjoint -schedule-> Plan -emit-> C and Python
+Source -analyse-> model -stabilise-> stable -differentiate-> adjoint -> expanded -> lowered -> plan -emit-> C
 """
 
+from dataclasses import dataclass
+
+from rnngen.adjoints import objectives
 from rnngen.derivation import Adjoint, Objective, differentiate
+from rnngen.derivation.check import check_adjoint
 from rnngen.emit import emit_package
 from rnngen.model import analyse
-from rnngen.stabilise import stabilise
+from rnngen.model.check import check_model
 from rnngen.model.graph import Model
-from rnngen.schedule import schedule
+from rnngen.schedule import Plan, Target, expanded, lowered, planned
+from rnngen.schedule.check import check_plan
+from rnngen.schedule.lowering.check import check_expanded, check_lowered
+from rnngen.schedule.lowering.graph import Graph
+from rnngen.stabilise import stabilise
 from rnngen.syntax.tree import Source
 
 
-def adjoints(written: Model) -> dict[Objective, Adjoint]:
-    """What the C is generated from: the adjoint of the outputs, and of the loss if there is one."""
-    model = stabilise(written)
-    objectives: list[Objective] = ["outputs"] if model.loss is None else ["outputs", "loss"]
-    return {objective: differentiate(model, objective) for objective in objectives}
+@dataclass(frozen=True)
+class Program:
+    """The stages of one objective: the outputs and their pullback, or the loss and its gradient."""
+
+    adjoint: Adjoint
+    expanded: Graph
+    lowered: Graph
+    plan: Plan
+
+
+def models_of(source: Source) -> tuple[Model, Model]:
+    """As it was written, and in its stable forms. Raises `ModelError`."""
+    written = analyse(source)
+    check_model(written)
+    stable = stabilise(written)
+    check_model(stable)
+    return written, stable
+
+
+def program_of(stable: Model, objective: Objective, target: Target) -> Program:
+    """Raises `ModelError`."""
+    adjoint = differentiate(stable, objective)
+    check_adjoint(adjoint)
+    primitives = expanded(adjoint, target)
+    check_expanded(primitives)
+    operations = lowered(primitives, target)
+    check_lowered(operations)
+    plan = planned(operations, target)
+    check_plan(plan)
+    return Program(adjoint, primitives, operations, plan)
 
 
 def generate(source: Source, name: str, dtype: str) -> dict[str, str]:
     """The text of each file of the package `name`. Raises `ModelError`."""
-    model = analyse(source)
-    plans = {objective: schedule(adjoint, dtype) for objective, adjoint in adjoints(model).items()}
-    return emit_package(model, plans, name, dtype)
+    written, stable = models_of(source)
+    plans = {objective: program_of(stable, objective, Target(dtype)).plan for objective in objectives(written)}
+    return emit_package(written, plans, name, dtype)

@@ -1,43 +1,38 @@
-"""Writes each parameter's initial value as NumPy, for the generated module's `init`."""
+"""Writes each parameter's initial value as NumPy, for the generated module's `init`. Each operation spells itself."""
 
 import math
 from collections import Counter
+from dataclasses import dataclass
 
 from rnngen.errors import ModelError
-from rnngen.model.graph import Model, bare, reachable
+from rnngen.ir import ops
+from rnngen.ir.delays import reachable
+from rnngen.ir.graph import Node, Op
+from rnngen.ir.types import Shape, Type
+from rnngen.model.graph import Model
+from rnngen.model.translate import translate
 from rnngen.ordering import postorder
-from rnngen.syntax.tree import COMPARISONS, RANDOM, Declaration, Expr, Source, walk
+from rnngen.syntax.tree import RANDOM, Declaration, Expr, Source
 
-_NUMPY = {
-    **{name: f"np.{name}({{}})" for name in ("tanh", "exp", "expm1", "log", "log1p", "sqrt", "abs", "sin", "cos")},
-    **{name: f"np.{name}({{}})" for name in ("cumsum", "diag", "transpose")},
-    **{name: f"np.{name}({{}}, {{}})" for name in ("dot", "outer", "matmul")},
-    **{name: f"({{}} {sign} {{}})" for name, sign in (("add", "+"), ("sub", "-"), ("mul", "*"))},
-    **dict.fromkeys(("local", "stop_grad", "surrogate"), "{}"),
-    "neg": "-{}",
-    "div": "np.divide({}, {})",
-    "pow": "np.float_power({}, {})",
-    "min": "np.minimum({}, {})",
-    "max": "np.maximum({}, {})",
-    "relu": "np.maximum({}, 0.0)",
-    "softplus": "np.logaddexp(0.0, {})",
-    "logsigmoid": "-np.logaddexp(0.0, -{})",
-    "sigmoid": "np.exp(-np.logaddexp(0.0, -{}))",
-    "logsumexp": "np.logaddexp.reduce({})",
-    "log_softmax": "({0} - np.logaddexp.reduce({0}))",
-    "softmax": "np.exp({0} - np.logaddexp.reduce({0}))",
-    "sum": "np.sum({}, axis={attr})",
-    "mean": "np.mean({}, axis={attr})",
-    "repeat": "np.repeat({}, {attr})",
-    "eye": "np.eye({attr})",
-    "index": "np.asarray({})[{attr}]",
-    "part": "np.split({}, {attr[1]})[{attr[0]}]",
-    "pi": "np.pi",
+_LONGEST_INLINED = 60  # characters
+_DRAWS = {
     "uniform": "rng.uniform({}, {}, {shape})",
     "normal": "rng.normal(0.0, {}, {shape})",
     "orthogonal": "_model.orthogonal(rng, {shape})",
 }
-_LONGEST_INLINED = 60  # characters
+
+
+@dataclass(frozen=True)
+class _Draw(Op):
+    name: str
+    shape: Shape
+    serial: int  # two draws that are typed alike are two values
+
+    def type_of(self, *args: Node) -> Type:
+        return Type(self.shape)
+
+    def numpy(self, node: Node, *args: str) -> str:
+        return _DRAWS[self.name].format(*args, shape=self.shape)
 
 
 def initial_values(model: Model) -> tuple[list[str], dict[str, str]]:
@@ -46,56 +41,79 @@ def initial_values(model: Model) -> tuple[list[str], dict[str, str]]:
     source, embeddings, values = model.source, _embeddings(model), {}
     for declared in source.declarations.values():
         if declared.initialiser:
-            values[declared.name] = _initial_value(declared.initialiser, declared, source, statements)
+            values[declared.name] = _in_numpy(_graph(declared.initialiser, declared, source), statements)
         elif declared.kind in ("param", "fixed"):
-            bound = 1 if declared.name in embeddings else 1 / math.sqrt(math.prod(declared.shape[-1:]))
+            bound = 1 if declared.name in embeddings else 1 / math.sqrt(_fan_in(declared, model))
             spread = f"rng.uniform({-bound:.4g}, {bound:.4g}, {declared.shape})"
             # A positive scalar below 1 is safe as a rate, a decay or a variance.
             values[declared.name] = spread if declared.shape else "rng.uniform(0.1, 0.5)"
     return statements, values
 
 
+def _fan_in(declared: Declaration, model: Model) -> int:
+    """The last size. But above two axes it is the number of terms in the first product that reads the parameter."""
+    weights = model.values[declared.name]
+    for node in model.nodes() if weights.rank > 2 else ():
+        if isinstance(node.op, ops.Convolution) and node.args[1] is weights:
+            return math.prod(weights.shape[1:])
+        if isinstance(node.op, ops.Contract) and weights in node.args:
+            return math.prod(n for label, n in node.op.lengths(*node.args).items() if label not in node.op.result)
+    return math.prod(declared.shape[-1:])
+
+
 def _embeddings(model: Model) -> set[str]:
     """The matrices that only ever multiply one-hot vectors, and so have a fan-in of 1."""
     looked_up: set[str] = set()
     otherwise: set[str] = set()
-    for node in reachable(model.values.values(), model.lines):
-        for arg in node.args if node.op != "transpose" else ():
-            matrix = arg.args[0] if arg.op == "transpose" else arg
-            if matrix.op in ("param", "fixed"):
-                is_lookup = node.op == "matmul" and bare(node.args[1]).op == "onehot"
-                (looked_up if is_lookup else otherwise).add(matrix.attr)
+    for node in reachable(model.values.values(), model.delays):
+        is_product = isinstance(node.op, ops.MatMul | ops.Contract)
+        is_lookup = is_product and any(isinstance(ops.bare(arg).op, ops.OneHot) for arg in node.args)
+        for arg in () if isinstance(node.op, ops.Transpose) else node.args:
+            matrix = (arg.args[0] if isinstance(arg.op, ops.Transpose) else arg).op
+            if isinstance(matrix, ops.Parameter):
+                (looked_up if is_lookup else otherwise).add(matrix.declared)
     return looked_up - otherwise
 
 
-def _initial_value(initialiser: Expr, declared: Declaration, source: Source, statements: list[str]) -> str:
+def _graph(initialiser: Expr, declared: Declaration, source: Source) -> Node:
     def parts(expr: Expr) -> tuple[Expr, ...]:
         if expr.exact is not None:
             return ()
         return (source.equations[expr.attr].value,) if expr.op == "name" else expr.args
 
-    order = postorder([initialiser], parts)
-    uses = Counter(part for expr in order for part in parts(expr))
-    code: dict[Expr, str] = {}
-    for expr in order:
-        code[expr] = _spell(expr, [code[part] for part in parts(expr)], declared)
-        is_long = len(code[expr]) > _LONGEST_INLINED and uses[expr] > 0
-        if is_long or (uses[expr] > 1 and any(part.op in RANDOM for part in walk(expr))):
-            statements.append(f"part_{len(statements)} = {code[expr]}")
-            code[expr] = f"part_{len(statements) - 1}"
-    return code[initialiser]
+    nodes: dict[Expr, Node] = {}
+    for expr in postorder([initialiser], parts):
+        args = [nodes[part] for part in parts(expr)]
+        if expr.exact is not None:
+            if abs(expr.exact) >= 2**1023:
+                raise ModelError("this constant is too large for float64", expr.span)
+            nodes[expr] = ops.number(expr.exact)
+        elif expr.op in RANDOM:
+            nodes[expr] = _Draw(expr.op, declared.shape, len(nodes))(*args)
+        else:
+            nodes[expr] = args[0] if expr.op == "name" else translate(expr, args)
+    return nodes[initialiser]
 
 
-def _spell(expr: Expr, args: list[str], declared: Declaration) -> str:
-    if expr.exact is not None:
-        if abs(expr.exact) >= 2**1023:
-            raise ModelError("this constant is too large for float64", expr.span)
-        return repr(float(expr.exact))
-    match expr.op:
-        case "name":
-            return args[0]
-        case "where":
-            return f"np.where({args[0]} {COMPARISONS[expr.attr]} {args[1]}, {args[2]}, {args[3]})"
-        case "concat":
-            return f"np.concatenate([{', '.join(f'np.atleast_1d({arg})' for arg in args)}])"
-    return _NUMPY[expr.op].format(*args, attr=expr.attr, shape=declared.shape)
+def _in_numpy(root: Node, statements: list[str]) -> str:
+    def parts(node: Node) -> tuple[Node, ...]:
+        """What its code is made of: its arguments, or else its expansion."""
+        if node.op.numpy(node, *("" for _ in node.args)) is not None:
+            return node.args
+        expansion = node.op.expand(node)
+        assert expansion, f"{node} has no spelling in NumPy"
+        return (expansion,)
+
+    order = postorder([root], parts)
+    uses = Counter(part for node in order for part in parts(node))
+    code: dict[Node, str] = {}
+    drawn: set[Node] = set()
+    for node in order:
+        own = parts(node)
+        code[node] = (own == node.args and node.op.numpy(node, *(code[arg] for arg in own))) or code[own[0]]
+        if isinstance(node.op, _Draw) or not drawn.isdisjoint(own):
+            drawn.add(node)
+        if uses[node] > (1 if node in drawn else math.inf) or (uses[node] and len(code[node]) > _LONGEST_INLINED):
+            statements.append(f"part_{len(statements)} = {code[node]}")
+            code[node] = f"part_{len(statements) - 1}"
+    return code[root]

@@ -1,24 +1,40 @@
-"""Stage 4: `Adjoint` to `Plan`: which loops run, in what order, on which memory."""
+"""Stage 4: `Adjoint` to `Plan`: which loops run, in what order, on which memory.
+
+lowering/                     the graph, in loop operations and routines
+tasks, place, fuse, order     what runs in which pass and stage, and in which loop
+allocate, assemble            the buffers, and the records of the plan
+lanes, veil, multiply_adds, stagger   passes over the plan's loops
+"""
 
 from rnngen.derivation import Adjoint
+from rnngen.schedule.allocate import Storage
 from rnngen.schedule.assemble import assemble
-from rnngen.schedule.homes import Homes
-from rnngen.schedule.lower import lower
-from rnngen.schedule.lowered import with_stored_operands
-from rnngen.schedule.merge import merge_products, narrow_slices
+from rnngen.schedule.lanes import choose_lanes
+from rnngen.schedule.lowering import expanded, lowered
+from rnngen.schedule.lowering.graph import Graph
+from rnngen.schedule.multiply_adds import fuse_multiply_adds
 from rnngen.schedule.order import Order
 from rnngen.schedule.place import place
 from rnngen.schedule.plan import Plan
-from rnngen.schedule.recompute import recompute_cheap_values
+from rnngen.schedule.stagger import stagger
+from rnngen.schedule.target import Target
 from rnngen.schedule.tasks import Tasks
+from rnngen.schedule.veil import veil
 
-__all__ = ["Plan", "schedule"]
+__all__ = ["Plan", "Target", "expanded", "lowered", "planned", "schedule"]
 
 
-def schedule(adjoint: Adjoint, dtype: str, gradients: bool = True) -> Plan:
-    """Raises `ModelError` for a constant that `dtype` cannot hold."""
-    graph = lower(adjoint, dtype, gradients)
-    graph = recompute_cheap_values(with_stored_operands(narrow_slices(merge_products(graph))))
+def schedule(adjoint: Adjoint, target: Target) -> Plan:
+    """Raises `ModelError` for a constant that the target's type cannot hold."""
+    return planned(lowered(expanded(adjoint, target), target), target)
+
+
+def planned(graph: Graph, target: Target) -> Plan:
     tasks = Tasks(graph)
     order = Order(tasks, place(tasks))
-    return assemble(order, Homes(order))
+    plan = assemble(order, Storage(order), target)
+    plan = plan.with_loops(lambda loop: [choose_lanes(loop, target)])
+    if target.fast_math:
+        plan = plan.with_loops(lambda loop: [veil(loop)])
+    plan = plan.with_loops(lambda loop: [fuse_multiply_adds(loop, target)])
+    return stagger(plan) if target.one_row else plan

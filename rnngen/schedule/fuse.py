@@ -6,13 +6,11 @@ for work that something else waits for; the rest is put off, and joins a later l
 
 from collections.abc import Callable, Iterator, Sequence
 
-from rnngen.model.graph import Node, Shape
+from rnngen.ir import ops
+from rnngen.ir.graph import Node
+from rnngen.ir.types import Shape
 from rnngen.ordering import postorder
 from rnngen.schedule.tasks import can_share_loop, is_loop, loop_shape
-from rnngen.syntax.tree import UNARY
-
-# Two of these in a row make a chain too long for the CPU to overlap with the next vector's, so they get a loop each.
-_SLOW = frozenset((*UNARY, "pow")) - {"relu", "abs", "sqrt"}
 
 
 def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Iterator[list[Node]]:
@@ -31,9 +29,9 @@ def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Ite
         joined: dict[Node, int] = {}
         after_slow: set[Node] = set()
         for member in members:  # grows as it goes
-            is_slow = member.op in _SLOW or member in after_slow
+            is_slow = _is_slow(member) or member in after_slow
             for consumer in consumers[member]:
-                if not can_share_loop(member, consumer) or (is_slow and consumer.op in _SLOW and shape):
+                if not can_share_loop(member, consumer) or (is_slow and _is_slow(consumer) and shape):
                     continue
                 after_slow.update([consumer] * is_slow)
                 joined[consumer] = joined.get(consumer, 0) + 1
@@ -62,6 +60,11 @@ def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Ite
                 waiting[consumer] -= 1
                 if not waiting[consumer]:
                     ready[consumer] = None
+
+
+def _is_slow(task: Node) -> bool:
+    """Two in a row make a chain too long for the CPU to overlap with the next vector's, so they get a loop each."""
+    return isinstance(task.op, ops.Function) and task.op.cost is ops.Cost.SERIES
 
 
 def _smallest_first(shape: Shape) -> tuple[int, Shape]:

@@ -108,7 +108,7 @@ class Access:
 
     def as_matrix(self) -> "Access":
         """As [m][n], for a value whose leading axes follow one another evenly. For a vector m is 1."""
-        rows, columns = ((STILL, NEXT) if len(self.shape) < 2 else self.strides[-2:])
+        rows, columns = (STILL, NEXT) if len(self.shape) < 2 else self.strides[-2:]
         columns = self.strides[-1] if self.shape else columns
         shape = math.prod(self.shape[:-1]), math.prod(self.shape[-1:])
         return replace(self, shape=shape, strides=(rows, columns))

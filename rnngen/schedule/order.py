@@ -2,11 +2,14 @@
 
 from itertools import groupby
 
-from rnngen.model.graph import Line, Node, make
+from rnngen.ir import ops
+from rnngen.ir.delays import Delay
+from rnngen.ir.graph import Node
 from rnngen.schedule.fuse import fuse
+from rnngen.schedule.lowering.operations import Copy, Join, Slot, kind_of
 from rnngen.schedule.place import FINISH, PREPARE, Position
-from rnngen.schedule.plan import Port
-from rnngen.schedule.tasks import Tasks, source_of
+from rnngen.schedule.tasks import Tasks, destination_of, puts_a_gradient, source_of
+from rnngen.schedule.work import Kind
 
 
 class Order:
@@ -16,17 +19,17 @@ class Order:
         self.need = dict(tasks.need)
         backward = (p for task, p in positions.items() if task not in tasks.forward and p > PREPARE)
         self.backward_from = min(backward, default=FINISH)
-        self.concats = {put.attr.concat: task for task in tasks.all if task.op == "concat" for put in task.args}
+        self.join_of = {put: task for task in tasks.all if isinstance(task.op, Join) for put in task.args}
 
-        # A line is opened by its reader, which so reads the boundary.
-        self.readers = {task: [c for c in tasks.consumers[task] if c.op != "leftover"] for task in tasks.all}
-        for line, feed in tasks.graph.lines.items():
+        # A delay is opened by its reader, which so reads the boundary.
+        self.readers = {t: [c for c in tasks.consumers[t] if not isinstance(c.op, ops.Final)] for t in tasks.all}
+        for delay, feed in tasks.graph.delays.items():
             if boundary := source_of(feed.boundary):
-                self.readers[boundary].append(tasks.reader[line])
-        self.kept = {reader: self._keep(reader) for reader in tasks.reader.values() if self._read_elsewhere(reader)}
+                self.readers[boundary].append(tasks.reader[delay])
+        self.copies = {reader: self._copy(reader) for reader in tasks.reader.values() if self._read_elsewhere(reader)}
 
         # The routines that write straight to where their result is put, each with that put, which is then no work.
-        self.direct = {put.args[0]: put for put in tasks.all if put.op == "put" and self._is_direct(put)}
+        self.direct = {put.args[0]: put for put in tasks.all if destination_of(put) and self._is_direct(put)}
         skipped = set(self.direct.values())
         ordered = sorted((task for task in self.readers if task not in skipped), key=self.position.__getitem__)
         self.groups = {
@@ -35,10 +38,9 @@ class Order:
         }
         self.group_of = {task: group for groups in self.groups.values() for group in groups for task in group}
 
-        # The parts of a concat that their own loop puts there. They need no other home.
-        puts = (put for concat in self.concats.values() for put in concat.args)
-        self.lodged = {put.args[0]: put for put in puts if self.group_of.get(put.args[0]) is self.group_of[put]}
-        for value, put in self.lodged.items():
+        # The parts of a concat that their own loop puts there. They need no buffer of their own.
+        self.in_place = {put.args[0]: put for put in self.join_of if self._can_stay(put)}
+        for value, put in self.in_place.items():
             self.need[put] = min(self.need[task] for task in [put, *self.outside_readers(value)])
 
     def outside_readers(self, task: Node) -> list[Node]:
@@ -48,9 +50,9 @@ class Order:
     def _read_elsewhere(self, task: Node) -> list[Node]:
         return [reader for reader in self.readers[task] if self.position[reader] != self.position[task]]
 
-    def _keep(self, delayed: Node) -> Node:
-        """A line's value is gone by the next step, so readers in later stages get a copy."""
-        copy = make("copy", [delayed], delayed.shape, "kept")
+    def _copy(self, delayed: Node) -> Node:
+        """What a delay gives is gone by the next step, so readers in later stages get a copy."""
+        copy = Copy(for_later=True)(delayed)
         self.readers[copy] = self._read_elsewhere(delayed)
         self.position[copy] = self.position[delayed]
         self.need[copy] = min(self.need[reader] for reader in self.readers[copy])
@@ -59,8 +61,16 @@ class Order:
 
     def _is_direct(self, put: Node) -> bool:
         value = put.args[0]
-        if isinstance(put.attr, Line):
-            can = value.op == "product"
+        if isinstance(destination_of(put), Delay):
+            can = kind_of(value) is Kind.PRODUCT
         else:  # a gradient that was summed the other way round
-            can = value.op == "transpose" and isinstance(put.attr, Port) and put.attr.role == "gradient"
+            can = kind_of(value) is Kind.TRANSPOSE and puts_a_gradient(put)
         return can and self.position[value] == self.position[put] and self.readers[value] == [put]
+
+    def _can_stay(self, put: Node) -> bool:
+        """Routines take the leading axes of a value to follow one another evenly, so its place must keep them so."""
+        value, join, slot = put.args[0], self.join_of[put], destination_of(put)
+        assert isinstance(slot, Slot)
+        is_even = value.rank <= 2 or (value.rank == join.rank and value.shape[1:-1] == join.shape[1:-1])
+        is_in_order = not value.shape or slot.place.steps[-1][-1] == 1
+        return is_even and is_in_order and self.group_of.get(value) is self.group_of[put]

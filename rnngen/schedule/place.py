@@ -1,35 +1,55 @@
 """Gives each task its phase and its stage.
 
-Even phases work on sequences; odd ones are passes, forward and backward in turn. Within a pass, odd
-stages go step by step and even ones take a whole chunk. Only a recurrence has to go step by step, so
-input products, read-outs and weight gradients fall outside the time loop as large products. Tasks start
-as early as they can; those that feed a recurrence then move up to it, so that little is stored.
+The phases go round in laps: work on sequences, a pass from the first step, work on sequences, a pass from the last.
+Within a pass, stages that take a whole chunk alternate with those that go step by step. Only a recurrence has to go
+step by step, so input products, read-outs and weight gradients fall outside the time loop as large products. Tasks
+start as early as they can; those that feed a recurrence then move up to it, so that little is stored.
 """
 
 import sys
 from collections.abc import Mapping, Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
-from rnngen.model.graph import Level, Node
+from rnngen.ir import ops
+from rnngen.ir.graph import Level, Node
 from rnngen.ordering import components, postorder
-from rnngen.schedule.lowered import GRADIENT_SUMS, REDUCTIONS
-from rnngen.schedule.tasks import Tasks, is_loop, loop_shape
+from rnngen.schedule.lowering.operations import ENDS_OF_LOOPS, GRADIENT_SUMS, Join, Load, Put, kind_of
+from rnngen.schedule.tasks import Tasks, is_loop, loop_shape, puts_a_gradient
+from rnngen.schedule.work import Kind
 
 
-class Position(NamedTuple):
-    phase: int
-    stage: int = 0
+class Turn(IntEnum):
+    BEFORE = 0
+    FROM_FIRST_STEP = 1
+    BETWEEN = 2
+    FROM_LAST_STEP = 3
+
+
+class Period(NamedTuple):
+    """When a phase runs."""
+
+    lap: int
+    turn: Turn = Turn.BEFORE
 
     @property
     def direction(self) -> int:
-        return 0 if self in (PREPARE, FINISH) else (0, 1, 0, -1)[self.phase % 4]
+        return {Turn.FROM_FIRST_STEP: 1, Turn.FROM_LAST_STEP: -1}.get(self.turn, 0)
 
-    @property
-    def stepwise(self) -> bool:
-        return self.stage % 2 == 1
+    def next(self) -> "Period":
+        return Period(self.lap + 1) if self.turn is Turn.FROM_LAST_STEP else Period(self.lap, Turn(self.turn + 1))
 
 
-PREPARE, FINISH = Position(-1), Position(sys.maxsize)
+class Position(NamedTuple):
+    phase: Period
+    stage: int = 0  # each is a stage for a whole chunk, and then one that goes step by step
+    stepwise: bool = False
+
+    def next(self) -> "Position":
+        return Position(self.phase, self.stage + 1) if self.stepwise else self._replace(stepwise=True)
+
+
+PREPARE, FINISH = Position(Period(-1)), Position(Period(sys.maxsize))
 _Unit = Sequence[Node]  # a recurrence, or a single task
 
 
@@ -37,35 +57,36 @@ def place(tasks: Tasks) -> dict[Node, Position]:
     once = [task for task in tasks.all if task.level <= Level.CALL]
     positions = dict.fromkeys(once, PREPARE)
     for task in once:
-        after_sums = any(i.op in GRADIENT_SUMS or positions[i] == FINISH for i in tasks.inputs(task))
-        if after_sums or (task.op == "put" and getattr(task.attr, "role", None) == "gradient"):
+        after_sums = any(kind_of(i) in GRADIENT_SUMS or positions[i] == FINISH for i in tasks.inputs(task))
+        if after_sums or puts_a_gradient(task):
             positions[task] = FINISH
     for task in once:
-        if task.op == "concat":  # its parts are written when it is
+        if isinstance(task.op, Join):  # its parts are written when it is
             positions |= dict.fromkeys(task.args, positions[task])
     units = [unit for unit in components(tasks.all, tasks.waits_for) if unit[0].level > Level.CALL]
     # A look-ahead of inputs alone, such as the next token as the target, goes first, so that one pass does the rest.
-    ahead = [put for line, put in tasks.writer.items() if line.offset > 0 and not line.adjoint]
-    start = 2 if ahead and all(put.args[0].op in ("load", "label") for put in ahead) else 0
+    ahead = [put.args[0] for delay, put in tasks.writer.items() if delay.offset > 0 and not delay.adjoint]
+    are_inputs = all(isinstance(source.op, Load) or kind_of(source) is Kind.LABEL for source in ahead)
+    start = Period(0, Turn.BETWEEN if ahead and are_inputs else Turn.BEFORE)
     for forward in (True, False):
         part = _place_part(tasks, [unit for unit in units if (unit[0] in tasks.forward) == forward], start)
         positions |= part
-        start = (max((position.phase for position in part.values()), default=0) // 4 + 1) * 4
+        start = Period(max((position.phase.lap for position in part.values()), default=0) + 1)
     return positions
 
 
 def _direction(unit: _Unit) -> int:
-    return next((1 if task.attr.offset < 0 else -1 for task in unit if task.op == "delayed"), 0)
+    return next((1 if task.op.delay.offset < 0 else -1 for task in unit if isinstance(task.op, ops.Delayed)), 0)
 
 
 def _suits_a_step(task: Node) -> bool:
     """Whether it runs as well on the few rows of a step. Scalars fill their vectors from many rows."""
-    return is_loop(task) and len(loop_shape(task)) > (task.op in REDUCTIONS)
+    return is_loop(task) and len(loop_shape(task)) > isinstance(task.op, ops.Reduction)
 
 
-def _place_part(tasks: Tasks, units: Sequence[_Unit], start: int) -> dict[Node, Position]:
+def _place_part(tasks: Tasks, units: Sequence[_Unit], start: Period) -> dict[Node, Position]:
     positions = _earliest(tasks, units, dict.fromkeys((unit[0] for unit in units), Position(start)))
-    first_pass = min((positions[unit[0]].phase for unit in units if _direction(unit)), default=start + 1)
+    first_pass = min((positions[unit[0]].phase for unit in units if _direction(unit)), default=start.next())
     wanted: dict[Node, Position] = {}
     for unit in reversed(units):
         task = unit[0]
@@ -73,8 +94,7 @@ def _place_part(tasks: Tasks, units: Sequence[_Unit], start: int) -> dict[Node, 
         if _direction(unit):
             wanted |= dict.fromkeys(unit, positions[task])
         elif task.level == Level.STEP and ahead:
-            phase, stage = min(ahead)
-            latest = Position(phase, stage if _suits_a_step(task) else stage - stage % 2)
+            latest = min(ahead) if _suits_a_step(task) else min(ahead)._replace(stepwise=False)
             wanted[task] = positions[task] if positions[task].stepwise else latest
     floors = {unit[0]: Position(first_pass if unit[0].level == Level.STEP else start) for unit in units}
     positions = _earliest(tasks, units, floors | wanted)
@@ -88,10 +108,11 @@ def _earliest(tasks: Tasks, units: Sequence[_Unit], floors: Mapping[Node, Positi
         waits = (positions[needed] for task in unit for needed in tasks.waits_for(task) if needed in positions)
         position = max([floors[unit[0]], *waits])
         direction = _direction(unit)
-        while (position.direction != 0) != (unit[0].level == Level.STEP) or direction * position.direction < 0:
-            position = Position(position.phase + 1)
+        is_per_step = unit[0].level == Level.STEP
+        while bool(position.phase.direction) != is_per_step or direction * position.phase.direction < 0:
+            position = Position(position.phase.next())
         if position.stepwise != bool(direction) and (direction or not _suits_a_step(unit[0])):
-            position = Position(position.phase, position.stage + 1)
+            position = position.next()
         positions |= dict.fromkeys(unit, position)
     return positions
 
@@ -105,6 +126,6 @@ def _sink_into_consumers(tasks: Tasks, units: Sequence[_Unit], positions: dict[N
         readers = [positions[consumer] for consumer in tasks.consumers[task] if consumer in positions]
         if recurrence or task.level < Level.STEP or not readers or own.stepwise:
             continue
-        movable = _suits_a_step(task) and task.op not in ("put", *REDUCTIONS)
+        movable = _suits_a_step(task) and not isinstance(task.op, (Put, *ENDS_OF_LOOPS))
         if movable and (min(readers).phase == own.phase or task not in anchored):
             positions[task] = min(readers)

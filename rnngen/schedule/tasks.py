@@ -1,33 +1,42 @@
-"""The graph as work to do: its nodes less the views, with what each waits for and which calls need it."""
+"""The graph as work to do: its nodes less the free ones, with what each waits for and which calls need it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 
-from rnngen.model.graph import Level, Line, Node, Shape, make
+from rnngen.ir import ops
+from rnngen.ir.delays import Delay
+from rnngen.ir.graph import Level, Node
+from rnngen.ir.ops import views
+from rnngen.ir.types import Shape, resized
 from rnngen.ordering import postorder
-from rnngen.schedule.lowered import LOOP_OPERATIONS, REDUCTIONS, VIEWS, Graph, behind_views
-from rnngen.schedule.plan import Need
-
-
-@dataclass(frozen=True)
-class Slot:
-    """A part's place in a `concat`."""
-
-    concat: int  # tells apart the concats that share a part
-    start: tuple[int, ...]
+from rnngen.schedule.lowering.arrange import squeezed
+from rnngen.schedule.lowering.graph import Graph
+from rnngen.schedule.lowering.operations import ENDS_OF_LOOPS, FREE, IN_LOOPS, Join, Put, Slot, behind_views
+from rnngen.schedule.memory import Port, Role
+from rnngen.schedule.work import Need
 
 
 def source_of(node: Node) -> Node | None:
     """The task whose result a node is or views."""
     base = behind_views(node)
-    return None if base.op in VIEWS else base
+    return None if isinstance(base.op, FREE) else base
+
+
+def destination_of(task: Node) -> Port | Delay | Slot | None:
+    return task.op.to if isinstance(task.op, Put) else None
+
+
+def puts_a_gradient(task: Node) -> bool:
+    """That of a parameter."""
+    to = destination_of(task)
+    return isinstance(to, Port) and to.role is Role.PARAM_GRADIENT
 
 
 def is_loop(task: Node) -> bool:
-    return task.op in LOOP_OPERATIONS
+    return isinstance(task.op, IN_LOOPS)
 
 
 def loop_shape(task: Node) -> Shape:
-    return task.args[0].shape if task.op in REDUCTIONS else task.shape
+    return task.args[0].shape if isinstance(task.op, ENDS_OF_LOOPS) else task.shape
 
 
 def can_share_loop(producer: Node, consumer: Node) -> bool:
@@ -35,7 +44,7 @@ def can_share_loop(producer: Node, consumer: Node) -> bool:
     return (
         is_loop(producer)
         and is_loop(consumer)
-        and producer.op not in REDUCTIONS
+        and not isinstance(producer.op, ENDS_OF_LOOPS)
         and producer.shape == loop_shape(consumer)
         and all(arg is producer for arg in consumer.args if source_of(arg) is producer)
     )
@@ -44,10 +53,8 @@ def can_share_loop(producer: Node, consumer: Node) -> bool:
 class Tasks:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph = _with_slots(graph)
-        self.reader: dict[Line, Node] = dict(zip(graph.lines, graph.line_ends(graph.lines), strict=True))
-        self.writer: dict[Line, Node] = {
-            line: make("put", [feed.source], feed.source.shape, line, Level.STEP) for line, feed in graph.lines.items()
-        }
+        self.reader = {delay: ops.delayed(delay) for delay in graph.delays}
+        self.writer = {delay: Put(delay, Level.STEP)(feed.source) for delay, feed in graph.delays.items()}
         forward_roots, backward_roots = graph.roots(False), graph.roots(True)
         everything = postorder([*forward_roots, *backward_roots], self.waits_for)
         self.all = postorder(everything, self.inputs)  # each after its inputs
@@ -55,41 +62,53 @@ class Tasks:
         for task in self.all:
             for producer in self.inputs(task):
                 self.consumers[producer].append(task)
-        early = (task for task in graph.forward_nodes() if task in self.consumers)
+        early = (task for task in graph.forward_nodes if task in self.consumers)
         self.forward = set(postorder(early, self.waits_for))
-        for_parameters = [root for root in backward_roots if root.op != "put" or root.attr.role == "gradient"]
+        for_parameters = [root for root in backward_roots if not destination_of(root) or puts_a_gradient(root)]
         self.need = dict.fromkeys(self.all, Need.INPUT_GRADIENTS)
         self.need |= dict.fromkeys(postorder(for_parameters, self.waits_for), Need.GRADIENTS)
         self.need |= dict.fromkeys(postorder(forward_roots, self.waits_for), Need.ALWAYS)
 
     def inputs(self, task: Node) -> list[Node]:
         """The tasks whose results it reads. None of these lead round a cycle."""
-        if task.op == "leftover":
-            return [self.reader[task.attr]]
+        if isinstance(task.op, ops.Final):
+            return [self.reader[task.op.delay]]
         return [source for source in dict.fromkeys(map(source_of, task.args)) if source]
 
     def waits_for(self, task: Node) -> list[Node]:
-        """Its inputs, and more for a line, whose two ends wait for each other and so stay together."""
-        if task.op == "delayed":
-            boundary = source_of(self.graph.lines[task.attr].boundary)
-            return [self.writer[task.attr], *([boundary] if boundary else [])]
-        if task.op == "put" and isinstance(task.attr, Line):
-            return [*self.inputs(task), self.reader[task.attr]]
+        """Its inputs, and more for a delay, whose two ends wait for each other and so stay together."""
+        if isinstance(task.op, ops.Delayed):
+            boundary = source_of(self.graph.delays[task.op.delay].boundary)
+            return [self.writer[task.op.delay], *([boundary] if boundary else [])]
+        if isinstance(to := destination_of(task), Delay):
+            return [*self.inputs(task), self.reader[to]]
         return self.inputs(task)
 
 
 def _with_slots(graph: Graph) -> Graph:
-    """Each part of a concat is put in its place by whichever loop computes it."""
-    numbers = {node: number for number, node in enumerate(graph.nodes()) if node.op == "concat"}
+    """Each part of a concat is put in its place by whichever loop computes it, also a part of one of its parts."""
+    numbers = {node: number for number, node in enumerate(graph.nodes)}
+    new: dict[Node, Node] = {}
 
-    def change(node: Node, parts: list[Node]) -> Node | None:
-        if node.op != "concat":
-            return None
-        puts, offset = [], 0
-        for part in parts:
-            start = (offset, 0) if len(node.shape) == 2 else (offset,)
-            puts.append(make("put", [part], part.shape, Slot(numbers[node], start), node.level))
-            offset += part.size // (node.shape[1] if len(node.shape) == 2 else 1)
-        return make("concat", puts, node.shape, level=node.level)
+    def placed(concat: Node, start: views.Move) -> Iterator[tuple[Node, views.Move]]:
+        assert isinstance(concat.op, ops.Concat)
+        for part in concat.args:
+            if isinstance(part.op, ops.Concat) and len(graph.users[part]) == 1:
+                yield from placed(part, start)
+            else:
+                yield part, start
+            start = resized(start, concat.op.axis, start[concat.op.axis] + part.shape[concat.op.axis])
+
+    def change(node: Node, args: list[Node]) -> Node:
+        if not isinstance(node.op, ops.Concat):
+            new[node] = node.op(*args)
+            return new[node]
+        puts = []
+        for part, start in placed(node, views.along(node.rank, None)):
+            steps = tuple(views.along(node.rank, axis) for axis, length in enumerate(part.shape) if length > 1)
+            value = squeezed(new[part])
+            puts.append(Put(Slot(numbers[node], views.View(value.shape, start, steps)), node.level)(value))
+        new[node] = Join(node.shape)(*puts)
+        return new[node]
 
     return graph.rewrite(change)

@@ -1,7 +1,7 @@
 """The two kinds of work in a plan: fused loops, and routines such as the tuned product. Nothing is particular to C."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
 from fractions import Fraction
 
@@ -121,6 +121,16 @@ class Loop:
         results = [*(write.value for write in self.writes), *(reduction.update for reduction in self.reductions)]
         return postorder(results, lambda value: value.args)
 
+    def rewritten(self, change: Callable[[Value, tuple[Value, ...]], Value | None]) -> "Loop":
+        """`change` gets each value with its rewritten arguments, and gives its replacement if it has one."""
+        new: dict[Value, Value] = {}
+        for value in self.values:
+            args = tuple(new[arg] for arg in value.args)
+            new[value] = change(value, args) or (value if args == value.args else replace(value, args=args))
+        writes = tuple(replace(write, value=new[write.value]) for write in self.writes)
+        reductions = tuple(replace(each, update=new[each.update]) for each in self.reductions)
+        return replace(self, writes=writes, reductions=reductions)
+
     @property
     def sources(self) -> Iterator[Access]:
         return (value.source for value in self.values if isinstance(value, Read))
@@ -138,7 +148,9 @@ class Kind(Enum):
 
     # result [k][n], packed; operands [k_i][n_i], each with one axis marked ', to go at its place in `corners`
     PACK = auto()
-    TABLE = auto()  # as PACK, but plain and with no repeats: a row for each label, of which only those in use are copied
+    TABLE = (
+        auto()
+    )  # as PACK, but plain and with no repeats: a row for each label, of which only those in use are copied
     PRODUCT = auto()  # result [n'] = operand 1 [k'] @ packed operand 0 [k][n], for all rows at once
     LOOKUP = auto()  # result [n'] = row operand 1 [] of the table, operand 0 [k][n']; zeros for the label -1
     GATHER = auto()  # result [] = element operand 1 [] of operand 0 [n]; zero for the label -1

@@ -24,9 +24,8 @@ class View(Op):
     def type_of(self, *args: Node) -> Type:
         (base,) = args
         for axis, length in enumerate(base.shape):
-            reaches = [int(step[axis]) * (int(n) - 1) for step, n in zip(self.steps, self.shape, strict=True)]
-            lowest, highest = (int(self.start[axis]) + sum(end(reach, 0) for reach in reaches) for end in (min, max))
-            if lowest < 0 or highest >= length:
+            first, last = self.reach(axis)
+            if first < 0 or last >= length:
                 raise TypeError(f"{self} reaches outside {base}")
         return Type(self.shape, base.type.element)
 
@@ -37,6 +36,12 @@ class View(Op):
             return f"{args[0]}[{self.start}]"
         places = f"np.moveaxis(np.indices({self.shape}), 0, -1) @ {self.steps} + {self.start}"
         return f"{args[0]}[tuple(np.moveaxis({places}, -1, 0))]"
+
+    def reach(self, axis: int) -> tuple[int, int]:
+        """The first and the last position that it shows along an axis of the base."""
+        moves = [int(step[axis]) * (int(n) - 1) for step, n in zip(self.steps, self.shape, strict=True)]
+        start = int(self.start[axis])
+        return start + sum(move for move in moves if move < 0), start + sum(move for move in moves if move > 0)
 
     def after(self, inner: "View") -> "View":
         """This view of what `inner` shows, as one view of the base of that."""

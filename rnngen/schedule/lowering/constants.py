@@ -1,39 +1,45 @@
 """Works out constant scalars ahead of time, and refuses those that the model's precision cannot hold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import cache
+from typing import Any
 
 import mpmath
 import numpy as np
+import sympy
 
+from rnngen.derivation import calculus
 from rnngen.errors import ModelError, Span
+from rnngen.ir.ops import Function
 from rnngen.syntax import numbers
 
-_PRECISE = mpmath.mp.clone()
-_PRECISE.prec = 120
-_FUNCTIONS = {
-    **{name: getattr(_PRECISE, name) for name in ("tanh", "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos")},
-    "pow": _PRECISE.power,
-    "sigmoid": lambda a: 1 / (1 + _PRECISE.exp(-a)),
-    "softplus": lambda a: _PRECISE.log1p(_PRECISE.exp(a)),
-    "logsigmoid": lambda a: -_PRECISE.log1p(_PRECISE.exp(-a)),
-    "relu": lambda a: max(a, 0),
-    "pi": lambda: +_PRECISE.pi,
-}
 _EXPONENTS = 1100  # binary; a result beyond them is outside float64 too
+_PRECISE = mpmath.mp.clone()
+_PRECISE.prec = _EXPONENTS + 120  # a definition such as log(1 + exp(a)) may cancel that many bits
+
+PI = Fraction(float(_PRECISE.pi))
 
 
-def evaluate(op: str, args: Sequence[Fraction], span: Span | None) -> Fraction:
-    exact = numbers.fold("mul" if op == "times" else op, args, span)
+def evaluate(function: Function, args: Sequence[Fraction], span: Span | None) -> Fraction:
+    """Exactly where the result is rational, and else from the function's definition."""
+    exact = numbers.fold(function.name, args, span)
     if exact is not None:
         return exact
-    result = _FUNCTIONS[op](*(_PRECISE.mpf(arg.numerator) / arg.denominator for arg in args))
+    result = _precisely(function)(*(_PRECISE.mpf(arg.numerator) / arg.denominator for arg in args))
     if _PRECISE.im(result) or not _PRECISE.isfinite(result):
-        raise ModelError(f"{op} of this constant is not a finite real number", span)
+        raise ModelError(f"{function.name} of this constant is not a finite real number", span)
     mantissa, exponent = _PRECISE.frexp(result)
     if exponent > _EXPONENTS:
         raise ModelError("this constant is too large for float64", span)
     return Fraction(float(mantissa)) * Fraction(2) ** exponent if exponent > -_EXPONENTS else Fraction(0)
+
+
+@cache
+def _precisely(function: Function) -> Callable[..., Any]:
+    own = {name: getattr(_PRECISE, name) for name in dir(mpmath) if hasattr(_PRECISE, name) and name[0] != "_"}
+    arguments = calculus.ARGUMENTS[: len(function.parameters)]
+    return sympy.lambdify(arguments, calculus.formula(function.definition), [own, "mpmath"])
 
 
 def check_range(value: Fraction, dtype: str, span: Span | None) -> None:

@@ -1,0 +1,99 @@
+"""Names for values that the user left unnamed, so that generated code reads like the equations."""
+
+from collections.abc import Mapping, Sequence
+
+from rnngen.ir import ops
+from rnngen.ir.graph import Node
+from rnngen.ir.notes import Notes
+from rnngen.ir.ops import views
+from rnngen.schedule.lowering.operations import FREE, Array, Copy, Join, Load, Put, Regroup, kind_of, located
+from rnngen.schedule.work import Kind
+
+_LONGEST = 28  # characters of a name that is made of others
+
+
+def name_activations(nodes: Sequence[Node], adjoints: Mapping[Node, Node], notes: Notes) -> None:
+    """In `i = sigmoid(a + b)` the sum is i_pre, and its gradient di_pre."""
+    for node in (node for node in nodes if isinstance(node.op, ops.Define)):
+        (function,) = node.args
+        is_activation = isinstance(function.op, ops.Function) and len(function.args) == 1 and not function.op.symbol
+        if is_activation and (inner := function.args[0]) not in notes.names:
+            notes.names[inner] = f"{notes.names[node]}_pre"
+            if inner in adjoints:
+                notes.names.setdefault(adjoints[inner], f"d{notes.names[inner]}")
+
+
+def name_of(node: Node, names: Mapping[Node, str]) -> str:
+    """The name of a lowered value or of what it is a copy of, or "" if it has none."""
+    while isinstance(node.op, (*FREE, Put, Copy, Regroup)) and node.args and node not in names:
+        node = node.args[0]
+    return names.get(node) or (node.op.port.name if isinstance(node.op, Load | Array) else "")
+
+
+def together(nodes: Sequence[Node], names: Mapping[Node, str]) -> str:
+    """One name for values side by side: W_i and W_f are W_if, and a and b are a_b."""
+    known = list(dict.fromkeys(filter(None, (name_of(node, names) for node in nodes))))
+    words = [name.split("_") for name in known]
+    if len(known) < 2 or len({len(parts) for parts in words}) > 1 or len(words[0]) == 1:
+        return "_".join(known[:4])
+    columns = (list(dict.fromkeys(column)) for column in zip(*words, strict=True))
+    return "_".join(
+        column[0][0] + "".join(w[1:] for w in column) if _share_d(column) else "".join(column) for column in columns
+    )
+
+
+def _share_d(words: Sequence[str]) -> bool:
+    return all(word.startswith("d") for word in words)
+
+
+def is_transposed(packed: Node) -> bool:
+    """Whether the product with these weights is `W.T @ v`, as the file holds W."""
+    base, seen = located(packed.args[0])
+    return seen.steps[-1] == views.along(base.rank, base.rank - 1)
+
+
+def made_up_names(nodes: Sequence[Node], given: Mapping[Node, str]) -> dict[Node, str]:
+    """A name for each lowered value, such as exp_o, sum_exp_o or W_h_prev. Each node comes after its arguments."""
+    names = dict(given)
+    stems: dict[Node, str] = {}  # what stands for a value in the names of others
+    for node in nodes:
+        parts = [stems[arg] for arg in node.args]
+        first = next(filter(None, parts), "")
+        name = name_of(node, given) or _made_up(node, parts, first, given)
+        stems[node] = name if name and len(name) <= _LONGEST else first
+        if not isinstance(node.op, FREE):
+            names[node] = (
+                name if node in given or (name and len(name) <= _LONGEST) else f"{first}_{node.op.name}".lstrip("_")
+            )
+    return names
+
+
+def _made_up(node: Node, parts: Sequence[str], first: str, given: Mapping[Node, str]) -> str:
+    match kind_of(node) or node.op:
+        case Kind.PACK | Kind.TABLE:
+            return (together(node.args, given) or "weights") + "_T" * is_transposed(node)
+        case Kind.PRODUCT | Kind.LOOKUP | Kind.MATMUL:
+            return "_".join(filter(None, parts))
+        case Kind.GATHER:
+            return f"{parts[0]}_at_{parts[1].removesuffix('_label')}"
+        case Kind.LENGTH | Kind.STATE_PASSED:
+            return node.op.name
+        case Join():
+            return together(node.args, given) or f"{first}_joined".lstrip("_")
+        case _ if not first:
+            return ""
+        case Kind.ACCUMULATE:
+            return f"{first}_so_far"
+        case Kind.TOTAL:
+            return f"total_{first.removesuffix('_so_far')}"
+        case Kind.TRANSPOSE:
+            return f"{first}_T"
+        case ops.Largest():
+            return f"max_{first}"
+        case ops.DIV if ops.constant(node.args[0]) == 1:
+            return f"inv_{first}"
+        case ops.Sum() | Kind.CUMSUM:
+            return f"{node.op.name}_{first}"
+        case ops.Function() if len(node.args) == 1:
+            return f"{node.op.name}_{first}"
+    return ""

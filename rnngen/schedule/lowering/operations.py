@@ -1,0 +1,179 @@
+"""The operations that are scheduled. Apart from views, no value here has an axis of length 1.
+
+*Free* operations are no work, and are evaluated wherever they are read: `Number`, `Arange`, `View`, and `Saved`,
+`Summed` and `Array` below. *Loop* operations fuse with others over the same shape: each `Function`, `Sum`, `Largest`,
+and `Select`, `Copy`, `Regroup`, `Load` and `Put` below. Their operands have that shape or are scalars. A `Call` or a
+`Final` is a routine of its own. `Concat` and `Join` only mark where parts are complete, and `Delayed` where a delay is
+read.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+
+from rnngen.ir import ops
+from rnngen.ir.delays import Delay
+from rnngen.ir.graph import Level, Node, Op
+from rnngen.ir.ops.views import View, whole
+from rnngen.ir.types import Element, Shape, Type, common_shape
+from rnngen.schedule.memory import Port
+from rnngen.schedule.work import Kind
+
+
+class _Same(Op):
+    def type_of(self, *args: Node) -> Type:
+        return args[0].type
+
+
+@dataclass(frozen=True)
+class Saved(_Same):
+    """A forward value, as the backward pass sees it. What is computed from this is computed there."""
+
+    name = "saved"
+
+
+@dataclass(frozen=True)
+class Summed(_Same):
+    """A gradient sum once all sequences are in it."""
+
+    name = "summed"
+    moves_elements = True
+
+    def level_of(self, *args: Node) -> Level:
+        return Level.CALL
+
+
+@dataclass(frozen=True)
+class _OfPort(Op):
+    port: Port
+    shape: Shape  # any of the port's size, since that has no gaps
+
+    def type_of(self, *args: Node) -> Type:
+        return Type(self.shape)
+
+    def level_of(self, *args: Node) -> Level:
+        return self.port.level
+
+
+class Array(_OfPort):
+    """The caller's own memory."""
+
+    name = "array"
+
+
+class Load(_OfPort):
+    name = "load"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A part's place in a `Join`."""
+
+    join: int  # tells apart the joins that share a part
+    place: View
+
+
+@dataclass(frozen=True)
+class Put(_Same):
+    name = "put"
+    to: Port | Delay | Slot
+    level: Level
+
+    def level_of(self, *args: Node) -> Level:
+        return self.level
+
+
+@dataclass(frozen=True)
+class Join(Op):
+    """A `Concat` whose arguments put its parts in their places."""
+
+    name = "join"
+    shape: Shape
+
+    def type_of(self, *args: Node) -> Type:
+        return Type(self.shape)
+
+
+@dataclass(frozen=True)
+class Select(ops.Elementwise):
+    """`p` where the `test` holds of `a` and `b`, and else `q`. So a test is never stored."""
+
+    name = "select"
+    test: ops.Compare
+
+    def type_of(self, *args: Node) -> Type:
+        return Type(reduce(common_shape, (arg.shape for arg in args)), args[2].type.element)
+
+
+@dataclass(frozen=True)
+class Copy(_Same):
+    """Its argument in memory, with a row for each step or sequence of `level` at least."""
+
+    name = "copy"
+    level: Level = Level.CONSTANT
+    for_later: bool = False  # of what a delay gives, which is gone by the next step
+
+    def level_of(self, *args: Node) -> Level:
+        return max(self.level, args[0].level)
+
+
+@dataclass(frozen=True)
+class Regroup(Op):
+    """A copy in which runs of axes are joined. Its loop is over the argument's shape."""
+
+    name = "regroup"
+    shape: Shape
+
+    def type_of(self, *args: Node) -> Type:
+        return Type(self.shape, args[0].type.element)
+
+
+@dataclass(frozen=True)
+class Call(Op):
+    """A routine. `Kind` gives its operands; here an OUTER_SUM has no axis for a k of 1."""
+
+    kind: Kind
+    shape: Shape
+    level: Level = Level.CONSTANT  # at least
+    adjoint: int | None = None
+    corners: tuple[tuple[int, int], ...] = ()
+    axis: int = 0  # of a CUMSUM
+    from_end: bool = False
+    port: Port | None = None  # for a LABEL or a STATE_PASSED
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.kind.name.lower()
+
+    def type_of(self, *args: Node) -> Type:
+        return Type(self.shape, Element.INDEX if self.kind is Kind.LABEL else Element.REAL)
+
+    def level_of(self, *args: Node) -> Level:
+        return Level.SEQUENCE if self.kind is Kind.TOTAL else max(self.level, super().level_of(*args))
+
+
+FREE = (ops.Number, ops.Arange, View, Saved, Summed, Array)
+ENDS_OF_LOOPS = (ops.Sum, ops.Largest, Regroup)  # their results are complete only once the loop is
+IN_LOOPS = (ops.Function, Select, Copy, Load, Put, *ENDS_OF_LOOPS)
+GRADIENT_SUMS = (Kind.OUTER_SUM, Kind.SCATTER_SUM, Kind.ROW_SUM)
+
+
+def kind_of(node: Node) -> Kind | None:
+    return node.op.kind if isinstance(node.op, Call) else None
+
+
+def located(node: Node) -> tuple[Node, View]:
+    """What holds a value, or is a number, and the view of it that the value is."""
+    seen = whole(node.shape)
+    while isinstance(node.op, FREE) and node.args:
+        seen, node = seen.after(node.op) if isinstance(node.op, View) else seen, node.args[0]
+    return node, seen
+
+
+def behind_views(node: Node) -> Node:
+    while isinstance(node.op, FREE) and node.args:
+        node = node.args[0]
+    return node
+
+
+def has_address(node: Node) -> bool:
+    return not isinstance(behind_views(node).op, ops.Number | ops.Arange)
