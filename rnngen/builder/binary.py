@@ -1,4 +1,4 @@
-"""Compiles a package's C files and cffi's wrapper side by side, and links them into the package's binary.
+"""What goes into a package's binary: its C files, and a wrapper from cffi.
 
 The binary is named by a hash of its sources and toolchain, so a process that has loaded an earlier build
 never takes it for this one. It also holds the record of its sources that `runtime/_native.py` checks.
@@ -9,25 +9,20 @@ The runtime is over half of the work, so its object files are kept in the user's
 import contextlib
 import hashlib
 import json
-import os
 import re
-import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import cffi
 
 from rnngen.builder import cpu
+from rnngen.builder.compiler import Unit, building
 from rnngen.builder.locate import cache_folder
 from rnngen.builder.toolchain import Toolchain, require_python_headers
-from rnngen.errors import BuildError
 from rnngen.layout import CONFIG, RUNTIME, in_runtime, write_files
 
-_MOST_LINES = 40  # of a compiler's complaint
-_CHECKSUM = 32  # bytes of SHA-256
 _SLOWEST = f"{RUNTIME}/products.c"  # for its size; it starts first, and then the longest files
 _API = f"{RUNTIME}/api.h"
 
@@ -41,33 +36,11 @@ def compiling(files: Mapping[str, str], package: Path, scratch: Path, toolchain:
     module = f"_binary_{hashlib.sha256(repr((hashes, toolchain)).encode()).hexdigest()[:20]}"
     _write_wrapper(scratch / "wrapper.c", module, files[_API], hashes, toolchain)
 
-    children = _Children()
-
-    def compile_wrapper() -> Path:
-        output = scratch / "wrapper.o"
-        children.run([*toolchain.compile_wrapper(), "-iquote", package, scratch / "wrapper.c", "-o", output])
-        return output
-
-    def compile_unit(unit: str) -> Path:
-        output, kept = scratch / f"{unit.replace('/', '-')}.o", _kept_object(unit, hashes, toolchain)
-        if kept and _fetch(kept, output):
-            return output
-        children.run([*toolchain.compile_model(), package / unit, "-o", output])
-        if kept:
-            _keep(output, kept)
-        return output
-
-    units = sorted(
-        (name for name in files if name.endswith(".c")), key=lambda name: (name != _SLOWEST, -len(files[name]))
-    )
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        try:
-            jobs = [*(pool.submit(compile_unit, unit) for unit in units), pool.submit(compile_wrapper)]
-            yield
-            objects = [job.result() for job in jobs]
-            children.run([*toolchain.link(), *objects, "-lm", "-o", package / f"{module}{_suffix()}"])
-        finally:
-            children.stop()
+    names = sorted((name for name in files if name.endswith(".c")), key=lambda n: (n != _SLOWEST, -len(files[n])))
+    units = [Unit(toolchain.compile_model(), package / name, _kept_object(name, hashes, toolchain)) for name in names]
+    wrapper = Unit([*toolchain.compile_wrapper(), "-iquote", str(package)], scratch / "wrapper.c")
+    with building([*units, wrapper], toolchain.link(), package / f"{module}{_suffix()}", scratch):
+        yield
 
 
 def binaries(package: Path) -> list[Path]:
@@ -106,45 +79,3 @@ def _kept_object(unit: str, hashes: Mapping[str, str], toolchain: Toolchain) -> 
     read = {name: hashes[name] for name in (unit, CONFIG, *headers)}
     key = hashlib.sha256(repr((read, toolchain, sys.version)).encode()).hexdigest()[:24]
     return cache_folder() / "objects" / f"{key}.o"
-
-
-def _fetch(kept: Path, output: Path) -> bool:
-    with contextlib.suppress(OSError):
-        content = kept.read_bytes()
-        if content[:_CHECKSUM] == hashlib.sha256(content[_CHECKSUM:]).digest():
-            output.write_bytes(content[_CHECKSUM:])
-            return True
-    return False
-
-
-def _keep(output: Path, kept: Path) -> None:
-    """With a checksum first, so that a file cut short, or half written by another build, is not used."""
-    content = output.read_bytes()
-    with contextlib.suppress(OSError):  # `rnngen build` works without a cache
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        kept.write_bytes(hashlib.sha256(content).digest() + content)
-
-
-class _Children:
-    """The processes of one build, so that an error or Ctrl-C does not have to wait for them."""
-
-    def __init__(self) -> None:
-        self._started: list[subprocess.Popen[bytes]] = []
-        self._stopped = False
-
-    def run(self, command: Sequence[str | Path]) -> None:
-        if self._stopped:
-            raise BuildError("the build was stopped")
-        with subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        ) as child:
-            self._started.append(child)
-            output = child.communicate()[0].decode(errors="replace")
-        if child.returncode:
-            complaint = "\n".join(output.splitlines()[:_MOST_LINES])
-            raise BuildError(f"compiling failed: {command[0]} ended with status {child.returncode}\n{complaint}")
-
-    def stop(self) -> None:
-        self._stopped = True
-        for child in self._started:
-            child.terminate()

@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rnngen import limits
 from rnngen.errors import ModelError
@@ -25,6 +26,14 @@ class ModelText:
     name: str  # of the generated package
     file: str  # as messages show it
     text: str
+
+
+@dataclass(frozen=True)
+class Resolved:
+    name: str
+    source: Source
+    dtype: str | None = None  # of a compiled module
+    layer: Any = None  # the model itself, if it is a layer
 
 
 def shipped() -> list[str]:
@@ -47,20 +56,26 @@ def read_model(model: str | os.PathLike[str]) -> ModelText:
     return ModelText(package_name(Path(file).stem), file, text)
 
 
-def parse_model(model: object, constants: Mapping[str, object]) -> Source:
-    """The source of a shipped model's name, a path, a compiled module or a `rnngen.torch.Layer`.
+def resolve_model(model: object, constants: Mapping[str, object]) -> Resolved:
+    """Takes a shipped model's name, a path, a compiled module or a `rnngen.torch.Layer`.
 
     `constants` override the file's, and those that the model was compiled with. Raises `ModelError`.
     """
     if isinstance(model, str | os.PathLike):
         found = read_model(model)
-        return parse(found.text, found.file, constants)
+        return Resolved(found.name, parse(found.text, found.file, constants))
     # A layer is told by what it holds, since its class would import PyTorch. Its `spec` may be a parameter.
-    compiled = getattr(model, "_kernel", None) or getattr(model, "spec", None)
-    if compiled is None or not hasattr(compiled, "settings"):
+    kernel = getattr(model, "_kernel", None)
+    compiled: Any = kernel or getattr(model, "spec", None)
+    if not hasattr(compiled, "settings"):
         kinds = "a shipped model's name, a path, a compiled module or a rnngen.torch.Layer"
         raise TypeError(f"a model is {kinds}, not {type(model).__name__}")
-    return parse(compiled.text, f"{compiled.name}.rnn", {**dict(compiled.settings), **constants})
+    source = parse(compiled.text, f"{compiled.name}.rnn", {**dict(compiled.settings), **constants})
+    return Resolved(compiled.name, source, layer=model) if kernel else Resolved(compiled.name, source, compiled.dtype)
+
+
+def parse_model(model: object, constants: Mapping[str, object]) -> Source:
+    return resolve_model(model, constants).source
 
 
 def cache_folder() -> Path:

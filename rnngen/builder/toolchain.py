@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,9 +48,13 @@ class Toolchain:
         """For any CPU of this kind, since the wrapper is what finds out whether the rest can run."""
         return [*self.command, *self._portable_flags(), "-O1", "-w", *_ALWAYS, *_python_includes(), "-c"]
 
-    def link(self) -> list[str]:
+    def compile_standalone(self, flags: Sequence[str]) -> list[str]:
+        """Without the flags that keep arithmetic exact, since whoever compiles an export will not pass them."""
+        return [*self.command, "-std=c11", *flags, *self.user_flags, "-fPIC", "-c"]
+
+    def link(self, library: bool = True) -> list[str]:
         shared = ["-bundle", "-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-shared"]
-        return [*self.command, *shared, *self._portable_flags(), "-w", *_ALWAYS, *_EXACT]
+        return [*self.command, *(shared if library else ()), *self._portable_flags(), "-w", *_ALWAYS, *_EXACT]
 
     def defined(self) -> set[str]:
         return {line.split()[1] for line in self.macros}

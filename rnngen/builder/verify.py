@@ -1,19 +1,17 @@
 """Compares a compiled module with the NumPy reference, through the module's public functions.
 
-Results that agree within a tight tolerance pass at once. A larger difference is a fault, or else it is
-rounding that the model magnifies: by cancellation, by chaos, or by tipping a value over a kink. To tell
-which, the reference is run again with rounding errors of its own. A difference far beyond what those do
-is a fault. If they move the result too much to judge by, a tamer draw is tried.
+tolerance.py says what passes. Where rounding drowns a result, or the equations are not finite, a tamer draw is tried.
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
+from rnngen.builder import report
 from rnngen.builder.draws import Batch, Draw, Drawer, Ranges, choose_batches, ignoring_empty_sequences, lengthened
 from rnngen.builder.results import (
     BY_STATE,
@@ -29,21 +27,15 @@ from rnngen.builder.results import (
     of_reference,
     without_vanished_states,
 )
+from rnngen.builder.tolerance import ULPS, Expected, differing_bits, rounded_references
 from rnngen.errors import VerificationError
-from rnngen.reference import Reference, Rounding
+from rnngen.reference import Reference
 from rnngen.syntax.tree import Source
 
-# Relative to an array's largest element: what always passes, and the most that rounding can excuse.
-TIGHT = {"float32": 1e-5, "float64": 1e-12}
-LOOSE = {"float32": 2e-3, "float64": 1e-8}
-
-# The errors put into the reference. They come in opposite pairs, so that one of the two moves toward a kink.
-# The small ones can excuse a difference. The large ones, which find nearby kinks, can only ask for a new draw.
-ULPS, _PROBING_ULPS = (8, -8, 8, -8), (128, -128)
-MARGIN = 4  # how many times their effect a difference may be
+# Large rounding errors, which find nearby kinks. They cannot excuse a difference, but only ask for a new draw.
+_PROBING_ULPS = (128, -128)
 # Ever tamer draws: a factor on the values, and a limit on the steps.
 _ATTEMPTS = ((1, None), (0.7, None), (0.5, 20), (0.3, 8), (0.15, 4), (0.05, 2))
-_MOST_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -52,22 +44,17 @@ class Report:
     unconfirmed: tuple[Key, ...]  # those that were not finite, or were drowned in rounding, on every draw
 
     def __str__(self) -> str:
-        lines = ["verified against the NumPy reference; largest relative errors:"]
+        rows = {}
         for kind in KINDS:
             if keys := [key for key in self.errors if key.kind == kind]:
                 worst = max(keys, key=self.errors.__getitem__)
-                lines.append(f"  {kind:22} {self.errors[worst]:.1e}  {worst.name}".rstrip())
-        return "\n".join(lines)
+                rows[kind] = self.errors[worst], worst.name
+        return report.passed(rows)
 
     @property
     def warning(self) -> str | None:
-        if not self.unconfirmed:
-            return None
         names = list(dict.fromkeys(f"{key.kind} {key.name}".strip() for key in self.unconfirmed))
-        return (
-            f"warning: could not verify {', '.join(names[:_MOST_SHOWN])}: on all values tried, the equations "
-            "gave infinities or NaNs there, or lost their digits to rounding"
-        )
+        return report.unconfirmed(names) if names else None
 
 
 class _Trial(NamedTuple):
@@ -98,10 +85,7 @@ class Verifier:
             wanted |= dict.fromkeys(_offered(trial.expected, module))
             errors |= {key: max(error, errors.get(key, 0)) for key, error in found.items()}
         if not any(key.kind in (OUTPUT, LOSS) for key in errors):
-            raise VerificationError(
-                f"could not verify {self.source.file}: on all values tried, its equations gave infinities or NaNs, "
-                f"or lost their digits to rounding in {self.dtype}; look at each log, sqrt, power and division"
-            )
+            raise report.nothing_confirmed(self.source, self.dtype, "on all values tried")
         return Report(errors, tuple(key for key in wanted if key not in errors))
 
     def check_recomputing(self, module: ModuleType) -> None:
@@ -120,7 +104,7 @@ class Verifier:
 
         for each in (draw, lengthened(draw, self.reference)):  # only the first is known to stay finite
             kept, recomputed = results(each, sys.maxsize), results(each, 0)
-            if keys := [key for key in kept if not np.array_equal(kept[key], recomputed[key], equal_nan=True)]:
+            if keys := differing_bits(kept, recomputed):
                 raise self._failure([f"{key}: differs when recomputed from checkpoints" for key in keys])
 
     def _trials(self, batch: Batch) -> Iterator[_Trial]:
@@ -154,49 +138,43 @@ class Verifier:
         """The relative error of each result that was confirmed, or None if a tamer draw has to decide."""
         trial = trial._replace(expected=_offered(trial.expected, module))
         actual = self._run(module, trial)
-        by_state = ((actual[key], value) for key, value in trial.expected.items() if key.kind == BY_STATE)
-        if any(
-            _distance(found, value) > TIGHT[self.dtype] * _distance(np.zeros(()), value) for found, value in by_state
-        ):
-            comparable = without_vanished_states(trial.expected, self.reference, trial.draw, self.dtype)  # takes a run
-            trial = trial._replace(expected=comparable)
-        # The zeros of padding are finite in any case, and confirm nothing where all the rest is not.
-        finite = {key: np.isfinite(value) for key, value in trial.expected.items()}
-        expected = {
-            key: value for key, value in trial.expected.items() if finite[key].all() or value[finite[key]].any()
-        }
-        size = {key: _distance(np.zeros(()), value) for key, value in expected.items()}
-        error = {key: _distance(actual[key], value) for key, value in expected.items()}
-        # A result that is zero on paper is all rounding, so it is held against the size of the others.
-        usual = min(1.0, max(size.values(), default=0))
-        floor = float(np.finfo(self.dtype).tiny / np.finfo(self.dtype).eps)  # below it, flushing to zero costs digits
-        most = {key: max(LOOSE[self.dtype] * max(size[key], usual), floor) for key in expected}
-        allowed = {key: max(TIGHT[self.dtype] * size[key], floor) for key in expected}
-
-        def suspects() -> list[Key]:
-            """Where rounding has been seen to do too much, only the last draw can convict."""
-            return [key for key in expected if error[key] > allowed[key] and (trial.last or allowed[key] <= most[key])]
-
-        def allow_for(ulps: tuple[int, ...], in_range: bool = True) -> None:
-            for run, amount in enumerate(ulps):
-                if keys := suspects():
-                    rounding = Rounding(self.dtype, amount, run // 2, in_range)
-                    rounded = of_reference(Reference(self.source, rounding), trial.draw)
-                    for key in keys:
-                        moved = MARGIN * _distance(rounded[key], expected[key])
-                        allowed[key] = max(allowed[key], TIGHT[self.dtype] * size[key] + moved)
-
-        allow_for(ULPS, in_range=False)  # stable forms go where the equations as written would overflow
-        allow_for(ULPS)
-        unsettled = {key for key in expected if not error[key] <= allowed[key] <= most[key]}
+        expected = self._with_tolerances(self._comparable(trial, actual))
+        self._allow_for(ULPS, trial, expected, actual, in_range=False)  # stable forms go where the equations overflow
+        self._allow_for(ULPS, trial, expected, actual)
+        confirmed = [key for key, each in expected.items() if each.admits(actual[key]) and not each.drowned.any()]
         if not trial.last:
-            allow_for(_PROBING_ULPS)
-        if faults := suspects():
-            raise self._failure([f"{key}: off by {error[key]:.1e} in values up to {size[key]:.1e}" for key in faults])
-        if unsettled and not trial.last:
+            self._allow_for(_PROBING_ULPS, trial, expected, actual)
+        if faults := _suspects(trial, expected, actual):
+            raise self._failure([f"{key}: {expected[key].mismatch(actual[key])}" for key in faults])
+        if len(confirmed) < len(expected) and not trial.last:
             return None
-        scale = {key: size[key] if error[key] <= LOOSE[self.dtype] * size[key] else usual for key in expected}
-        return {key: error[key] and error[key] / scale[key] for key in expected if key not in unsettled}
+        return {key: expected[key].relative_error(actual[key]) for key in confirmed}
+
+    def _comparable(self, trial: _Trial, actual: Results) -> Results:
+        """The expected results that can confirm something."""
+        results = trial.expected
+        by_state = (key for key in results if key.kind == BY_STATE)
+        if not all(Expected(results[key], self.dtype).admits(actual[key]) for key in by_state):
+            results = without_vanished_states(results, self.reference, trial.draw, self.dtype)  # takes a run
+        # The zeros of padding are finite in any case, and confirm nothing where all the rest is not.
+        finite = {key: np.isfinite(value) for key, value in results.items()}
+        return {key: value for key, value in results.items() if finite[key].all() or value[finite[key]].any()}
+
+    def _with_tolerances(self, results: Results) -> dict[Key, Expected]:
+        sizes = (np.max(np.abs(value), where=np.isfinite(value), initial=0) for value in results.values())
+        usual = min(1.0, float(max(sizes, default=0)))
+        floor = float(np.finfo(self.dtype).tiny / np.finfo(self.dtype).eps)  # below it, flushing to zero costs digits
+        return {key: Expected(value, self.dtype, usual=usual, floor=floor) for key, value in results.items()}
+
+    def _allow_for(
+        self, ulps: Sequence[int], trial: _Trial, expected: dict[Key, Expected], actual: Results, in_range: bool = True
+    ) -> None:
+        """Each rounding takes a run of the reference, so this goes on only while a result is under suspicion."""
+        references = rounded_references(self.source, self.dtype, ulps, in_range)
+        while (keys := _suspects(trial, expected, actual)) and (reference := next(references, None)):
+            rounded = of_reference(reference, trial.draw)
+            for key in keys:
+                expected[key].allow_for(rounded[key])
 
     def _call(self, module: ModuleType, draw: Draw, calls: Callable[..., Results] = of_module) -> Results:
         try:
@@ -219,19 +197,15 @@ class Verifier:
         return actual
 
     def _failure(self, faults: list[str]) -> VerificationError:
-        more = [f"and {len(faults) - _MOST_SHOWN} more"] if len(faults) > _MOST_SHOWN else []
-        heading = (
-            f"verification failed: the code compiled from {self.source.file} disagrees with the NumPy reference. "
-            "This is a fault in rnngen or in the C compiler, not in the model."
-        )
-        return VerificationError("\n  ".join([heading, *faults[:_MOST_SHOWN], *more]))
+        return report.failure(f"the code compiled from {self.source.file}", faults)
 
 
 def _offered(results: Results, module: ModuleType) -> Results:
     return {key: value for key, value in results.items() if key.call != STREAM or not module.spec.cannot_stream}
 
 
-def _distance(actual: np.ndarray, expected: np.ndarray) -> float:
-    """The largest difference where `expected` is finite. A NaN there is infinitely far."""
-    largest = float(np.max(np.abs(actual - expected), where=np.isfinite(expected), initial=0))
-    return np.inf if np.isnan(largest) else largest
+def _suspects(trial: _Trial, expected: dict[Key, Expected], actual: Results) -> list[Key]:
+    """Where rounding has been seen to do too much, only the last draw can convict."""
+    return [
+        key for key, each in expected.items() if not each.admits(actual[key]) and (trial.last or not each.drowned.any())
+    ]

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from rnngen.builder.compiler import compile_c
 from rnngen.builder.toolchain import Toolchain
 from rnngen.emit.program import ProgramWriter
 from rnngen.emit.text import templates
 from rnngen.errors import BuildError
 from rnngen.schedule.plan import Buffer, Scope
-from rnngen.standalone.compiler import compile_c
 from rnngen.standalone.library import library
 from rnngen.standalone.live import Live
 

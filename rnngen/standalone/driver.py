@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 import tempfile
 import warnings
 from collections.abc import Mapping
@@ -14,20 +13,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rnngen import limits
+from rnngen.builder import report
 from rnngen.builder.cache import dtype_name
 from rnngen.builder.install import staging
-from rnngen.builder.locate import package_name, read_model
+from rnngen.builder.locate import package_name, resolve_model
 from rnngen.builder.toolchain import find_toolchain
 from rnngen.errors import BuildError, ModelError, ModelWarning
+from rnngen.layout import write_files
 from rnngen.standalone.constants import work_out_constants
 from rnngen.standalone.footprint import Footprint, measure
 from rnngen.standalone.live import Live, plan_live
 from rnngen.standalone.recording import record
 from rnngen.standalone.sources import SourceWriter, file_names, signature
 from rnngen.standalone.verify import verify
-from rnngen.syntax import parse
 from rnngen.syntax.tree import Source
-from rnngen.training.checks import checked_params, spec_of
+from rnngen.training.checks import checked_params
 from rnngen.training.weights import load
 
 if TYPE_CHECKING:
@@ -35,8 +35,6 @@ if TYPE_CHECKING:
 
 FilePath = str | os.PathLike[str]
 Weights = FilePath | Mapping[str, Any]
-
-_UNVERIFIED = "it was not finite, or was drowned in rounding"
 
 
 @dataclass(frozen=True)
@@ -54,9 +52,8 @@ class Export:
             f"wrote {self.source}, {self.header} and {self.selftest}",
             f"without vectors: {size.weights} bytes of weights, {size.state[0]} of state, "
             f"at most {size.stack[0]} of stack",
-            "verified against the NumPy reference with these weights; largest relative errors:",
-            *(f"  {name}  {error:.1e}" for name, error in self.errors.items()),
-            *(f"  {name}  not verified: {_UNVERIFIED}" for name in self.unverified),
+            report.passed({name: (error, "") for name, error in self.errors.items()}, " with these weights"),
+            *(f"  {name}  not verified: it was not finite, or was drowned in rounding" for name in self.unverified),
         ]
         return "\n".join(lines)
 
@@ -77,26 +74,23 @@ def export(
     `name`, `dtype` and `constants` override the model's own.
     Raises `ModelError`, `DataError`, `BuildError` or `VerificationError`, and then writes nothing.
     """
-    if not isinstance(model, str | os.PathLike | ModuleType):
-        model, own = _contents(model)
+    found = resolve_model(model, constants)
+    source, own_dtype = found.source, found.dtype or "float32"
+    if found.layer is not None:
+        own_dtype, own_weights = found.layer._contents()
         if directory is None and isinstance(weights, str | os.PathLike):
             weights, directory = None, weights
-        weights = own if weights is None else weights
+        weights = own_weights if weights is None else weights
     if weights is None or directory is None:
         raise TypeError("export needs weights and a directory, as in export(model, params, 'dsp')")
-    if isinstance(model, ModuleType):
-        spec = spec_of(model)
-        source = parse(spec.text, f"{spec.name}.rnn", {**spec.settings, **constants})
-        name, dtype = name or spec.name, dtype or spec.dtype
-    else:
-        found = read_model(model)
-        source, name = parse(found.text, found.file, constants), name or found.name
+    if isinstance(model, str | os.PathLike):  # any other has warned as it was compiled
         for warning in source.warnings:
             warnings.warn(warning, ModelWarning, stacklevel=2)
-    written = write_export(source, package_name(name), weights, directory, dtype_name(dtype or "float32"))
+    name, dtype = package_name(name or found.name), dtype_name(dtype or own_dtype)
+    written = write_export(source, name, weights, directory, dtype)
     if written.unverified:
-        cause = f"could not verify output {', '.join(written.unverified)}: {_UNVERIFIED}"
-        warnings.warn(f"{source.file}: warning: {cause}", ModelWarning, stacklevel=2)
+        cause = report.unconfirmed([f"output {output}" for output in written.unverified])
+        warnings.warn(f"{source.file}: {cause}", ModelWarning, stacklevel=2)
     return written
 
 
@@ -111,30 +105,17 @@ def write_export(source: Source, name: str, weights: Weights, directory: FilePat
     with tempfile.TemporaryDirectory(prefix="rnngen-export-") as scratch:
         folder = Path(scratch)
         files = writer.files(work_out_constants(live, params, toolchain, folder), recordings)
-        _write(files, folder)
+        write_files(files, folder)
         errors = verify(name, writer.arguments, recordings, dtype, toolchain, folder)
     try:
         with staging(directory) as draft:
-            _write(files, draft)
+            write_files(files, draft)
             for file in files:
                 os.replace(draft / file, directory / file)
     except OSError as error:
         raise BuildError(f"cannot write {directory}: {error.strerror or error}") from None
     header, code, selftest = (directory / file for file in file_names(name))
     return Export(header, code, selftest, footprint, errors, tuple(o for o in source.outputs if o not in errors))
-
-
-def _contents(layer: Any) -> tuple[ModuleType, dict[str, Any]]:
-    """A layer's compiled module and its weights. Whoever has a layer has imported `rnngen.torch`."""
-    layers = sys.modules.get("rnngen.torch")
-    if not (layers and isinstance(layer, layers.Layer)):
-        raise TypeError(
-            "export takes a model's name, its path, its compiled module or a rnngen.torch.Layer, "
-            f"not {type(layer).__name__}"
-        )
-    values = layer._values()
-    module = layers.kernel.compiled(layer._kernel.key, layer._dtype(values, {}))
-    return module, dict(zip(layer._kernel.params, values, strict=True))
 
 
 def _within_limits(live: Live, source: Source) -> Footprint:
@@ -163,8 +144,3 @@ def _check_destination(directory: Path, name: str) -> None:
     for path in (directory / file for file in file_names(name)):
         if os.path.lexists(path) and not (path.is_file() and signature(name).encode() in path.read_bytes()):
             raise BuildError(f"{path} is not an earlier export of {name}, and would be replaced; {hint}")
-
-
-def _write(files: Mapping[str, str], folder: Path) -> None:
-    for file, text in files.items():
-        (folder / file).write_text(text, "utf-8")

@@ -1,8 +1,8 @@
 """Inputs for an export, and what the NumPy reference makes of them with the user's own weights.
 
-The weights cannot be tamed as a build's random ones are, and may be chaotic or sit on a kink. So the reference
-is also run with rounding errors put in. How far those move an output sets its tolerance, and from the step
-at which they move it too far, its values count as unknown. Inputs are drawn from several ranges, until all is known.
+The weights cannot be tamed as a build's random ones are, and may be chaotic or sit on a kink. So each step has
+its own tolerance (see builder/tolerance.py), and from the step at which rounding drowns an output, its values
+count as unknown. Inputs are drawn from several ranges, until all is known.
 A second sequence is far louder, since a compiler that takes liberties goes wrong where a function saturates.
 """
 
@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rnngen.builder.draws import Arrays, choose_batches
-from rnngen.builder.verify import LOOSE, MARGIN, TIGHT, ULPS
-from rnngen.errors import VerificationError
-from rnngen.reference import Reference, Rounding
+from rnngen.builder.report import nothing_confirmed
+from rnngen.builder.tolerance import Expected, rounded_references
+from rnngen.reference import Reference
 from rnngen.syntax.tree import Source
 
 _RANGES = ((-1, 1), (0.1, 0.9), (-0.05, 0.05), (1.1, 3), (-0.9, -0.1), (-3, -1.1), (10, 30), (300, 900))
@@ -29,8 +29,17 @@ class Recording:
 
     steps: int
     inputs: Arrays
-    outputs: Arrays  # NaN where unknown
-    tolerances: Arrays  # for each step; they never shrink, and follow an output that grows
+    expected: Mapping[str, Expected]
+
+    @property
+    def outputs(self) -> Arrays:
+        """NaN where unknown."""
+        return {name: each.values for name, each in self.expected.items()}
+
+    @property
+    def tolerances(self) -> Arrays:
+        """For each step. They never shrink, and follow an output that grows."""
+        return {name: each.allowed for name, each in self.expected.items()}
 
     @property
     def known(self) -> float:
@@ -50,10 +59,7 @@ def record(source: Source, params: Mapping[str, np.ndarray], dtype: str) -> dict
             break
     best = max(tried, key=lambda each: each.known)
     if not best.known:
-        raise VerificationError(
-            f"could not verify {source.file}: with these weights and all inputs tried, its equations gave infinities "
-            f"or NaNs, or lost their digits to rounding in {dtype}; look at each log, sqrt, power and division"
-        )
+        raise nothing_confirmed(source, dtype, "with these weights and all inputs tried")
     if louder := _louder(source, best.inputs, dtype):
         loud = _record(reference, params, louder, len(_GAINS), dtype)
         if loud.known:
@@ -99,17 +105,22 @@ def _record(
         }
 
     source, exact = reference.source, run(reference)
-    rounded = [run(Reference(source, Rounding(dtype, ulps, seed=index // 2))) for index, ulps in enumerate(ULPS)]
-    outputs, tolerances = {}, {}
-    for name, values in exact.items():
-        rows = values.reshape(steps if source.is_series(name) else 1, -1)
-        finite = np.abs(rows) < np.finfo(dtype).max
-        moved = np.max([np.abs(other[name].reshape(rows.shape) - rows) for other in rounded], axis=0)
-        # Up to each step: the largest value, and how far rounding could take any.
-        size = np.maximum.accumulate(np.where(finite, np.abs(rows), 0).max(axis=1))
-        noise = MARGIN * np.maximum.accumulate(np.where(finite, moved, 0).max(axis=1))
-        sound = np.logical_and.accumulate(noise <= LOOSE[dtype] * np.maximum(size, 1))
-        outputs[name] = np.where(finite & sound[:, None], rows, np.nan).reshape(values.shape)
-        allowed = np.maximum.accumulate(np.where(sound, TIGHT[dtype] * size + noise, 0))
-        tolerances[name] = np.maximum(allowed, allowed[:_SETTLING][-1]) + np.finfo(dtype).tiny
-    return Recording(steps, inputs, outputs, tolerances)
+    rounded = [run(model) for model in rounded_references(source, dtype)]
+    expected = {
+        name: _expected(values, [each[name] for each in rounded], dtype, steps if source.is_series(name) else 1)
+        for name, values in exact.items()
+    }
+    return Recording(steps, inputs, expected)
+
+
+def _expected(exact: np.ndarray, rounded: list[np.ndarray], dtype: str, steps: int) -> Expected:
+    """One output, as far as it is within the type's range and is not drowned."""
+    whole = Expected(np.where(np.abs(exact) < np.finfo(dtype).max, exact, np.nan), dtype, steps)
+    for values in rounded:
+        whole.allow_for(values)
+    drowned = whole.drowned
+    rows = np.where(drowned[:, None], np.nan, whole.values.reshape(steps, -1))
+    known = Expected(rows.reshape(exact.shape), dtype, steps)
+    allowed = np.maximum.accumulate(np.where(drowned, 0, whole.allowed))
+    known.allowed = np.maximum(allowed, allowed[:_SETTLING][-1]) + np.finfo(dtype).tiny
+    return known

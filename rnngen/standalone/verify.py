@@ -7,9 +7,11 @@ from typing import Any
 import cffi
 import numpy as np
 
+from rnngen.builder.compiler import compile_c
+from rnngen.builder.report import failure
+from rnngen.builder.tolerance import differing_bits
 from rnngen.builder.toolchain import Toolchain
 from rnngen.errors import BuildError, VerificationError
-from rnngen.standalone.compiler import compile_c
 from rnngen.standalone.recording import Recording
 from rnngen.standalone.sources import Argument, file_names
 
@@ -40,7 +42,7 @@ def verify(
     """
     arrays = ", ".join(f"arrays[{index}]" for index in range(len(arguments)))
     (folder / "entry-points.c").write_text(_ENTRY.format(name=name, arrays=arrays), "utf-8")
-    flags = ["-O2", *toolchain.native, "-fPIC", "-shared", "-DRNNGEN_NO_MAIN"]
+    flags = ["-O2", *toolchain.native, "-DRNNGEN_NO_MAIN"]
     binary = compile_c(toolchain, folder, flags, [*file_names(name)[1:], "entry-points.c"], "export.so")
     ffi = cffi.FFI()
     ffi.cdef(_DECLARATIONS)
@@ -56,28 +58,20 @@ def verify(
         faults = ["its self-test fails"] if library.selftest() else []
     finally:
         ffi.dlclose(library)
-    errors = {}
     for title, (whole, single) in results.items():
-        for output, expected in recordings[title].outputs.items():
-            if not np.array_equal(whole[output], single[output], equal_nan=True):
-                faults.append(f"output {output} depends on the block size")
-            if (known := np.isfinite(expected)).any():
-                tolerances, size = recordings[title].tolerances[output], float(np.abs(expected[known]).max())
-                off = np.abs(np.where(known, whole[output], 0) - np.where(known, expected, 0))
-                off = off.reshape(len(tolerances), -1).max(axis=1)
-                if title == "ordinary":
-                    errors[output] = float(off.max()) / (size or 1)
-                if not (off <= tolerances).all():
-                    faults.append(
-                        f"output {output}: off by {off.max():.1e} in values up to {size:.1e}, on {title} inputs"
-                    )
+        faults += [f"output {output} depends on the block size" for output in differing_bits(whole, single)]
+        faults += [
+            f"output {output}: {expected.mismatch(whole[output])}, on {title} inputs"
+            for output, expected in recordings[title].expected.items()
+            if not expected.admits(whole[output])
+        ]
     if faults:
-        heading = (
-            f"verification failed: {name}.c disagrees with the NumPy reference, so nothing was written. "
-            "This is a fault in rnngen or in the C compiler, not in the model."
-        )
-        raise VerificationError("\n  ".join([heading, *faults]))
-    return errors
+        raise failure(f"{name}.c", faults)
+    return {
+        output: expected.relative_error(results["ordinary"][0][output])
+        for output, expected in recordings["ordinary"].expected.items()
+        if np.isfinite(expected.values).any()
+    }
 
 
 def _run(

@@ -100,6 +100,11 @@ class Layer(nn.Module):
             for name in self._kernel.params
         ]
 
+    def _contents(self) -> tuple[str, dict[str, Tensor]]:
+        """The present precision and weights, for `rnngen.export`."""
+        values = self._values()
+        return precision(self._dtype(values, {})), dict(zip(self._kernel.params, values, strict=True))
+
     def _dtype(self, values: list[Tensor], inputs: Mapping[str, Any]) -> torch.dtype:
         """Without parameters a layer follows its inputs, as PyTorch's own do."""
         if values:

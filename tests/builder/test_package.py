@@ -130,7 +130,7 @@ def test_only_the_models_own_files_are_at_the_top(original):
 def test_a_models_own_header_does_not_spoil_the_runtimes_objects(original, tmp_path, monkeypatch):
     generate, kept = pipeline.generate, []
     monkeypatch.setattr(pipeline, "generate", lambda *args: generate(*args) | {"m_more.h": "/* its own */"})
-    monkeypatch.setattr("rnngen.builder.binary._keep", lambda output, _: kept.append(output.name))
+    monkeypatch.setattr("rnngen.builder.compiler._keep", lambda output, _: kept.append(output.name))
     build(tmp_path, G=7)
     assert kept == []
 

@@ -111,7 +111,7 @@ def test_a_wrong_template(tmp_path, monkeypatch, file, old, new, named):
     files[file], count = re.subn(old, new, files[file])
     assert count, "the template has changed; plant this fault anew"
     monkeypatch.setattr(pipeline, "generate", lambda *args: files)
-    monkeypatch.setattr("rnngen.builder.verify._MOST_SHOWN", 100)
+    monkeypatch.setattr("rnngen.builder.report._MOST_SHOWN", 100)
     with pytest.raises(VerificationError, match=f"\n  {named} ?.*(off by|differs when recomputed)"):
         build(tmp_path)
     assert not (tmp_path / "m").exists()

@@ -9,7 +9,7 @@ import numpy as np
 
 from rnngen.builder.draws import Batch, Drawer
 from rnngen.builder.results import OUTPUT, STREAM, of_module, of_reference, without_vanished_states
-from rnngen.builder.verify import LOOSE, MARGIN, TIGHT
+from rnngen.builder.tolerance import LOOSE, MARGIN, TIGHT
 from rnngen.reference import Reference, Rounding
 from rnngen.syntax import parse
 

@@ -1,0 +1,79 @@
+"""How far a correct result may be from the reference's, for packages and exports alike.
+
+A difference within a tight tolerance always passes. A larger one is a fault, or else it is rounding that the
+model magnifies: by cancellation, by chaos, or by tipping a value over a kink. To tell which, the reference is
+run again with rounding errors of its own. A difference far beyond what those do is a fault. If they move the
+result too much, it is drowned, and cannot be judged by.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from rnngen.reference import Reference, Rounding
+from rnngen.syntax.tree import Source
+
+# Relative to an array's largest element: what always passes, and the most that rounding can excuse.
+TIGHT = {"float32": 1e-5, "float64": 1e-12}
+LOOSE = {"float32": 2e-3, "float64": 1e-8}
+
+ULPS = (8, -8, 8, -8)  # the errors put into the reference
+MARGIN = 4  # how many times their effect a difference may be
+
+_Name = TypeVar("_Name")
+
+
+def rounded_references(
+    source: Source, dtype: str, ulps: Sequence[int] = ULPS, in_range: bool = True
+) -> Iterator[Reference]:
+    """`ulps` come in opposite pairs with one seed, so that one of the two moves toward a kink."""
+    for run, amount in enumerate(ulps):
+        yield Reference(source, Rounding(dtype, amount, run // 2, in_range))
+
+
+class Expected:
+    """One result of the reference, with its tolerance. Elements that are not finite are unknown, and always pass.
+
+    With `steps`, the first axis is time, and each step is held to the size and the noise of those up to it.
+    A result that is zero on paper is all rounding, so what rounding may excuse is relative to at least `usual`.
+    A difference below `floor` always passes.
+    """
+
+    def __init__(self, values: np.ndarray, dtype: str, steps: int = 1, usual: float = 1, floor: float = 0) -> None:
+        self.values, self._dtype, self._steps, self._usual = values, dtype, steps, usual
+        self._sizes = np.maximum.accumulate(self._distances(np.zeros(())))
+        self._most = np.maximum(LOOSE[dtype] * np.maximum(self._sizes, usual), floor)
+        self.allowed = np.maximum(TIGHT[dtype] * self._sizes, floor)  # at each step
+
+    def allow_for(self, rounded: np.ndarray) -> None:
+        """Widens the tolerance by the same result of one of the `rounded_references`."""
+        noise = np.maximum.accumulate(self._distances(rounded))
+        self.allowed = np.maximum(self.allowed, TIGHT[self._dtype] * self._sizes + MARGIN * noise)
+
+    @property
+    def drowned(self) -> np.ndarray:
+        """At each step, whether rounding has done too much by then."""
+        return np.logical_or.accumulate(self.allowed > self._most)
+
+    def admits(self, actual: np.ndarray) -> bool:
+        return bool((self._distances(actual) <= self.allowed).all())
+
+    def mismatch(self, actual: np.ndarray) -> str:
+        return f"off by {self._distances(actual).max():.1e} in values up to {self._sizes[-1]:.1e}"
+
+    def relative_error(self, actual: np.ndarray) -> float:
+        error, size = float(self._distances(actual).max()), float(self._sizes[-1])
+        return error / ((size if error <= LOOSE[self._dtype] * size else max(size, self._usual)) or 1)
+
+    def _distances(self, actual: np.ndarray) -> np.ndarray:
+        """The largest difference at each step. A NaN is infinitely far."""
+        with np.errstate(all="ignore"):
+            off = np.abs(actual - self.values).reshape(self._steps, -1)
+        largest = np.max(off, axis=1, where=np.isfinite(self.values).reshape(off.shape), initial=0)
+        return np.where(np.isnan(largest), np.inf, largest.astype(float))
+
+
+def differing_bits(first: Mapping[_Name, np.ndarray], second: Mapping[_Name, np.ndarray]) -> list[_Name]:
+    """Of two ways to compute the same results, for which there is no tolerance."""
+    return [name for name in first if not np.array_equal(first[name], second[name], equal_nan=True)]
