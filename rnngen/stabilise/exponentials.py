@@ -9,12 +9,15 @@ from enum import Flag, auto
 from functools import cache, reduce
 from operator import or_
 
-from rnngen.model.graph import Level, Model, Node, bare, depending_on
-from rnngen.stabilise.functions import argument
-from rnngen.stabilise.paths import PRODUCTS, READS, SUMS, Paths, divisor, has_a_constant_base
-from rnngen.stabilise.scaled import constant
-from rnngen.stabilise.signs import is_square, signs
+from rnngen.ir import ops
+from rnngen.ir.delays import depending_on
+from rnngen.ir.graph import Level, Node
+from rnngen.ir.ops import bare, constant
+from rnngen.model.graph import Model
 from rnngen.ordering import components, postorder
+from rnngen.stabilise.functions import argument
+from rnngen.stabilise.paths import Paths, divisor, has_a_constant_base, is_probability, is_product, is_sum
+from rnngen.stabilise.signs import is_square, signs
 
 
 class Kind(Flag):
@@ -29,7 +32,6 @@ class Kind(Flag):
     RECIPROCAL = auto()  # to multiply by it is to divide
 
 
-_CHOICES = ("where", "relu", "min", "concat", "diag")
 _UNBOUNDED = Kind.HUGE | Kind.HUGE_BY_DATA
 
 
@@ -39,7 +41,9 @@ class Exponentials:
         self.paths, self.quotients = paths, quotients
         nodes = model.nodes()
         self.signs = signs(nodes)
-        self.trained = depending_on(lambda node: node.op == "param", nodes, model.lines)
+        self.trained = depending_on(
+            lambda node: isinstance(node.op, ops.Parameter) and node.op.trained, nodes, model.delays
+        )
         rank = {node: place for place, node in enumerate(nodes)}
         self.groups = [sorted(group, key=rank.__getitem__) for group in components(nodes, paths.operands)]
         recurring = (node for group in self.groups if len(group) > 1 for node in group)
@@ -55,13 +59,13 @@ class Exponentials:
 
     def is_logarithm(self, node: Node) -> bool:
         """Whether this is the `log` or `log1p` of a value that is built from exponentials, and needs to know it."""
-        if node.op == "log1p":
+        if node.op is ops.LOG1P:
             return Kind.HUGE in self.kinds[node.args[0]] or self.paths.negated_probability(node.args[0]) is not None
-        return node.op == "log" and node.args[0] in self
+        return node.op is ops.LOG and node.args[0] in self
 
     def is_quotient(self, node: Node) -> bool:
         """Whether this divides by a value that is built from exponentials, in any spelling."""
-        if node.op in PRODUCTS and all(arg in self for arg in node.args):
+        if is_product(node) and all(arg in self for arg in node.args):
             return Kind.RECIPROCAL | Kind.HUGE in self.kinds[node.args[0]] | self.kinds[node.args[1]]
         return not self.paths.for_reading and divisor(node) in self
 
@@ -74,7 +78,7 @@ class Exponentials:
     def _bottoms(self, node: Node) -> list[Node]:
         """What this takes the logarithm of, or divides by."""
         if not self.is_quotient(node):
-            return list(node.args) if node.op in ("log", "log1p") else []
+            return list(node.args) if node.op in (ops.LOG, ops.LOG1P) else []
         return [arg for arg in node.args if arg is divisor(node) or Kind.RECIPROCAL in self.kinds[arg]]
 
     def _reads(self, node: Node) -> list[Node]:
@@ -91,7 +95,7 @@ class Exponentials:
         """The bottoms, and the top too unless a sum with no mask in it has all of its exponentials."""
         bottoms = self._bottoms(node)
         terms = postorder(bottoms, self._behind)
-        is_unmasked = all(term.op not in _CHOICES if term in self else _is_number(term) for term in terms)
+        is_unmasked = all(not _is_choice(term) if term in self else _is_number(term) for term in terms)
         is_mean = len(bottoms) == 1 and len(node.args) == 2 and is_unmasked and self._is_share(node)
         return bottoms if is_mean or not bottoms else node.args
 
@@ -112,7 +116,7 @@ class Exponentials:
                     operands = [kinds[operand] for operand in self.paths.operands(node)]
                     kind = node in counted and self._of_an_exponential(node)
                     kind = kind or self._of_an_operation(node, operands, growing)
-                    if node.op in READS and len(group) > 1:
+                    if isinstance(node.op, ops.DelayRead) and len(group) > 1:
                         kind = kind | kinds[node] if growing else kind & kinds[node]
                     changed |= len(group) > 1 and kind != kinds[node]
                     kinds[node] = kind
@@ -128,42 +132,42 @@ class Exponentials:
         kind = Kind.EXPONENTIAL | Kind.OF_DATA if node.level > Level.CALL else Kind.EXPONENTIAL
         if node.level == Level.CONSTANT:
             return Kind.PLAIN
-        if node.op in ("sigmoid", "softmax") or self.paths.complemented(node):
+        if is_probability(node) or self.paths.complemented(node):
             return kind | Kind.RECIPROCAL if node in self.quotients else kind
         if self.paths.for_reading or not _is_exponential(node):
             return Kind.PLAIN
         if _has_its_own_scale(bare(node.args[-1])):
             return Kind.EXPONENTIAL
-        return kind if node.op != "pow" and self.signs[node.args[0]] < 0 else _unbounded(kind)
+        return kind if node.op is not ops.POW and self.signs[node.args[0]] < 0 else _unbounded(kind)
 
     def _of_an_operation(self, node: Node, operands: Sequence[Kind], growing: bool) -> Kind:
-        if node.op in READS and not growing:
+        if isinstance(node.op, ops.DelayRead) and not growing:
             operands = operands[:1]  # a boundary value counts only as far as the series keeps it
         kind = reduce(or_, operands, Kind.PLAIN)
         if not kind or (not growing and self._is_ordinary(node, operands)):
             return Kind.PLAIN
-        if node.op in READS:
+        if isinstance(node.op, ops.DelayRead):
             return kind | Kind.CARRIED
         if divisor(node) and operands[-1]:
-            top = operands[0] & ~Kind.RECIPROCAL if node.op == "div" else Kind.PLAIN
+            top = operands[0] & ~Kind.RECIPROCAL if node.op is ops.DIV else Kind.PLAIN
             bottom = operands[-1] & (Kind.EXPONENTIAL | Kind.OF_DATA)
             if top and self._is_share(node):
                 return top & ~_UNBOUNDED | bottom
             return (top or Kind.RECIPROCAL) | _unbounded(bottom)
-        if node.op in ("add", "sub") and node in self.fed_back:
+        if node.op in (ops.ADD, ops.SUB) and node in self.fed_back:
             is_driven = any(Kind.SIGNAL in term and Kind.CARRIED not in term for term in operands)
             return kind | Kind.DRIVEN if is_driven and Kind.CARRIED in kind else kind
-        if node.op in PRODUCTS and all(operands):
+        if is_product(node) and all(operands):
             return kind & ~Kind.RECIPROCAL
-        if node.op in (*PRODUCTS, "div") and any(map(self._is_activation, _plain_ones(node, operands))):
+        if (is_product(node) or node.op is ops.DIV) and any(map(self._is_activation, _plain_ones(node, operands))):
             return kind | Kind.SIGNAL
-        return kind & ~_UNBOUNDED if node.op == "min" and not all(operands) else kind
+        return kind & ~_UNBOUNDED if node.op is ops.MIN and not all(operands) else kind
 
     def _is_ordinary(self, node: Node, operands: Sequence[Kind]) -> bool:
         """Whether this is a norm of gated activations, or a sum that one term keeps in range."""
         if is_square(node):
             return self._is_gated(operands[0])
-        if node.op not in ("add", "sub", "max"):
+        if node.op not in (ops.ADD, ops.SUB, ops.MAX):
             return False
         # In a recurrence, the exponential of a parameter is how a rate or a variance is kept positive.
         recurs = node in self.fed_back and node.level > Level.CALL
@@ -191,12 +195,16 @@ class Exponentials:
     def _top_is_among_the_terms(self, quotient: Node) -> bool:
         """As in a softmax or a weighted mean, which are no larger than their values."""
         first, second = (set(postorder([arg], self.paths.operands)) for arg in quotient.args)
-        shares = any(_is_exponential(node) or node.op in ("sigmoid", "softmax") for node in first & second)
-        return shares and any(node.op in SUMS for node in (second if quotient.op == "div" else first | second))
+        shares = any(_is_exponential(node) or is_probability(node) for node in first & second)
+        return shares and any(is_sum(node) for node in (second if quotient.op is ops.DIV else first | second))
 
 
 def _is_number(node: Node) -> bool:
-    return constant(node.args[0] if node.op == "broadcast" else node) is not None or node.op == "length"
+    return constant(node) is not None or node is ops.LENGTH
+
+
+def _is_choice(node: Node) -> bool:
+    return node.op in (ops.RELU, ops.MIN) or isinstance(node.op, ops.Where | ops.Concat | ops.Diag)
 
 
 def _plain_ones(node: Node, kinds: Sequence[Kind]) -> list[Node]:
@@ -208,16 +216,19 @@ def _unbounded(kind: Kind) -> Kind:
 
 
 def _is_exponential(node: Node) -> bool:
-    return node.op in ("exp", "expm1") or has_a_constant_base(node)
+    return node.op in (ops.EXP, ops.EXPM1) or has_a_constant_base(node)
 
 
 def _has_its_own_scale(exponent: Node) -> bool:
     """Whether this is a - max(a, b), or -m for a running maximum m: the author has chosen a scale already."""
-    if exponent.op not in ("sub", "neg"):
+    if exponent.op not in (ops.SUB, ops.NEG):
         return False
-    scale = argument(exponent.args[-1], "stop_grad") or exponent.args[-1]
-    if bare(scale).op != "max":
+    scale = argument(exponent.args[-1], ops.STOP_GRAD) or exponent.args[-1]
+    if bare(scale).op is not ops.MAX:
         return False
-    if exponent.op == "sub":
+    if exponent.op is ops.SUB:
         return bare(exponent.args[0]) in map(bare, bare(scale).args)
-    return any(node.op == "delayed" and node.attr.series == scale.attr for node in postorder([scale], lambda n: n.args))
+    earlier = {
+        node.op.delay.series for node in postorder([scale], lambda n: n.args) if isinstance(node.op, ops.Delayed)
+    }
+    return isinstance(scale.op, ops.Define) and scale.op.defined in earlier

@@ -2,91 +2,121 @@
 
 from collections.abc import Sequence
 
-from rnngen.model.graph import Level, Model, Node, bare
-from rnngen.stabilise.functions import argument, beside_one, is_one
-from rnngen.stabilise.scaled import constant
+from rnngen.ir import ops
+from rnngen.ir.delays import Delay
+from rnngen.ir.graph import Level, Node
+from rnngen.ir.ops import bare, constant
+from rnngen.model.graph import Model
 from rnngen.ordering import postorder
+from rnngen.stabilise.functions import argument, beside_one, is_one
 
-READS = ("delayed", "leftover")
-_PICKS = ("define", "slice", "reshape")
-MOVES = (*_PICKS, "transpose", "broadcast", "repeat", "diagonal")
-PRODUCTS = ("mul", "matmul", "outer")
-SUMS = ("add", "sub", "sum", "cumsum", "total", "matmul")
-_FOLLOWED = {*MOVES, *PRODUCTS, *SUMS, "div", "concat", "diag", "neg", "abs", "relu", "min", "max", "sqrt", "stop_grad"}
+_PICKS = (ops.Define, ops.Slice, ops.Reshape)
+_FOLLOWED = (ops.DIV, ops.NEG, ops.ABS, ops.RELU, ops.MIN, ops.MAX, ops.SQRT, ops.STOP_GRAD)
 
 
 class Paths:
     def __init__(self, model: Model, for_reading: bool) -> None:
         """`for_reading` keeps to picks within a sequence that has steps."""
-        self.lines, self.for_reading = model.lines, for_reading
-        sources = ("sigmoid",) if for_reading else ("sigmoid", "softmax")
+        self.delays, self.for_reading = model.delays, for_reading
         self.probabilities: set[Node] = set()  # those for which 1 - p has a form of its own
         for node in postorder(model.nodes(), self.picked_from):
             is_picked = not self.probabilities.isdisjoint(self.picked_from(node))
-            if node.level > Level.CONSTANT and (node.op in sources or is_picked):
+            is_source = node.op is ops.SIGMOID if for_reading else is_probability(node)
+            if node.level > Level.CONSTANT and (is_source or is_picked):
                 self.probabilities.add(node)
 
     def operands(self, node: Node) -> Sequence[Node]:
         """The values whose size passes into this one's. For a read of another step, the boundary value comes last."""
         if self.for_reading:
             return self.picked_from(node)
-        if node.op in READS:
-            return self.lines[node.attr].source, self.boundary(node)
+        if isinstance(node.op, ops.DelayRead):
+            return self.delays[node.op.delay].source, self.boundary(node)
         return [node.args[place] for place in scaled_arguments(node)]
 
     def boundary(self, read: Node) -> Node:
         """Where no state is passed in its place."""
-        value = self.lines[read.attr].boundary
-        return value.args[3] if value.op == "where" and value.args[0].op == "given" else value
+        value = self.delays[delay_read(read)].boundary
+        is_replaced = isinstance(value.op, ops.Where) and isinstance(value.args[0].args[0].op, ops.StatePassed)
+        return value.args[2] if is_replaced else value
 
     def picked_from(self, node: Node) -> Sequence[Node]:
         """The one value whose elements these are, if there is one."""
-        if node.op in READS:
-            return () if self.for_reading and node.op == "delayed" else (self.lines[node.attr].source,)
+        if isinstance(node.op, ops.DelayRead):
+            return () if self.for_reading and isinstance(node.op, ops.Delayed) else (self.delays[node.op.delay].source,)
         if (pick := one_hot_pick(node)) and (self.has_a_class(pick[0]) or not self.for_reading):
             return pick[1:]
-        return node.args if node.op in (_PICKS if self.for_reading else MOVES) else ()
+        return node.args if (isinstance(node.op, _PICKS) if self.for_reading else is_move(node)) else ()
 
     def has_a_class(self, hot: Node) -> bool:
         """Whether a value is one-hot for certain. At t-k, or at the end of no steps, it may be all zeros."""
-        label = argument(hot, "onehot")
-        return label is not None and label.op in (("label", "leftover") if self.for_reading else ("label",))
+        certain = (ops.Input, ops.Final) if self.for_reading else ops.Input
+        return isinstance(bare(hot).op, ops.OneHot) and isinstance(bare(hot).args[0].op, certain)
 
     def complemented(self, node: Node) -> Node | None:
         """The probability p of 1 - p."""
-        if node.op == "sub":
+        if node.op is ops.SUB:
             return node.args[1] if is_one(node.args[0]) and node.args[1] in self.probabilities else None
-        added = beside_one(node) if node.op == "add" else None
+        added = beside_one(node) if node.op is ops.ADD else None
         return added and self.negated_probability(added)
 
     def negated_probability(self, node: Node) -> Node | None:
         """The probability p of -p."""
-        taken = argument(node, "neg")
+        taken = argument(node, ops.NEG)
         return taken if taken in self.probabilities else None
+
+
+def delay_read(read: Node) -> Delay:
+    assert isinstance(read.op, ops.DelayRead)
+    return read.op.delay
+
+
+def is_probability(node: Node) -> bool:
+    return node.op is ops.SIGMOID or isinstance(node.op, ops.Softmax)
+
+
+def is_move(node: Node) -> bool:
+    """Whether each element is one of its only argument's."""
+    return node.op.moves_elements and len(node.args) == 1
+
+
+def is_product(node: Node) -> bool:
+    return node.op is ops.MUL or isinstance(node.op, ops.MatrixProduct)
+
+
+def is_sum(node: Node) -> bool:
+    return node.op in (ops.ADD, ops.SUB) or isinstance(node.op, ops.Sum | ops.Cumsum | ops.Total | ops.MatMul)
 
 
 def scaled_arguments(node: Node) -> Sequence[int]:
     """The places of the arguments whose size passes into the result."""
-    return range(len(node.args)) if node.op in _FOLLOWED else {"pow": (0,), "where": (2, 3)}.get(node.op, ())
+    if (
+        node.op.moves_elements
+        or is_product(node)
+        or is_sum(node)
+        or node.op in _FOLLOWED
+        or isinstance(node.op, ops.Diag)
+    ):
+        return range(len(node.args))
+    return (0,) if node.op is ops.POW else (1, 2) if isinstance(node.op, ops.Where) else ()
 
 
 def one_hot_pick(node: Node) -> tuple[Node, Node] | None:
     """The y and the v of dot(y, v)."""
-    factors = bare(node.args[0]).args if node.op == "sum" and bare(node.args[0]).op == "mul" else ()
+    factors = bare(node.args[0]).args if isinstance(node.op, ops.Sum) and bare(node.args[0]).op is ops.MUL else ()
     for hot, other in (factors, factors[::-1]) if factors else ():
-        if bare(hot).op == "onehot" and hot.shape == other.shape:
+        if isinstance(bare(hot).op, ops.OneHot) and hot.shape == other.shape:
             return hot, other
     return None
 
 
 def divisor(node: Node) -> Node | None:
-    if node.op == "pow" and (constant(node.args[1]) or 0) < 0:
+    if node.op is ops.POW and (constant(node.args[1]) or 0) < 0:
         return node.args[0]
-    return node.args[1] if node.op == "div" else None
+    return node.args[1] if node.op is ops.DIV else None
 
 
 def has_a_constant_base(node: Node) -> bool:
     """Whether this is an exponential such as 2**a."""
-    if node.op != "pow" or node.args[0].level > Level.CONSTANT:
+    if node.op is not ops.POW or node.args[0].level > Level.CONSTANT:
         return False
-    return (constant(node.args[0]) or 0) > 0 or bare(node.args[0]).op in ("exp", "pi")
+    return (constant(node.args[0]) or 0) > 0 or bare(node.args[0]).op in (ops.EXP, ops.Pi())

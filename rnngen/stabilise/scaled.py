@@ -7,16 +7,15 @@ is exact for any scale, so a scale passes no gradient and needs no proof.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import reduce
 
-from rnngen.model import operations as ops
-from rnngen.model.graph import Node, Shape, bare, make
-from rnngen.model.operations import elementwise, negated, number
+from rnngen.ir import ops
+from rnngen.ir.graph import Node
+from rnngen.ir.ops import ONE, ZERO, bare, constant, negated, number
+from rnngen.ir.types import Axes, Shape, common_shape, without
 
-ZERO, ONE = number(0), number(1)
 HIGHEST = number(3 * 10**38)  # of a scale: float32 holds it, and an infinite exponent less it is not NaN
-LOWEST = number(-HIGHEST.attr)
+LOWEST = number(-3 * 10**38)
 _MODERATE = number(20)  # the logarithm of the largest factor that is left as it is
 
 
@@ -40,17 +39,17 @@ class Scaled:
         """The factor that goes with another exponent."""
         change = _minus(self.exponent, scale)
         if not self.unmasked and change is not ZERO:
-            change = elementwise("capped", change, self.factor)
+            change = ops.CAPPED(change, self.factor)
         return _times(self.factor, _exp(change))
 
     def logarithm(self) -> Node:
-        own = ZERO if self.factor is ONE else elementwise("log", self.factor)
+        own = ZERO if self.factor is ONE else ops.LOG(self.factor)
         return ops.broadcast(_plus(self.exponent, own), self.shape)
 
     def log1p(self) -> Node:
-        scale = _as_scale(elementwise("max", self._log_size(), ZERO))
-        inside = _plus(self.at(scale), elementwise("expm1", negated(scale)))
-        return ops.broadcast(_plus(scale, elementwise("log1p", inside)), self.shape)
+        scale = _as_scale(ops.MAX(self._log_size(), ZERO))
+        inside = _plus(self.at(scale), ops.EXPM1(negated(scale)))
+        return ops.broadcast(_plus(scale, ops.LOG1P(inside)), self.shape)
 
     def normalised(self) -> "Scaled":
         """With a factor of size 1 or 0, which has all of the gradient."""
@@ -73,33 +72,33 @@ def exponential(exponent: Node) -> Scaled:
 
 
 def expm1(exponent: Node) -> Scaled:
-    scale = _as_scale(elementwise("max", exponent, ZERO))
-    factor = _minus(elementwise("expm1", _minus(exponent, scale)), elementwise("expm1", negated(scale)))
+    scale = _as_scale(ops.MAX(exponent, ZERO))
+    factor = _minus(ops.EXPM1(_minus(exponent, scale)), ops.EXPM1(negated(scale)))
     return Scaled(factor, scale, exponent.shape)
 
 
 def scale_for(value: Node) -> Node:
     """One that makes a plain value moderate. It is 0 for most, whose bits then stay as they are."""
     size = _log_abs(value)
-    distance = elementwise("abs", size)
-    return elementwise("stop_grad", where_above(distance, _MODERATE, where_above(HIGHEST, distance, size, ZERO), ZERO))
+    distance = ops.ABS(size)
+    return ops.STOP_GRAD(where_above(distance, _MODERATE, where_above(HIGHEST, distance, size, ZERO), ZERO))
 
 
 def where_above(a: Node, b: Node, then: Node, otherwise: Node) -> Node:
-    return elementwise("where", a, b, then, otherwise, attr="gt")
+    return ops.where(ops.GT(a, b), then, otherwise)
 
 
 # ---- Products ----
 
 
 def multiply(a: Scaled, b: Scaled) -> Scaled:
-    shape = ops.common_shape(a.shape, b.shape)
+    shape = common_shape(a.shape, b.shape)
     return Scaled(_times(a.factor, b.factor), _plus(a.exponent, b.exponent), shape, a.unmasked and b.unmasked)
 
 
 def divide(a: Scaled, b: Scaled) -> Scaled:
-    factor = a.factor if b.factor is ONE else elementwise("div", a.factor, b.factor)
-    shape = ops.common_shape(a.shape, b.shape)
+    factor = a.factor if b.factor is ONE else ops.DIV(a.factor, b.factor)
+    shape = common_shape(a.shape, b.shape)
     return Scaled(factor, _minus(a.exponent, b.exponent), shape, a.unmasked and b.unmasked)
 
 
@@ -107,23 +106,16 @@ def power(base: Scaled, exponent: Node) -> Scaled:
     known = constant(exponent)
     if not known or (abs(known) > 2 and base.factor is not ONE):  # else the factor alone could overflow
         base = base.normalised()
-    factor = ONE if base.factor is ONE else elementwise("pow", base.factor, exponent)
-    return Scaled(factor, _times(exponent, base.exponent), ops.common_shape(base.shape, exponent.shape), base.unmasked)
-
-
-def constant(node: Node) -> Fraction | None:
-    node = bare(node)
-    if node.op == "neg" and bare(node.args[0]).op == "number":
-        return -bare(node.args[0]).attr
-    return node.attr if node.op == "number" else None
+    factor = ONE if base.factor is ONE else ops.POW(base.factor, exponent)
+    return Scaled(factor, _times(exponent, base.exponent), common_shape(base.shape, exponent.shape), base.unmasked)
 
 
 def softmax_complement(scores: Node) -> Scaled:
     """1 - softmax(scores). Only the largest can be near 1, and for that one this is the sum of the others."""
-    is_largest = make("onehot", [make("argmax", [scores], ())], scores.shape)
+    is_largest = ops.OneHot(scores.shape[0])(ops.Argmax()(scores))
     is_other = _minus(ONE, is_largest)
-    others = add_up(multiply(plain(is_other), exponential(ops.over_vector("log_softmax", scores))), None)
-    rest = _times(is_other, _minus(ONE, ops.over_vector("softmax", scores)))
+    others = add_up(multiply(plain(is_other), exponential(ops.log_softmax(scores))), (0,))
+    rest = _times(is_other, _minus(ONE, ops.softmax(scores)))
     return Scaled(_plus(_times(is_largest, others.factor), rest), _times(is_largest, others.exponent), scores.shape)
 
 
@@ -131,24 +123,23 @@ def softmax_complement(scores: Node) -> Scaled:
 
 
 def add(a: Scaled, b: Scaled) -> Scaled:
-    shape, unmasked = ops.common_shape(a.shape, b.shape), a.unmasked and b.unmasked
+    shape, unmasked = common_shape(a.shape, b.shape), a.unmasked and b.unmasked
     if a.exponent is b.exponent:
         return Scaled(_plus(a.factor, b.factor), a.exponent, shape, unmasked)
     scale = _common_scale([a, b], lambda value: value)
     return Scaled(_plus(a.at(scale), b.at(scale)), scale, shape, unmasked)
 
 
-def add_up(terms: Scaled, axis: int | None) -> Scaled:
+def add_up(terms: Scaled, axes: Axes) -> Scaled:
     def along(value: Node) -> Node:
-        largest = _largest(value, axis)
-        return largest if axis is None else ops.reshape(largest, ops.resized(value.shape, axis, 1))
+        return ops.Largest(axes).restored(ops.Largest(axes)(value), value) if value.shape else value
 
     own = terms.exponent.shape
-    is_shared = not own or (axis is not None and own[axis] == 1)
+    is_shared = not own or (len(axes) < len(own) and all(own[axis] == 1 for axis in axes))
     scale = terms.exponent if is_shared else _common_scale([terms], along)
-    factor = ops.add_up(ops.broadcast(terms.factor if is_shared else terms.at(scale), terms.shape), axis)
-    if axis is not None and scale.shape:
-        scale = ops.reshape(scale, (scale.shape[1 - axis],))
+    factor = ops.add_up(ops.broadcast(terms.factor if is_shared else terms.at(scale), terms.shape), axes)
+    if scale.shape:
+        scale = ops.reshape(scale, without(scale.shape, axes))
     return Scaled(factor, scale, factor.shape, terms.unmasked)
 
 
@@ -161,13 +152,13 @@ def multiply_matrices(a: Scaled, b: Scaled) -> Scaled:
     """A scale for each term would need three axes. So there is one for each row, column and inner index."""
 
     def peaks(matrix: Scaled, axis: int) -> Node:
-        return _common_scale([matrix], lambda value: _largest(ops.broadcast(value, matrix.shape), axis))
+        return _common_scale([matrix], lambda value: ops.Largest((axis,))(ops.broadcast(value, matrix.shape)))
 
     def as_row(vector: Node) -> Node:
-        return ops.reshape(vector, (1, vector.size))
+        return ops.reshape(vector, (1, vector.shape[0]))
 
     def as_column(vector: Node) -> Node:
-        return ops.reshape(vector, (vector.size, 1))
+        return ops.reshape(vector, (vector.shape[0], 1))
 
     inner = peaks(b, 1)
     a, b = multiply(a, exponential(as_row(inner))), divide(b, exponential(as_column(inner)))
@@ -180,7 +171,7 @@ def _common_scale(terms: Sequence[Scaled], largest: Callable[[Node], Node]) -> N
     """The largest exponent of a term that is not zero. If all are, the gradients by their factors still need one."""
 
     def of(exponents: Sequence[Node]) -> Node:
-        return largest(reduce(lambda a, b: elementwise("max", a, b), exponents))
+        return largest(reduce(lambda a, b: ops.MAX(a, b), exponents))
 
     scale = of([term.live_exponent() for term in terms])
     if not all(term.unmasked for term in terms):
@@ -195,17 +186,17 @@ def negate(a: Scaled) -> Scaled:
     return Scaled(negated(a.factor), a.exponent, a.shape)
 
 
-def magnitude(op: str, a: Scaled) -> Scaled:
+def magnitude(op: ops.Function, a: Scaled) -> Scaled:
     """`abs` or `relu`."""
-    return a if a.factor is ONE else Scaled(elementwise(op, a.factor), a.exponent, a.shape, a.unmasked)
+    return a if a.factor is ONE else Scaled(op(a.factor), a.exponent, a.shape, a.unmasked)
 
 
-def extreme(op: str, a: Scaled, b: Scaled) -> Scaled:
+def extreme(op: ops.Function, a: Scaled, b: Scaled) -> Scaled:
     """`max` or `min`, at the scale of the one that wins. The other may then overflow, but only on its own side."""
-    exponents = (a.exponent, b.exponent) if op == "max" else (b.exponent, a.exponent)
+    exponents = (a.exponent, b.exponent) if op is ops.MAX else (b.exponent, a.exponent)
     scale = _as_scale(where_above(add(a, negate(b)).factor, ZERO, *exponents))
-    factor = elementwise(op, a.at(scale), b.at(scale))
-    return Scaled(factor, scale, ops.common_shape(a.shape, b.shape), a.unmasked and b.unmasked)
+    factor = op(a.at(scale), b.at(scale))
+    return Scaled(factor, scale, common_shape(a.shape, b.shape), a.unmasked and b.unmasked)
 
 
 def move(values: Sequence[Scaled], how: Callable[[Sequence[Node]], Node]) -> Scaled:
@@ -227,37 +218,33 @@ def diag(vector: Scaled) -> Scaled:
 
 
 def stop_grad(value: Scaled) -> Scaled:
-    factor, exponent = (p if p.op == "number" else elementwise("stop_grad", p) for p in (value.factor, value.exponent))
+    factor, exponent = (p if isinstance(p.op, ops.Number) else ops.STOP_GRAD(p) for p in (value.factor, value.exponent))
     return Scaled(factor, exponent, value.shape, value.unmasked)
 
 
 def _as_scale(exponent: Node) -> Node:
-    return elementwise("stop_grad", elementwise("min", elementwise("max", exponent, LOWEST), HIGHEST))
-
-
-def _largest(value: Node, axis: int | None) -> Node:
-    return make("largest", [value], ops.add_up(value, axis).shape, axis)
+    return ops.STOP_GRAD(ops.MIN(ops.MAX(exponent, LOWEST), HIGHEST))
 
 
 def _unless_zero(factor: Node, then: Node, otherwise: Node) -> Node:
-    return then if constant(factor) else where_above(elementwise("abs", factor), ZERO, then, otherwise)
+    return then if constant(factor) else where_above(ops.ABS(factor), ZERO, then, otherwise)
 
 
 def _log_abs(value: Node) -> Node:
-    return elementwise("log", elementwise("abs", value))
+    return ops.LOG(ops.ABS(value))
 
 
 def _exp(exponent: Node) -> Node:
-    return ONE if exponent is ZERO else elementwise("exp", exponent)
+    return ONE if exponent is ZERO else ops.EXP(exponent)
 
 
 def _times(a: Node, b: Node) -> Node:
-    return b if a is ONE else a if b is ONE else elementwise("mul", a, b)
+    return b if a is ONE else a if b is ONE else ops.MUL(a, b)
 
 
 def _plus(a: Node, b: Node) -> Node:
-    return b if a is ZERO else a if b is ZERO else elementwise("add", a, b)
+    return b if a is ZERO else a if b is ZERO else ops.ADD(a, b)
 
 
 def _minus(a: Node, b: Node) -> Node:
-    return a if b is ZERO else negated(b) if a is ZERO else elementwise("sub", a, b)
+    return a if b is ZERO else negated(b) if a is ZERO else ops.SUB(a, b)

@@ -4,9 +4,10 @@ import itertools
 
 import pytest
 
+from rnngen.ir.delays import reachable
+from rnngen.ir.ops import bare
 from rnngen.model import analyse
 from rnngen.stabilise import stabilise
-from rnngen.model.graph import bare, reachable
 from rnngen.syntax import parse
 
 HEAD = "a: input[3]\nb: input[3]\ny: onehot[3]\np = softmax(a)\ne = exp(a)\n"
@@ -56,7 +57,7 @@ def test_a_pick_from_an_end_is_rewritten_wherever_it_stands_in_the_file(logarith
     for lines in itertools.permutations(equations):
         text = "\n".join(["x[t]: input[3]", "y[t]: onehot[3]", *lines, "return h"])
         model = stabilise(analyse(parse(text)), for_reading=True)
-        used = {node.op for node in reachable(model.outputs.values(), model.lines)}
+        used = {node.op.name for node in reachable(model.outputs.values(), model.delays)}
         assert used & {"log", "log_softmax"} == {"log_softmax"}, lines
 
 
