@@ -28,7 +28,7 @@ def dump_graph(results: Mapping[str, Node], delays: Delays, notes: Notes) -> str
 
 def _attributes(op: Op) -> list[str]:
     """Less what is a default, or is plain from the rest of the line."""
-    defaults = {field.name: field.default for field in fields(op)} if is_dataclass(op) else {}
+    defaults: dict[str, object] = {field.name: field.default for field in fields(op)} if is_dataclass(op) else {}
     shown = {
         name: value
         for name, value in op.attributes.items()

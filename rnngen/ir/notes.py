@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 from rnngen.errors import Span
 from rnngen.ir.graph import Node
-from rnngen.ordering import postorder
 
 
 @dataclass(frozen=True)
@@ -30,9 +29,11 @@ class Notes:
 
     def attribute(self, root: Node, origin: Origin | None) -> None:
         """Give `origin` to the parts of `root` that have none."""
-        if origin:
-            for node in postorder([root], lambda n: () if n in self.origins else n.args):
-                self.origins.setdefault(node, origin)
+        waiting = [root]
+        while origin and waiting:
+            if (node := waiting.pop()) not in self.origins:
+                self.origins[node] = origin
+                waiting += node.args
 
     def inherit(self, new: Node, old: Node) -> None:
         self.attribute(new, self.origins.get(old))

@@ -4,6 +4,7 @@ Routines run as soon as they are ready, since that lets more join the next loop.
 for work that something else waits for; the rest is put off, and joins a later loop over its shape.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from rnngen.ir import ops
@@ -22,6 +23,7 @@ def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Ite
         for producer in producers[task]:
             consumers[producer].append(task)
     waiting = {task: len(producers[task]) for task in tasks}
+    left = Counter(loop_shape(task) for task in tasks if is_loop(task))
     ready = dict.fromkeys(task for task in tasks if not waiting[task])
 
     def largest_loop(shape: Shape) -> dict[Node, None]:
@@ -53,6 +55,11 @@ def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Ite
         if group is None:
             loops = [largest_loop(shape) for shape in sorted({loop_shape(task) for task in ready}, key=_smallest_first)]
             group = next(filter(None, map(urgent_part, loops)), list(loops[0]))
+            shape = loop_shape(group[0])
+            whole = next(loop for loop in loops if group[0] in loop)
+            if len(whole) == left[shape]:  # no later loop has this shape
+                group = list(whole)
+            left[shape] -= len(group)
         yield (group := sorted(group, key=rank.__getitem__))
         for task in group:
             del ready[task]

@@ -9,7 +9,7 @@ from rnngen.ir.ops import views
 from rnngen.ir.types import Shape, resized
 from rnngen.ordering import postorder
 from rnngen.schedule.lowering.arrange import squeezed
-from rnngen.schedule.lowering.graph import Graph
+from rnngen.schedule.lowering.graph import Graph, rebuilt
 from rnngen.schedule.lowering.operations import ENDS_OF_LOOPS, FREE, IN_LOOPS, Join, Put, Slot, behind_views
 from rnngen.schedule.memory import Port, Role
 from rnngen.schedule.work import Need
@@ -101,7 +101,7 @@ def _with_slots(graph: Graph) -> Graph:
 
     def change(node: Node, args: list[Node]) -> Node:
         if not isinstance(node.op, ops.Concat):
-            new[node] = node.op(*args)
+            new[node] = rebuilt(node, args)
             return new[node]
         puts = []
         for part, start in placed(node, views.along(node.rank, None)):

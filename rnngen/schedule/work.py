@@ -137,7 +137,8 @@ class Loop:
 
     @property
     def results(self) -> Iterator[Access]:
-        return (each.to for each in (*self.writes, *self.reductions))
+        yield from (write.to for write in self.writes)
+        yield from (reduction.to for reduction in self.reductions)
 
 
 class Kind(Enum):

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from rnngen import limits
-from rnngen.ir.graph import Node, Op
+from rnngen.ir.graph import Call, Node, Op, with_expressions
 from rnngen.ir.ops import views
 from rnngen.ir.ops.products import Contract
-from rnngen.ir.ops.shaping import reshape
+from rnngen.ir.ops.shaping import add_up, reshape
 from rnngen.ir.ops.signature import Length, Padding, Spacing, built_in
-from rnngen.ir.ops.slicing import Pad, pad, take
-from rnngen.ir.types import Shape, ShapeError, Type, count, describe
+from rnngen.ir.ops.slicing import Pad, pad
+from rnngen.ir.types import Shape, ShapeError, Type, count, describe, resized
 
 
 class Part(IntEnum):
@@ -23,10 +23,17 @@ class Part(IntEnum):
     KERNEL = 2
 
 
+_MEANINGS = {
+    Part.IMAGE: "conv_transpose(g, K) is the gradient of sum(g * conv(v, K)) by the image v, with the same options.",
+    Part.KERNEL: "conv_kernel_grad(g, v) is the gradient of sum(g * conv(v, K)) by the kernel K: v correlated with g.",
+}
+
+
 @dataclass(frozen=True)
 class Convolution(Op):
     """Its arguments are the two parts other than the one that it `gives`, in the order of `Part`."""
 
+    multilinear = True
     gives: Part
     shapes: tuple[Shape, Shape, Shape]  # of each part
     stride: tuple[int, ...]
@@ -56,44 +63,40 @@ class Convolution(Op):
     def expand(self, node: Node) -> Node:
         """A contraction with windows of the image. Letters: group, output and input channel, taps, and pixels."""
         taps, pixels = "ij"[: len(self.stride)], "yx"[: len(self.stride)]
-        output, kernel, windows = f"go{pixels}", f"goc{taps}", f"gc{taps}{pixels}"
-        a, b = node.args
+        labels = {Part.OUTPUT: f"go{pixels}", Part.IMAGE: f"gc{taps}{pixels}", Part.KERNEL: f"goc{taps}"}
+        first, second = self.operands
         adjoint = None if self.adjoint is None else self.operands.index(self.adjoint)
-        if self.gives == Part.OUTPUT:
-            swapped = None if adjoint is None else 1 - adjoint
-            result = Contract(kernel, windows, output, swapped)(self._grouped(b), self._image_windows(a))
-        elif self.gives == Part.KERNEL:
-            result = Contract(output, windows, kernel, adjoint)(self._grouped(a), self._image_windows(b))
-        else:
-            swapped = None if adjoint is None else 1 - adjoint
-            by_pixel = Contract(kernel, f"go{taps}{pixels}", f"gc{pixels}", swapped)
-            result = by_pixel(self._grouped(b), self._output_windows(a))
-        return reshape(result, node.shape)
+        operands = (
+            self._windows(arg) if part == Part.IMAGE else self._grouped(arg)
+            for part, arg in zip(self.operands, node.args, strict=True)
+        )
+        result = Contract(labels[first], labels[second], labels[self.gives], adjoint)(*operands)
+        return reshape(self._overlaid(result) if self.gives == Part.IMAGE else result, node.shape)
 
     def _grouped(self, value: Node) -> Node:
         return reshape(value, (self.groups, value.shape[0] // self.groups, *value.shape[1:]))
 
-    def _image_windows(self, image: Node) -> Node:
+    def _windows(self, image: Node) -> Node:
         """For each tap, the pixel of the image that it meets at each pixel of the output."""
         for axis, (before, after) in enumerate(self.padding, 1):
             image = pad(image, before, after, axis)
-        return self._windows(image, [0] * len(self.stride), self.dilation, self.stride, self.shapes[Part.OUTPUT])
-
-    def _output_windows(self, output: Node) -> Node:
-        """For each tap, the pixel of the output that it leads to from each pixel of the image, or else zero."""
-        image, reaches = self.shapes[Part.IMAGE], _reaches(self.shapes[Part.KERNEL], self.dilation)
-        for axis, (reach, stride, margins) in enumerate(zip(reaches, self.stride, self.padding, strict=True), 1):
-            # Laid out as the padded image is, after room for the kernel to reach back.
-            output = Pad(axis, reach, reach + image[axis] + sum(margins), stride)(output)
-            output = take(output, axis, margins[0], margins[0] + reach + image[axis])
-        return self._windows(output, reaches, tuple(-d for d in self.dilation), (1,) * len(reaches), image)
-
-    def _windows(self, value: Node, start: list[int], taps: Shape, pixels: Shape, result: Shape) -> Node:
-        rank, channels = value.rank, value.shape[0] // self.groups
+        rank, channels = image.rank, image.shape[0] // self.groups
         steps = [views.along(rank, 0, channels), views.along(rank, 0)]
-        steps += [views.along(rank, axis, step) for spacing in (taps, pixels) for axis, step in enumerate(spacing, 1)]
-        shape = (self.groups, channels, *self.shapes[Part.KERNEL][2:], *result[1:])
-        return views.view(value, shape, (0, *start), steps)
+        steps += [views.along(rank, axis, n) for each in (self.dilation, self.stride) for axis, n in enumerate(each, 1)]
+        shape = (self.groups, channels, *self.shapes[Part.KERNEL][2:], *self.shapes[Part.OUTPUT][1:])
+        return views.view(image, shape, views.along(rank, None), steps)
+
+    def _overlaid(self, windows: Node) -> Node:
+        """The transpose of `_windows`: each pixel of the image collects what every tap has for it."""
+        pixels, reaches = self.shapes[Part.IMAGE][1:], _reaches(self.shapes[Part.KERNEL], self.dilation)
+        rank, taps = windows.rank, range(2, 2 + len(pixels))
+        start, steps = [0] * rank, [views.along(rank, axis) for axis in range(rank)]
+        for place, (reach, margins) in enumerate(zip(reaches, self.padding, strict=True)):
+            # Laid out as the padded image is, after room for the kernel to reach back.
+            tap, axis = taps[place], taps.stop + place
+            windows = Pad(axis, reach, reach + pixels[place] + sum(margins), self.stride[place])(windows)
+            start[axis], steps[tap] = reach + margins[0], resized(steps[tap], axis, -self.dilation[place])
+        return add_up(views.view(windows, (*windows.shape[: taps.stop], *pixels), tuple(start), steps), tuple(taps))
 
 
 @built_in("conv")
@@ -122,9 +125,8 @@ def conv(
     if min(spare) < 0:
         raise ShapeError(f"{cannot}: the kernel reaches further than the image and its padding")
     output = (kernel.shape[0], *(n // step + 1 for n, step in zip(spare, stride, strict=True)))
-    padded = (max(image.shape[0], output[0]), *(n + 2 * reach + 1 for n, reach in zip(spare, reaches, strict=True)))
-    windows = count(kernel.shape[2:]) * max(image.shape[0] * count(output[1:]), output[0] * count(image.shape[1:]))
-    if max(windows, count(padded)) > limits.ELEMENTS:
+    laid_out = (n + 2 * reach + 1 for n, reach in zip(spare, reaches, strict=True))
+    if count((image.shape[0], *kernel.shape[2:], *laid_out)) > limits.ELEMENTS:
         raise ShapeError(f"{cannot}: its windows pass the limit of {limits.ELEMENTS} elements")
     shapes = (output, image.shape, kernel.shape)
     return Convolution(Part.OUTPUT, shapes, stride, margins, dilation, groups)(image, kernel)

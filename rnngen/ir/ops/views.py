@@ -56,7 +56,7 @@ class View(Op):
 
 def along(rank: int, axis: int | None, distance: int = 1) -> Move:
     """A move along one axis, or along none."""
-    return tuple(distance if each == axis else 0 for each in range(rank))
+    return (0,) * rank if axis is None else (0,) * axis + (distance,) + (0,) * (rank - axis - 1)
 
 
 def whole(shape: Shape) -> View:
@@ -80,6 +80,8 @@ def view(node: Node, shape: Shape, start: Move, steps: Sequence[Move]) -> Node:
 
 def arranged(node: Node, shape: Shape, axes: Sequence[int | None]) -> Node:
     """A view in which axis k runs along `axes[k]`. It repeats the value where that is None or has a length of 1."""
+    if shape == node.shape and list(axes) == list(range(node.rank)):
+        return node
     steps = [along(node.rank, axis if axis is not None and node.shape[axis] > 1 else None) for axis in axes]
     return view(node, shape, along(node.rank, None), steps)
 

@@ -45,6 +45,8 @@ def _folded(node: Node, target: Target, span: Span | None) -> Node | None:
             a, b = map(ops.constant, node.args[0].args)
             if a is not None and b is not None:
                 return ops.broadcast(node.args[1 if test.holds(a, b) else 2], node.shape)
+            if ops.constant(node.args[1]) == ops.constant(node.args[2]) == 0:  # as for the boundary value zeros(n)
+                return ops.broadcast(node.args[1], node.shape)
         case ops.Function() if not isinstance(node.op, ops.GradientOverride):
             known = [value for value in map(ops.constant, node.args) if value is not None]
             if len(known) == len(node.args):

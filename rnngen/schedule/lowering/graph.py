@@ -63,10 +63,13 @@ class Graph:
     def rewrite(self, change: Callable[[Node, list[Node]], Node | None]) -> "Graph":
         """`change` gets each node with its rewritten arguments, and gives its replacement if it has one."""
         new: dict[Node, Node] = {}
-        notes = Notes()
         for node in self.nodes:
             args = [new[arg] for arg in node.args]
             new[node] = change(node, args) or rebuilt(node, args)
+        if all(new[node] is node for node in self.nodes):
+            return self
+        notes = Notes()
+        for node in self.nodes:
             hand_down(self.notes, node, notes, new[node])
         read = set(map(delay_of, self.nodes))
         delays = {d: Feed(new[feed.source], new[feed.boundary]) for d, feed in self.delays.items() if d in read}

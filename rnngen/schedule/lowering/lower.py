@@ -149,7 +149,8 @@ class _Lowering:
             return self.contraction(node, node.op)
         if node.op not in _PRODUCTS or node.rank < 2 or not all(arg.shape for arg in node.args):
             return None
-        labels, factors = string.ascii_letters[: node.rank], []
+        labels = string.ascii_letters[: node.rank]
+        factors: list[Factor] = []
         for arg in map(self.new.__getitem__, node.args):
             axes = arrange.moving_axes(arg)
             factors.append(Factor(views.permuted(arg, axes), "".join(labels[axis] for axis in axes), None, not factors))

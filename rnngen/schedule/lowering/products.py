@@ -21,7 +21,9 @@ from rnngen.schedule.lowering.operations import Array, Call, Load, Summed
 from rnngen.schedule.target import Target
 from rnngen.schedule.work import Kind
 
-_LEAST_ROWS = 16  # with fewer vectors in one row, the weights are better fetched once for many rows
+# With fewer vectors than this in one row, weights of at least that many elements are better fetched once for many rows.
+_LEAST_ROWS, _LEAST_FETCHED = 16, 1024
+_REORDERING = 1.5  # a product whose result has to be transposed, against one whose result has not
 _LEAST_REPEATED = 32  # multiply-adds; a smaller product for each head costs more to call than to fuse
 
 
@@ -72,14 +74,14 @@ class Contraction:
 def product(c: Contraction, target: Target) -> Node:
     for weights, vector in ((c.a, c.b), (c.b, c.a)):
         if weights.value.level <= Level.CALL < vector.value.level and c.inner and c.own(weights):
-            repeats = c.size(c.shared + c.own(vector))
-            if repeats > 1 and c.size(c.inner + c.own(weights)) < _LEAST_REPEATED and c.size(c.own(vector)) == 1:
-                return _in_loops(c)
-            if c.size(c.own(vector)) < _LEAST_ROWS:
+            vectors, each = c.size(c.own(vector)), c.size(c.inner + c.own(weights))
+            if vectors == 1 and (not c.shared or each >= _LEAST_REPEATED):
+                return _on_packed_weights(c, weights, vector)
+            if vectors < _LEAST_ROWS and each >= _LEAST_FETCHED:
                 return _on_packed_weights(c, weights, vector)
     if not (c.inner and c.own(c.a) and c.own(c.b)):
         return _in_loops(c)
-    a, b = _oriented(c, target)
+    a, b = _oriented(c, target, _REORDERING)
     groups = [*c.shared, c.own(a), c.own(b)]
     operands = c.grouped(a, [*c.shared, c.own(a), c.inner]), c.grouped(b, [*c.shared, c.inner, c.own(b)])
     return c.ungrouped(Call(Kind.MATMUL, c.dimensions(groups), adjoint=_adjoint(a, b))(*operands), groups)
@@ -89,7 +91,7 @@ def summed_product(c: Contraction, target: Target, over: Level, counted: Callabl
     """The sum over all rows of a level, as one product, unless a factor has no axis of its own."""
     if not (c.own(c.a) and c.own(c.b)):
         return None
-    a, b = _oriented(c, target)
+    a, b = _oriented(c, target, 1 if c.inner else _REORDERING)  # beside many terms in each row, it costs nothing
     groups, depth = [*c.shared, c.own(a), c.own(b)], [c.inner] * bool(c.inner)
     left, right = (counted(c.grouped(factor, [*c.shared, *depth, c.own(factor)])) for factor in (a, b))
     if a.label:
@@ -138,7 +140,7 @@ def _in_place(weights: Node) -> Node:
     return views.view(Array(base.op.port, base.shape)(), seen.shape, seen.start, seen.steps)
 
 
-def _oriented(c: Contraction, target: Target) -> tuple[Factor, Factor]:
+def _oriented(c: Contraction, target: Target, reordering: float) -> tuple[Factor, Factor]:
     """The left and the right factor. Vectors run along the right one's own axes, so that one is read in order."""
     if c.a.label or c.b.label:
         return (c.a, c.b) if c.a.label else (c.b, c.a)
@@ -149,6 +151,6 @@ def _oriented(c: Contraction, target: Target) -> tuple[Factor, Factor]:
         unused_lanes = (length + -length % target.widest_vector) / length
         # An operand that has to be transposed first costs about as much as sixteen of its terms.
         moved = 0 if right.labels[-1] in own else 16 / c.size(c.own(left))
-        return (unused_lanes + moved) * (1 if c.result[-1] in own else 1.5)
+        return (unused_lanes + moved) * (1 if c.result[-1] in own else reordering)
 
     return (c.b, c.a) if cost(c.a) < cost(c.b) else (c.a, c.b)
