@@ -1,108 +1,100 @@
-"""Spells in C where an `Access` is."""
+"""Says in C where an `Access` is, with the macros of views.h."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from rnngen.emit.text import Namer
-from rnngen.model.graph import Level, Shape
-from rnngen.schedule.lowered import squeeze
-from rnngen.schedule.plan import Access, Buffer, Plan, Port, Scope
+from rnngen.emit import c
+from rnngen.emit.symbols import Symbols
+from rnngen.ir.graph import Level
+from rnngen.ir.types import Shape, count
+from rnngen.schedule.memory import Access, Buffer, Distance, Port, Role, Scope, Store
 
-_PORT_NAMES = {
-    "param": "{}",
-    "input": "{}",
-    "state": "{}_initial",
-    "output": "{}_out",
-    "final_state": "{}_final",
-    "gradient": "d{}",
-    "cotangent": "d{}_out",
-    "state_cotangent": "d{}_final",
-    "state_gradient": "d{}_initial",
-    "input_gradient": "d{}",
-}
-_FIRST_ROW = {Scope.CHUNK: "at->chunk", Scope.WHOLE: "at->whole", Scope.KEPT: "at->kept", Scope.SAVED: "at->saved"}
-_OPTIONAL = ("cotangent", "output", "input_gradient")
+_ALWAYS_PASSED = (Role.PARAM, Role.INPUT, Role.PARAM_GRADIENT)
+_MOST_PADDING = 16  # times a value's own size
 
 
-@dataclass(frozen=True)
-class Address:
-    """Row r starts at `array + (first + index[r]) * stride + offset`, and a matrix's lines are `pitch` apart."""
-
-    name: str
-    array: str
-    first: str
-    index: str
-    stride: str
-    offset: str
-    pitch: str
-    padded: bool  # whether a whole vector may be read at its end
-    optional: bool  # whether the array may be NULL
-
-    def base(self) -> str:
-        """Where row 0 would be, were there no index."""
-        return _sum(self.array, _product(self.first, self.stride), self.offset)
-
-    def row(self) -> str:
-        return _sum(self.whole_row(), self.offset)
-
-    def whole_row(self) -> str:
-        """The start of the row that the value is part of."""
-        number = _sum(self.first, f"{self.index}[row]" if self.index else "row")
-        distance = _product(number, self.stride)
-        return f"optional({self.array}, {distance})" if self.optional else _sum(self.array, distance)
+def is_optional(store: Store) -> bool:
+    """Whether its array may be NULL."""
+    return isinstance(store, Port) and store.role not in _ALWAYS_PASSED
 
 
-def _sum(*terms: str) -> str:
-    return " + ".join(term for term in terms if term not in ("", "0"))
+def is_shared(store: Store) -> bool:
+    """Whether it has one row for all."""
+    return store.level <= Level.CALL if isinstance(store, Port) else store.scope in (Scope.CALL, Scope.GRADIENT)
 
 
-def _product(a: str, b: str) -> str:
-    if {a, b} & {"", "0"}:
-        return ""
-    return a if b == "1" else f"({a}) * {b}" if " + " in a else f"{a} * {b}"
+def slots(buffer: Buffer) -> int:
+    """The steps in a delay's ring, or 0 for any other buffer."""
+    return abs(buffer.delay.offset) + 1 if buffer.delay else 0
 
 
 def as_matrix(shape: Shape) -> tuple[int, int]:
-    """A vector is one line."""
     return math.prod(shape[:-1]), math.prod(shape[-1:])
 
 
-def stride_of(buffer: Buffer) -> str:
-    """The size of a row, in reals."""
-    m, n = as_matrix(buffer.shape)
-    if buffer.layout == "packed":
-        return f"PACKED({m}, {n})"
-    if buffer.layout == "double":
-        return f"{m * n} * (int)(sizeof(double) / sizeof(real))"
-    if not buffer.shape:
-        return "1"
-    return f"STRIDE({n})" if m == 1 else f"STRIDE({m} * PAD({n}))"
-
-
 class Addresses:
-    def __init__(self, plan: Plan) -> None:
-        in_arrays, in_memory = Namer(), Namer()
-        self.names: dict[Buffer | Port, str] = {p: in_arrays(_PORT_NAMES[p.role].format(p.name)) for p in plan.ports}
-        self.names |= {buffer: in_memory(buffer.name) for buffer in plan.buffers}
+    def __init__(self, symbols: Symbols) -> None:
+        self.symbols = symbols
+        self.size = symbols.size
 
-    def of(self, access: Access, level: Level) -> Address:
-        """The address for code that has a row for each step, each sequence or the whole call."""
-        store, name = access.store, self.names[access.store]
-        shape = squeeze(store.shape)
-        first = index = ""
+    # ---- The layout of a store ----
+
+    def pitch(self, store: Store) -> c.Expr:
+        if isinstance(store, Buffer) and store.layout == "packed":
+            return c.call("PACKED", *map(self.size, (1, 1, *store.shape)[-2:]))
+        padded = c.call("PAD", self.size(as_matrix(store.shape)[1]))
+        return padded if count(store.shape) * _MOST_PADDING < 2**31 else c.Unary("(int64_t)", padded)
+
+    def row_stride(self, store: Store) -> c.Expr:
+        """The room that a row takes, in reals."""
         if isinstance(store, Port):
-            array, pitch, stride = f"io->{name}", str(as_matrix(shape)[1]), str(math.prod(shape))
-            index, stride = ("", "0") if store.level == Level.CALL else ("at->place", stride)
-        else:
-            array, pitch, stride = f"mem->{name}", f"PAD({as_matrix(shape)[1]})", stride_of(store)
-            first = _FIRST_ROW.get(store.scope, "")
-            if store.line:
-                first = f"line_slot(at, {access.time}, {abs(store.line.offset) + 1})"
-            if store.scope in (Scope.CALL, Scope.GRADIENT):
-                stride = "0"
-            if store.scope == Scope.SEQUENCE and level == Level.STEP:
-                index = "at->sequence"
-        *line, column = access.start or (0,)
-        offset = _sum(*(_product(str(number), pitch) for number in line), str(column))
-        optional = isinstance(store, Port) and store.role in _OPTIONAL
-        return Address(name, array, first, index, stride, offset, pitch, isinstance(store, Buffer), optional)
+            return self.size(store.depth * math.prod(store.shape))
+        if store.layout == "packed":
+            return c.product(self.size(math.prod(store.shape[:-2])), self.pitch(store))
+        if store.layout == "double":
+            return c.product(self.size(math.prod(store.shape)), "DOUBLE")
+        m, n = map(self.size, as_matrix(store.shape))
+        if not store.shape:
+            return 1
+        return c.call("STRIDE", n if m == 1 else c.product(m, self.pitch(store)))
+
+    def distance(self, store: Store, distance: Distance) -> c.Expr:
+        """In reals."""
+        element = "DOUBLE" if isinstance(store, Buffer) and store.layout == "double" else 1
+        pitches, elements = map(self.size, distance)
+        return c.plus(c.product(pitches, self.pitch(store)), c.product(elements, element))
+
+    # ---- An access. `indices` are the positions along its first axes, and the others are at 0. ----
+
+    def stride(self, access: Access, axis: int) -> c.Expr:
+        return self.distance(access.store, access.strides[axis])
+
+    def offset(self, access: Access, indices: Sequence[c.Expr] = ()) -> c.Expr:
+        moves = (c.product(index, self.stride(access, axis)) for axis, index in enumerate(indices))
+        return c.plus(self.distance(access.store, access.offset), *moves)
+
+    def row_start(self, access: Access) -> c.Expr:
+        """The whole of the current row that it is part of."""
+        return c.call("SHARED" if is_shared(access.store) else "ROW", self._subject(access))
+
+    def in_row(self, access: Access, indices: Sequence[c.Expr] = ()) -> c.Expr:
+        return c.plus(self.row_start(access), self.offset(access, indices))
+
+    def element(self, access: Access, indices: Sequence[c.Expr] = ()) -> c.Index:
+        return c.Index(self.row_start(access), self.offset(access, indices))
+
+    def in_rows(self, access: Access, indices: Sequence[c.Expr] = ()) -> c.Expr:
+        """As a view of all the rows."""
+        view, offset = c.call("ROWS", self._subject(access)), self.offset(access, indices)
+        return view if offset == 0 else c.call("shifted", view, offset)
+
+    def array(self, port: Store | None) -> c.Expr:
+        return c.call("ARRAY", self.symbols.stores[port]) if port else "NULL"
+
+    def delay(self, ring: Store) -> c.Expr:
+        return c.Unary("&", f"delays.{self.symbols.stores[ring]}")
+
+    def _subject(self, access: Access) -> c.Expr:
+        name = self.symbols.stores[access.store]
+        is_ring = isinstance(access.store, Buffer) and access.store.delay
+        return c.call(name, c.plus("t", int(access.time))) if is_ring else name

@@ -1,289 +1,301 @@
 """Writes a fused `Loop` as C, in the SIMD vocabulary of simd.h and maths.h.
 
-Vectors run along a value's last axis. Scalars have none, so there they run across the rows.
+A statement's *depth* is the number of the loop's axes around it. What does not move along the inner axes is read
+outside them. Within the innermost, every load comes before every store.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from fractions import Fraction
+from itertools import groupby
 
 import numpy as np
 
-from rnngen.emit.addresses import Address, Addresses, as_matrix
-from rnngen.emit.text import Namer, comment, literal
-from rnngen.model.graph import Node, Notes, Origin
-from rnngen.model.operations import number
-from rnngen.schedule.lowered import REDUCTIONS
-from rnngen.schedule.plan import WIDEST_VECTOR, Access, Buffer, Loop, Need, Port, Write
+from rnngen.emit import c
+from rnngen.emit.addresses import Addresses, is_optional
+from rnngen.emit.equations import equation, equations_of
+from rnngen.emit.text import Namer, literal
+from rnngen.ir.ops import Compare, Function
+from rnngen.schedule.memory import NEXT, STILL, Access, Buffer, Port, Store
+from rnngen.schedule.target import Target
+from rnngen.schedule.work import (
+    Apply,
+    Constant,
+    Intrinsic,
+    Lanes,
+    Loop,
+    Need,
+    Position,
+    Read,
+    Reduction,
+    Running,
+    Value,
+    Write,
+)
 
-_OPERATORS = {"add": ("+", 1), "sub": ("-", 1), "mul": ("*", 2), "div": ("/", 2)}
-_FUSED = {"mul": "vec_fma({})", "times": "vec_times_plus(at, {})"}
-_ATOM = 4
-_LONGEST_PLAIN_SUM = 2048  # elements
-_LONGEST_INLINED = 64  # characters
 CONDITIONS = {Need.GRADIENTS: "at->gradients", Need.INPUT_GRADIENTS: "at->input_gradients"}
 
-
-@dataclass(frozen=True)
-class Function:
-    """A function that runs `body` for each row."""
-
-    name: str
-    setup: Sequence[str]
-    advance: str
-    body: Sequence[str]
+_OPERATORS = ("+", "-", "*", "/")  # those that a `vec` takes
+_RESULTS = {"add": "sum", "sub": "difference", "mul": "product", "div": "quotient", "select": "chosen"}
+_LONGEST_INLINED = 64  # characters
+_INDEX_LETTERS = "ijklmnpqrs"
+_ZERO = c.call("vec_splat", 0)
 
 
-class _Code(NamedTuple):
-    text: str
-    binding: int = _ATOM  # how tightly its outermost operator binds
-
-    def at_least(self, binding: int) -> str:
-        return self.text if self.binding >= binding else f"({self.text})"
-
-
-def block(head: str, lines: Iterable[str]) -> list[str]:
-    return [f"{head} {{", *(f"    {line}" for line in lines), "}"]
+def index_names(rank: int, name: Namer, avoided: Iterable[str] = ()) -> list[str]:
+    """Letters for so many axes, from those that mean nothing else here."""
+    used = set(avoided)
+    free = [letter for letter in _INDEX_LETTERS if letter not in name and letter not in used]
+    return [name(letter) for letter in [*free, *"i" * rank][:rank]]
 
 
-def unused_parameters(lines: Sequence[str], names: Sequence[str] = ("mem", "io")) -> list[str]:
-    code = " ".join(line for line in lines if not line.lstrip().startswith("/*"))
-    uses = ("{}->", "({},", " {},", "({})")
-    return [f"(void){name};" for name in names if not any(use.format(name) in code for use in uses)]
-
-
-def equation_comment(origin: Origin) -> str:
-    text = comment(" ".join(origin.text.split()))
-    return f"/* {'backward through ' * origin.backward}{text if len(text) <= 200 else text[:200] + ' ...'} */"
-
-
-def write_loop(loop: Loop, name: str, addresses: Addresses, notes: Notes, dtype: str, unrolled: int) -> Function:
-    """A loop over at most `unrolled` columns is marked with UNROLL_VECTORS, which the target must define."""
-    return _Writer(loop, addresses, notes, dtype).function(name, unrolled)
+def write_loop(loop: Loop, addresses: Addresses, target: Target) -> c.Statement:
+    return _Writer(loop, addresses, target).statement()
 
 
 class _Writer:
-    def __init__(self, loop: Loop, addresses: Addresses, notes: Notes, dtype: str) -> None:
-        self.loop = loop
-        self.addresses = addresses
-        self.notes = notes
-        self.dtype = dtype
-        self.name = Namer()
-        self.m, self.n = as_matrix(loop.shape)
-        self.ragged = self.n % WIDEST_VECTOR != 0
-        self.uses = Counter(arg for node in loop.nodes for arg in node.args)
-        self.uses.update(2 * [write.value for write in loop.writes])
-        self.code: dict[tuple[Node, bool], _Code] = {}
-        self.pointers: dict[tuple[Buffer | Port, int, bool], str] = {}
-        self.origin: Origin | None = None
-        # The statements before and after the loop over lines, before and after that over columns, and within.
-        self.row_start: list[str] = []
-        self.row_end: list[str] = []
-        self.line_start: list[str] = []
-        self.line_end: list[str] = []
-        self.loads: list[str] = []
-        self.inner: list[str] = []
+    def __init__(self, loop: Loop, addresses: Addresses, target: Target) -> None:
+        self.loop, self.addresses, self.dtype = loop, addresses, target.dtype
+        self.values, self.stores = loop.values, addresses.symbols.stores
+        self.rank = len(loop.shape)
+        self.rows_in_lanes = loop.lanes is Lanes.ROWS or not loop.shape
+        self.name = addresses.symbols.local_namer()
+        names = (self.stores[access.store] for access in (*loop.sources, *loop.results))
+        self.indices = index_names(self.rank, self.name, [*names, *(value.name for value in self.values)])
+        self.ragged = not self.rows_in_lanes and loop.shape[-1] % target.widest_vector != 0
+        self.lanes_left = self._lanes_left()
+        self.pointers: dict[tuple[Store, int], str] = {}
+        self.code: dict[Value, c.Expr] = {}
+        # At each depth, the statements before the next axis's loop and after it.
+        self.before: list[list[c.Statement]] = [[] for _ in range(self.rank + 1)]
+        self.after: list[list[c.Statement]] = [[] for _ in range(self.rank + 1)]
 
-    def function(self, name: str, unrolled: int) -> Function:
-        results = {write.value: write for write in self.loop.writes if write.value in self.loop.nodes}
-        for node in self.loop.nodes:
-            if node.op in REDUCTIONS:
-                self.reduce(node, results[node].to)
-            elif node not in self.loop.reads and (self.uses[node] > 1 or node in self.notes.names):
-                self.code[node, False] = self.declare(node, self.compute(node))
-            elif node not in self.loop.reads and len(self.value(node).text) > _LONGEST_INLINED:
-                self.code[node, False] = self.declare(node, self.value(node))
-        stores: dict[str, list[str]] = {}
-        for write in self.loop.writes:
-            if not (write.value.op in REDUCTIONS and write.value in self.loop.nodes):
-                condition, statement = self.store(write)
-                stores.setdefault(condition, []).append(statement)
-        for condition, statements in stores.items():
-            if condition and len(statements) == 1:
-                statements = [f"if ({condition}) {statements[0]}"]
-            self.inner += block(f"if ({condition})", statements) if condition and len(statements) > 1 else statements
-        body = [*self.loads, *self.inner]
-        if self.loop.shape:
-            body = [
-                *self.line_start,
-                *["UNROLL_VECTORS"] * (self.n <= unrolled),
-                *block(f"for (int64_t col = 0; col < {self.n}; col += LANES)", body),
-                *self.line_end,
-            ]
-        if self.m > 1:
-            body = block(f"for (int64_t line = 0; line < {self.m}; line++)", body)
-        body = [*self.row_start, *body, *self.row_end]
-        return Function(name, unused_parameters(body), "++" if self.loop.shape else " += LANES", body)
+    def _lanes_left(self) -> c.Expr:
+        return c.Binary("-", self.addresses.size(self.loop.shape[-1]), self.indices[-1]) if self.ragged else "LANES"
 
-    def explain(self, node: Node) -> None:
-        origin = self.notes.origins.get(node)
-        if origin and not (self.origin and (origin.text, origin.backward) == (self.origin.text, self.origin.backward)):
-            self.inner.append(equation_comment(origin))
-            self.origin = origin
+    def statement(self) -> c.Statement:
+        self._declare_pointers()
+        in_registers = [each for each in self.loop.reductions if self.rank - 1 in each.axes]
+        in_memory = [each for each in self.loop.reductions if each not in in_registers]
+        for reduction in in_registers:
+            self._start_in_register(reduction)
+        for reduction in in_memory:
+            self._clear(reduction)
+            self.code[reduction.running] = self._load(reduction.to, reduction.exact)
+        writes = [*self.loop.writes, *(Write(each.update, each.to, Need.ALWAYS, each.exact) for each in in_memory)]
+        self._compute(writes, in_registers)
+        for reduction in in_registers:
+            self._update_in_register(reduction)
+        self._write(writes)
+        body = [*self.before[-1], *self.after[-1]]
+        for axis in reversed(range(self.rank)):
+            body = [*self.before[axis], self._along(axis, body), *self.after[axis]]
+        return c.Block("FOR_ROWS_IN_LANES" if self.rows_in_lanes else "FOR_EACH_ROW", body)
 
-    def declare(self, node: Node, code: _Code) -> _Code:
-        if code.text.isidentifier():
-            return code
-        self.explain(node)
-        name = self.name(self.notes.names.get(node, f"{node.op}_value"))
-        self.inner.append(f"const vec {name} = {code.text};")
-        return _Code(name)
+    def _along(self, axis: int, body: Sequence[c.Statement]) -> c.For:
+        innermost = axis == self.rank - 1
+        step: c.Expr = "LANES" if innermost and not self.rows_in_lanes else 1
+        length = self.addresses.size(self.loop.shape[axis])
+        return c.For(self.indices[axis], length, body, step, innermost and self.loop.unrolled)
 
     # ---- Values ----
 
-    def value(self, node: Node, down: bool = False) -> _Code:
-        """The vector at `col`. With `down`, a vector's element at `line`, in every lane."""
-        if (node, down) not in self.code:
-            self.code[node, down] = self.read(node, down) if node in self.loop.reads else self.compute(node, down)
-        return self.code[node, down]
+    def _compute(self, writes: Sequence[Write], in_registers: Sequence[Reduction]) -> None:
+        """Gives each value its code. It gets a variable if it has a name, several uses or a long expression."""
+        uses = Counter(arg for value in self.values for arg in value.args)
+        uses.update(reduction.update for reduction in in_registers)
+        homes = {write.value: self.stores[write.to.store] for write in reversed(writes)}
+        # A lone store may hold its own loads. With several, all that they store is ready before the first.
+        uses.update([write.value for write in writes] * min(2, len(writes)))
+        explaining, explained = len(equations_of(self.loop)) > 1, None
+        for value in (value for value in self.values if not isinstance(value, Running)):
+            code = self.code[value] = self._expression(value)
+            depth = _depth(value.source) if isinstance(value, Read) else self.rank
+            home = self._pointer_name(value.source) if isinstance(value, Read) else homes.get(value, "")
+            is_own_name = value.name and value.name != home and not (isinstance(value, Read) and value.source.time)
+            wanted = is_own_name or uses[value] > 1 or depth < self.rank or len(c.spell(code)) > _LONGEST_INLINED
+            is_last_use = uses[value] == 1 and (value in homes or any(value is each.update for each in in_registers))
+            if isinstance(value, Constant) or not wanted or (is_last_use and not is_own_name and depth == self.rank):
+                continue
+            if explaining and isinstance(value, Apply) and value.origin and equation(value.origin) != explained:
+                explained = equation(value.origin)
+                self.before[depth].append(c.Comment(explained))
+            is_test = isinstance(value, Apply) and isinstance(value.function, Compare)
+            name = self.code[value] = self._variable(value.name or home or _description(value), depth)
+            self.before[depth].append(c.Declare("const vec_mask" if is_test else "const vec", [(name, code)]))
 
-    def compute(self, node: Node, down: bool = False) -> _Code:
-        match node.op:
-            case "number":
-                return _Code(f"vec_splat({self.literal(node)})")
-            case "fill" | "copy" | "rows" | "columns":
-                return self.value(node.args[0], node.op == "columns")
-            case "onehot" | "eye":
-                return _Code(f"vec_select({self.where_one(node, down)}, vec_splat(1), vec_splat(0))")
-            case "where":
-                a, b, p, q = node.args
-                if a.op in ("onehot", "eye") and b is number(0) and node.attr == "gt":
-                    test = self.where_one(a, down=False)
-                else:
-                    test = f"vec_{node.attr}({self.value(a).text}, {self.value(b).text})"
-                return _Code(f"vec_select({test}, {self.value(p).text}, {self.value(q).text})")
-            case "times":
-                return _Code(f"vec_times(at, {', '.join(self.value(arg).text for arg in node.args)})")
-            case "neg":
-                return _Code(f"-{self.value(node.args[0]).at_least(_ATOM)}", _ATOM - 1)
-            case "add" if self.m > 1 and (fused := self.fused(node.args[1], node.args[0]) or self.fused(*node.args)):
-                return fused
-            case op if op in _OPERATORS:
-                sign, binding = _OPERATORS[op]
-                left, right = map(self.value, node.args)
-                return _Code(f"{left.at_least(binding)} {sign} {right.at_least(binding + 1)}", binding)
-        return _Code(f"vec_{node.op}({', '.join(self.value(arg).text for arg in node.args)})")
+    def _variable(self, name: str, depth: int) -> str:
+        """Where h is the pointer, h_i is the vector at i."""
+        return self.name(f"{name}_{''.join(self.indices[:depth])}" if name in self.name and depth else name)
 
-    def fused(self, product: Node, addend: Node | str) -> _Code | None:
-        """One multiply-add, where the product has no other use. Only matrices and sums have enough to gain."""
-        if product.op not in _FUSED or product in self.loop.reads or self.value(product).text.isidentifier():
-            return None
-        terms = [self.value(arg).text for arg in product.args]
-        terms.append(addend if isinstance(addend, str) else self.value(addend).text)
-        return _Code(_FUSED[product.op].format(", ".join(terms)))
+    def _expression(self, value: Value) -> c.Expr:
+        args = [self.code[arg] for arg in value.args]
+        match value:
+            case Constant(value=number):
+                return c.call("vec_splat", self._literal(number))
+            case Read(source=source):
+                return self._load(source, exact=False)
+            case Position():
+                return self._position(value)
+            case Apply(function=Function(symbol=symbol)) if symbol in _OPERATORS:
+                return c.Binary(symbol, *args) if len(args) == 2 else c.Unary(symbol, *args)
+            case Apply(function=function):
+                return c.call(f"vec_{_function_name(function)}", *args)
+        raise TypeError(f"no C for {value}")
 
-    def where_one(self, node: Node, down: bool) -> str:
-        line, columns = "vec_splat((real)line)", "vec_splat((real)col) + vec_iota()"
-        if node.op == "eye":
-            return f"vec_eq({line}, {columns})"
-        return f"vec_eq({self.value(node.args[0]).text}, {line if down else columns})"
+    def _literal(self, number: Fraction) -> c.Expr:
+        if number.denominator == 1 and abs(number) < 2**24:
+            return int(number)
+        return literal(np.dtype(self.dtype).type(float(number)))
 
-    def literal(self, node: Node) -> str:
-        if node.attr.denominator == 1 and abs(node.attr) < 2**24:
-            return str(node.attr)
-        return literal(np.dtype(self.dtype).type(float(node.attr)))
+    def _position(self, position: Position) -> c.Expr:
+        steps = [self.addresses.size(step) for step in position.steps]
+        first = c.plus(self.addresses.size(position.start), *map(c.product, self.indices, steps))
+        if self.rows_in_lanes or steps[-1] == 0:
+            return c.call("vec_splat", c.Unary("(real)", first))
+        return c.call("vec_positions", first, steps[-1])
+
+    # ---- Reductions ----
+
+    def _register_depth(self, reduction: Reduction) -> int:
+        """From here inwards, all axes are reduced."""
+        return max((axis + 1 for axis in range(self.rank) if axis not in reduction.axes), default=0)
+
+    def _start_in_register(self, reduction: Reduction) -> None:
+        depth = self._register_depth(reduction)
+        wanted = reduction.running.name or self.stores[reduction.to.store]
+        running = self.code[reduction.running] = self._variable(wanted, depth)
+        total: c.Expr = running
+        self.before[depth].append(c.Declare("vec", [(running, _neutral(reduction))]))
+        if reduction.carry:
+            axis, period = reduction.carry
+            earlier = self.name(f"{running}_earlier")
+            total = c.Binary("+", earlier, running)
+            is_due = c.Binary("==", c.Binary("%", self.indices[axis], int(period)), 0)
+            self.before[depth].append(c.Declare("vec", [(earlier, _ZERO)]))
+            self.after[axis + 1].append(c.If(is_due, [c.Assign(earlier, total), c.Assign(running, _ZERO)]))
+        is_partial = min(reduction.axes) < depth  # outer axes are reduced too, in memory
+        if is_partial:
+            self._clear(reduction)
+        self.after[depth].append(self._finished(reduction, total, is_partial))
+
+    def _finished(self, reduction: Reduction, total: c.Expr, is_partial: bool) -> c.Statement:
+        to = reduction.to
+        if is_partial and not reduction.is_sum:
+            total = c.call("vec_larger", self._load(to, exact=True), total)
+        adds = is_partial and reduction.is_sum
+        if self.rows_in_lanes:
+            return self._store(to, c.Binary("+", self._load(to, exact=True), total) if adds else total, exact=True)
+        result: c.Expr = c.call("vec_sum" if reduction.is_sum else "vec_largest", total)
+        return self._store_one(to, c.Binary("+", self._element(to), result) if adds else result)
+
+    def _update_in_register(self, reduction: Reduction) -> None:
+        running, updated = self.code[reduction.running], self.code[reduction.update]
+        if self.ragged:  # lanes past the end hold anything
+            updated = c.call("vec_select", c.call("vec_first", self.lanes_left), updated, running)
+        self.before[-1].append(c.Assign(running, updated))
+
+    def _clear(self, reduction: Reduction) -> None:
+        """Sets the results that are held in memory to their neutral value, just outside the first reduced axis."""
+        depth = min(reduction.axes, default=self.rank)
+        if self.rank - 1 in reduction.axes and not self.rows_in_lanes:
+            statement = self._store_one(reduction.to, _neutral(reduction).args[0])
+        else:
+            statement = self._store(reduction.to, _neutral(reduction), reduction.exact)
+        for axis in reversed(range(depth, self.rank)):
+            statement = statement if axis in reduction.axes else self._along(axis, [statement])
+        self.before[depth].append(statement)
 
     # ---- Memory ----
 
-    def address(self, access: Access) -> Address:
-        return self.addresses.of(access, self.loop.level)
-
-    def pointer(self, access: Access, written: bool) -> str:
-        """The value's place in this row. The parts of one buffer share a variable."""
-        address, store = self.address(access), access.store
-        key = (store, access.time, written)
-        if key not in self.pointers:
-            name = f"{address.name}_{'io' if isinstance(store, Port) else 'row'}"
-            if isinstance(store, Buffer) and store.line:
-                name = f"{address.name}_{'in' if written else 'out'}"
-            self.pointers[key] = self.name(name)
-            self.row_start.append(f"{'' if written else 'const '}real *{self.pointers[key]} = {address.whole_row()};")
-        return f"{self.pointers[key]} + {address.offset}" if address.offset else self.pointers[key]
-
-    def element(self, node: Node, address: Address) -> str:
-        return f"line * {address.pitch} + col" if len(node.shape) == 2 else "col"
-
-    def across(self, address: Address) -> str:
-        return f"{address.base()}, {address.stride}, {address.index or 'NULL'}, row, at->end - row"
-
-    def read(self, node: Node, down: bool) -> _Code:
-        access = self.loop.reads[node]
-        address = self.address(access)
-        named = node.args[0] if node.op == "saved" else node
-        name = self.notes.names.get(named, "")
-        if not self.loop.shape:
-            text = (
-                f"vec_splat(*({address.base()}))" if address.stride == "0" else f"load_across({self.across(address)})"
-            )
-        elif down or not node.shape:
-            pointer, constant = self.pointer(access, False), self.name(name or address.name)
-            element = f"({pointer})" if address.offset else pointer
-            statements = self.line_start if down else self.row_start
-            statements.append(f"const vec {constant} = vec_splat({element}[{'line' if down else 0}]);")
-            return _Code(constant)
-        else:
-            pointer, element = self.pointer(access, False), self.element(node, address)
-            rest = f"{self.n} - col" if self.ragged else "LANES"
-            if address.optional:
-                text = f"load_optional({pointer}, {element}, {rest})"
-            elif self.ragged and not address.padded:
-                text = f"vec_load_first({pointer} + {element}, {rest})"
-            else:
-                text = f"vec_load({pointer} + {element})"
-        if not name and self.uses[node] < 2:
-            return _Code(text)
-        constant = self.name(name or address.name)
-        self.loads.append(f"const vec {constant} = {text};")
-        return _Code(constant)
-
-    def store(self, write: Write) -> tuple[str, str]:
-        """The condition, if any, and the statement."""
-        address, value = self.address(write.to), self.value(write.value).text
-        condition = CONDITIONS[write.need] if write.need > self.loop.need else ""
-        if not self.loop.shape:
-            return address.array if address.optional else condition, f"store_across({self.across(address)}, {value});"
-        pointer = self.pointer(write.to, True)
-        target = f"{pointer} + {self.element(write.value, address)}"
-        statement = f"vec_store({target}, {value});"
-        if write.exact and self.ragged:
-            statement = f"vec_store_first({target}, {value}, {self.n} - col);"
-        return pointer if address.optional else condition, statement
-
-    def reduce(self, node: Node, to: Access) -> None:
-        (term,) = node.args
-        pointer = self.pointer(to, True)
-        value = self.value(term)
-        self.explain(node)
-        neutral = "vec_splat(0)" if node.op == "sum" else "vec_splat(-INFINITY)"
-
-        def taken_into(so_far: str) -> str:
-            if node.op == "largest":
-                return f"vec_larger({so_far}, {value.text})"
-            return (self.fused(term, so_far) or _Code(f"{so_far} + {value.at_least(2)}")).text
-
-        if node.attr == 0:  # each column's result is kept in its place in memory
-            self.row_start.append(
-                f"for (int64_t col = 0; col < {self.n}; col += LANES) vec_store({pointer} + col, {neutral});"
-            )
-            self.inner.append(f"vec_store({pointer} + col, {taken_into(f'vec_load({pointer} + col)')});")
+    def _declare_pointers(self) -> None:
+        """Once for each row, since the C compiler cannot always tell that the stores leave the addresses alone."""
+        if self.rows_in_lanes:
             return
-        running = self.name(self.notes.names.get(node, node.op))
-        start, end, place = (
-            (self.row_start, self.row_end, 0) if node.attr is None else (self.line_start, self.line_end, "line")
-        )
-        start.append(f"vec {running} = {neutral};")
-        is_long = node.op == "sum" and term.size // node.size > _LONGEST_PLAIN_SUM
-        earlier = self.name(f"{running}_earlier") if is_long else ""
-        end.append(f"{pointer}[{place}] = vec_{node.op}({f'{earlier} + ' * is_long}{running});")
-        updated = taken_into(running)
-        if self.ragged:  # lanes past the end hold anything
-            updated = f"vec_select(vec_first({self.n} - col), {updated}, {running})"
-        self.inner.append(f"{running} = {updated};")
-        if is_long:  # small terms would be lost in a large sum
-            start.append(f"vec {earlier} = vec_splat(0);")
-            fold = f"{earlier} = {earlier} + {running}, {running} = vec_splat(0);"
-            if self.n > _LONGEST_PLAIN_SUM:
-                self.inner.append(f"if (col % {_LONGEST_PLAIN_SUM} == 0) {fold}")
-            else:
-                self.line_end.append(f"if (line % {_LONGEST_PLAIN_SUM // self.n} == 0) {fold}")
+        written = {(access.store, access.time) for access in self.loop.results}
+        declared: dict[str, list[tuple[str, c.Expr]]] = {"const real": [], "real": []}
+        for access in (*self.loop.sources, *self.loop.results):
+            key = access.store, access.time
+            if key not in self.pointers and _depth(access):
+                self.pointers[key] = self.name(self._pointer_name(access))
+                variables = declared["real" if key in written else "const real"]
+                variables.append((self.pointers[key], self.addresses.row_start(access)))
+        self.before[0] += [c.Declare(kind, each, pointers=True) for kind, each in declared.items() if each]
+
+    def _pointer_name(self, access: Access) -> str:
+        name = self.stores[access.store]
+        if isinstance(access.store, Buffer) and access.store.delay:
+            when = "now" if access.time == 0 else "earlier" if access.time < 0 else "later"
+            return f"{name.removesuffix('_delay')}_{when}"
+        return name
+
+    def _element(self, access: Access) -> c.Index:
+        pointer = self.pointers.get((access.store, access.time)) or self.addresses.row_start(access)
+        return c.Index(pointer, self.addresses.offset(access, self.indices))
+
+    def _load(self, access: Access, exact: bool) -> c.Expr:
+        if self.rows_in_lanes:
+            return c.call("load_rows", self.addresses.in_rows(access, self.indices))
+        element, stride = self._element(access), self.addresses.stride(access, -1)
+        address = c.plus(element.pointer, element.index)
+        if is_optional(access.store):
+            return c.call("load_optional", element.pointer, element.index, stride, self._lanes(access))
+        if access.strides[-1] == STILL:
+            return c.call("vec_splat", element)
+        if access.strides[-1] != NEXT:
+            return c.call("vec_gather", address, stride, self.lanes_left)
+        if self.ragged and (exact or isinstance(access.store, Port)):
+            return c.call("vec_load_first", address, self.lanes_left)
+        return c.call("vec_load", address)
+
+    def _lanes(self, access: Access) -> c.Expr:
+        return 1 if access.strides[-1] == STILL else self.lanes_left
+
+    def _store(self, access: Access, value: c.Expr, exact: bool) -> c.Statement:
+        if self.rows_in_lanes:
+            return self._if_passed(access, c.call("store_rows", self.addresses.in_rows(access, self.indices), value))
+        element, stride = self._element(access), self.addresses.stride(access, -1)
+        address = c.plus(element.pointer, element.index)
+        if is_optional(access.store):
+            return c.call("store_optional", element.pointer, element.index, stride, value, self._lanes(access))
+        if access.strides[-1] != NEXT:
+            return c.call("vec_scatter", address, stride, value, self._lanes(access))
+        if self.ragged and (exact or isinstance(access.store, Port)):
+            return c.call("vec_store_first", address, value, self.lanes_left)
+        return c.call("vec_store", address, value)
+
+    def _store_one(self, access: Access, value: c.Expr) -> c.Statement:
+        return self._if_passed(access, c.Assign(self._element(access), value))
+
+    def _if_passed(self, access: Access, statement: c.Statement) -> c.Statement:
+        return c.If(self.addresses.array(access.store), [statement]) if is_optional(access.store) else statement
+
+    def _write(self, writes: Sequence[Write]) -> None:
+        def need(write: Write) -> Need:
+            """An array that is not wanted is not passed."""
+            return write.need if write.need > self.loop.need and not is_optional(write.to.store) else Need.ALWAYS
+
+        for when, alike in groupby(sorted(writes, key=need), need):
+            stores = [self._store(write.to, self.code[write.value], write.exact) for write in alike]
+            self.before[-1] += [c.If(CONDITIONS[when], stores)] if when in CONDITIONS else stores
+
+
+def _depth(access: Access) -> int:
+    """From here inwards, it does not move."""
+    return max((axis + 1 for axis, stride in enumerate(access.strides) if stride != STILL), default=0)
+
+
+def _neutral(reduction: Reduction) -> c.Call:
+    return _ZERO if reduction.is_sum else c.call("vec_splat", c.Unary("-", "INFINITY"))
+
+
+def _function_name(function: Function | Compare | Intrinsic) -> str:
+    return function.name.lower()
+
+
+def _description(value: Value) -> str:
+    """A name for a value that has none."""
+    if not isinstance(value, Apply):
+        return "position"
+    name = _function_name(value.function)
+    return "test" if isinstance(value.function, Compare) else _RESULTS.get(name, f"{name}_value")

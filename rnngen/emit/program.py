@@ -1,186 +1,112 @@
-"""Arranges a `Plan` into the sections and tables of one C file."""
+"""Writes a `Plan` as the two C files of a package's program: the computation, and the header with its memory."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
-from rnngen.emit import routines
-from rnngen.emit.addresses import Addresses, stride_of
-from rnngen.emit.loops import CONDITIONS, Function, block, equation_comment, unused_parameters, write_loop
-from rnngen.emit.text import Namer, comment
-from rnngen.model.graph import Level, Node
-from rnngen.schedule.naming import name_of
-from rnngen.schedule.plan import Buffer, Loop, Phase, Plan, Port, Routine
+from rnngen.emit import c, memory
+from rnngen.emit.functions import Functions
+from rnngen.schedule.memory import Buffer, Port
+from rnngen.schedule.plan import Phase, Plan, Ring, Stage
 from rnngen.schedule.sizing import sizing
-
-
-@dataclass
-class Section:
-    """One function that calls for work in order, and the loops that it calls."""
-
-    title: str
-    name: str
-    more: str = ""  # further parameters
-    entry: list[str] = field(default_factory=list)  # the lines of the initialiser of its `struct pass`
-    loops: list[Function] = field(default_factory=list)
-    body: list[str] = field(default_factory=list)
+from rnngen.schedule.work import Kind, Routine
 
 
 @dataclass(frozen=True)
-class Member:
-    """A member of a struct, and its entry in the table that describes the struct to the engine."""
+class Pass:
+    """What the engine is told about one: a `struct pass`."""
 
     name: str
-    declaration: str
-    comment: str
-    entry: str
+    function: str
+    direction: str
+    number: int
+    replays: str
+    ports: list[str]
+    buffers: list[str]
 
 
-class ProgramWriter:
-    def __init__(self, plan: Plan, dtype: str) -> None:
+def program_context(plan: Plan) -> dict[str, Any]:
+    """What program.c.j2 and memory.h.j2 need."""
+    return _Writer(plan).context()
+
+
+class _Writer:
+    def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.dtype = dtype
-        self.addresses = Addresses(plan)
-        self.function_name = Namer(["forward", "backward", "prepare", "finish"])
-        self.passes: dict[Phase, str] = {}
+        self.prepare, self.finish = Stage(False, plan.prepare), Stage(False, plan.finish)
+        stages = [(stage, phase in plan.backward) for phase in plan.forward + plan.backward for stage in phase.stages]
+        self.functions = Functions(plan, [(self.prepare, False), *stages, (self.finish, True)])
+        self.addresses, self.symbols = self.functions.addresses, self.functions.symbols
+        self.passes: dict[int, Pass] = {}
 
     def context(self) -> dict[str, Any]:
-        """What program.c.j2 needs."""
-        plan = self.plan
-        sections = [
-            self.once("Once a call: the parameters", "prepare", plan.prepare),
-            *self.part("forward", plan.forward),
-            *self.part("backward", plan.backward),
-            self.once("Once a call: the gradients", "finish", plan.finish),
+        plan, addresses = self.plan, self.addresses
+        algorithm = [
+            c.Function("prepare", self.functions.calls(self.prepare), ["Once a call, before all else."]),
+            *self._computation("forward", plan.forward),
+            *self._computation("backward", plan.backward),
+            c.Function("finish", self.functions.calls(self.finish), ["Once a call, when all gradients are summed."]),
         ]
-        for section in sections:
-            section.body[:0] = unused_parameters(section.body, ["mem", "io", "at", *["group"] * bool(section.more)])
+        rings = (ring for phase in plan.forward + plan.backward for ring in phase.rings)
         return {
-            "ports": [self.port(port) for port in plan.ports],
-            "buffers": [self.buffer(buffer) for buffer in plan.buffers] or [_NO_BUFFER],
-            "lines": self.lines(),
-            "sections": sections,
+            "sizes": self.symbols.enumerators,
+            "ports": [memory.port_member(addresses, port) for port in plan.ports],
+            "buffers": [memory.buffer_member(addresses, buffer) for buffer in plan.buffers],
+            "delays": [memory.delay_member(addresses, ring) for ring in rings],
+            "views": memory.view_macros(addresses, [*plan.ports, *plan.buffers]),
+            "passes": list(self.passes.values()),
             "sizing": asdict(sizing(plan)),
+            "transfers": [c.function_text(function) for function in self.functions.transfers],
+            "functions": [c.function_text(function) for function in self.functions.equations],
+            "algorithm": [c.function_text(function) for function in algorithm],
         }
 
-    def lines(self) -> list[Member]:
-        rings = (ring for phase in (*self.plan.forward, *self.plan.backward) for ring in phase.rings)
-        names = {ring: routines.line_name(self.addresses.names[ring.buffer]) for ring in rings}
-        return [Member(name, name, "", routines.describe_line(ring)) for ring, name in names.items()]
-
-    def once(self, title: str, name: str, work: Iterable[Loop | Routine]) -> Section:
-        section = Section(title, name)
-        section.body = self.calls(work, section)
-        return section
-
-    def part(self, name: str, phases: Sequence[Phase]) -> list[Section]:
-        whole = Section(f"The {name} computation for one group of sequences", name, ", struct group *group")
-        sections = []
+    def _computation(self, part: str, phases: Sequence[Phase]) -> Iterator[c.Function]:
+        body: list[c.Statement] = []
         for phase in phases:
             if not phase.direction:
-                whole.body += self.calls(phase.work, whole)
+                body += [call for stage in phase.stages for call in self.functions.calls(stage)]
                 continue
-            sections.append(self.chunk(name, phase))
-            whole.body += [routines.open_line(ring, self.addresses) for ring in phase.rings]
-            for item in phase.work:
-                if isinstance(item, Routine) and item.node.op == "accumulate":
-                    totals = self.addresses.names[item.result.store]
-                    whole.body.append(f"clear_totals(at, (double *)mem->{totals}, {item.node.size});")
-            whole.body.append(f"sweep(group, &{sections[-1].name}_pass);")
-            whole.body += [routines.close_line(ring, self.addresses) for ring in phase.rings if ring.leaving]
-        return [*sections, whole]
+            described = self.passes[phase.number] = self._pass(part, phase)
+            order = "from the first to the last" if phase.direction > 0 else "from the last to the first"
+            remark = f"`sweep` calls this for each chunk of steps, {order}. What is not recurrent takes it whole."
+            yield c.Function(described.function, list(self._chunk(phase)), [remark], rows="chunk")
+            body += map(self._opening, phase.rings)
+            body += self._clearing(phase)
+            body.append(c.call("sweep", "at", c.Unary("&", described.name)))
+            body += [self._closing(ring) for ring in phase.rings if ring.leaving]
+        yield c.Function(part, body, [f"The {part} computation, for one group of sequences."])
 
-    def chunk(self, part: str, phase: Phase) -> Section:
-        name = self.passes[phase] = self.function_name(f"{part}_chunk")
-        direction, start = ("FORWARD", "first") if phase.direction > 0 else ("BACKWARD", "last")
-        replays = f"&{self.passes[phase.replays]}_pass" if phase.replays else "NULL"
-        section = Section(f"A pass of the {part} computation, from the {start} step", name)
-        section.entry = [f"{name}, {direction}, {phase.number}, {replays}"]
-        for macro, kind in (("PORT", Port), ("BUFFER", Buffer)):
-            used = (f"{macro}({self.addresses.names[store]}), " for store in phase.series if isinstance(store, kind))
-            section.entry += [f"(const int[]){{{''.join(used)}END}}"]
-        for stage in phase.stages:
-            calls = self.calls(stage.work, section, stage.stepwise)
-            if stage.stepwise and calls:
-                head = "for (struct rows step = steps_of(chunk); next_step(&step, chunk);)"
-                calls = block(head, ["const struct rows *at = &step;", *calls])
-            section.body += calls
-        if any(stage.stepwise and stage.work for stage in phase.stages):
-            section.body.insert(0, "const struct rows *chunk = at;")
-        return section
-
-    def calls(
-        self, work: Iterable[Loop | Routine], section: Section, stepwise: bool = False, unrolled: int = 0
-    ) -> list[str]:
-        lines: list[str] = []
-        for item in work:
-            if isinstance(item, Loop):
-                name = self.function_name(f"compute_{self.subject(item)}")
-                section.loops.append(write_loop(item, name, self.addresses, self.plan.notes, self.dtype, unrolled))
-                call = [f"{name}(mem, io, at);"]
+    def _chunk(self, phase: Phase) -> Iterator[c.Statement]:
+        for stage in (stage for stage in phase.stages if stage.work):
+            if stage.stepwise:
+                yield c.Block(c.call("FOR_EACH_STEP", "step", "chunk"), self.functions.calls(stage, "step"))
             else:
-                call = routines.write_routine(item, self.addresses, stepwise)
-                lines += self.explanation(item.node)
-            if item.need in CONDITIONS:
-                head = f"if ({CONDITIONS[item.need]})"
-                call = block(head, call) if len(call) > 1 else [f"{head} {call[0]}"]
-            lines += call
-        return lines
+                yield from self.functions.calls(stage, "chunk")
 
-    def explanation(self, node: Node) -> list[str]:
-        """The equation that a routine is part of or, if it serves several, what it computes."""
-        names, origin = self.plan.notes.names, self.plan.notes.origins.get(node)
-
-        def listed(value: Node) -> str:
-            parts = value.args if value.op in ("concat", "packed", "table") else [value]
-            known = [name_of(part, names) or "..." for part in parts]
-            return known[0] if len(known) == 1 else f"[{', '.join(known)}]"
-
-        if node.op in ("product", "lookup") and len(node.args[0].args) > 1:
-            weights, vector = node.args
-            formula = f"{listed(weights)}{'' if weights.attr[0].transposed else '.T'} @ {listed(vector)}"
-        elif node.op in ("outer_sum", "row_sum") and node in names:
-            terms = ", ".join(map(listed, node.args))
-            formula = f"{names[node]} += {f'outer({terms})' if node.op == 'outer_sum' else terms}"
-        else:
-            return [equation_comment(origin)] if origin and node.level > Level.CALL and node.op != "label" else []
-        return [f"/* {comment(formula)} */"]
-
-    def subject(self, loop: Loop) -> str:
-        """What a loop is named for: the last named values that it writes."""
-        names = self.plan.notes.names
-        written = {write.value for write in loop.writes}
-        named = [names[node] for node in loop.nodes if node in names and node in written and node.attr != "kept"]
-        return "_and_".join(dict.fromkeys(named[-2:])) or self.addresses.names[loop.writes[-1].to.store]
-
-    def port(self, port: Port) -> Member:
-        name = self.addresses.names[port]
-        is_integer = port.classes and port.role == "input"
-        axes = port.level - Level.CALL
-        shape = (port.depth, *port.shape) if port.depth > 1 else port.shape
-        role = "PARAM_GRADIENT" if port.role == "gradient" else port.role.upper()
-        return Member(
-            name,
-            f"{'' if port.written else 'const '}{'label_type' if is_integer else 'real'} *{name}",
-            f"{port.role.replace('_', ' ')} {_shape(*'BT'[:axes], *shape)}",
-            f"{{{role}, {axes}, {len(shape)}, {{{', '.join(map(str, shape)) or 0}}}, {port.classes or 0}}}",
+    def _pass(self, part: str, phase: Phase) -> Pass:
+        series, names = phase.series, self.symbols.stores
+        return Pass(
+            self.symbols.name(f"{part}_pass"),
+            self.symbols.name(f"{part}_chunk"),
+            "FORWARD" if phase.direction > 0 else "BACKWARD",
+            phase.number,
+            "NULL" if phase.replays is None else f"&{self.passes[phase.replays].name}",
+            [names[store] for store in series if isinstance(store, Port)],
+            [names[store] for store in series if isinstance(store, Buffer)],
         )
 
-    def buffer(self, buffer: Buffer) -> Member:
-        name = self.addresses.names[buffer]
-        slots = abs(buffer.line.offset) + 1 if buffer.line else 0
-        fields = (buffer.scope.name, str(buffer.backward).lower(), stride_of(buffer), slots, buffer.checkpoint)
-        entry = f"{{{', '.join(map(str, fields))}}}"
-        return Member(name, f"real *{name}", f"{buffer.scope.name} {_shape(*buffer.shape)}", entry)
+    def _opening(self, ring: Ring) -> c.Statement:
+        args = "at", self.addresses.delay(ring.buffer), self.addresses.array(ring.entering)
+        if not ring.boundary:
+            return c.call("open_delay", *args)
+        boundary = self.addresses.in_rows(ring.boundary), self.addresses.stride(ring.boundary, 0)
+        return c.call("open_delay_with", *args, *boundary)
 
+    def _closing(self, ring: Ring) -> c.Statement:
+        return c.call("close_delay", "at", self.addresses.delay(ring.buffer), self.addresses.array(ring.leaving))
 
-_NO_BUFFER = Member("none", "real *none", "C has no empty struct", "{CALL, false, 1, 0, 0}")
-
-
-def _shape(*sizes: object) -> str:
-    return "".join(f"[{size}]" for size in sizes) or "scalar"
-
-
-def listing(text: str) -> list[str]:
-    """A model file as the lines of a block comment."""
-    return [f"     {line}" if line else "" for line in map(comment, text.strip("\n").expandtabs(4).split("\n"))]
+    def _clearing(self, phase: Phase) -> Iterator[c.Statement]:
+        for item in phase.work:
+            if isinstance(item, Routine) and item.kind is Kind.ACCUMULATE:
+                yield c.call("clear_totals", "at", c.call("ROWS", self.symbols.stores[item.result.store]))

@@ -1,114 +1,197 @@
-"""Writes each `Routine`, and the ends of each line, as calls into the C that all models share."""
+"""Writes each `Routine` as calls into the C that all models share."""
 
-from rnngen.emit.addresses import Address, Addresses, as_matrix, stride_of
-from rnngen.emit.loops import block
-from rnngen.model.graph import Level, Node
-from rnngen.schedule.lowered import Block
-from rnngen.schedule.plan import Buffer, Port, Ring, Routine
+from collections.abc import Callable, Iterator, Sequence
 
+from rnngen.emit import c
+from rnngen.emit.addresses import Addresses, is_optional
+from rnngen.emit.loops import index_names
+from rnngen.ir.graph import Level
+from rnngen.schedule.memory import NEXT, Access, Buffer, Distance, Scope
+from rnngen.schedule.work import Kind, Routine
 
-def write_routine(routine: Routine, addresses: Addresses, stepwise: bool = False) -> list[str]:
-    node = routine.node
-    out = addresses.of(routine.result, node.level)
-    operands = [addresses.of(operand, node.level) for operand in routine.operands]
-    m, n = as_matrix(node.shape)
-    match node.op, operands:
-        case "packed", _:
-            return [
-                f"pack(&at->team, {out.base()}, LANES, PANEL({m}), {place.row}, {_block(arg, matrix, place)});"
-                for arg, matrix, place in zip(node.args, operands, node.attr, strict=True)
-            ]
-        case "table", _:
-            return [
-                f"pack_table(at, {out.base()}, PAD({n}), {_block(arg, matrix, place)});"
-                for arg, matrix, place in zip(node.args, operands, node.attr, strict=True)
-            ]
-        case "product", [weights, vector]:
-            function = "multiply_step" if stepwise else "multiply"
-            arguments = f"at, {_rows(out)}, {_rows(vector)}, {weights.base()}, {node.args[1].size}, {n}"
-            is_backward = isinstance(routine.result.store, Buffer) and routine.result.store.backward
-            return [f"{function}({arguments});", *[f"drop_dead_terms({arguments});"] * is_backward]
-        case "outer_sum", [a, b]:
-            adjoint = ("LEFT", "RIGHT")[node.attr]
-            return [f"add_weight_gradients(at, {out.base()}, {_rows(a)}, {_rows(b)}, {m}, {n}, ADJOINT_{adjoint});"]
-        case "scatter_sum", [label, b]:
-            return [f"add_by_label(at, {out.base()}, {_rows(label)}, {_rows(b)}, {m}, {n});"]
-        case "row_sum", [term]:
-            return [f"add_rows(at, {out.base()}, {_rows(term)}, {term.pitch}, {m}, {n});"]
-        case "accumulate", [term]:
-            return [f"add_to_totals(at, (double *){out.array}, {_rows(term)}, {term.pitch}, {m}, {n});"]
-    statement = _on_one_row(routine, addresses, out, operands)
-    return [*block("for (int64_t row = at->first; row < at->end; row++)", [statement]), "team_wait(&at->team);"]
+_ADJOINTS = {0: "ADJOINT_LEFT", 1: "ADJOINT_RIGHT", None: "ADJOINT_NEITHER"}
+_VECTOR_BY_VECTOR = (Kind.ACCUMULATE, Kind.TOTAL, Kind.FINAL)  # their C knows no matrices, so m is one more repeat
 
 
-def _rows(address: Address) -> str:
-    return f"{address.base()}, {address.stride}"
+def write_routine(routine: Routine, addresses: Addresses, stepwise: bool) -> list[c.Statement]:
+    return _Writer(routine, addresses, stepwise).statements()
 
 
-def _block(matrix: Node, address: Address, place: Block) -> str:
-    rows, columns = matrix.shape
-    return f"{place.column}, {address.base()}, {address.pitch}, {rows}, {columns}, {str(place.transposed).lower()}"
+class _Writer:
+    """Each kind's method writes one repeat: either for all the rows, which `self.rows` names, or for the current one."""
+
+    def __init__(self, routine: Routine, addresses: Addresses, stepwise: bool) -> None:
+        self.routine, self.addresses, self.stepwise = routine, addresses, stepwise
+        self.out, self.operands, self.size = routine.result, routine.operands, addresses.size
+        self.repeats = self.out.shape[:-1] if routine.kind in _VECTOR_BY_VECTOR else routine.repeats
+        names = iter(index_names(len(self.repeats), addresses.symbols.local_namer()))
+        self.indices: list[c.Expr] = [next(names) if length > 1 else 0 for length in self.repeats]
+        self.is_repeated = any(length > 1 for length in self.repeats)
+        self.rows = "each" if self.is_repeated else "at"
+
+    def statements(self) -> list[c.Statement]:
+        kind = self.routine.kind
+        if kind in _ON_ONE_ROW:
+            body: list[c.Statement] = [c.Block("FOR_EACH_ROW", self._repeated([_ON_ONE_ROW[kind](self)]))]
+        else:
+            body = self._repeated(list(_ON_ALL_ROWS[kind](self)))
+            body = [c.Block(c.call("INDEPENDENTLY", self.rows), body)] if self.is_repeated else body
+        return [c.If(self.addresses.array(self.out.store), body)] if is_optional(self.out.store) else body
+
+    def _repeated(self, body: list[c.Statement]) -> list[c.Statement]:
+        for index, length in reversed(list(zip(self.indices, self.repeats, strict=True))):
+            body = [c.For(index, self.size(length), body)] if isinstance(index, str) else body
+        return body
+
+    # ---- The parts of a call ----
+
+    def _pointer(self, access: Access) -> c.Expr:
+        return self.addresses.in_row(access, self.indices)
+
+    def _element(self, access: Access) -> c.Index:
+        return self.addresses.element(access, self.indices)
+
+    def _view(self, access: Access) -> c.Expr:
+        """Of rows that follow one another evenly."""
+        store = access.store
+        if not isinstance(store, Buffer) or (store.scope is Scope.SEQUENCE and self.routine.level == Level.STEP):
+            raise TypeError(f"{self.routine.kind.name} cannot step through the rows of {store.name}")
+        return self.addresses.in_rows(access, self.indices)
+
+    def _stride(self, access: Access, axis: int) -> c.Expr:
+        return self.addresses.stride(access, axis)
+
+    def _lengths(self, access: Access, axes: int) -> list[c.Expr]:
+        return [self.size(length) for length in access.shape[-axes:]]
+
+    def _block(self, matrix: Access) -> Sequence[c.Expr]:
+        """As it lies in memory, and whether that is the transpose of what is wanted."""
+        m, n = self._lengths(matrix, 2)
+        if matrix.strides[-1] == NEXT or n == 1:
+            return self._pointer(matrix), self._stride(matrix, -2), m, n, "AS_IT_IS"
+        return self._pointer(matrix), self._stride(matrix, -1), n, m, "TRANSPOSED"
+
+    # ---- For all the rows ----
+
+    def pack(self) -> Iterator[c.Statement]:
+        k, _ = self._lengths(self.out, 2)
+        for matrix, corner in zip(self.operands, self.routine.corners, strict=True):
+            yield c.call("pack", self.rows, self._pointer(self.out), k, *map(self.size, corner), *self._block(matrix))
+
+    def table(self) -> Iterator[c.Statement]:
+        table, (n,) = self._pointer(self.out), self._lengths(self.out, 1)
+        for matrix, (_, column) in zip(self.operands, self.routine.corners, strict=True):
+            yield c.call("fill_table", self.rows, table, n, self.size(column), *self._block(matrix))
+
+    def product(self) -> Iterator[c.Statement]:
+        weights, vector = self.operands
+        function = "multiply" + "_adjoint" * (self.routine.adjoint is not None) + "_step" * self.stepwise
+        views = self._view(self.out), self._view(vector)
+        yield c.call(function, self.rows, *views, self._pointer(weights), *self._lengths(weights, 2))
+
+    def outer_sum(self) -> Iterator[c.Statement]:
+        a, b = self.operands
+        total, adjoint = self._pointer(self.out), _ADJOINTS[self.routine.adjoint]
+        (k, m), (n,) = self._lengths(a, 2), self._lengths(b, 1)
+        has_plain_rows = self.out.strides[-2] == Distance(pitches=1) and self.out.store.shape[-1] == b.shape[-1]
+        if k == 1 and a.strides[-1] == NEXT and has_plain_rows:
+            yield c.call("add_outer_products", self.rows, total, self._view(a), self._view(b), m, n, adjoint)
+            return
+        left = self._view(a), self._stride(a, -2), self._stride(a, -1)
+        right = self._view(b), self._stride(b, -2)
+        order = "ROW_BY_ROW" if self.routine.row_by_row else "ACROSS_ROWS"
+        pitch = self._stride(self.out, -2)
+        yield c.call("add_matrix_products", self.rows, total, pitch, *left, *right, m, k, n, adjoint, order)
+
+    def scatter_sum(self) -> Iterator[c.Statement]:
+        total = self._pointer(self.out), self._stride(self.out, -2)
+        yield c.call("add_by_label", self.rows, *total, *map(self._view, self.operands), *self._lengths(self.out, 2))
+
+    def row_sum(self) -> Iterator[c.Statement]:
+        (term,), total, (m, n) = self.operands, self._pointer(self.out), self._lengths(self.out, 2)
+        if m == 1:
+            yield c.call("add_rows", self.rows, total, self._view(term), n)
+        else:
+            pitches = self._stride(self.out, -2), self._stride(term, -2)
+            yield c.call("add_matrices", self.rows, total, pitches[0], self._view(term), pitches[1], m, n)
+
+    def accumulate(self) -> Iterator[c.Statement]:
+        totals, terms = (self.addresses.in_rows(each, self.indices) for each in (self.out, *self.operands))
+        yield c.call("add_to_totals", self.rows, totals, terms, *self._lengths(self.out, 1))
+
+    # ---- For one row ----
+
+    def lookup(self) -> c.Statement:
+        table, label = self.operands
+        where = self._pointer(table), self._stride(table, -2), self._element(label)
+        return c.call("look_up", self._pointer(self.out), *where, *self._lengths(table, 2))
+
+    def gather(self) -> c.Statement:
+        values, label = self.operands
+        where = self._pointer(values), self._stride(values, -1), self._element(label)
+        return c.Assign(self._element(self.out), c.call("element_at", *where, *self._lengths(values, 1)))
+
+    def matmul(self) -> c.Statement:
+        a, b = self.operands
+        out = self._pointer(self.out), self._stride(self.out, -2)
+        left = self._pointer(a), self._stride(a, -2), self._stride(a, -1)
+        args = *out, *left, self._pointer(b), self._stride(b, -2), *self._lengths(a, 2), *self._lengths(b, 1)
+        if self.routine.adjoint is None:
+            return c.call("multiply_matrices", *args)
+        return c.call("multiply_adjoint_matrices", "at", *args)
+
+    def total(self) -> c.Statement:
+        return c.call("round_totals", *map(self._pointer, (self.out, *self.operands)), *self._lengths(self.out, 1))
+
+    def final(self) -> c.Statement:
+        (ring,) = self.operands
+        held = self.addresses.delay(ring.store), self.addresses.offset(ring, self.indices)
+        return c.call("final_value", "at", "row", self._pointer(self.out), *held, *self._lengths(self.out, 1))
+
+    def cumsum(self) -> c.Statement:
+        args: list[c.Expr] = []
+        for access in (self.out, *self.operands):
+            first = self.size(access.shape[-1] - 1) if self.routine.from_end else 0
+            stride = c.product(-1 if self.routine.from_end else 1, self._stride(access, -1))
+            args += [self.addresses.in_row(access, [*self.indices, first]), stride]
+        return c.call("running_sum", *args, *self._lengths(self.out, 1))
+
+    def transpose(self) -> c.Statement:
+        (matrix,), (m, n) = self.operands, self._lengths(self.out, 2)
+        out = self._pointer(self.out), self._stride(self.out, -2)
+        return c.call("transpose_matrix", *out, self._pointer(matrix), self._stride(matrix, -1), n, m)
+
+    def label(self) -> c.Statement:
+        return c.Assign(self._element(self.out), c.call("LABEL", self._port()))
+
+    def length(self) -> c.Statement:
+        return c.Assign(self._element(self.out), "LENGTH")
+
+    def state_passed(self) -> c.Statement:
+        return c.Assign(self._element(self.out), c.call("WAS_PASSED", self._port()))
+
+    def _port(self) -> str:
+        return self.addresses.symbols.stores[self.operands[0].store]
 
 
-def _on_one_row(routine: Routine, addresses: Addresses, result: Address, operands: list[Address]) -> str:
-    node, out = routine.node, result.row()
-    m, n = as_matrix(node.shape)
-    match node.op, operands:
-        case "label", _:
-            return f"*({out}) = (real)io->{addresses.names[node.attr]}[at->place[row]];"
-        case "length", _:
-            return f"*({out}) = (real)at->lengths[row];"
-        case "given", _:
-            return f"*({out}) = io->{addresses.names[node.attr]} != NULL;"
-        case "lookup", [table, label]:
-            return f"look_up({out}, {table.base()}, {label.row()}, {node.args[0].shape[0]}, {n});"
-        case "total", [running]:
-            return f"round_total({out}, (const double *){running.array} + row * {node.size}, {m}, {n});"
-        case "leftover", [ring]:
-            return f"sum_line({out}, at, &{line_name(ring.name)}, {ring.array}, row);"
-        case "cumsum", [a]:
-            return f"running_sum({out}, {a.row()}, {n}, {str(node.attr).lower()});"
-        case "repeat", [a]:
-            return f"repeat_each({out}, {a.row()}, {node.args[0].size}, {node.attr});"
-        case "pool", [a]:
-            return f"sum_runs({out}, {a.row()}, {n}, {node.attr});"
-        case "transpose", [a]:
-            return f"transpose_matrix({out}, {result.pitch}, {a.row()}, {a.pitch}, {n}, {m});"
-        case "matmul", [a, b]:
-            inner = node.args[0].shape[1]
-            function = "multiply_matrices(" if node.attr is None else "multiply_adjoint_matrices(at, "
-            return f"{function}{out}, {a.row()}, {a.pitch}, {b.row()}, {b.pitch}, {m}, {inner}, {n});"
-    raise AssertionError(f"no C for {node.op}")
-
-
-def line_name(buffer_name: str) -> str:
-    return f"{buffer_name}_shape"
-
-
-def describe_line(ring: Ring) -> str:
-    """The initialiser of its `struct line`."""
-    assert ring.buffer.line
-    port = ring.entering or ring.leaving
-    m, n = as_matrix(ring.buffer.shape)
-    return f"{{{ring.buffer.line.offset}, {port.depth if port else 0}, {m}, {n}, {stride_of(ring.buffer)}}}"
-
-
-def open_line(ring: Ring, addresses: Addresses) -> str:
-    boundary = "NULL, 0, 0"
-    if ring.boundary:
-        address = addresses.of(ring.boundary, Level.SEQUENCE)
-        boundary = f"{_rows(address)}, {address.pitch}"
-    return f"open_line(at, {_line(ring.buffer, addresses)}, {boundary}, {_state(ring, ring.entering, addresses)});"
-
-
-def close_line(ring: Ring, addresses: Addresses) -> str:
-    return f"close_line(at, {_line(ring.buffer, addresses)}, {_state(ring, ring.leaving, addresses)});"
-
-
-def _line(buffer: Buffer, addresses: Addresses) -> str:
-    name = addresses.names[buffer]
-    return f"&{line_name(name)}, mem->{name}"
-
-
-def _state(ring: Ring, port: Port | None, addresses: Addresses) -> str:
-    return f"{f'io->{addresses.names[port]}' if port else 'NULL'}, {str(ring.buffer.backward).lower()}"
+_ON_ALL_ROWS: dict[Kind, Callable[[_Writer], Iterator[c.Statement]]] = {
+    Kind.PACK: _Writer.pack,
+    Kind.TABLE: _Writer.table,
+    Kind.PRODUCT: _Writer.product,
+    Kind.OUTER_SUM: _Writer.outer_sum,
+    Kind.SCATTER_SUM: _Writer.scatter_sum,
+    Kind.ROW_SUM: _Writer.row_sum,
+    Kind.ACCUMULATE: _Writer.accumulate,
+}
+_ON_ONE_ROW: dict[Kind, Callable[[_Writer], c.Statement]] = {
+    Kind.LOOKUP: _Writer.lookup,
+    Kind.GATHER: _Writer.gather,
+    Kind.MATMUL: _Writer.matmul,
+    Kind.TOTAL: _Writer.total,
+    Kind.FINAL: _Writer.final,
+    Kind.CUMSUM: _Writer.cumsum,
+    Kind.TRANSPOSE: _Writer.transpose,
+    Kind.LABEL: _Writer.label,
+    Kind.LENGTH: _Writer.length,
+    Kind.STATE_PASSED: _Writer.state_passed,
+}

@@ -17,9 +17,11 @@ _TAKEN = """
     thread_local throw true try typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile
     while xor xor_eq
     linux unix i386 errno stdin stdout stderr assert complex imaginary math_errhandling noreturn offsetof
-    real vec mem io at row col line optional load_optional load_across store_across line_slot team_wait gradients
+    real vec at row t each load_optional store_optional guarded_product guarded_fma row_of rows_from rows_listed
+    optional_rows shifted delay_slot has_row gather_rows scatter_rows
 """
 _NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
+_OUR_PREFIXES = ("_", "VIEW_")  # any name may follow these, so that no suffix makes one safe
 _LOOKS_RESERVED = re.compile(r"_|[A-Z]{3}|[A-Z]{2}_[A-Z]|M_|vec_|atomic_|.*_t$")
 
 
@@ -33,12 +35,15 @@ class Namer:
     def __call__(self, wanted: str) -> str:
         name = stem = re.sub(r"\W+", "_", "".join(map(_in_ascii, wanted)))[:48] or "value"
         if stem in _TAKEN.split() or _LOOKS_RESERVED.match(stem):
-            name = stem = f"{'u' * stem.startswith('_')}{stem}_"
+            name = stem = f"{'u' * stem.startswith(_OUR_PREFIXES)}{stem}_"
         while name in self._given:
             self._last[stem] = self._last.get(stem, 1) + 1
             name = f"{stem}{'' if stem.endswith('_') else '_'}{self._last[stem]}"
         self._given.add(name)
         return name
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._given
 
 
 def _in_ascii(character: str) -> str:
@@ -67,6 +72,11 @@ def comment(text: str) -> str:
     text = "".join(c if c.isprintable() else " " for c in text).rstrip()
     text = re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", text)  # the ends of a comment, and trigraphs
     return f"{text} ." if text.endswith("\\") else text
+
+
+def listing(text: str) -> list[str]:
+    """A model file as the lines of a block comment."""
+    return [f"     {line}" if line else "" for line in map(comment, text.strip("\n").expandtabs(4).split("\n"))]
 
 
 def docstring(text: str) -> str:

@@ -9,10 +9,13 @@ import numpy as np
 
 from rnngen.builder.compiler import compile_c
 from rnngen.builder.toolchain import Toolchain
-from rnngen.emit.program import ProgramWriter
+from rnngen.emit import c
+from rnngen.emit.functions import Functions
+from rnngen.emit.memory import view_macros
 from rnngen.emit.text import templates
 from rnngen.errors import BuildError
-from rnngen.schedule.plan import Buffer, Scope
+from rnngen.schedule.memory import Buffer, Role, Scope
+from rnngen.schedule.plan import Stage
 from rnngen.standalone.library import library
 from rnngen.standalone.live import Live
 
@@ -23,7 +26,7 @@ def work_out_constants(
     """The value of each of `live.constants`, in the buffer's own shape."""
     (folder / "prepare.c").write_text(_program(live), "utf-8")
     program = compile_c(toolchain, folder, ["-O0"], ["prepare.c"], "prepare")
-    given = b"".join(params[port.name].tobytes() for port in live.plan.ports if port.role == "param")
+    given = b"".join(params[port.name].tobytes() for port in live.plan.ports if port.role is Role.PARAM)
     result = subprocess.run([program], input=given, capture_output=True)
     if result.returncode:
         raise BuildError(f"the program that lays out the weights failed, with status {result.returncode}")
@@ -32,21 +35,28 @@ def work_out_constants(
     constants = {}
     for buffer in live.constants:
         own, values = np.split(values, [math.prod(buffer.shape)])
-        constants[buffer] = own.reshape(buffer.shape, order="F" if buffer.layout == "packed" else "C")
+        if buffer.layout == "packed":  # see templates/standalone/pack.h
+            k, n = (1, 1, *buffer.shape)[-2:]
+            own = own.reshape(-1, n, k).swapaxes(1, 2)
+        constants[buffer] = own.reshape(buffer.shape)
     return constants
 
 
 def _program(live: Live) -> str:
-    plan = live.plan
-    writer = ProgramWriter(plan, live.dtype)
-    section, names = writer.once("", "prepare", plan.prepare), writer.addresses.names
+    plan, stage = live.plan, Stage(False, live.plan.prepare)
+    functions = Functions(plan, [(stage, False)])
+    names = functions.symbols.stores
+    buffers = [buffer for buffer in plan.buffers if buffer.scope == Scope.CALL]
+    params = [port for port in plan.ports if port.role is Role.PARAM]
     template = templates().get_template("standalone/prepare.c.j2")
     return template.render(
         bits=live.dtype[-2:],
-        library=library([section]),
-        section=section,
-        ports=[names[port] for port in plan.ports],
-        params={names[port]: math.prod(port.shape) for port in plan.ports if port.role == "param"},
-        buffers={names[buffer]: math.prod(buffer.shape) for buffer in plan.buffers if buffer.scope == Scope.CALL},
+        library=library(plan.prepare),
+        sizes=functions.symbols.enumerators,
+        views=view_macros(functions.addresses, [*params, *buffers]),
+        functions=[c.function_text(function) for function in (*functions.transfers, *functions.equations)],
+        calls=c.lines(functions.calls(stage)),
+        params={names[port]: math.prod(port.shape) for port in params},
+        buffers={names[buffer]: math.prod(buffer.shape) for buffer in buffers},
         wanted=[names[buffer] for buffer in live.constants],
     )

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnngen.emit.addresses import as_matrix
-from rnngen.schedule.plan import Buffer, Loop, Ring
+from rnngen.emit.addresses import as_matrix, slots
+from rnngen.schedule.memory import Access, Buffer, Role
+from rnngen.schedule.work import Loop
 from rnngen.standalone.live import Live
 
 WIDEST_BYTES = 64
@@ -25,20 +26,19 @@ class Footprint:
     stack: tuple[int, ...]
 
 
-def slots(ring: Ring) -> int:
-    assert ring.buffer.line
-    return abs(ring.buffer.line.offset) + 1
-
-
 def periods(live: Live) -> list[int]:
     """The state counts steps modulo each of these. Products use 2, to take turns in direction."""
-    return sorted({2, *map(slots, live.rings)})
+    return sorted({2, *(slots(ring.buffer) for ring in live.rings)})
 
 
 def overrun(live: Live, buffers: Iterable[Buffer]) -> bool:
     """Whether one of them is read from the middle of a vector, so that a load may pass its end."""
     lanes = WIDEST_BYTES // np.dtype(live.dtype).itemsize
-    return not {access.store for access in live.reads if access.start and access.start[-1] % lanes}.isdisjoint(buffers)
+    return not {access.store for access in live.reads if _starts_within(access, lanes)}.isdisjoint(buffers)
+
+
+def _starts_within(access: Access, lanes: int) -> bool:
+    return any(distance.elements % lanes for distance in (access.offset, *access.strides[:-1]))
 
 
 def measure(live: Live) -> Footprint:
@@ -56,7 +56,7 @@ def _padded(buffer: Buffer, lanes: int) -> int:
 
 
 def _state(live: Live, lanes: int, size: int) -> int:
-    reals = sum(slots(ring) * _padded(ring.buffer, lanes) for ring in live.rings)
+    reals = sum(slots(ring.buffer) * _padded(ring.buffer, lanes) for ring in live.rings)
     reals += lanes * overrun(live, (ring.buffer for ring in live.rings))
     total = size * reals + 4 * (len(periods(live)) + 1 + any(ring.boundary for ring in live.rings))
     return total + (-total % size if reals else 0)
@@ -64,8 +64,8 @@ def _state(live: Live, lanes: int, size: int) -> int:
 
 def _stack(live: Live, lanes: int, size: int) -> int:
     arrays = sum(max(lanes, _padded(buffer, lanes)) for buffer in (*live.held, *live.working))
-    arrays += sum(math.prod(port.shape) for port in live.plan.ports if port.role == "input")
-    fused = sum(len(item.nodes) for item in live.each_call + live.each_step if isinstance(item, Loop))
+    arrays += sum(math.prod(port.shape) for port in live.plan.ports if port.role is Role.INPUT)
+    fused = sum(len(item.values) for item in live.each_call.work + live.each_step.work if isinstance(item, Loop))
     pointers = 8 * (len(live.plan.buffers) + len(live.plan.ports))
     total = size * (arrays + lanes * (fused + _SPILLED_VECTORS)) + pointers + _FRAME_BYTES
     return total + -total % 64

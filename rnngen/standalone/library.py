@@ -1,43 +1,34 @@
-"""Pastes together the C that a model's loops call, so that an export is one file."""
+"""Pastes together the headers that a model's work needs, so that an export is one file."""
 
-import re
 from collections.abc import Iterable
 from importlib import resources
 
-from rnngen.emit.program import Section
-from rnngen.ordering import postorder
+from rnngen.schedule.work import Kind, Routine, Work
 
-_WHOLE = (
+_ALWAYS = (
     "standalone/strict.h",
     "c/simd.h",
     "c/maths.h",
-    "standalone/rows.h",
-    "standalone/products.h",
+    "c/optional.h",
+    "standalone/one_row.h",
     "standalone/denormals.h",
 )
-_OWN_INCLUDE = re.compile(r'^#include ".*\n', re.MULTILINE)
-_DEFINED = re.compile(r"^(?:\w[\w *]* \*?|#define (?!RNNGEN))(\w+)[( ]", re.MULTILINE)
-_COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
+_FOR_ROUTINES = {
+    "standalone/products.h": {Kind.PRODUCT, Kind.MATMUL},
+    "standalone/transpose.h": {Kind.TRANSPOSE},
+    "standalone/pack.h": {Kind.PACK, Kind.TABLE},
+    "c/labels.h": {Kind.LOOKUP, Kind.GATHER},
+    "c/cumsum.h": {Kind.CUMSUM},
+}
 
 
-def library(sections: Iterable[Section]) -> str:
-    """The arithmetic whole, and those routines that the sections call."""
-    bodies = (body for section in sections for body in (section.body, *(loop.body for loop in section.loops)))
-    calls = "\n".join(line for body in bodies for line in body)
-    return "\n".join([*map(_read, _WHOLE), *_called(_read("c/routines.h"), calls)])
+def library(work: Iterable[Work]) -> str:
+    kinds = {item.kind for item in work if isinstance(item, Routine)}
+    headers = [*_ALWAYS, *(header for header, served in _FOR_ROUTINES.items() if served & kinds)]
+    return "\n".join(map(_pasted, headers))
 
 
-def _read(name: str) -> str:
-    return _OWN_INCLUDE.sub("", (resources.files("rnngen") / "templates" / name).read_text("utf-8"))
-
-
-def _called(header: str, code: str) -> list[str]:
-    """The header's paragraphs that `code` needs. The others are for gradients, and need a batch to compile."""
-    paragraphs = re.split(r"\n\n(?=\S)", header)
-
-    def needs(text: str) -> list[str]:
-        words = set(re.findall(r"\w+", _COMMENT.sub("", text)))
-        return [each for each in paragraphs if each != text and words.intersection(_DEFINED.findall(each))]
-
-    needed = set(postorder(needs(code), needs))
-    return [f"{each}\n" for each in paragraphs if each in needed]
+def _pasted(header: str) -> str:
+    """The headers of ours that it includes are already there."""
+    lines = (resources.files("rnngen") / "templates" / header).read_text("utf-8").splitlines(keepends=True)
+    return "".join(line for line in lines if not line.startswith('#include "'))

@@ -13,8 +13,8 @@ def listed(values: np.ndarray, indent: str = "    ") -> str:
     return ",\n".join(indent + ", ".join(words[i : i + _PER_LINE]) for i in range(0, len(words), _PER_LINE))
 
 
-def braced(values: np.ndarray | list[np.ndarray], indent: str = "    ") -> str:
-    """An array, or a struct of them. Each row has its own braces, so that C fills its padding with zeros."""
+def braced(values: np.ndarray | list, indent: str = "    ") -> str:
+    """An array, or a list for a struct or an array of those. Each row has its own braces, so that C fills its padding with zeros."""
     if isinstance(values, np.ndarray) and values.ndim < 2:
         return f"{indent}{{{listed(values, indent + ' ').lstrip()}}}"
     parts = ",\n".join(braced(part, indent + " ") for part in values)

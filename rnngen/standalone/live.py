@@ -1,30 +1,26 @@
 """The forward-only `Plan` of a model that runs live, sorted by how often its work is done and where its values lie."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from rnngen.derivation import differentiate
 from rnngen.errors import ModelError
+from rnngen.ir.delays import delay_of, reachable
 from rnngen.model import analyse
-from rnngen.stabilise import stabilise
 from rnngen.model.causality import obstacle_to_streaming
-from rnngen.model.graph import reachable
 from rnngen.schedule import schedule
-from rnngen.schedule.plan import Access, Buffer, Loop, Plan, Ring, Routine, Scope
-from rnngen.standalone.contract import contract
-from rnngen.standalone.stagger import stagger
-from rnngen.standalone.veil import veil
+from rnngen.schedule.memory import Access, Buffer, Scope
+from rnngen.schedule.plan import Plan, Ring, Stage
+from rnngen.schedule.target import live_target
+from rnngen.stabilise import stabilise
 from rnngen.syntax.tree import Source
-
-Work = tuple[Loop | Routine, ...]
 
 
 @dataclass(frozen=True)
 class Live:
     plan: Plan
     dtype: str
-    each_call: Work  # on the inputs that are per sequence
-    each_step: Work
+    each_call: Stage  # on the inputs that are per sequence
+    each_step: Stage
     rings: tuple[Ring, ...]
     reads: tuple[Access, ...]  # all that is read once `plan.prepare` has run
 
@@ -40,7 +36,8 @@ class Live:
 
     @property
     def working(self) -> list[Buffer]:
-        return [buffer for buffer in self.plan.buffers if buffer.scope not in (Scope.CALL, Scope.SEQUENCE, Scope.LINE)]
+        lasting = Scope.CALL, Scope.SEQUENCE, Scope.DELAY
+        return [buffer for buffer in self.plan.buffers if buffer.scope not in lasting]
 
 
 def plan_live(source: Source, dtype: str) -> Live:
@@ -52,24 +49,13 @@ def plan_live(source: Source, dtype: str) -> Live:
         raise ModelError(obstacle)
     model = stabilise(written)
     # `forward` also returns the state of series that only the loss reads. Here nobody could see it.
-    lines = (node.attr for node in reachable(model.outputs.values(), model.lines) if node.op == "delayed")
-    remembered = {line.series for line in lines}
+    delays = map(delay_of, reachable(model.outputs.values(), model.delays))
+    remembered = {delay.series for delay in delays if delay}
     model = replace(model, states={name: state for name, state in model.states.items() if name in remembered})
-    plan = schedule(differentiate(model, "outputs"), dtype, gradients=False)
+    plan = schedule(differentiate(model, "outputs"), live_target(dtype))
     each_call = tuple(item for phase in plan.forward if not phase.direction for item in phase.work)
     each_step = tuple(item for phase in plan.forward if phase.direction for item in phase.work)
-    each_call, each_step = (
-        tuple(veil(item, plan.notes) if isinstance(item, Loop) else item for item in work)
-        for work in (each_call, each_step)
-    )
-    each_step = tuple(contract(item, plan.notes) if isinstance(item, Loop) else item for item in each_step)
-    each_step, carried = stagger(each_step, plan.notes)
-    plan = replace(plan, buffers=plan.buffers + carried)
     rings = tuple(ring for phase in plan.forward for ring in phase.rings)
-    reads = (*_reads(each_call + each_step), *(ring.boundary for ring in rings if ring.boundary))
-    return Live(plan, dtype, each_call, each_step, rings, reads)
-
-
-def _reads(work: Iterable[Loop | Routine]) -> Iterator[Access]:
-    for item in work:
-        yield from item.reads.values() if isinstance(item, Loop) else item.operands
+    reads = [access for item in each_call + each_step for access in item.sources]
+    reads += [ring.boundary for ring in rings if ring.boundary]
+    return Live(plan, dtype, Stage(False, each_call), Stage(True, each_step), rings, tuple(reads))

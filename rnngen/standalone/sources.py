@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.emit.addresses import as_matrix, stride_of
-from rnngen.emit.program import ProgramWriter, Section, listing
-from rnngen.emit.text import Namer, literal, templates
-from rnngen.model.graph import Level
-from rnngen.schedule.plan import Buffer, Port, Ring
+from rnngen.emit import c
+from rnngen.emit.addresses import as_matrix, slots
+from rnngen.emit.functions import Functions
+from rnngen.emit.memory import view_macros
+from rnngen.emit.text import Namer, listing, literal, templates
+from rnngen.ir.graph import Level
+from rnngen.schedule.memory import Buffer, Port, Role
+from rnngen.schedule.plan import Ring
 from rnngen.schedule.sizing import sizing
 from rnngen.standalone import footprint
 from rnngen.standalone.enclose import enclose
@@ -22,8 +25,7 @@ from rnngen.standalone.recording import Recording
 from rnngen.syntax.numbers import spell
 from rnngen.syntax.tree import Source
 
-_MOST_UNROLLED = 32  # columns. At -O2, GCC keeps even a loop of two vectors, and so cannot interleave them.
-_PANEL_COLUMNS = 64  # as in templates/standalone/products.h
+_PANEL_COLUMNS = 64  # of packed weights: see templates/standalone/one_row.h
 # Switching the processor's mode takes about as long as 1000 multiply-adds. Below that, switching only in silence
 # would make silence much the slower; far above it, or with much to look through, there is nothing to save.
 _WATCHED_WORK, _MOST_WATCHED = range(1024, 32768), 256
@@ -69,16 +71,15 @@ class SourceWriter:
     def __init__(self, source: Source, live: Live, name: str) -> None:
         self.source, self.live, self.name = source, live, name
         self.real = "float" if live.dtype == "float32" else "double"
-        self.writer = ProgramWriter(live.plan, live.dtype)
-        self.names = self.writer.addresses.names
         public = [f"{name}_{word}" for word in ("state", "reset", "step", "run", "selftest")]
-        for taken in (*public, *(self.names[ring.buffer] for ring in live.rings)):  # all that the header declares
-            self.writer.function_name(taken)
+        macros = [f"{name}_{word}" for word in ("OK", "BAD_INDEX", "LANES", "PAD", "STATE_BYTES", "STACK_BYTES")]
+        self.functions = Functions(live.plan, [(live.each_call, False), (live.each_step, False)], public + macros)
+        self.addresses, self.names = self.functions.addresses, self.functions.symbols.stores
         in_header = Namer(["state", "steps", "I", *public])
-        ports = {port: in_header(port.name) for port in live.plan.ports if port.role in ("input", "output")}
+        ports = {port: in_header(port.name) for port in live.plan.ports if port.role in (Role.INPUT, Role.OUTPUT)}
         local = Namer([*public, f"{name}_OK"])
         self.arguments = [
-            Argument(port, self._type(port), word, local(f"{port.role}_{word}"), self.names[port])
+            Argument(port, self._type(port), word, local(f"{port.role.word}_{word}"), self.names[port])
             for port, word in ports.items()
         ]
 
@@ -93,13 +94,12 @@ class SourceWriter:
         }
 
     def _type(self, port: Port) -> str:
-        return self.real if port.written else "const int32_t" if port.classes else f"const {self.real}"
+        return self.real if port.role.written else "const int32_t" if port.classes else f"const {self.real}"
 
     def _model(self, constants: Mapping[Buffer, np.ndarray]) -> dict[str, Any]:
         live, source = self.live, self.source
-        begin, advance = Section("", "begin"), Section("", "advance")
-        begin.body = self.writer.calls(live.each_call, begin)
-        advance.body = self.writer.calls(live.each_step, advance, unrolled=_MOST_UNROLLED)
+        functions, ports = self.functions, [argument.port for argument in self.arguments]
+        buffers = [*live.constants, *(ring.buffer for ring in live.rings), *live.held, *live.working]
         settings = "".join(f"\n# set: {key} = {spell(value)}" for key, value in sorted(source.settings.items()))
         return {
             "name": self.name,
@@ -114,18 +114,22 @@ class SourceWriter:
             "unknown": literal(np.finfo(live.dtype).max),
             "footprint": footprint.measure(live),
             "periods": footprint.periods(live),
-            "library": library([begin, advance]),
+            "library": library(live.each_call.work + live.each_step.work),
             "weights": [self._constant(buffer, constants[buffer]) for buffer in _scalars_last(live.constants)],
-            "lines": [self._line(ring) for ring in live.rings],
+            "delays": [self._delay(ring.buffer) for ring in live.rings],
             "held": [self._variable(buffer) for buffer in _scalars_last(live.held)],
             "working": [self._variable(buffer) for buffer in _scalars_last(live.working)],
-            "lines_overrun": footprint.overrun(live, (ring.buffer for ring in live.rings)),
+            "delays_overrun": footprint.overrun(live, (ring.buffer for ring in live.rings)),
             "held_overrun": footprint.overrun(live, live.held),
             "working_overrun": footprint.overrun(live, live.working),
             "watching": self._watches_for_faint_values(constants),
-            "begin": begin,
-            "advance": advance,
-            "openings": [self._opening(ring) for ring in live.rings if ring.boundary],
+            "panel_columns": _PANEL_COLUMNS,
+            "sizes": functions.symbols.enumerators,
+            "views": view_macros(self.addresses, [*ports, *buffers]),
+            "functions": [c.function_text(function) for function in (*functions.transfers, *functions.equations)],
+            "begin": list(c.lines(functions.calls(live.each_call))),
+            "advance": list(c.lines(functions.calls(live.each_step))),
+            "openings": list(c.lines(self._opening(ring) for ring in live.rings if ring.boundary)),
         }
 
     def _spellings(self) -> dict[str, Argument]:
@@ -137,44 +141,61 @@ class SourceWriter:
         """Whether to flush denormals only in steps whose state or inputs are faint, rather than in all."""
         live = self.live
         watched = sum(math.prod(ring.buffer.shape) for ring in live.rings)
-        watched += sum(argument.size for argument in self.arguments if not argument.port.written)
+        watched += sum(argument.size for argument in self.arguments if not argument.port.role.written)
         least = np.sqrt(np.finfo(live.dtype).tiny)
         faint_weights = any(((values != 0) & (np.abs(values) < least)).any() for values in constants.values())
         short = sizing(live.plan).row_work in _WATCHED_WORK and watched <= _MOST_WATCHED
-        return short and not faint_weights and not live.each_call
+        return short and not faint_weights and not live.each_call.work
 
     def _constant(self, buffer: Buffer, values: np.ndarray) -> dict[str, str]:
         name, (m, n) = self.names[buffer], as_matrix(buffer.shape)
-        if buffer.layout != "packed":
-            declaration = f"ALIGNED real {name}[{m}][PAD({n})]" if values.ndim == 2 else _declaration(name, buffer)
-            return {"name": name, "declaration": declaration, "initialiser": braced(values)}
+        if buffer.layout == "packed":
+            declaration, initialiser = self._packed(buffer, values)
+        elif m > 1:
+            declaration = f"ALIGNED real {name}[{self._size(m)}][PAD({self._size(n)})]"
+            initialiser = braced(values.reshape(m, n))
+        else:
+            declaration, initialiser = self._declaration(buffer), braced(values)
+        return {"name": name, "declaration": declaration, "initialiser": initialiser}
+
+    def _packed(self, buffer: Buffer, values: np.ndarray) -> tuple[str, str]:
+        """A struct of panels for each matrix."""
+        k, n = (1, 1, *buffer.shape)[-2:]
         count, rest = divmod(n, _PANEL_COLUMNS)
-        parts = {}
+        matrices, parts = values.reshape(-1, k, n), {}
         if count:
-            panels = values[:, : n - rest].reshape(m, count, _PANEL_COLUMNS).swapaxes(0, 1)
-            parts[f"panels[{count}][{m}][PANEL_COLUMNS]"] = panels
+            panels = matrices[..., : n - rest].reshape(-1, k, count, _PANEL_COLUMNS).swapaxes(1, 2)
+            parts[f"panels[{count}][{self._size(k)}][PANEL_COLUMNS]"] = panels
         if rest:
-            parts[f"rest[{m}][PAD({rest})]"] = values[:, n - rest :]
-        declaration = f"struct {{ ALIGNED real {', '.join(parts)}; }} {name}"
-        return {"name": name, "declaration": declaration, "initialiser": braced(list(parts.values()))}
+            parts[f"rest[{self._size(k)}][PAD({rest})]"] = matrices[..., n - rest :]
+        declaration = f"struct {{ ALIGNED real {', '.join(parts)}; }} {self.names[buffer]}[{len(matrices)}]"
+        return declaration, braced([list(each) for each in zip(*parts.values(), strict=True)])
+
+    def _size(self, size: int) -> str:
+        return c.spell(self.addresses.size(size))
+
+    def _declaration(self, buffer: Buffer) -> str:
+        room = c.spell(self.addresses.row_stride(buffer))
+        return f"{'ALIGNED ' * bool(buffer.shape)}real {self.names[buffer]}[{room}]"
 
     def _variable(self, buffer: Buffer) -> dict[str, Any]:
         """A ragged one has lanes that may be read without having been written. They are ignored, but cleared."""
         name = self.names[buffer]
         ragged = buffer.shape and buffer.shape[-1] * np.dtype(self.live.dtype).itemsize % footprint.WIDEST_BYTES
-        return {"name": name, "declaration": _declaration(name, buffer), "ragged": bool(ragged)}
+        return {"name": name, "declaration": self._declaration(buffer), "ragged": bool(ragged)}
 
-    def _line(self, ring: Ring) -> dict[str, Any]:
-        buffer, slots = ring.buffer, footprint.slots(ring)
+    def _delay(self, buffer: Buffer) -> dict[str, Any]:
         m, n = as_matrix(buffer.shape)
-        room = f"{slots * m} * {self.name}_PAD({n})" if buffer.shape else slots
-        return {"name": self.names[buffer], "slots": slots, "stride": stride_of(buffer), "room": room}
+        room = f"{slots(buffer) * m} * {self.name}_PAD({n})" if buffer.shape else slots(buffer)
+        stride = c.spell(self.addresses.row_stride(buffer))
+        return {"name": self.names[buffer], "slots": slots(buffer), "stride": stride, "room": room}
 
-    def _opening(self, ring: Ring) -> str:
+    def _opening(self, ring: Ring) -> c.Statement:
         assert ring.boundary
-        boundary, (m, n) = self.writer.addresses.of(ring.boundary, Level.SEQUENCE), as_matrix(ring.buffer.shape)
-        line = f"mem->{self.names[ring.buffer]}, {footprint.slots(ring)}, {stride_of(ring.buffer)}"
-        return f"fill_ring({line}, {boundary.base()}, {boundary.pitch}, {m}, {n});"
+        buffer, addresses = ring.buffer, self.addresses
+        memory = f"at->memory->{self.names[buffer]}", slots(buffer), addresses.row_stride(buffer)
+        boundary = addresses.in_row(ring.boundary), addresses.stride(ring.boundary, 0)
+        return c.call("fill_ring", *memory, *boundary, *map(addresses.size, as_matrix(buffer.shape)))
 
     def _recorded(self, title: str, recording: Recording) -> dict[str, Any]:
         per_step = sum(argument.size for argument in self.arguments if argument.per_step)
@@ -183,17 +204,13 @@ class SourceWriter:
         recorded = []
         for argument in self.arguments:
             name, tolerance = argument.port.name, ""
-            if argument.port.written:
+            if argument.port.role.written:
                 values = np.nan_to_num(recording.outputs[name], nan=float(unknown)).astype(self.live.dtype)
                 tolerance = literal(values.dtype.type(recording.tolerances[name][:steps][-1]))
             else:
                 values = recording.inputs[name]
             recorded.append((argument, listed(values[:steps] if argument.per_step else values), tolerance))
         return {"name": title, "steps": steps, "arrays": recorded}
-
-
-def _declaration(name: str, buffer: Buffer) -> str:
-    return f"{'ALIGNED ' * bool(buffer.shape)}real {name}[{stride_of(buffer)}]"
 
 
 def _scalars_last(buffers: list[Buffer]) -> list[Buffer]:

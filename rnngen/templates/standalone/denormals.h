@@ -1,5 +1,5 @@
 /* In silence a state decays into denormal numbers, which can be a hundred times slower. */
-#include "rows.h"
+#include "one_row.h"
 
 struct flushing {
     bool on;

@@ -1,24 +1,24 @@
 /* Matrix products for one row. Vectors run along the columns of the result, and the left operand is broadcast. */
-#include "rows.h"
+#include "one_row.h"
 
-/* Packed weights [k][n] are panels [k][PANEL_COLUMNS], and then what is left as [k][PAD(n % PANEL_COLUMNS)]. */
-#define PANEL_COLUMNS 64
 #define SUMS 8            /* in flight, to keep two multiply-add units with a latency of four busy */
 #define CACHE_BYTES 32768 /* of a common L1 cache */
 
 /* out[width vectors] = in[k] @ b[k][width vectors]. A narrow tile deals its terms among several sums. */
-ALWAYS_INLINE void multiply_tile(real *out, const real *in, const real *b, ptrdiff_t pitch, ptrdiff_t k, int width) {
+ALWAYS_INLINE void multiply_tile(real *out, const real *in, ptrdiff_t stride, const real *b, ptrdiff_t pitch,
+                                 ptrdiff_t k, int width) {
     const int ways = LANES == 1 || k < 8 || width > 6 ? 1 : width > 2 ? 2 : 4;
     vec sums[4][SUMS];
     VEC_UNROLL
     for (int way = 0; way < ways; way++) {
         VEC_UNROLL
-        for (int j = 0; j < width; j++) sums[way][j] = vec_splat(in[way]) * vec_load(b + way * pitch + j * LANES);
+        for (int j = 0; j < width; j++)
+            sums[way][j] = vec_splat(in[way * stride]) * vec_load(b + way * pitch + j * LANES);
     }
     for (ptrdiff_t i = ways; i < k - k % ways; i += ways) {
         VEC_UNROLL
         for (int way = 0; way < ways; way++) {
-            const vec left = vec_splat(in[i + way]);
+            const vec left = vec_splat(in[(i + way) * stride]);
             VEC_UNROLL
             for (int j = 0; j < width; j++) {
                 sums[way][j] = vec_fma(left, vec_load(b + (i + way) * pitch + j * LANES), sums[way][j]);
@@ -29,42 +29,36 @@ ALWAYS_INLINE void multiply_tile(real *out, const real *in, const real *b, ptrdi
     for (int j = 0; j < width; j++) {
         vec sum = ways == 1 ? sums[0][j] : sums[0][j] + sums[1][j];
         if (ways == 4) sum = sum + (sums[2][j] + sums[3][j]);
-        for (ptrdiff_t i = k - k % ways; i < k; i++) sum = vec_fma(vec_splat(in[i]), vec_load(b + i * pitch + j * LANES), sum);
+        for (ptrdiff_t i = k - k % ways; i < k; i++)
+            sum = vec_fma(vec_splat(in[i * stride]), vec_load(b + i * pitch + j * LANES), sum);
         vec_store(out + j * LANES, sum);
     }
 }
 
-/* out[n] = in[k] @ b[k][n] */
-ALWAYS_INLINE void multiply_panel(real *out, const real *in, const real *b, ptrdiff_t pitch, ptrdiff_t k, ptrdiff_t n) {
+/* out[n] = in[k] @ b[k][n], where the elements of `in` are `stride` apart. */
+ALWAYS_INLINE void multiply_panel(real *out, const real *in, ptrdiff_t stride, const real *b, ptrdiff_t pitch,
+                                  ptrdiff_t k, ptrdiff_t n) {
     const ptrdiff_t rest = PAD(n) % (SUMS * LANES), whole = PAD(n) - rest;
-    for (ptrdiff_t j = 0; j < whole; j += SUMS * LANES) multiply_tile(out + j, in, b + j, pitch, k, SUMS);
-    if (rest) multiply_tile(out + whole, in, b + whole, pitch, k, (int)(rest / LANES));
+    for (ptrdiff_t j = 0; j < whole; j += SUMS * LANES) multiply_tile(out + j, in, stride, b + j, pitch, k, SUMS);
+    if (rest) multiply_tile(out + whole, in, stride, b + whole, pitch, k, (int)(rest / LANES));
 }
 
 /* out[n] = in[k] @ packed[k][n]. Weights that overflow the cache are walked up and down in turn, so that each
  * step starts on the panels that the last one left there. No sum changes its order. */
-ALWAYS_INLINE void multiply(const struct rows *at, real *out, ptrdiff_t out_stride, const real *in, ptrdiff_t in_stride,
-                            const real *packed, ptrdiff_t k, ptrdiff_t n) {
+ALWAYS_INLINE void multiply(const struct rows *at, real *out, const real *in, const real *packed, ptrdiff_t k,
+                            ptrdiff_t n) {
     const ptrdiff_t rest = n % PANEL_COLUMNS, whole = n - rest;
     const bool down = k * n > CACHE_BYTES / (ptrdiff_t)sizeof(real) && at->clock->modulo_2;
-    (void)out_stride, (void)in_stride;
     for (ptrdiff_t j = 0; j < whole; j += PANEL_COLUMNS) {
         const ptrdiff_t column = down ? whole - PANEL_COLUMNS - j : j;
-        multiply_panel(out + column, in, packed + column * k, PANEL_COLUMNS, k, PANEL_COLUMNS);
+        multiply_panel(out + column, in, 1, packed + column * k, PANEL_COLUMNS, k, PANEL_COLUMNS);
     }
-    if (rest) multiply_panel(out + whole, in, packed + whole * k, PAD(rest), k, rest);
+    if (rest) multiply_panel(out + whole, in, 1, packed + whole * k, PAD(rest), k, rest);
 }
 
 /* out[m][n] = a[m][k] @ b[k][n] */
-ALWAYS_INLINE void multiply_matrices(real *out, const real *a, ptrdiff_t a_pitch, const real *b, ptrdiff_t b_pitch,
-                                     ptrdiff_t m, ptrdiff_t k, ptrdiff_t n) {
-    for (ptrdiff_t i = 0; i < m; i++) multiply_panel(out + i * PAD(n), a + i * a_pitch, b, b_pitch, k, n);
-}
-
-/* out[columns][rows] = the transpose of a matrix. */
-ALWAYS_INLINE void transpose_matrix(real *out, ptrdiff_t out_pitch, const real *from, ptrdiff_t pitch, ptrdiff_t rows,
-                                    ptrdiff_t columns) {
-    for (ptrdiff_t i = 0; i < rows; i++) {
-        for (ptrdiff_t j = 0; j < columns; j++) out[j * out_pitch + i] = from[i * pitch + j];
-    }
+ALWAYS_INLINE void multiply_matrices(real *out, ptrdiff_t out_pitch, const real *a, ptrdiff_t a_down,
+                                     ptrdiff_t a_across, const real *b, ptrdiff_t b_pitch, ptrdiff_t m, ptrdiff_t k,
+                                     ptrdiff_t n) {
+    for (ptrdiff_t i = 0; i < m; i++) multiply_panel(out + i * out_pitch, a + i * a_down, a_across, b, b_pitch, k, n);
 }

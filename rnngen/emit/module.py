@@ -1,0 +1,75 @@
+"""Describes a model and its calls for the Python of its package."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from rnngen.derivation import Objective
+from rnngen.emit.initialisers import initial_values
+from rnngen.ir.graph import Level
+from rnngen.model.causality import obstacle_to_streaming
+from rnngen.model.graph import Model
+from rnngen.schedule.memory import Port, Role
+from rnngen.schedule.plan import Plan
+
+
+def _array(shape: tuple[int, ...], per_step: bool = False, classes: int | None = None) -> str:
+    return f"_model.Array({shape}{', per_step=True' * per_step}{f', classes={classes}' * bool(classes)})"
+
+
+def _described(port: Port) -> str:
+    sizes = [*"BT"[: port.level - Level.CALL], *[port.depth] * (port.depth > 1), *port.shape]
+    shape = f"[{', '.join(map(str, sizes))}]" if sizes else "a scalar"
+    return f"{port.name}: {shape}" + (f", integers below {port.classes}" if port.classes else "")
+
+
+def module_context(model: Model, plans: Mapping[Objective, Plan]) -> dict[str, Any]:
+    """What module.py.j2 needs."""
+    source = model.source
+    inputs = [declared for declared in source.declarations.values() if declared.kind in ("input", "onehot")]
+    params = [declared for declared in source.declarations.values() if declared.kind in ("param", "fixed")]
+    handle = "_compiled"
+    while handle in source.declarations:
+        handle += "_"
+    calls = {}
+    for objective, plan in plans.items():
+        roles = Role.INPUT, Role.STATE, Role.OUTPUT
+        ports = {role.word: [port for port in plan.ports if port.role is role] for role in roles}
+        ports["state"] = [port for port in ports["state"] if port.name in model.states]
+        needed = [port.name for port in ports["input"]]
+        calls[objective] = {
+            "ports": tuple(port.name for port in plan.ports),
+            "needed": tuple(needed),
+            "states": tuple(port.name for port in ports["state"]),
+            "signature": "".join(f"{d.name}{'' if d.name in needed else '=None'}, " for d in inputs),
+            "described": {role: [_described(port) for port in found] for role, found in ports.items()},
+        }
+    statements, initial = initial_values(model)
+    state = {
+        name: _array((*[abs(s.delay.offset)] * (abs(s.delay.offset) > 1), *s.shape), classes=s.classes)
+        for name, s in model.states.items()
+    }
+    obstacle = obstacle_to_streaming(model)
+    return {
+        "doc": source.doc,
+        "text": source.text,
+        "handle": handle,
+        "calls": calls,
+        "arguments": f"{{{', '.join(f'{d.name!r}: {d.name}' for d in inputs)}}}",
+        "params": {d.name: d.shape for d in params},
+        "described_params": [
+            _described(Port(Role.PARAM, d.name, d.shape, Level.CALL)) + ", fixed" * (d.kind == "fixed") for d in params
+        ],
+        "fixed": tuple(d.name for d in params if d.kind == "fixed"),
+        "inputs": {
+            d.name: _array((), d.per_step, d.shape[0]) if d.kind == "onehot" else _array(d.shape, d.per_step)
+            for d in inputs
+        },
+        "outputs": {name: _array(node.shape, node.level == Level.STEP) for name, node in model.outputs.items()},
+        "state": state,
+        "extensions": {port.name: port.extends for plan in plans.values() for port in plan.ports if port.extends},
+        "statements": statements,
+        "initial": initial,
+        # Only the file's name: generated sources are the same wherever they are built.
+        "obstacle": obstacle and PurePath(source.file).name + obstacle.removeprefix(source.file),
+    }
