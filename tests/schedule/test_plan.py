@@ -1,15 +1,15 @@
 """Where the scheduler puts work and values. Speed rests on this, and results alone would not show its loss."""
 
+import math
+
 import numpy as np
 import pytest
 
 import rnngen
-from rnngen import pipeline
-from rnngen.model import analyse
-from rnngen.model.graph import Level
-from rnngen.schedule import schedule
-from rnngen.schedule.plan import Loop, Need, Routine, Scope
-from rnngen.syntax import parse
+from rnngen.ir.graph import Level
+from rnngen.schedule.memory import Scope
+from rnngen.schedule.work import Loop, Need
+from tests.schedule.support import functions, loops, operations, plan_of, routines, work
 
 D, H = 16, 32
 HEAD = f"D = {D}\nH = {H}\nx[t]: input[D]\n"
@@ -40,27 +40,9 @@ LSTM = HEAD + GATES["apart"] + CELL
 every_spelling = pytest.mark.parametrize("spelling", GATES)
 
 
-def plan_of(text, objective="outputs"):
-    return schedule(pipeline.adjoints(analyse(parse(text)))[objective], "float32")
-
-
-def work(phases, stepwise=None):
-    return [
-        item for phase in phases for stage in phase.stages if stepwise in (None, stage.stepwise) for item in stage.work
-    ]
-
-
-def routines(items, op):
-    return [item for item in items if isinstance(item, Routine) and item.node.op == op]
-
-
 def products(items):
     """The (inputs, outputs) of each."""
-    return sorted(item.node.args[0].shape for item in routines(items, "product"))
-
-
-def operations(items):
-    return {node.op for item in items for node in (item.nodes if isinstance(item, Loop) else [item.node])}
+    return sorted(item.operands[0].shape[-2:] for item in routines(items, "product"))
 
 
 @every_spelling
@@ -77,7 +59,7 @@ def test_weight_gradients_are_merged_and_outside_the_steps(spelling):
     plan = plan_of(HEAD + GATES[spelling] + CELL)
     assert not operations(work(plan.backward, stepwise=True)) & {"outer_sum", "row_sum"}
     sums = routines(work(plan.backward), "outer_sum")
-    assert len(sums) <= 2 and sum(item.node.size for item in sums) == 4 * H * (D + H)
+    assert len(sums) <= 2 and sum(math.prod(item.result.shape) for item in sums) == 4 * H * (D + H)
 
 
 def test_a_steps_elementwise_work_is_cut_only_between_chained_functions():
@@ -86,7 +68,7 @@ def test_a_steps_elementwise_work_is_cut_only_between_chained_functions():
         [item for item in work(phases, stepwise=True) if isinstance(item, Loop)]
         for phases in (plan.forward, plan.backward)
     )
-    assert [sum(node.op in ("sigmoid", "tanh") for node in loop.nodes) for loop in forward] == [4, 1]
+    assert [sum(name in ("sigmoid", "tanh") for name in functions(loop)) for loop in forward] == [4, 1]
     assert len(backward) == 1
 
 
@@ -119,18 +101,18 @@ def test_values_of_the_parameters_alone_are_computed_once(equations):
 def test_values_of_a_sequence_are_computed_outside_its_pass():
     plan = plan_of("x[t]: input[8]\nm: input[4]\nC: param[8, 4]\nh[t] = h[t-1] * tanh(C @ m) + x[t]\nreturn h")
     (product,) = routines(work(plan.forward), "product")
-    assert product.node.level == Level.SEQUENCE
+    assert product.level == Level.SEQUENCE
     assert not operations(work(phase for phase in plan.forward if phase.direction)) & {"product", "tanh"}
 
 
 def test_a_stack_that_only_looks_back_is_one_pass_and_keeps_nothing_whole():
     plan = plan_of(LSTM.replace("return h", "V: param[H, H]\ntop[t] = tanh(V @ (top[t-2] + h[t]))\nreturn top"))
     assert [phase.direction for phase in plan.forward if phase.direction] == [1]
-    assert not [buffer.name for buffer in plan.buffers if buffer.scope in (Scope.WHOLE, Scope.KEPT)]
+    assert not [buffer.name for buffer in plan.buffers if buffer.scope in (Scope.WHOLE, Scope.SAVED)]
     saving = [
         w for loop in work(plan.forward) if isinstance(loop, Loop) for w in loop.writes if w.need == Need.GRADIENTS
     ]
-    assert saving and all(write.to.store.scope == Scope.SAVED for write in saving)
+    assert saving and all(write.to.store.scope == Scope.RECOMPUTABLE for write in saving)
 
 
 def test_only_what_a_later_pass_reads_is_kept_whole():
@@ -161,7 +143,7 @@ def test_gradient_sums_over_steps_and_over_sequences_stay_apart():
 def test_the_next_token_as_the_target_keeps_only_labels_whole():
     text = "x[t]: onehot[50]\nE: param[50, 50]\nW: param[50, 50]\nh[t] = tanh(E @ x[t] + W @ h[t-1])\n"
     plan = plan_of(text + "loss[t] = -sum(x[t+1] * log_softmax(h[t]))", "loss")
-    assert [buffer.shape for buffer in plan.buffers if buffer.scope in (Scope.WHOLE, Scope.KEPT)] == [(), ()]
+    assert [buffer.shape for buffer in plan.buffers if buffer.scope in (Scope.WHOLE, Scope.SAVED)] == [(), ()]
 
 
 def test_a_slice_that_turns_out_to_be_one_repeated_scalar_can_be_multiplied():
@@ -171,3 +153,54 @@ def test_a_slice_that_turns_out_to_be_one_repeated_scalar_can_be_multiplied():
     model = rnngen.compile_text(text)
     outputs = model.forward({"W": np.ones((3, 4))}, x=np.zeros((1, 1, 5)), s=[[2]]).outputs
     assert outputs["h"].tolist() == [[[16, 16, 16]]]
+
+
+def test_a_one_hot_target_picks_its_score_without_a_loop_over_the_classes():
+    plan = plan_of(
+        "x[t]: input[50]\ny[t]: onehot[50]\nb: param[50]\nloss[t] = -dot(y[t], log_softmax(x[t] + b))", "loss"
+    )
+    assert len(routines(work(plan.forward), "gather")) == 1
+    assert [loop.shape for loop in loops(work(plan.forward)) if loop.shape] == [(50,), (50,)]  # the largest, the sum
+
+
+def heads(count):
+    return f"""
+NH = {count}
+x[t]: input[NH * 24]
+R: param[NH, 24, 24]
+q = tanh(reshape(x[t], NH, -1) + einsum("hij,hj->hi", R, o[t-1]))
+S[t] = 0.9 * S[t-1] + einsum("hk,hv->hkv", q, q)
+o[t] = einsum("hkv,hk->hv", S[t], softmax(q, axis=-1))
+o[0] = zeros(NH, 24)
+return o
+"""
+
+
+def test_the_work_is_the_same_list_for_any_number_of_heads():
+    few, many = ([operations([item]) for item in plan_of(heads(count)).work] for count in (2, 64))
+    assert few == many
+
+
+def test_weights_for_each_head_are_packed_and_their_gradient_is_a_product():
+    plan = plan_of(heads(8))
+    (product,) = routines(work(plan.forward), "product")
+    (gradient,) = routines(work(plan.backward, stepwise=False), "outer_sum")
+    assert product.repeats == gradient.repeats == (8,) and product.operands[0].store.layout == "packed"
+
+
+def test_a_state_of_heads_is_updated_and_read_in_one_loop():
+    (loop,) = (loop for loop in loops(work(plan_of(heads(8)).forward)) if len(loop.shape) == 3)
+    assert [reduction.axes for reduction in loop.reductions] == [(1,)]
+
+
+@pytest.mark.parametrize(("pixels", "forward"), [("12, 12", "matmul"), ("3, 3", "product")])
+def test_a_convolution_and_both_its_adjoints_run_on_the_tuned_product(pixels, forward):
+    plan = plan_of(f"x[t]: input[16, {pixels}]\nK: param[16, 16, 3, 3]\nh[t] = conv(x[t], K, padding=1)\nreturn h")
+    assert len(routines(work(plan.forward), forward)) == len(routines(work(plan.backward), forward)) == 1
+    assert len(routines(work(plan.backward), "outer_sum")) == 1
+    assert not operations(work(plan.forward + plan.backward)) & {"mul", "mul_no_nan", "fma", "fma_no_nan"}
+
+
+def test_the_windows_of_a_convolution_are_not_saved_for_the_backward_pass():
+    plan = plan_of("x[t]: input[4, 16, 16]\nK: param[8, 4, 3, 3]\nh[t] = conv(x[t], K)\nreturn h")
+    assert [buffer.shape for buffer in plan.buffers if buffer.scope is Scope.RECOMPUTABLE] == [(4, 16, 16)]
