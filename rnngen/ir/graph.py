@@ -6,7 +6,8 @@ calling its operation, as in `Sum(axes=(0,))(matrix)`, which works out its type 
 
 import dataclasses
 import threading
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from typing import Any
@@ -25,11 +26,28 @@ class Level(IntEnum):
     STEP = 3
 
 
+@dataclass(frozen=True)
+class Call:
+    """How an operation is typed: `function("subscripts", operands..., constants..., **keywords)`."""
+
+    function: str
+    constants: tuple[int, ...] = ()
+    keywords: Mapping[str, int | tuple[int, ...] | str] = field(default_factory=dict)
+    subscripts: str = ""  # of an einsum
+    meaning: str = ""  # a sentence for the reader, if the language has no such function
+
+
+def on_axis(axis: int) -> dict[str, int]:
+    """The keywords of a call whose axis defaults to 0."""
+    return {"axis": axis} if axis else {}
+
+
 class Op:
     """An operation's definition. Each is a frozen dataclass whose fields are the operation's attributes."""
 
     name: str
     moves_elements = False  # whether each element of the result is an element of an argument
+    multilinear = False  # whether it is linear in each argument, with the others held fixed
 
     def type_of(self, *args: "Node") -> Type:
         """Raises `ShapeError` for a user's mistake, and `TypeError` for the compiler's."""
@@ -57,14 +75,18 @@ class Op:
         """As NumPy code, given that of the arguments. None leaves it to the expansion."""
         return None
 
+    def as_call(self, *shapes: Shape) -> Call:
+        """As a model file types it, for arguments of these shapes."""
+        return Call(self.name)
+
     @property
     def attributes(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}  # type: ignore[arg-type]
 
     @cached_property
     def key(self) -> object:
         """Tells operations apart, also by the expressions of sizes that have the same value."""
-        return type(self), _with_expressions(tuple(self.attributes.values()))
+        return type(self), with_expressions(tuple(self.attributes.values()))
 
     def __call__(self, *args: "Node") -> "Node":
         key = (self.key, *map(id, args))
@@ -108,7 +130,8 @@ def require(element: Element, *args: Node) -> None:
             raise TypeError(f"{arg} is given where the element type {element.value} is needed")
 
 
-def _with_expressions(value: Any) -> object:
+def with_expressions(value: Any) -> object:
+    """A key that differs for sizes of equal value and different expressions, also inside tuples."""
     if isinstance(value, Size):
         return frozenset(value.terms.items())
-    return tuple(map(_with_expressions, value)) if isinstance(value, tuple) else value
+    return tuple(map(with_expressions, value)) if isinstance(value, tuple) else value

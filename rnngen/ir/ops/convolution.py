@@ -60,6 +60,17 @@ class Convolution(Op):
         transposed = replace(self, gives=self.operands[position], adjoint=self.gives)
         return transposed(*(parts[part] for part in transposed.operands))
 
+    def as_call(self, *shapes: Shape) -> Call:
+        def typed(numbers: tuple[int, ...]) -> int | tuple[int, ...]:
+            return numbers if len(set(map(with_expressions, numbers))) > 1 else numbers[0]
+
+        before, after = zip(*self.padding, strict=True)
+        padding = typed(before) if with_expressions(before) == with_expressions(after) else "same"
+        options = [("stride", typed(self.stride), 1), ("padding", padding, 0), ("dilation", typed(self.dilation), 1)]
+        options.append(("groups", self.groups, 1))
+        keywords = {name: value for name, value, default in options if with_expressions(value) != default}
+        return Call(self.name, (), keywords, meaning=_MEANINGS.get(self.gives, ""))
+
     def expand(self, node: Node) -> Node:
         """A contraction with windows of the image. Letters: group, output and input channel, taps, and pixels."""
         taps, pixels = "ij"[: len(self.stride)], "yx"[: len(self.stride)]

@@ -53,6 +53,8 @@ class Function(Elementwise):
     exact: Callable[..., Fraction | None] | None = None  # on rational numbers, where the result is one
     cost: Cost = Cost.SERIES
     sign: int = 0  # 1 if it is never negative, and -1 if it is never positive
+    in_sympy: str = ""  # its value as `rnngen.derive` gives it, if that is not its definition
+    in_latex: str = ""  # if it is not \operatorname{NAME}: a command, or a pattern with # for the argument
 
     def type_of(self, *args: Node) -> Type:
         require(Element.REAL, *args)
@@ -141,6 +143,12 @@ def _operator(name: str, symbol: str, exact: Callable[..., Fraction], **more: An
     return _internal(Function(name, f"a {symbol} b", parameters=_TWO, symbol=symbol, exact=exact, **parts))
 
 
+def _either(name: str, wins: str, loses: str, exact: Callable[..., Fraction]) -> Function:
+    definition = f"Piecewise((a, a {wins} b), (b, a {loses} b), ((a + b) / 2, True))"
+    forms: dict[str, Any] = {"in_sympy": f"{name.title()}(a, b)", "in_latex": f"\\{name}", "cost": Cost.CHEAP}
+    return _public(Function(name, definition, None, _TWO, f"np.{name}imum({{}}, {{}})", exact=exact, **forms))
+
+
 _TWO = ("a", "b")
 _CHEAP: dict[str, Any] = {"cost": Cost.CHEAP}
 
@@ -153,7 +161,7 @@ POW = _internal(_Power("pow", "a**b", None, _TWO, "np.float_power({}, {})", "**"
 # An adjoint times a derivative: zero where the adjoint is, even if the derivative is not finite.
 MUL_NO_NAN = _internal(Function("mul_no_nan", "a * b", None, _TWO, "({} * {})", exact=operator.mul, **_CHEAP))
 
-TANH = _public(Function("tanh", "tanh(a)", ("tanh(a)", "y")))
+TANH = _public(Function("tanh", "tanh(a)", ("tanh(a)", "y"), in_latex=r"\tanh"))
 SIGMOID = _public(
     Function("sigmoid", "1 / (1 + exp(-a))", ("a", "logit(y)"), in_numpy="np.exp(-np.logaddexp(0.0, -{}))", sign=1)
 )
@@ -165,24 +173,43 @@ LOGSIGMOID = _public(
         "logsigmoid", "-log(1 + exp(-a))", ("a", "-logit(sigmoid(-a))"), in_numpy="(-np.logaddexp(0.0, -{}))", sign=-1
     )
 )
-EXP = _public(Function("exp", "exp(a)", ("exp(a)", "y"), sign=1))
+EXP = _public(Function("exp", "exp(a)", ("exp(a)", "y"), sign=1, in_latex=r"\exp"))
 EXPM1 = _public(Function("expm1", "exp(a) - 1"))
-LOG = _public(Function("log", "log(a)"))
+LOG = _public(Function("log", "log(a)", in_latex=r"\log"))
 LOG1P = _public(Function("log1p", "log(1 + a)"))
-SQRT = _public(Function("sqrt", "sqrt(a)", ("sqrt(a)", "y"), exact=_exact_root, cost=Cost.DIVISION, sign=1))
-SIN = _public(Function("sin", "sin(a)"))
-COS = _public(Function("cos", "cos(a)"))
+SQRT = _public(
+    Function("sqrt", "sqrt(a)", ("sqrt(a)", "y"), exact=_exact_root, cost=Cost.DIVISION, sign=1, in_latex=r"\sqrt{#}")
+)
+SIN = _public(Function("sin", "sin(a)", in_latex=r"\sin"))
+COS = _public(Function("cos", "cos(a)", in_latex=r"\cos"))
 
 RELU = _public(
-    Function("relu", "Piecewise((a, a > 0), (0, True))", ("a", "y"), in_numpy="np.maximum({}, 0.0)", sign=1, **_CHEAP)
+    Function(
+        "relu",
+        "Piecewise((a, a > 0), (0, True))",
+        ("a", "y"),
+        in_numpy="np.maximum({}, 0.0)",
+        sign=1,
+        in_sympy="Max(a, 0)",
+        **_CHEAP,
+    )
 )
-ABS = _public(Function("abs", "Piecewise((a, a > 0), (-a, a < 0), (0, True))", exact=abs, sign=1, **_CHEAP))
-_EITHER = "Piecewise((a, a {} b), (b, a {} b), ((a + b) / 2, True))"
-MAX = _public(Function("max", _EITHER.format(">", "<"), None, _TWO, "np.maximum({}, {})", exact=max, **_CHEAP))
-MIN = _public(Function("min", _EITHER.format("<", ">"), None, _TWO, "np.minimum({}, {})", exact=min, **_CHEAP))
+ABS = _public(
+    Function(
+        "abs",
+        "Piecewise((a, a > 0), (-a, a < 0), (0, True))",
+        exact=abs,
+        sign=1,
+        in_sympy="Abs(a)",
+        in_latex=r"\lvert #\rvert{}",
+        **_CHEAP,
+    )
+)
+MAX = _either("max", ">", "<", max)
+MIN = _either("min", "<", ">", min)
 
-STOP_GRAD = _public(GradientOverride("stop_grad", "0", in_numpy="{}"))
-SURROGATE = _public(GradientOverride("surrogate", "b", None, ("v", "like"), "({} + np.zeros_like({}))"))
+STOP_GRAD = _public(GradientOverride("stop_grad", "0", in_numpy="{}", in_sympy="a"))
+SURROGATE = _public(GradientOverride("surrogate", "b", None, ("v", "like"), "({} + np.zeros_like({}))", in_sympy="a"))
 CAPPED = _internal(_Capped("capped", "a", None, ("exponent", "factor")))
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-from rnngen.ir.graph import Level, Node, Op
+from rnngen.ir.graph import Call, Level, Node, Op
 from rnngen.ir.ops.signature import Length, built_in
 from rnngen.ir.sizes import Size
 from rnngen.ir.types import Element, Shape, Type
@@ -75,6 +75,9 @@ class Arange(Op):
 
     def numpy(self, node: Node, *args: str) -> str:
         return f"np.arange({self.length}.0)"
+
+    def as_call(self, *shapes: Shape) -> Call:
+        return Call(self.name, (self.length,))
 
 
 @built_in("arange")

@@ -1,14 +1,20 @@
 """Operations that go by an element's position: diagonals, triangles, one-hot vectors."""
 
+import string
 from dataclasses import dataclass
 
-from rnngen.ir.graph import Node, Op, require
+from rnngen.ir.graph import Call, Node, Op, require
 from rnngen.ir.ops import views
 from rnngen.ir.ops.elementwise import ADD, EQ, GE, LE, where
 from rnngen.ir.ops.leaves import ONE, ZERO, arange, number
 from rnngen.ir.ops.shaping import add_up, reshape
 from rnngen.ir.ops.signature import Length, Shift, built_in
 from rnngen.ir.types import Element, Shape, ShapeError, Type, describe, inserted, resized, without
+
+
+def letters(count: int) -> str:
+    """Labels for an einsum that no file has typed."""
+    return (string.ascii_lowercase[8:] + string.ascii_uppercase)[:count]
 
 
 def positions(shape: Shape, axis: int) -> Node:
@@ -30,6 +36,9 @@ class Eye(Op):
     def numpy(self, node: Node, *args: str) -> str:
         return f"np.eye({self.n})"
 
+    def as_call(self, *shapes: Shape) -> Call:
+        return Call(self.name, (self.n,))
+
 
 @built_in("eye")
 def eye(n: Length) -> Node:
@@ -41,6 +50,7 @@ class Diagonal(Op):
     """The elements whose positions along two axes are equal. The result lacks the second of them."""
 
     name = "diagonal"
+    multilinear = True
     moves_elements = True
     first: int = 0
     second: int = 1
@@ -57,12 +67,19 @@ class Diagonal(Op):
         steps[self.first] = resized(steps[self.first], self.second, 1)
         return views.view(value, node.shape, views.along(value.rank, None), steps)
 
+    def as_call(self, *shapes: Shape) -> Call:
+        if len(shapes[0]) == 2:
+            return Call("diag")
+        kept = letters(len(shapes[0]) - 1)
+        return Call("einsum", subscripts=f"{kept[: self.second]}{kept[self.first]}{kept[self.second :]}->{kept}")
+
 
 @dataclass(frozen=True)
 class Diag(Op):
     """The transpose of `Diagonal`: a vector as the diagonal of a matrix of zeros."""
 
     name = "diag"
+    multilinear = True
     first: int = 0
     second: int = 1
 
@@ -101,6 +118,7 @@ def trace(M: Node) -> Node:
 class Triangle(Op):
     """Zeros above the `k`th diagonal of the last two axes, or below it."""
 
+    multilinear = True
     lower: bool
     k: int
 
@@ -120,6 +138,9 @@ class Triangle(Op):
         row, column = (positions(node.shape, node.rank - back) for back in (2, 1))
         is_kept = (LE if self.lower else GE)(column, ADD(row, number(self.k)) if self.k else row)
         return where(is_kept, node.args[0], ZERO)
+
+    def as_call(self, *shapes: Shape) -> Call:
+        return Call(self.name, (self.k,) if self.k else ())
 
 
 @built_in("tril")

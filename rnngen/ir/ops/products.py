@@ -6,11 +6,11 @@ In the backward pass, `adjoint` says which operand is the adjoint. Its zeros giv
 import string
 from dataclasses import dataclass
 
-from rnngen.ir.graph import Node, Op, require
+from rnngen.ir.graph import Call, Node, Op, require
 from rnngen.ir.ops.elementwise import MUL
 from rnngen.ir.ops.shaping import add_up, reshape, transpose
 from rnngen.ir.ops.signature import built_in
-from rnngen.ir.types import Element, ShapeError, Type, describe
+from rnngen.ir.types import Element, Shape, ShapeError, Type, describe, longest
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Contract(Op):
     """An einsum of two operands. No label is repeated in one of the three, and each is in at least two."""
 
     name = "contract"
+    multilinear = True
     left: str
     right: str
     result: str
@@ -35,7 +36,8 @@ class Contract(Op):
         return self.left, self.right
 
     def lengths(self, *args: Node) -> dict[str, int]:
-        return dict(zip(self.right + self.left, args[1].shape + args[0].shape, strict=True))
+        left, right = (dict(zip(own, arg.shape, strict=True)) for own, arg in zip(self.operands, args, strict=True))
+        return {label: longest((left.get(label, 0), right.get(label, 0))) for label in right | left}
 
     def pull_back(self, node: Node, position: int, g: Node) -> Node:
         if position == 0:
@@ -44,6 +46,9 @@ class Contract(Op):
 
     def numpy(self, node: Node, *args: str) -> str:
         return f'np.einsum("{self.left},{self.right}->{self.result}", {args[0]}, {args[1]})'
+
+    def as_call(self, *shapes: Shape) -> Call:
+        return Call("einsum", subscripts=f"{self.left},{self.right}->{self.result}")
 
 
 def contract(a: Node, left: str, b: Node, right: str, result: str) -> Node:
@@ -70,6 +75,7 @@ def summed_to(value: Node, labels: str, wanted: str) -> tuple[Node, str]:
 class MatrixProduct(Op):
     """A product of vectors and matrices, whose adjoints SymPy takes from the trace form of A * B."""
 
+    multilinear = True
     adjoint: int | None = None
 
 

@@ -1,15 +1,15 @@
 """Operations along axes, other than the plain sum: extremes, means, running sums and the softmax family."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from rnngen.ir.graph import Node, Op, require
+from rnngen.ir.graph import Call, Node, Op, require
 from rnngen.ir.ops.elementwise import ADD, DIV, EXP, GE, LE, LOG, MUL, NEG, SUB, where
 from rnngen.ir.ops.leaves import ONE, ZERO, as_number, number
 from rnngen.ir.ops.positions import Convert, positions
 from rnngen.ir.ops.shaping import Reduction, Sum, add_up, reduced
 from rnngen.ir.ops.signature import AnyAxes, Flag, OptionalAxis, built_in
-from rnngen.ir.types import Axes, Element, ShapeError, Type, axes_of, axis_of, describe, without
+from rnngen.ir.types import Axes, Element, Shape, ShapeError, Type, axes_of, axis_of, describe, without
 
 
 @built_in("mean")
@@ -48,10 +48,12 @@ class Extreme(Reduction):
 
 class Max(Extreme):
     name = "amax"
+    called = "max"
 
 
 class Min(Extreme):
     name = "amin"
+    called = "min"
     reaches = LE
 
 
@@ -87,6 +89,7 @@ class Argmax(Op):
 @dataclass(frozen=True)
 class Cumsum(Op):
     name = "cumsum"
+    multilinear = True
     axis: int = 0
     from_end: bool = False
 
@@ -101,6 +104,12 @@ class Cumsum(Op):
         if self.from_end:
             return f"np.flip(np.cumsum(np.flip({args[0]}, {self.axis}), {self.axis}), {self.axis})"
         return f"np.cumsum({args[0]}, {self.axis})"
+
+    def as_call(self, *shapes: Shape) -> Call:
+        keywords = {"axis": self.axis} if len(shapes[0]) > 1 else {}
+        if not self.from_end:
+            return Call(self.name, (), keywords)
+        return Call("cumsum_from_end", (), keywords, meaning="cumsum_from_end(v) sums each element and those after it.")
 
 
 @built_in("cumsum")
@@ -126,6 +135,9 @@ class Normalising(Op):
         """The scores less their largest, and the sum of the exponentials of those."""
         shifted = SUB(scores, self.restored(largest, scores))
         return shifted, Sum(self.axes)(EXP(shifted))
+
+    def as_call(self, *shapes: Shape) -> Call:
+        return replace(Sum(self.axes).as_call(*shapes), function=self.name)
 
 
 class Softmax(Normalising):

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from rnngen.ir.graph import Node, Op, require
+from rnngen.ir.graph import Call, Node, Op, require
 from rnngen.ir.ops import views
 from rnngen.ir.ops.leaves import ONE, ZERO
 from rnngen.ir.ops.signature import AnyAxes, Axis, Flag, Length, LengthOrRest, built_in
@@ -26,6 +26,7 @@ from rnngen.ir.types import (
 @dataclass(frozen=True)
 class Reshape(Op):
     name = "reshape"
+    multilinear = True
     moves_elements = True
     shape: Shape
 
@@ -44,6 +45,9 @@ class Reshape(Op):
     def numpy(self, node: Node, *args: str) -> str:
         return f"np.reshape({args[0]}, {self.shape})"
 
+    def as_call(self, *shapes: Shape) -> Call:
+        return Call(self.name, self.shape)
+
 
 def reshape(value: Node, shape: Shape) -> Node:
     if isinstance(value.op, Reshape) and count(shape) == value.size:
@@ -54,7 +58,7 @@ def reshape(value: Node, shape: Shape) -> Node:
 @built_in("reshape")
 def _reshape(v: Node, *shape: LengthOrRest) -> Node:
     if shape.count(-1) > 1 or 0 in shape:
-        raise ShapeError(f"reshape takes positive sizes and at most one -1, not {shape}")
+        raise ShapeError(f"reshape takes positive sizes and at most one -1, not {shape}, for {describe(v.shape)}")
     known = math.prod(length for length in shape if length > 0)
     if -1 in shape and v.size % known:
         raise ShapeError(f"reshape cannot make {shape} of {describe(v.shape)}: {known} does not divide {v.size}")
@@ -64,6 +68,7 @@ def _reshape(v: Node, *shape: LengthOrRest) -> Node:
 @dataclass(frozen=True)
 class Transpose(Op):
     name = "transpose"
+    multilinear = True
     moves_elements = True
     axes: tuple[int, ...]  # of the argument, in their new order
 
@@ -79,13 +84,17 @@ class Transpose(Op):
     def numpy(self, node: Node, *args: str) -> str:
         return f"np.transpose({args[0]}, {self.axes})"
 
+    def as_call(self, *shapes: Shape) -> Call:
+        return Call(self.name, self.axes)
+
 
 @built_in("transpose")
 def transpose(v: Node, *axes: Axis) -> Node:
     """With no axes given, it reverses them all, as `.T` does."""
     order = tuple(axis_of(v.shape, axis) for axis in axes) or tuple(reversed(range(v.rank)))
     if sorted(order) != list(range(v.rank)):
-        raise ShapeError(f"transpose must name each axis of {describe(v.shape)} once, not {axes}")
+        hint = "; it does not swap two, as PyTorch's does" * (len(axes) == 2)
+        raise ShapeError(f"transpose must name each axis of {describe(v.shape)} once, not {axes}{hint}")
     if isinstance(v.op, Transpose):
         order, v = tuple(v.op.axes[axis] for axis in order), v.args[0]
     return v if order == tuple(range(v.rank)) else Transpose(order)(v)
@@ -139,6 +148,7 @@ class Reduction(Op):
     """Its result does not have the `axes`."""
 
     axes: Axes
+    called = ""  # in a file, if not by its name
 
     def type_of(self, *args: Node) -> Type:
         require(Element.REAL, *args)
@@ -147,6 +157,10 @@ class Reduction(Op):
     def restored(self, result: Node, argument: Node) -> Node:
         """The result, or its adjoint, in a shape that broadcasts against the argument."""
         return reshape(result, keeping(argument.shape, self.axes)) if result.shape else result
+
+    def as_call(self, *shapes: Shape) -> Call:
+        axis = self.axes if len(self.axes) > 1 else self.axes[0]
+        return Call(self.called or self.name, keywords={"axis": axis} if len(self.axes) < len(shapes[0]) else {})
 
 
 def reduced(reduction: type[Reduction], value: Node, axis: int | tuple[int, ...] | None, keepdims: bool) -> Node:
@@ -157,6 +171,7 @@ def reduced(reduction: type[Reduction], value: Node, axis: int | tuple[int, ...]
 
 class Sum(Reduction):
     name = "sum"
+    multilinear = True
 
     def pull_back(self, node: Node, position: int, g: Node) -> Node:
         return broadcast(self.restored(g, node.args[0]), node.args[0].shape)

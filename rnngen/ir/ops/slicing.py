@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from types import EllipsisType
 
-from rnngen.ir.graph import Node, Op, require
+from rnngen.ir.graph import Call, Node, Op, on_axis, require
 from rnngen.ir.ops import views
 from rnngen.ir.ops.shaping import add_up, broadcast, reshape, zeros
 from rnngen.ir.ops.signature import Axis, Length, Margin, built_in
-from rnngen.ir.types import ShapeError, Type, axis_of, describe, inserted, resized, without
+from rnngen.ir.types import Shape, ShapeError, Type, axis_of, describe, inserted, longest, resized, without
 
 Subscript = int | slice | EllipsisType | None
 
@@ -21,6 +21,7 @@ class _Run(Op):
     start: int
     length: int
     step: int = 1
+    multilinear = True
 
     def type_of(self, *args: Node) -> Type:
         return Type(resized(args[0].shape, self.axis, self.length), args[0].type.element)
@@ -39,6 +40,12 @@ class Slice(_Run):
 
     def numpy(self, node: Node, *args: str) -> str:
         return f"np.take({args[0]}, {self.start} + {self.step} * np.arange({self.length}), axis={self.axis})"
+
+    def as_slice(self, shape: Shape) -> slice:
+        """As it is typed on its axis, without the bounds that go without saying."""
+        first, stop = 0 if self.step > 0 else shape[self.axis] - 1, self.start + self.length * self.step
+        ends = None if self.start == first else self.start, stop if 0 <= stop < shape[self.axis] else None
+        return slice(*ends, None if self.step == 1 else self.step)
 
 
 class Pad(_Run):
@@ -59,6 +66,12 @@ class Pad(_Run):
             part = take(reshape(spaced, resized(part.shape, axis, n * step)), axis, 0, (n - 1) * step + 1)
         before, after = (zeros(resized(part.shape, axis, n)) for n in (start, self.length - start - part.shape[axis]))
         return concat([each for each in (before, part, after) if each.size], axis)
+
+    def as_call(self, *shapes: Shape) -> Call:
+        if self.step == 1:
+            return Call(self.name, (self.start, self.length - self.start - shapes[0][self.axis]), on_axis(self.axis))
+        meaning = "scatter(v, start, step, n) puts v's elements at start, start + step, ... among n zeros."
+        return Call("scatter", (self.start, self.step, self.length), on_axis(self.axis), meaning=meaning)
 
 
 def take(value: Node, axis: int, start: int, stop: int) -> Node:
@@ -131,11 +144,12 @@ class Concat(Op):
         require(first.type.element, *args)
         for other in args:
             if other.rank != first.rank or without(other.shape, [self.axis]) != without(first.shape, [self.axis]):
-                hint = f"their sizes must agree on every axis but {self.axis}"
+                hint = f"they need as many axes, whose sizes agree on every axis but {self.axis}"
                 if self.axis == 0 and max(first.rank, other.rank) <= 2:
-                    hint = "it joins scalars and vectors, or the rows of equally wide matrices"
+                    hint = "it joins scalars and vectors, or the rows of equally wide matrices; columns take axis=1"
                 raise ShapeError(f"concat cannot join {describe(first.shape)} and {describe(other.shape)}; {hint}")
-        return Type(resized(first.shape, self.axis, sum(arg.shape[self.axis] for arg in args)), first.type.element)
+        shape = tuple(map(longest, zip(*(arg.shape for arg in args), strict=True)))
+        return Type(resized(shape, self.axis, sum(arg.shape[self.axis] for arg in args)), first.type.element)
 
     def pull_back(self, node: Node, position: int, g: Node) -> Node:
         start = sum(part.shape[self.axis] for part in node.args[:position])
@@ -143,6 +157,9 @@ class Concat(Op):
 
     def numpy(self, node: Node, *args: str) -> str:
         return f"np.concatenate([{', '.join(args)}], axis={self.axis})"
+
+    def as_call(self, *shapes: Shape) -> Call:
+        return Call(self.name, (), on_axis(self.axis))
 
 
 def concat(parts: Sequence[Node], axis: int = 0) -> Node:
@@ -161,7 +178,8 @@ def _concat(*parts: Node, axis: Axis = 0) -> Node:
 def stack(*parts: Node, axis: Axis = 0) -> Node:
     shape = parts[0].shape
     if other := next((part for part in parts if part.shape != shape), None):
-        raise ShapeError(f"{describe(shape)} and {describe(other.shape)} cannot be stacked; all parts need one shape")
+        hint = "all parts need one shape, and concat joins those of unequal lengths"
+        raise ShapeError(f"{describe(shape)} and {describe(other.shape)} cannot be stacked or listed; {hint}")
     if not -len(shape) - 1 <= axis <= len(shape):
         raise ShapeError(f"stacking {describe(shape)} gives no axis {axis}")
     axis = int(axis) % (len(shape) + 1)
@@ -173,6 +191,7 @@ class Repeat(Op):
     """Each element `n` times in a row."""
 
     name = "repeat"
+    multilinear = True
     moves_elements = True
     axis: int
     n: int
@@ -191,12 +210,16 @@ class Repeat(Op):
     def numpy(self, node: Node, *args: str) -> str:
         return f"np.repeat({args[0]}, {self.n}, axis={self.axis})"
 
+    def as_call(self, *shapes: Shape) -> Call:
+        return Call(self.name, (self.n,), on_axis(self.axis))
+
 
 @dataclass(frozen=True)
 class SumRuns(Op):
     """The sum of each run of `n` elements."""
 
     name = "sum_runs"
+    multilinear = True
     axis: int
     n: int
 
@@ -208,6 +231,9 @@ class SumRuns(Op):
 
     def expand(self, node: Node) -> Node:
         return add_up(reshape(node.args[0], inserted(node.shape, self.axis + 1, self.n)), self.axis + 1)
+
+    def as_call(self, *shapes: Shape) -> Call:
+        return Call(self.name, (self.n,), on_axis(self.axis), meaning="sum_runs(v, n) sums each run of n elements.")
 
 
 @built_in("repeat")
