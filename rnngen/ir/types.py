@@ -51,7 +51,12 @@ def common_shape(a: Shape, b: Shape) -> Shape:
         raise ShapeError(f"{describe(a)} meets {describe(b)} element by element; {hint}")
     if any(m != n and 1 not in (m, n) for m, n in zip(a, b, strict=True)):
         raise ShapeError(f"{describe(a)} meets {describe(b)} element by element; their sizes must agree")
-    return tuple(max(m, n, key=lambda length: (length, isinstance(length, Size))) for m, n in zip(a, b, strict=True))
+    return tuple(map(longest, zip(a, b, strict=True)))
+
+
+def longest(lengths: Iterable[int]) -> int:
+    """Of equal ones, the first that has an expression."""
+    return max(lengths, key=lambda length: (length, isinstance(length, Size)))
 
 
 def resized(shape: Shape, axis: int, length: int) -> Shape:

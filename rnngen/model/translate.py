@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from rnngen import limits
 from rnngen.ir import ops
-from rnngen.ir.graph import Node
-from rnngen.ir.types import ShapeError, describe
+from rnngen.ir.graph import Level, Node
+from rnngen.ir.types import Element, Shape, ShapeError, Type, describe
 from rnngen.ordering import postorder
 from rnngen.syntax.tree import Expr
 
@@ -23,6 +23,13 @@ def translate(expr: Expr, args: Sequence[Node]) -> Node:
             most = f"{limits.AXIS} along an axis, or {limits.ELEMENTS} in all"
             raise ShapeError(f"{describe(part.shape)} passes the limit of {most}")
     return node
+
+
+def shape_given(expr: Expr, shapes: Sequence[Shape]) -> Shape:
+    """The shape of an operation's result, if its arguments had these. Raises `ShapeError`."""
+    elements = (Element.TEST if arg.op in ops.COMPARISONS else Element.REAL for arg in expr.args)
+    types = map(Type, shapes, elements)
+    return translate(expr, [ops.Input("", each, Level.STEP)() for each in types]).shape
 
 
 def _translate(expr: Expr, args: Sequence[Node]) -> Node:

@@ -16,9 +16,9 @@ from rnngen.ir import sizes
 from rnngen.ir.ops import BUILT_INS, Argument, Constant
 from rnngen.ir.ops.slicing import Subscript
 from rnngen.syntax import hints, numbers, signatures
-from rnngen.syntax.statements import TOO_MANY_OPERATIONS, Statements, is_name, picks_one, targets_of
+from rnngen.syntax.statements import TOO_MANY_OPERATIONS, Statements, is_name, parts_of, picks_one, targets_of
 from rnngen.syntax.tree import RANDOM, Expr
-from rnngen.syntax.vocabulary import CALLABLE, IN_INITIALISERS, usage
+from rnngen.syntax.vocabulary import CALLABLE, IN_INITIALISERS, RANGE, usage
 
 _OPERATORS = {
     ast.Add: "add",
@@ -30,12 +30,15 @@ _OPERATORS = {
     ast.FloorDiv: "floordiv",
     ast.Mod: "mod",
 }
+_TOO_MANY_AXES = f"this passes the limit of {limits.RANK} axes for a value"
 _TESTS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 _NOT_ALLOWED: dict[type, str] = {
     ast.Compare: "a comparison belongs in where(a > b, p, q); for 0 or 1 write where(a > b, 1, 0)",
     ast.IfExp: "write where(a > b, p, q) for 'p if a > b else q'",
     ast.BoolOp: "'and' and 'or' are not allowed; put one where(...) inside another",
     ast.Tuple: "one value is expected here, not several; concat(a, b) joins them",
+    ast.List: "a list needs at least one element",
+    ast.Starred: "'*' unpacks nothing here; write each part out",
     ast.Constant: "a value is a real number; text, truth values and complex numbers are not allowed",
 }
 
@@ -50,6 +53,10 @@ class Scope:
 
 def _mentions_step(index: ast.expr) -> bool:
     return any(is_name(part, "t") for part in ast.walk(index))
+
+
+def _is_none(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None
 
 
 def _is_step(node: ast.expr, anchor: str = "t") -> bool:
@@ -111,7 +118,7 @@ class Reader:
             case ast.List(elts=[_, *_]):
                 return self.make("stack", [self.read(part, scope) for part in node.elts], {"axis": 0}, node)
             case ast.Attribute():
-                raise self.error("the only attribute is .T; functions are written as in sum(v)", node)
+                raise self.error(f"the only attribute is .T; {hints.for_attribute(node.attr)}", node)
             case ast.Subscript():
                 return self._subscript(node, scope)
             case ast.Call():
@@ -120,8 +127,8 @@ class Reader:
 
     def read_several(self, node: ast.expr, count: int | None, scope: Scope) -> list[Expr]:
         """The values of a tuple, a `split` or a function. There must be `count`, if that is given."""
-        if isinstance(node, ast.Tuple):
-            values = [self.read(part, scope) for part in node.elts]
+        if (parts := parts_of(node, count)) is not None:
+            values = [self.read(part, scope) for part in parts]
         elif isinstance(node, ast.Call):
             values = self._call(node, self._deeper(scope, node))
         else:
@@ -203,7 +210,8 @@ class Reader:
     def _subscript(self, node: ast.Subscript, scope: Scope) -> Expr:
         base = node.value
         if isinstance(base, ast.Name) and isinstance(node.slice, ast.Tuple) and _mentions_step(node.slice):
-            raise self.error(f"a step has brackets of its own, as in {base.id}[t] and {base.id}[t][0]", node)
+            hint = f"as in {base.id}[t][0], {base.id}[t-1][:, 0] and {base.id}[t][..., None]"
+            raise self.error(f"a step has brackets of its own, {hint}", node)
         if isinstance(base, ast.Name) and picks_one(node):
             if base.id in self.statements.series and base.id not in scope.local:
                 return self._step(base.id, node, scope)
@@ -217,6 +225,8 @@ class Reader:
         subscripts = tuple(self._index(item, scope) for item in items)
         if subscripts.count(Ellipsis) > 1:
             raise self.error("an index has at most one '...'", node)
+        if subscripts.count(None) > limits.RANK:
+            raise self.error(_TOO_MANY_AXES, node)
         return self.make("index", values, subscripts, node)
 
     def _not_a_series(self, name: str, scope: Scope) -> str:
@@ -233,9 +243,12 @@ class Reader:
 
         if isinstance(item, ast.Constant) and item.value in (None, Ellipsis):
             return item.value  # type: ignore[return-value]
+        if isinstance(item, ast.List):
+            raise self.error("an index is one number or a slice; to pick several write [v[0], v[2]]", item)
         if not isinstance(item, ast.Slice):
             return position(item)
-        start, stop, step = (position(part) if part else None for part in (item.lower, item.upper, item.step))
+        ends = (item.lower, item.upper, item.step)
+        start, stop, step = (None if end is None or _is_none(end) else position(end) for end in ends)
         if step == 0:
             raise self.error("the stride of a slice cannot be 0", item.step or item)
         return slice(start, stop, step)
@@ -280,18 +293,24 @@ class Reader:
         op, signature = name, (CALLABLE | IN_INITIALISERS)[name]
         if name in ("min", "max") and len(node.args) + sum(word.arg in ("a", "b") for word in node.keywords) < 2:
             op, signature = f"a{name}", BUILT_INS[f"a{name}"].arguments
+        if name == "arange" and len(node.args) + len(node.keywords) > 1:
+            signature = RANGE
         given = signatures.bind(node, name, signature, self.document)
         args: list[Expr] = []
         constants: dict[str, Any] = {}
         for argument in signature:
             parts = given.get(argument.name, [])
             if argument.constant:
+                if len(parts) > limits.RANK:
+                    raise self.error(_TOO_MANY_AXES, parts[limits.RANK])
                 read = [self._constant(part, argument, name, scope) for part in parts]
                 constants[argument.name] = tuple(read) if argument.variadic else read[0] if read else argument.default
             else:
                 args += [(self._test if argument.name == "test" else self.read)(part, scope) for part in parts]
         if name == "split":
             return [self.make("part", args, {"which": which, **constants}, node) for which in range(constants["n"])]
+        if signature is RANGE:
+            return [self._range(node, **constants)]
         if name == "clip":
             op, args = "min", [self.make("max", args[:2], {}, node), args[2]]
         if name == "total" and scope.function:
@@ -302,14 +321,26 @@ class Reader:
             raise self.error("grad takes a parameter or a named value, as in grad(W) or grad(h[t])", node)
         return [self.make(op, args, constants, node)]
 
+    def _range(self, node: ast.Call, start: int, stop: int, step: int) -> Expr:
+        if step == 0 or not range(start, stop, step):
+            raise self.error(f"arange({start}, {stop}, {step}) is empty", node)
+        span, stride = (stop - start, step) if step > 0 else (start - stop, -step)
+        value = self.make("arange", (), {"n": (span + stride - 1) // stride}, node)
+        for op, number, neutral in (("mul", step, 1), ("add", start, 0)):
+            if number != neutral:
+                value = self.make(op, [value, self.make("number", (), Fraction(int(number)), node)], None, node)
+        return value
+
     def _constant(self, node: ast.expr, argument: Argument, function: str, scope: Scope) -> Any:
         allowed: Constant = argument.constant or Constant()
         what = "the axis" if argument.name in ("axis", "axes") else f"the {argument.name} of {function}"
         if isinstance(node, ast.Constant):
-            is_word = any(type(node.value) is type(word) and node.value == word for word in allowed.words)
-            if is_word or (allowed.text and isinstance(node.value, str)):
+            is_listed = any(type(node.value) is type(word) and node.value == word for word in allowed.words)
+            if is_listed or (allowed.text and isinstance(node.value, str)):
                 return node.value
-        if allowed.whole is None or (isinstance(node, ast.Constant) and isinstance(node.value, str)):
+        is_bracketed = isinstance(node, ast.Tuple | ast.List)
+        is_word = isinstance(node, ast.Constant) and isinstance(node.value, str | bool | None)
+        if allowed.whole is None or is_word or (is_bracketed and not allowed.several):
             choices = [*["a whole number"] * bool(allowed.whole), *map(repr, allowed.words)] or ["text in quotes"]
             raise self.error(f"{what} must be {' or '.join(choices)}", node)
         low, high = allowed.whole[0], allowed.whole[-1]

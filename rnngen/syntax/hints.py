@@ -18,9 +18,29 @@ _OURS = {
     "log(v)": "ln",
     "a ** b": "pow power",
     "v**2": "square",
-    "A @ b": "matmul mm mv",
-    "concat(a, b)": "cat concatenate hstack",
-    "stack(a, b)": "vstack",
+    "A @ b": "matmul mm mv bmm",
+    'einsum("ij,jk->ik", A, B) with the axes named': "tensordot",
+    "dot(a, b)": "inner vdot",
+    "concat(a, b)": "cat concatenate hstack append",
+    "stack(a, b) of vectors, or concat(A, B) of matrices": "vstack",
+    "stack(a, b, axis=1)": "column_stack",
+    "reshape(v, -1)": "flatten ravel",
+    "reshape(v, m, n)": "view unflatten",
+    "transpose(S, 0, 2, 1), which names every axis in its new order": "permute swapaxes moveaxis movedim",
+    "v[None] or v[..., None]": "unsqueeze expand_dims",
+    "v[0] or v[..., 0]": "squeeze",
+    "v[::-1]": "flip",
+    "concat(v[-1:], v[:-1]) for a shift by one": "roll",
+    "concat(v, v), or repeat(v, n) to repeat each element": "tile",
+    "repeat(v, n)": "repeat_interleave",
+    "v[None] * ones(m, n)": "broadcast_to expand",
+    "diag(M)": "diagonal",
+    "conv(image, kernel), with no batch axis": "conv1d conv2d",
+    "max(v) or max(v, axis=0)": "amax",
+    "min(v) or min(v, axis=0)": "amin",
+    "the list alone, as in [[1, 2], [3, 4]]": "array asarray tensor",
+    "c * ones(m, n)": "full",
+    "the constant that gives the size, such as H": "len size numel shape",
     "sum(v) over elements, or total(e) over steps": "Σ",
     "log(exp(a) - exp(b))": "logsubexp",
     "split(v, n)": "chunk",
@@ -44,6 +64,23 @@ _NAMES = {
     "e": "for Euler's number write exp(1)",
     "π": "write pi",
     "inf": "numbers are finite; write a large one, such as 1e30",
+    "newaxis": "write None",
+}
+_SIZES = "a size is written as the constant that gives it, such as H, or in reshape as -1"
+_ATTRIBUTES = {
+    **dict.fromkeys(("shape", "size", "ndim"), _SIZES),
+    **{name: _NAMES[name] for name in ("e", "inf", "newaxis")},
+    "pi": "write pi",
+    "mT": "to swap the last two axes write transpose(S, 0, 2, 1)",
+}
+# By the keyword that was typed: the argument that the function must have for the hint to apply, and the hint.
+_KEYWORDS = {
+    **dict.fromkeys(("dim", "dims", "axes"), ("axis", "write axis=")),
+    "keepdim": ("keepdims", "write keepdims="),
+    "diagonal": ("k", "write k="),
+    "bias": ("kernel", "add the bias to the result, as in conv(image, kernel) + b[:, None, None]"),
+    "weight": ("kernel", "write kernel="),
+    "dtype": ("", "all values have the dtype that the model is built with"),
 }
 _CONTINUE = "to go on over several lines, put the right side in brackets"
 
@@ -96,6 +133,15 @@ def for_spelling(name: str, known: Iterable[str]) -> str | None:
     spellings = {other.lower(): other for other in known}
     close = difflib.get_close_matches(name.lower()[:50], spellings, n=1, cutoff=0.7)
     return f"did you mean {spellings[close[0]]}?" if close else None
+
+
+def for_attribute(name: str) -> str:
+    return _ATTRIBUTES.get(name, "functions are written as in sum(v)")
+
+
+def for_keyword(name: str | None, arguments: Iterable[str]) -> str | None:
+    needed, hint = _KEYWORDS.get(name or "", ("", None))
+    return hint if needed in ("", *arguments) else None
 
 
 def for_function(name: str, known: Iterable[str]) -> str:

@@ -2,11 +2,22 @@
 
 import ast
 
+from rnngen import limits
+from rnngen.ir.ops import Argument
 from rnngen.syntax import hints
 from rnngen.syntax.document import Document
 from rnngen.syntax.statements import Statements, is_text, targets_of
 from rnngen.syntax.tree import RANDOM
 from rnngen.syntax.vocabulary import CALLABLE, Signature, usage
+
+_TOO_MANY = {
+    "normal(std)": "; for another mean write m + normal(std)",
+    **{f"{name}(a, b)": f"; for several values write {name}([a, b, c], axis=0)" for name in ("min", "max")},
+}
+_UNEXPECTED = {
+    f"{name}(a, b)": f"it compares two values element by element. Along an axis, write {name}(M, axis=1)"
+    for name in ("min", "max")
+}
 
 
 def callee(node: ast.Call, statements: Statements, in_initialiser: bool = False) -> str:
@@ -14,7 +25,8 @@ def callee(node: ast.Call, statements: Statements, in_initialiser: bool = False)
     error = statements.document.error
     if isinstance(node.func, ast.Attribute) and node.func.attr != "T":
         name = node.func.attr
-        hint = f"write {name}(...)" if name in CALLABLE else f"as for {name}, {hints.for_function(name, CALLABLE)}"
+        hint = f"as for {name}, {hints.for_function(name, CALLABLE)}"
+        hint = f"write {usage(name, CALLABLE[name])}" if name in CALLABLE else hint
         raise error(f"there are no modules and no methods; {hint}", node)
     if not isinstance(node.func, ast.Name):
         raise error("this is not a function; a product needs '*' or '@'", node)
@@ -23,6 +35,8 @@ def callee(node: ast.Call, statements: Statements, in_initialiser: bool = False)
         return name
     if name in RANDOM and in_initialiser:
         return name
+    if name in CALLABLE:
+        raise error(statements.hiding(name), node)
     if name in statements.series:
         raise error(f"a step goes in square brackets: write {name}[t-1], not {name}(t-1)", node)
     if name in statements.lines:
@@ -36,31 +50,45 @@ def callee(node: ast.Call, statements: Statements, in_initialiser: bool = False)
 def bind(node: ast.Call, name: str, signature: Signature, document: Document) -> dict[str, list[ast.expr]]:
     """What a call gives for each argument: one expression, or any number for a variadic one."""
     call, left = usage(name, signature), list(node.args)
+    arguments = {argument.name: argument for argument in signature}
     bound: dict[str, list[ast.expr]] = {}
     for argument in (argument for argument in signature if not argument.keyword_only):
-        if argument.variadic:  # NumPy would have these in brackets
-            is_bracketed = len(left) == 1 and (isinstance(left[0], ast.Tuple) or _is_list_of_parts(left[0], signature))
-            bound[argument.name], left = left[0].elts if is_bracketed else left, []  # type: ignore[attr-defined]
+        if left and argument.variadic:
+            if "axis" in arguments and _ends_with_axis(left):
+                axis = document.spelling(left[1])
+                message = f"name the axis, as in {name}(a, b, axis={axis}); for one more part, leave out the brackets"
+                raise document.error(message, left[1])
+            bound[argument.name], left = _unbracketed(left, argument, signature), []
         elif left:
             bound[argument.name] = [left.pop(0)]
     if left:
-        hint = "; for another mean write m + normal(std)" if call == "normal(std)" else ""
-        raise document.error(f"too many arguments for {call}{hint}", node)
+        raise document.error(f"too many arguments for {call}{_TOO_MANY.get(call, '')}", node)
     for keyword in node.keywords:
-        if keyword.arg not in [argument.name for argument in signature] or keyword.arg in bound:
-            raise document.error(f"unexpected argument for {call}", keyword)
-        bound[keyword.arg or ""] = [keyword.value]
-    needed = (each for each in signature if each.required and not (each.variadic and each.constant))
-    if missing := [argument.name for argument in needed if not bound.get(argument.name)]:
+        if keyword.arg not in arguments or keyword.arg in bound:
+            hint = _UNEXPECTED.get(call) or hints.for_keyword(keyword.arg, arguments)
+            raise document.error(f"unexpected argument for {call}{f'; {hint}' if hint else ''}", keyword)
+        bound[keyword.arg] = _unbracketed([keyword.value], arguments[keyword.arg], signature)
+    # Empty brackets will do for constants, as in reshape(v, ()).
+    given = {each for each, parts in bound.items() if parts or arguments[each].constant}
+    if missing := [argument.name for argument in signature if argument.required and argument.name not in given]:
         raise document.error(f"{call} is missing {', '.join(missing)}", node)
     return bound
 
 
-def _is_list_of_parts(node: ast.expr, signature: Signature) -> bool:
-    """In `einsum("i->", [a, b])` a list is one value."""
-    return isinstance(node, ast.List) and any(
-        each.variadic and (each.constant or each is signature[0]) for each in signature
-    )
+def _unbracketed(given: list[ast.expr], argument: Argument, signature: Signature) -> list[ast.expr]:
+    """NumPy has the parts of a variadic argument in brackets. But in `einsum("i->", [a, b])` a list is one value."""
+    (first, *others), lists_parts = given, argument.constant or argument is signature[0]
+    if argument.variadic and not others and isinstance(first, (ast.Tuple, ast.List) if lists_parts else ast.Tuple):
+        return first.elts  # type: ignore[attr-defined]
+    return given
+
+
+def _ends_with_axis(given: list[ast.expr]) -> bool:
+    """As in concat([a, b], 1). That could also be a vector and one more element, so it is read as neither."""
+    if len(given) != 2 or not isinstance(given[0], ast.Tuple | ast.List):
+        return False
+    axis, *parts = (getattr(getattr(node, "operand", node), "value", None) for node in (given[1], *given[0].elts))
+    return type(axis) is int and axis <= limits.RANK and not all(isinstance(part, int | float) for part in parts)
 
 
 def check_function(function: ast.FunctionDef, statements: Statements) -> None:

@@ -15,6 +15,7 @@ from rnngen.syntax.document import Document
 from rnngen.syntax.vocabulary import CALLABLE, RESERVED
 
 TOO_MANY_OPERATIONS = f"with its functions expanded, the model passes the limit of {limits.OPERATIONS} operations"
+_WHOLE_VALUES = "the left side is a whole value, such as h[t]; join its parts on the right, with stack or concat"
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,9 @@ class Statements:
     def knows(self, name: str) -> bool:
         return name in self.lines or name in CALLABLE or name in ("t", "T", "pi")
 
+    def hiding(self, name: str) -> str:
+        return f"the {name} that line {self.lines[name]} defines hides the built-in function; give it another name"
+
     def timeless_order(self) -> list[str]:
         """The functions and the definitions that are not series, each after those that it mentions."""
         mentions = {name: _free_names(function) for name, function in self.functions.items()}
@@ -84,6 +88,8 @@ class Statements:
                 if name in self.functions:
                     message = f"{name} calls itself{through}; a function cannot be recursive"
                     raise self.document.error(message, self.functions[name])
+                if name in CALLABLE and _calls(self.definitions[name].statement, name):
+                    raise self.document.error(self.hiding(name), self.definitions[name].target)
                 message = (
                     f"{name} is defined from itself{through}; a recurrence is written {name}[t] = ... {name}[t-1] ..."
                 )
@@ -159,6 +165,8 @@ class Statements:
                         return name, "0"
                     case ast.BinOp(left=ast.Name(id="T"), op=ast.Add(), right=ast.Constant(value=1)):
                         return name, "T+1"
+                    case ast.Tuple(elts=[ast.Name(id="t"), *_]):
+                        raise self.document.error(_WHOLE_VALUES, target)
                     case ast.BinOp(left=ast.Name(id="t")):
                         message = f"the left side is {name}[t]; shift the steps, as in {name}[t] = ... {name}[t-1] ..."
                         raise self.document.error(message, step)
@@ -167,6 +175,8 @@ class Statements:
                     f"the first, {name}[T+1] for all after the last"
                 )
                 raise self.document.error(message, step)
+            case ast.Subscript(value=ast.Subscript()):
+                raise self.document.error(_WHOLE_VALUES, target)
         raise self.document.error("the left side is a name, such as a or h[t]", target)
 
     def _introduce(self, name: str, node: ast.expr | ast.stmt, per_step: bool) -> None:
@@ -188,9 +198,20 @@ class Statements:
 def own_value(assignment: Assignment) -> ast.expr:
     """The right side, or this name's part of it in `a, b = p, q`."""
     value = assignment.statement.value
-    if isinstance(value, ast.Tuple) and len(value.elts) == len(targets_of(assignment.statement)):
-        return value.elts[assignment.position]
-    return value
+    count = len(targets_of(assignment.statement))
+    parts = parts_of(value, count)
+    return parts[assignment.position] if parts and len(parts) == count else value
+
+
+def parts_of(node: ast.expr, names: int | None) -> list[ast.expr] | None:
+    """Those of a tuple. A list is one value, unless it is given to several names."""
+    if isinstance(node, ast.Tuple) or (isinstance(node, ast.List) and (names or 1) > 1):
+        return node.elts
+    return None
+
+
+def _calls(root: ast.AST, name: str) -> bool:
+    return any(isinstance(node, ast.Call) and is_name(node.func, name) for node in ast.walk(root))
 
 
 def _varies_with(root: ast.AST) -> Iterator[str]:

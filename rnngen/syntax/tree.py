@@ -37,8 +37,9 @@ class Expr:
     ==========================================  ==========  ============================================
 
     `.T` arrives as `transpose`, a list as `stack`, `clip` as `min` of `max`, each part of a `split` as `part`, `max`
-    and `min` of one value as `amax` and `amin`, and `//` and `%` as the number that they give. A test of the step
-    arrives as a test of `exists`: `t < T` is `exists(1) > 0`. A size is a `Size` if it comes from a constant.
+    and `min` of one value as `amax` and `amin`, `arange(a, b, step)` as arithmetic on `arange(n)`, and `//` and `%` as
+    the number that they give. A test of the step arrives as a test of `exists`: `t < T` is `exists(1) > 0`.
+    A size is a `Size` if it comes from a constant.
     """
 
     op: str

@@ -1,12 +1,20 @@
 """The names that a file can call, with their signatures. Most come from the definitions of the operations."""
 
-from rnngen.ir.ops import BUILT_INS, Argument
+from dataclasses import replace
+
+from rnngen import limits
+from rnngen.ir.ops import BUILT_INS, Argument, Constant
 
 Signature = tuple[Argument, ...]
 
 CALLABLE: dict[str, Signature] = {name: each.arguments for name, each in BUILT_INS.items() if each.public}
 CALLABLE["clip"] = tuple(map(Argument, ("v", "lo", "hi")))
 CALLABLE["split"] = tuple(each for each in BUILT_INS["part"].arguments if each.name != "which")
+CALLABLE["transpose"] = tuple(replace(each, required=not each.variadic) for each in CALLABLE["transpose"])
+
+# `arange` with more than one argument, which arrives as arithmetic on `arange(n)`.
+_WHOLE = Constant(range(-limits.AXIS, limits.AXIS + 1))
+RANGE = (Argument("start", _WHOLE), Argument("stop", _WHOLE), Argument("step", _WHOLE, required=False, default=1))
 
 IN_INITIALISERS: dict[str, Signature] = {
     "uniform": (Argument("lo"), Argument("hi")),

@@ -49,11 +49,11 @@ def _labels(subscripts: str, operands: Sequence[Node]) -> tuple[list[str], str]:
             'einsum takes a letter for each axis, as in einsum("hkv,hk->hv", S, q), and "..." for the rest'
         )
     if len(terms) != len(operands):
-        raise ShapeError(f'einsum "{inputs}" names {len(terms)} operands, but {len(operands)} are given')
+        raise ShapeError(f'einsum "{inputs[:60]}" names {len(terms)} operands, but {len(operands)} are given')
     spare = [value.rank - len(term.replace("...", "")) for term, value in zip(terms, operands, strict=True)]
     for term, value, more in zip(terms, operands, spare, strict=True):
         if more < 0 or (more and "..." not in term):
-            raise ShapeError(f'einsum has "{term}" for {describe(value.shape)}; give it a letter for each axis')
+            raise ShapeError(f'einsum has "{term[:60]}" for {describe(value.shape)}; give it a letter for each axis')
     rest = "".join(letter for letter in string.ascii_letters if letter not in subscripts)[: max(spare)]
     if len(rest) < max(spare):
         raise ShapeError('this einsum leaves no letters for its "..."')

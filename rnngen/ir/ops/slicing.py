@@ -52,6 +52,7 @@ class Pad(_Run):
     """Its argument at those positions, and zeros at the others."""
 
     name = "pad"
+    pads_with_zeros = True
 
     def pull_back(self, node: Node, position: int, g: Node) -> Node:
         return Slice(self.axis, self.start, node.args[0].shape[self.axis], self.step)(g)
