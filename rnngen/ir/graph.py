@@ -47,6 +47,7 @@ class Op:
 
     name: str
     moves_elements = False  # whether each element of the result is an element of an argument
+    pads_with_zeros = False  # whether each is that or else, by its position, zero
     multilinear = False  # whether it is linear in each argument, with the others held fixed
 
     def type_of(self, *args: "Node") -> Type:

@@ -2,7 +2,7 @@
 
 functions     a library function that the file spells out becomes that function
 exponentials  finds the values that are built from exponentials, along `paths`, and what reads them
-rescale       computes those as `factor * exp(exponent)`, in the arithmetic of `scaled` and `across_steps`
+rescale       computes those as `factor * exp(exponent)`, in the arithmetic of `scaled`, `products` and `across_steps`
 
 Each step that is taken is left in `Model.identities`, for `rnngen check` to prove.
 """

@@ -19,7 +19,9 @@ from rnngen.stabilise.paths import delay_read
 from rnngen.stabilise.scaled import LOWEST, Scaled, where_above
 
 # The logarithm of the size up to which a value is read from its own delay. Beyond the first, float32 has too little
-# room left for the gradient. Beyond the second, 1 - p has lost three digits.
+# room left for the gradient. Beyond the second, 1 - p has lost three digits. The first is not
+# `SafeExponent`: the forms are chosen and proved before there is a precision, and they need only a limit that no
+# precision falls short of, since the scaled delays are as right beyond it in float64.
 _IN_RANGE, _COMPLEMENT_IN_RANGE = number(70), number(7)
 
 

@@ -15,8 +15,8 @@ from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops import bare, constant
 from rnngen.model.graph import Model
 from rnngen.ordering import components, postorder
-from rnngen.stabilise.functions import argument
-from rnngen.stabilise.paths import Paths, divisor, has_a_constant_base, is_probability, is_product, is_sum
+from rnngen.stabilise.functions import argument, unshaped
+from rnngen.stabilise.paths import Paths, divisor, has_a_constant_base, has_a_tail, is_probability, is_product, is_sum
 from rnngen.stabilise.signs import is_square, signs
 
 
@@ -32,6 +32,7 @@ class Kind(Flag):
     RECIPROCAL = auto()  # to multiply by it is to divide
 
 
+_FLOORED = (ops.ADD, ops.SUB, ops.MAX)  # one ordinary term keeps these from being tiny
 _UNBOUNDED = Kind.HUGE | Kind.HUGE_BY_DATA
 
 
@@ -49,13 +50,16 @@ class Exponentials:
         recurring = (node for group in self.groups if len(group) > 1 for node in group)
         self.fed_back = set(postorder(recurring, paths.operands))
         self._is_share = cache(self._top_is_among_the_terms)
+        self._fading: set[Node] = set()
         self.kinds = self._kinds(set(nodes))
         # Once more, with only the exponentials that matter to what reads them.
         self.kinds = self._kinds(set(postorder((read for node in nodes for read in self._reads(node)), self._behind)))
+        if not paths.for_reading:
+            self._fading = self._fading_under_logarithms(nodes)
         self._masking = set(postorder((read for node in nodes for read in self._may_be_masked(node)), self._behind))
 
     def __contains__(self, node: Node | None) -> bool:
-        return node is not None and bool(self.kinds.get(node))
+        return node is not None and (bool(self.kinds.get(node)) or node in self._fading)
 
     def is_logarithm(self, node: Node) -> bool:
         """Whether this is the `log` or `log1p` of a value that is built from exponentials, and needs to know it."""
@@ -65,9 +69,10 @@ class Exponentials:
 
     def is_quotient(self, node: Node) -> bool:
         """Whether this divides by a value that is built from exponentials, in any spelling."""
-        if is_product(node) and all(arg in self for arg in node.args):
+        if is_product(node) and all(self.kinds[arg] for arg in node.args):
             return Kind.RECIPROCAL | Kind.HUGE in self.kinds[node.args[0]] | self.kinds[node.args[1]]
-        return not self.paths.for_reading and divisor(node) in self
+        bottom = divisor(node)
+        return not self.paths.for_reading and bottom is not None and bool(self.kinds[bottom])
 
     def is_only_weighed(self, node: Node) -> bool:
         """Whether a plain value is only what a weighted mean is of. A zero there is no mask: it has a gradient."""
@@ -101,6 +106,23 @@ class Exponentials:
 
     def _behind(self, node: Node) -> Sequence[Node]:
         return self.paths.operands(node) if node in self else ()
+
+    def _fading_under_logarithms(self, nodes: Sequence[Node]) -> set[Node]:
+        """Functions such as softplus, which are exponentials only where they are tiny, and the paths to their logs.
+
+        They keep rates and variances positive all over a network. So no quotient reads them, and the trail ends
+        where it would cost much: at a recurrence, and at a sum of products.
+        """
+        fading: set[Node] = set()
+        for node in (group[0] for group in self.groups if len(group) == 1):
+            operands = self.paths.operands(node)
+            if node.op in _FLOORED and not all(operand in fading or operand in self for operand in operands):
+                continue
+            is_reached = not fading.isdisjoint(operands) and not (is_product(node) and is_sum(node))
+            if is_reached or (has_a_tail(node) and node.level > Level.CONSTANT):
+                fading.add(node)
+        read = (node.args[0] for node in nodes if node.op is ops.LOG)
+        return fading & set(postorder(read, lambda node: self.paths.operands(node) if node in fading else ()))
 
     # ---- The kind of each value ----
 
@@ -136,7 +158,7 @@ class Exponentials:
             return kind | Kind.RECIPROCAL if node in self.quotients else kind
         if self.paths.for_reading or not _is_exponential(node):
             return Kind.PLAIN
-        if _has_its_own_scale(bare(node.args[-1])):
+        if _has_its_own_scale(unshaped(node.args[-1])):
             return Kind.EXPONENTIAL
         return kind if node.op is not ops.POW and self.signs[node.args[0]] < 0 else _unbounded(kind)
 
@@ -167,7 +189,7 @@ class Exponentials:
         """Whether this is a norm of gated activations, or a sum that one term keeps in range."""
         if is_square(node):
             return self._is_gated(operands[0])
-        if node.op not in (ops.ADD, ops.SUB, ops.MAX):
+        if node.op not in _FLOORED:
             return False
         # In a recurrence, the exponential of a parameter is how a rate or a variance is kept positive.
         recurs = node in self.fed_back and node.level > Level.CALL
@@ -204,7 +226,9 @@ def _is_number(node: Node) -> bool:
 
 
 def _is_choice(node: Node) -> bool:
-    return node.op in (ops.RELU, ops.MIN) or isinstance(node.op, ops.Where | ops.Concat | ops.Diag)
+    """Whether it may leave a zero in the place of an exponential."""
+    is_either = node.op in (ops.RELU, ops.MIN) or isinstance(node.op, ops.Where | ops.Concat | ops.Min)
+    return is_either or node.op.pads_with_zeros
 
 
 def _plain_ones(node: Node, kinds: Sequence[Kind]) -> list[Node]:
@@ -223,12 +247,17 @@ def _has_its_own_scale(exponent: Node) -> bool:
     """Whether this is a - max(a, b), or -m for a running maximum m: the author has chosen a scale already."""
     if exponent.op not in (ops.SUB, ops.NEG):
         return False
-    scale = argument(exponent.args[-1], ops.STOP_GRAD) or exponent.args[-1]
+    scale = _named(argument(unshaped(exponent.args[-1]), ops.STOP_GRAD) or exponent.args[-1])
     if bare(scale).op is not ops.MAX:
         return False
     if exponent.op is ops.SUB:
-        return bare(exponent.args[0]) in map(bare, bare(scale).args)
-    earlier = {
-        node.op.delay.series for node in postorder([scale], lambda n: n.args) if isinstance(node.op, ops.Delayed)
-    }
-    return isinstance(scale.op, ops.Define) and scale.op.defined in earlier
+        return unshaped(exponent.args[0]) in map(unshaped, bare(scale).args)
+    earlier = (node.op.delay for node in postorder([scale], lambda n: n.args) if isinstance(node.op, ops.Delayed))
+    return isinstance(scale.op, ops.Define) and any(delay.series == scale.op.defined for delay in earlier)
+
+
+def _named(node: Node) -> Node:
+    """The m of m[:, None], through the names that this may have."""
+    while isinstance(bare(node).op, ops.Reshape):
+        node = bare(node).args[0]
+    return node

@@ -11,6 +11,7 @@ from rnngen.ir import ops
 from rnngen.ir.delays import Feed
 from rnngen.ir.graph import Node, Op
 from rnngen.ir.ops import ONE, bare, negated, number
+from rnngen.ir.types import Axes, keeping
 from rnngen.model.graph import Identity, Model
 
 
@@ -50,6 +51,13 @@ def beside_one(node: Node) -> Node | None:
     return None
 
 
+def unshaped(node: Node) -> Node:
+    """The node behind any names and reshapes, which has the same elements in the same order."""
+    while isinstance(node.op, ops.Define | ops.Reshape):
+        node = node.args[0]
+    return node
+
+
 def is_one(node: Node) -> bool:
     return bare(node) is ONE
 
@@ -60,16 +68,19 @@ def _recognised(node: Node) -> _Found | None:
             return _quotient(top, bottom)
         case ops.POW, (base, power) if is_one(negated(power)):
             return _quotient(ONE, base)
-        case ops.LOG, (a,) if scores := _exponents_summed(a):
-            return _Found(ops.LogSumExp((0,))(scores), (scores,))
+        case ops.LOG, (a,) if summed := _exponents_summed(a):
+            scores, axes = summed
+            return _Found(ops.reshape(ops.LogSumExp(axes)(scores), a.shape), (scores,))
         case ops.LOG | ops.LOG1P, (a,) if u := _softplus_argument(a) if node.op is ops.LOG else argument(a, ops.EXP):
             return _Found(ops.SOFTPLUS(u), (u,))
     return None
 
 
 def _quotient(top: Node, bottom: Node) -> _Found | None:
-    if (scores := _exponents_summed(bottom)) and _is_exp_of(top, scores):
-        return _Found(ops.softmax(scores), (scores,))
+    if summed := _exponents_summed(bottom):
+        scores, axes = summed
+        if _is_exp_of(top, scores) and bottom.shape in ((), keeping(scores.shape, axes)):
+            return _Found(ops.Softmax(axes)(scores), (scores,))
     parts = bare(top).args
     if u := _softplus_argument(bottom):
         if _is_exp_of(top, u):
@@ -99,10 +110,12 @@ def _softplus_argument(node: Node) -> Node | None:
     return other and argument(other, ops.EXP)
 
 
-def _exponents_summed(node: Node) -> Node | None:
-    """The vector v of sum(exp(v))."""
-    node = bare(node)
-    return argument(node.args[0], ops.EXP) if isinstance(node.op, ops.Sum) and node.args[0].rank == 1 else None
+def _exponents_summed(node: Node) -> tuple[Node, Axes] | None:
+    """The v and the axes of sum(exp(v), axes), in any shape."""
+    summed = unshaped(node)
+    if isinstance(summed.op, ops.Sum) and (scores := argument(summed.args[0], ops.EXP)):
+        return scores, summed.op.axes
+    return None
 
 
 def _is_exp_of(node: Node, exponent: Node) -> bool:

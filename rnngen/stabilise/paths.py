@@ -6,11 +6,13 @@ from rnngen.ir import ops
 from rnngen.ir.delays import Delay
 from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops import bare, constant
+from rnngen.ir.types import Element
 from rnngen.model.graph import Model
 from rnngen.ordering import postorder
 from rnngen.stabilise.functions import argument, beside_one, is_one
 
 _PICKS = (ops.Define, ops.Slice, ops.Reshape)
+# Each of these has a form in `scaled`. Any other function is computed as written, from plain values.
 _FOLLOWED = (ops.DIV, ops.NEG, ops.ABS, ops.RELU, ops.MIN, ops.MAX, ops.SQRT, ops.STOP_GRAD)
 
 
@@ -74,39 +76,60 @@ def is_probability(node: Node) -> bool:
     return node.op is ops.SIGMOID or isinstance(node.op, ops.Softmax)
 
 
+def has_a_tail(node: Node) -> bool:
+    """Whether it fades as an exponential does on one side, like softplus."""
+    return isinstance(node.op, ops.Function) and bool(node.op.tail)
+
+
 def is_move(node: Node) -> bool:
     """Whether each element is one of its only argument's."""
     return node.op.moves_elements and len(node.args) == 1
 
 
 def is_product(node: Node) -> bool:
-    return node.op is ops.MUL or isinstance(node.op, ops.MatrixProduct)
+    """Of two values, with or without a sum over shared axes."""
+    if isinstance(node.op, ops.Convolution):
+        return node.op.gives == ops.Part.OUTPUT
+    return node.op is ops.MUL or isinstance(node.op, ops.MatrixProduct | ops.Contract)
 
 
 def is_sum(node: Node) -> bool:
-    return node.op in (ops.ADD, ops.SUB) or isinstance(node.op, ops.Sum | ops.Cumsum | ops.Total | ops.MatMul)
+    if isinstance(node.op, ops.Contract):
+        return not set(node.op.left) <= set(node.op.result)
+    if is_product(node):
+        return isinstance(node.op, ops.MatMul | ops.Convolution)
+    return node.op in (ops.ADD, ops.SUB) or isinstance(node.op, ops.Sum | ops.Cumsum | ops.SumRuns | ops.Total)
+
+
+def picks_elements(node: Node) -> bool:
+    """Whether each element is zero or one of a real argument's, and their values play no part in the choice."""
+    return node.op.moves_elements or node.op.pads_with_zeros or isinstance(node.op, ops.Where)
 
 
 def scaled_arguments(node: Node) -> Sequence[int]:
     """The places of the arguments whose size passes into the result."""
-    if (
-        node.op.moves_elements
-        or is_product(node)
-        or is_sum(node)
-        or node.op in _FOLLOWED
-        or isinstance(node.op, ops.Diag)
-    ):
-        return range(len(node.args))
-    return (0,) if node.op is ops.POW else (1, 2) if isinstance(node.op, ops.Where) else ()
+    is_arithmetic = is_product(node) or is_sum(node) or node.op in _FOLLOWED or isinstance(node.op, ops.Extreme)
+    if is_arithmetic or picks_elements(node):
+        return [place for place, arg in enumerate(node.args) if arg.type.element is Element.REAL]
+    return (0,) if node.op is ops.POW else ()
 
 
 def one_hot_pick(node: Node) -> tuple[Node, Node] | None:
-    """The y and the v of dot(y, v)."""
-    factors = bare(node.args[0]).args if isinstance(node.op, ops.Sum) and bare(node.args[0]).op is ops.MUL else ()
-    for hot, other in (factors, factors[::-1]) if factors else ():
-        if isinstance(bare(hot).op, ops.OneHot) and hot.shape == other.shape:
-            return hot, other
-    return None
+    """The y and the v of dot(y, v), or of an einsum that sums v along y."""
+    if isinstance(node.op, ops.Contract):
+        pairs = [node.args[::turn] for turn in (1, -1) if node.op.operands[::turn][0] not in node.op.result]
+    elif isinstance(node.op, ops.Sum) and (terms := bare(node.args[0])).op is ops.MUL:
+        pairs = [terms.args, terms.args[::-1]] if terms.args[0].shape == terms.args[1].shape else []
+    else:
+        return None
+    return next(((hot, other) for hot, other in pairs if isinstance(bare(hot).op, ops.OneHot) and hot.rank == 1), None)
+
+
+def picked_like(pick: Node, hot: Node, value: Node) -> Node:
+    """What `pick` takes by its operand `hot`, but from another value."""
+    if isinstance(pick.op, ops.Sum):
+        return ops.dot(hot, value)
+    return pick.op(hot, value) if bare(pick.args[0]) is bare(hot) else pick.op(value, hot)
 
 
 def divisor(node: Node) -> Node | None:

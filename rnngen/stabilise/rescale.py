@@ -14,15 +14,17 @@ from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops import ONE, bare
 from rnngen.model.graph import Identity, Model
 from rnngen.ordering import postorder
-from rnngen.stabilise import scaled
+from rnngen.stabilise import products, scaled
 from rnngen.stabilise.across_steps import ScaledDelays
 from rnngen.stabilise.exponentials import Exponentials
 from rnngen.stabilise.paths import (
     delay_read,
     has_a_constant_base,
+    has_a_tail,
     is_move,
     is_probability,
     one_hot_pick,
+    picked_like,
     scaled_arguments,
 )
 from rnngen.stabilise.scaled import Scaled, plain, where_above
@@ -57,17 +59,13 @@ class _Rescaling:
             return *node.args, *needed, *(read for read in readers.get(node, ()) if read is not node)
 
         for node in postorder([*nodes, *wanted], before):
-            self.values[node] = node.op(*[self.values[arg] for arg in node.args])
+            self.values[node] = node.op(*(self.values[arg] for arg in node.args))
             if node in is_wanted and self.is_followed(node):
                 self.forms[node] = self.form(node)
             if node in readers:
                 self.values[node] = self.read(node, *readers[node])
-            elif (
-                node in handed_on
-                and node in self.forms
-                and not (bare(node).op is ops.EXP or is_probability(bare(node)))
-            ):
-                self.values[node] = node.op(*[self.handed_on(self.forms[node], *self.values[node].args)])
+            elif node in handed_on and node in self.forms and not _is_one_function(bare(node)):
+                self.values[node] = node.op(self.handed_on(self.forms[node], *self.values[node].args))
             self.notes.inherit(self.values[node], node)
         for source, form in self.forms.items():
             for part in (form.factor, form.exponent):
@@ -140,16 +138,19 @@ class _Rescaling:
             or _is_softmax_complement(node)
         ):
             return None
-        complemented = self.paths.complemented(node)
-        restated, operands = (
-            self.complement(complemented) if complemented else (_in_simpler_operations(node), node.args)
-        )
+        if complemented := self.paths.complemented(node):
+            restated, operands = self.complement(complemented)
+        else:
+            restated, operands = _in_simpler_operations(node, any(map(self.is_weighed, node.args))), node.args
         if restated:
             self.restatements.add(restated)
             self.identities.append(Identity(node, restated, operands))
         return restated
 
-    def complement(self, p: Node) -> tuple[Node, tuple[Node, ...]]:
+    def is_weighed(self, node: Node) -> bool:
+        return node not in self.exponentials and self.exponentials.is_only_weighed(node)
+
+    def complement(self, p: Node) -> tuple[Node | None, tuple[Node, ...]]:
         """1 - p with the subtraction one step nearer the sigmoid or the softmax, and what that is made of."""
         if p.op is ops.SIGMOID:
             return ops.SIGMOID(ops.negated(p.args[0])), p.args
@@ -157,9 +158,10 @@ class _Rescaling:
             return _one_less(p), (p,)
         (source,) = self.paths.picked_from(p)
         if is_move(p):
-            return _one_less(source) if isinstance(p.op, ops.Define) else p.op(*[_one_less(source)]), (source,)
-        hot = next(factor for factor in bare(p.args[0]).args if factor is not source)
-        picked = ops.dot(hot, _one_less(source))
+            return _one_less(source) if isinstance(p.op, ops.Define) else p.op(_one_less(source)), (source,)
+        pick = one_hot_pick(p)
+        assert pick
+        hot, picked = pick[0], picked_like(p, pick[0], _one_less(source))
         if not self.paths.has_a_class(hot):
             picked = ops.ADD(picked, _one_less(ops.add_up(hot)))
         return picked, (source,)
@@ -181,16 +183,18 @@ class _Rescaling:
             hot, value = bare(pick[0]), self.form_of(pick[1])
 
             def picked(parts: Sequence[Node]) -> Node:
-                return ops.matmul(parts[0], hot) if isinstance(node.op, ops.MatMul) else ops.dot(hot, parts[0])
+                return picked_like(node, hot, parts[0])
 
             self.identities.append(Identity(node, picked([pick[1]]), (pick[1],)))
             return self.noted(picked([value.as_written()]), scaled.move([value], picked), [value])
         if _is_softmax_complement(node):
             softmax = self.values[node.args[1]]
-            return self.noted(_one_less(softmax), scaled.softmax_complement(*softmax.args), [plain(softmax.args[0])])
+            assert isinstance(softmax.op, ops.Softmax)
+            form = scaled.softmax_complement(softmax.args[0], softmax.op.axes)
+            return self.noted(_one_less(softmax), form, [plain(softmax.args[0])])
         followed = scaled_arguments(node)
         args = [self.form_of(a) if place in followed else plain(self.values[a]) for place, a in enumerate(node.args)]
-        return self.noted(node.op(*[arg.as_written() for arg in args]), self.operation(node, args), args)
+        return self.noted(node.op(*(arg.as_written() for arg in args)), self.operation(node, args), args)
 
     def operation(self, node: Node, args: Sequence[Scaled]) -> Scaled:
         a, b = args[0], args[-1]
@@ -203,14 +207,16 @@ class _Rescaling:
                 return scaled.exponential(ops.LogSoftmax(axes)(a.as_written()))
             case ops.EXPM1:
                 return scaled.expm1(a.as_written())
+            case ops.Function() if node.op.tail:
+                return scaled.fading(node.op, a.as_written())
             case ops.MUL:
                 return scaled.multiply(a, b)
             case ops.DIV:
                 return scaled.divide(a, b)
             case ops.POW:
                 return scaled.power(a, b.as_written())
-            case ops.MatMul():
-                return scaled.multiply_matrices(a, b)
+            case ops.MatrixProduct() | ops.Contract():
+                return products.contract(products.as_contraction(node)[0], a, b)
             case ops.ADD | ops.SUB:
                 return scaled.add(a, b if node.op is ops.ADD else scaled.negate(b))
             case ops.Sum(axes):
@@ -221,17 +227,23 @@ class _Rescaling:
                 return scaled.negate(a)
             case ops.STOP_GRAD:
                 return scaled.stop_grad(a)
-            case ops.Diag():
-                return scaled.diag(a)
             case ops.ABS | ops.RELU:
                 return scaled.magnitude(node.op, a)
             case ops.MAX | ops.MIN:
                 return scaled.extreme(node.op, a, b)
+            case ops.Extreme():
+                return scaled.extreme_along(node.op, a)
             case ops.Define():
                 return a
-            case ops.Where():
-                return scaled.move(args[1:], lambda parts: ops.where(a.factor, *parts))
-        return scaled.move(args, lambda parts: node.op(*parts))
+        if node.op.pads_with_zeros:
+            return scaled.pad_with_zeros(node.op, a)
+        places = scaled_arguments(node)
+
+        def picked(parts: Sequence[Node]) -> Node:
+            moved = dict(zip(places, parts, strict=True))
+            return node.op(*(moved.get(place, arg.factor) for place, arg in enumerate(args)))
+
+        return scaled.move([args[place] for place in places], picked)
 
     def read(self, node: Node, read: Node) -> Node:
         """The value of a logarithm or a quotient."""
@@ -291,21 +303,36 @@ def _is_softmax_complement(node: Node) -> bool:
     return node.op is ops.SUB and node.args[0] is ONE and isinstance(node.args[1].op, ops.Softmax)
 
 
-def _in_simpler_operations(node: Node) -> Node | None:
+def _is_one_function(node: Node) -> bool:
+    """Of a plain value, so that as written it is right wherever its type can hold it."""
+    return node.op is ops.EXP or is_probability(node) or has_a_tail(node)
+
+
+def _in_simpler_operations(node: Node, weighs_a_plain_value: bool) -> Node | None:
     match node.op, node.args:
         case ops.POW, (base, power) if has_a_constant_base(node):
             return ops.EXP(ops.MUL(power, ops.LOG(base)))
         case ops.SQRT, (a,):
             return ops.POW(a, _HALF)
-        case ops.Outer(), (a, b):
-            return ops.MUL(ops.reshape(a, (a.shape[0], 1)), ops.reshape(b, (1, b.shape[0])))
-        case ops.MatMul(), (a, b) if len(b.shape) == 1 and isinstance(a.op, ops.Transpose):
-            return ops.add_up(ops.MUL(a.args[0], ops.reshape(b, (b.shape[0], 1))), 0)
-        case ops.MatMul(), (a, b) if len(b.shape) == 1:
-            return ops.add_up(ops.MUL(a, ops.reshape(b, (1, b.shape[0]))), 1)
-        case ops.Cumsum(), (sums,):
-            for reach in (2**doublings for doublings in range((node.shape[0] - 1).bit_length())):
-                later = ops.ADD(ops.take(sums, 0, reach, node.shape[0]), ops.take(sums, 0, 0, node.shape[0] - reach))
-                sums = ops.concat([ops.take(sums, 0, 0, reach), later])
-            return sums
+        case ops.MatrixProduct() | ops.Contract(), _:
+            is_worth_it = products.has_few_terms(node) and not weighs_a_plain_value  # which is exact as a product
+            return products.term_by_term(node) if is_worth_it or products.is_only_as_large_as_its_parts(node) else None
+        case ops.Convolution() as op, (image, kernel):
+            return products.convolution_as_product(op, image, kernel)
+        case ops.Cumsum(axis, from_end), (terms,):
+            return _running_sums(terms, axis, from_end)
+        case ops.SumRuns(), _:
+            return node.op.expand(node)
     return None
+
+
+def _running_sums(sums: Node, axis: int, from_end: bool) -> Node:
+    """In rounds that each double how far a sum reaches, so that every sum has a scale of its own."""
+    length = sums.shape[axis]
+    for reach in (2**doublings for doublings in range((length - 1).bit_length())):
+        longer = ops.ADD(ops.take(sums, axis, reach, length), ops.take(sums, axis, 0, length - reach))
+        if from_end:
+            sums = ops.concat([longer, ops.take(sums, axis, length - reach, length)], axis)
+        else:
+            sums = ops.concat([ops.take(sums, axis, 0, reach), longer], axis)
+    return sums

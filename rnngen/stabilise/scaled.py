@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import reduce
 
 from rnngen.ir import ops
-from rnngen.ir.graph import Node
+from rnngen.ir.graph import Node, Op
 from rnngen.ir.ops import ONE, ZERO, bare, constant, negated, number
-from rnngen.ir.types import Axes, Shape, common_shape, without
+from rnngen.ir.types import Axes, Shape, common_shape, keeping, without
 
 HIGHEST = number(3 * 10**38)  # of a scale: float32 holds it, and an infinite exponent less it is not NaN
 LOWEST = number(-3 * 10**38)
@@ -44,12 +44,12 @@ class Scaled:
 
     def logarithm(self) -> Node:
         own = ZERO if self.factor is ONE else ops.LOG(self.factor)
-        return ops.broadcast(_plus(self.exponent, own), self.shape)
+        return ops.broadcast(plus(self.exponent, own), self.shape)
 
     def log1p(self) -> Node:
         scale = _as_scale(ops.MAX(self._log_size(), ZERO))
-        inside = _plus(self.at(scale), ops.EXPM1(negated(scale)))
-        return ops.broadcast(_plus(scale, ops.LOG1P(inside)), self.shape)
+        inside = plus(self.at(scale), ops.EXPM1(negated(scale)))
+        return ops.broadcast(plus(scale, ops.LOG1P(inside)), self.shape)
 
     def normalised(self) -> "Scaled":
         """With a factor of size 1 or 0, which has all of the gradient."""
@@ -60,7 +60,7 @@ class Scaled:
         return self.exponent if self.unmasked else _unless_zero(self.factor, self.exponent, LOWEST)
 
     def _log_size(self) -> Node:
-        return self.exponent if self.factor is ONE else _plus(self.exponent, _log_abs(self.factor))
+        return self.exponent if self.factor is ONE else plus(self.exponent, _log_abs(self.factor))
 
 
 def plain(value: Node, unmasked: bool = False) -> Scaled:
@@ -75,6 +75,14 @@ def expm1(exponent: Node) -> Scaled:
     scale = _as_scale(ops.MAX(exponent, ZERO))
     factor = _minus(ops.EXPM1(_minus(exponent, scale)), ops.EXPM1(negated(scale)))
     return Scaled(factor, scale, exponent.shape)
+
+
+def fading(function: ops.Function, argument: Node) -> Scaled:
+    """A function that has a `tail`. The test always holds, but for rounding: when it fails, the tail is as good."""
+    value, tail = function(argument), argument if function.tail < 0 else negated(argument)
+    size = ops.LOG(value if function.sign > 0 else negated(value))
+    form = exponential(where_above(ops.ADD(ONE, ops.EXP(tail)), ONE, size, tail))
+    return form if function.sign > 0 else negate(form)
 
 
 def scale_for(value: Node) -> Node:
@@ -93,7 +101,7 @@ def where_above(a: Node, b: Node, then: Node, otherwise: Node) -> Node:
 
 def multiply(a: Scaled, b: Scaled) -> Scaled:
     shape = common_shape(a.shape, b.shape)
-    return Scaled(_times(a.factor, b.factor), _plus(a.exponent, b.exponent), shape, a.unmasked and b.unmasked)
+    return Scaled(_times(a.factor, b.factor), plus(a.exponent, b.exponent), shape, a.unmasked and b.unmasked)
 
 
 def divide(a: Scaled, b: Scaled) -> Scaled:
@@ -110,13 +118,24 @@ def power(base: Scaled, exponent: Node) -> Scaled:
     return Scaled(factor, _times(exponent, base.exponent), common_shape(base.shape, exponent.shape), base.unmasked)
 
 
-def softmax_complement(scores: Node) -> Scaled:
+def softmax_complement(scores: Node, axes: Axes) -> Scaled:
     """1 - softmax(scores). Only the largest can be near 1, and for that one this is the sum of the others."""
-    is_largest = ops.OneHot(scores.shape[0])(ops.Argmax()(scores))
+    is_largest = _first_largest(scores, axes)
     is_other = _minus(ONE, is_largest)
-    others = add_up(multiply(plain(is_other), exponential(ops.log_softmax(scores))), (0,))
-    rest = _times(is_other, _minus(ONE, ops.softmax(scores)))
-    return Scaled(_plus(_times(is_largest, others.factor), rest), _times(is_largest, others.exponent), scores.shape)
+    others = add_up(multiply(plain(is_other), exponential(ops.LogSoftmax(axes)(scores))), axes)
+    factor, exponent = (ops.Sum(axes).restored(part, scores) for part in (others.factor, others.exponent))
+    rest = _times(is_other, _minus(ONE, ops.Softmax(axes)(scores)))
+    return Scaled(plus(_times(is_largest, factor), rest), _times(is_largest, exponent), scores.shape)
+
+
+def _first_largest(scores: Node, axes: Axes) -> Node:
+    """1 at one largest element along the axes, and 0 at the others. Its place is settled one axis after another."""
+    found = ONE
+    for done, axis in enumerate(axes, 1):
+        later = axes[done:]
+        peaks = ops.reshape(ops.Largest(later)(scores), keeping(scores.shape, later)) if later else scores
+        found = _times(found, ops.OneHot(scores.shape[axis], axis)(ops.Argmax(axis)(peaks)))
+    return found
 
 
 # ---- Sums ----
@@ -125,46 +144,27 @@ def softmax_complement(scores: Node) -> Scaled:
 def add(a: Scaled, b: Scaled) -> Scaled:
     shape, unmasked = common_shape(a.shape, b.shape), a.unmasked and b.unmasked
     if a.exponent is b.exponent:
-        return Scaled(_plus(a.factor, b.factor), a.exponent, shape, unmasked)
+        return Scaled(plus(a.factor, b.factor), a.exponent, shape, unmasked)
     scale = _common_scale([a, b], lambda value: value)
-    return Scaled(_plus(a.at(scale), b.at(scale)), scale, shape, unmasked)
+    return Scaled(plus(a.at(scale), b.at(scale)), scale, shape, unmasked)
 
 
 def add_up(terms: Scaled, axes: Axes) -> Scaled:
-    def along(value: Node) -> Node:
-        return ops.Largest(axes).restored(ops.Largest(axes)(value), value) if value.shape else value
-
     own = terms.exponent.shape
     is_shared = not own or (len(axes) < len(own) and all(own[axis] == 1 for axis in axes))
-    scale = terms.exponent if is_shared else _common_scale([terms], along)
+    scale = terms.exponent if is_shared else scale_along(terms, axes)
     factor = ops.add_up(ops.broadcast(terms.factor if is_shared else terms.at(scale), terms.shape), axes)
-    if scale.shape:
-        scale = ops.reshape(scale, without(scale.shape, axes))
-    return Scaled(factor, scale, factor.shape, terms.unmasked)
+    return Scaled(factor, _reduced(scale, axes), factor.shape, terms.unmasked)
+
+
+def scale_along(terms: Scaled, axes: Axes) -> Node:
+    """The scale of a sum along the axes, in a shape that broadcasts against its terms."""
+    return _common_scale([terms], lambda value: _largest(value, axes))
 
 
 def total(terms: Scaled, largest_of_steps: Callable[[Node], Node]) -> Scaled:
     scale = _common_scale([terms], largest_of_steps)
     return Scaled(ops.total(ops.broadcast(terms.at(scale), terms.shape)), scale, terms.shape, terms.unmasked)
-
-
-def multiply_matrices(a: Scaled, b: Scaled) -> Scaled:
-    """A scale for each term would need three axes. So there is one for each row, column and inner index."""
-
-    def peaks(matrix: Scaled, axis: int) -> Node:
-        return _common_scale([matrix], lambda value: ops.Largest((axis,))(ops.broadcast(value, matrix.shape)))
-
-    def as_row(vector: Node) -> Node:
-        return ops.reshape(vector, (1, vector.shape[0]))
-
-    def as_column(vector: Node) -> Node:
-        return ops.reshape(vector, (vector.shape[0], 1))
-
-    inner = peaks(b, 1)
-    a, b = multiply(a, exponential(as_row(inner))), divide(b, exponential(as_column(inner)))
-    rows, columns = as_column(peaks(a, 1)), as_row(peaks(b, 0))
-    factor = ops.matmul(a.at(rows), b.at(columns))
-    return Scaled(factor, _plus(rows, columns), factor.shape).normalised()
 
 
 def _common_scale(terms: Sequence[Scaled], largest: Callable[[Node], Node]) -> Node:
@@ -199,6 +199,21 @@ def extreme(op: ops.Function, a: Scaled, b: Scaled) -> Scaled:
     return Scaled(factor, scale, common_shape(a.shape, b.shape), a.unmasked and b.unmasked)
 
 
+def extreme_along(op: ops.Extreme, values: Scaled) -> Scaled:
+    """As `extreme`. The largest on the winning side of zero wins, or if there is none there, the smallest."""
+    size = values.normalised().exponent
+    largest, smallest = _largest(size, op.axes), negated(_largest(negated(size), op.axes))
+    if values.factor is ONE:
+        scale = largest if isinstance(op, ops.Max) else smallest
+    else:
+        side = values.factor if isinstance(op, ops.Max) else negated(values.factor)
+        largest = _largest(where_above(side, ZERO, size, LOWEST), op.axes)
+        scale = where_above(largest, LOWEST, largest, smallest)
+    scale = _as_scale(scale)
+    factor = op(ops.broadcast(values.at(scale), values.shape))
+    return Scaled(factor, _reduced(scale, op.axes), factor.shape, values.unmasked)
+
+
 def move(values: Sequence[Scaled], how: Callable[[Sequence[Node]], Node]) -> Scaled:
     """`how` picks each element of its result from one of its operands."""
 
@@ -212,9 +227,11 @@ def move(values: Sequence[Scaled], how: Callable[[Sequence[Node]], Node]) -> Sca
     return Scaled(factor, exponent, shape, all(value.unmasked for value in values))
 
 
-def diag(vector: Scaled) -> Scaled:
-    column = move([vector], lambda parts: ops.reshape(parts[0], (*vector.shape, 1)))
-    return Scaled(ops.diag(ops.broadcast(vector.factor, vector.shape)), column.exponent, vector.shape * 2)
+def pad_with_zeros(op: Op, value: Scaled) -> Scaled:
+    """The zeros are masks in the factor, so any exponent will do for them."""
+    factor = op(ops.broadcast(value.factor, value.shape))
+    exponent = op(ops.broadcast(value.exponent, value.shape)) if value.exponent.shape else value.exponent
+    return Scaled(factor, exponent, factor.shape)
 
 
 def stop_grad(value: Scaled) -> Scaled:
@@ -224,6 +241,15 @@ def stop_grad(value: Scaled) -> Scaled:
 
 def _as_scale(exponent: Node) -> Node:
     return ops.STOP_GRAD(ops.MIN(ops.MAX(exponent, LOWEST), HIGHEST))
+
+
+def _largest(value: Node, axes: Axes) -> Node:
+    """In a shape that broadcasts against the value."""
+    return ops.Largest(axes).restored(ops.Largest(axes)(value), value) if value.shape and axes else value
+
+
+def _reduced(scale: Node, axes: Axes) -> Node:
+    return ops.reshape(scale, without(scale.shape, axes))
 
 
 def _unless_zero(factor: Node, then: Node, otherwise: Node) -> Node:
@@ -242,7 +268,7 @@ def _times(a: Node, b: Node) -> Node:
     return b if a is ONE else a if b is ONE else ops.MUL(a, b)
 
 
-def _plus(a: Node, b: Node) -> Node:
+def plus(a: Node, b: Node) -> Node:
     return b if a is ZERO else a if b is ZERO else ops.ADD(a, b)
 
 

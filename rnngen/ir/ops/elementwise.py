@@ -53,6 +53,7 @@ class Function(Elementwise):
     exact: Callable[..., Fraction | None] | None = None  # on rational numbers, where the result is one
     cost: Cost = Cost.SERIES
     sign: int = 0  # 1 if it is never negative, and -1 if it is never positive
+    tail: int = 0  # -1 if its size is exp(a) to rounding once that is below rounding, and 1 if so with exp(-a)
     in_sympy: str = ""  # its value as `rnngen.derive` gives it, if that is not its definition
     in_latex: str = ""  # if it is not \operatorname{NAME}: a command, or a pattern with # for the argument
 
@@ -166,11 +167,18 @@ SIGMOID = _public(
     Function("sigmoid", "1 / (1 + exp(-a))", ("a", "logit(y)"), in_numpy="np.exp(-np.logaddexp(0.0, -{}))", sign=1)
 )
 SOFTPLUS = _public(
-    Function("softplus", "log(1 + exp(a))", ("a", "logit(sigmoid(a))"), in_numpy="np.logaddexp(0.0, {})", sign=1)
+    Function(
+        "softplus", "log(1 + exp(a))", ("a", "logit(sigmoid(a))"), in_numpy="np.logaddexp(0.0, {})", sign=1, tail=-1
+    )
 )
 LOGSIGMOID = _public(
     Function(
-        "logsigmoid", "-log(1 + exp(-a))", ("a", "-logit(sigmoid(-a))"), in_numpy="(-np.logaddexp(0.0, -{}))", sign=-1
+        "logsigmoid",
+        "-log(1 + exp(-a))",
+        ("a", "-logit(sigmoid(-a))"),
+        in_numpy="(-np.logaddexp(0.0, -{}))",
+        sign=-1,
+        tail=1,
     )
 )
 EXP = _public(Function("exp", "exp(a)", ("exp(a)", "y"), sign=1, in_latex=r"\exp"))

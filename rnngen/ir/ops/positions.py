@@ -79,6 +79,7 @@ class Diag(Op):
     """The transpose of `Diagonal`: a vector as the diagonal of a matrix of zeros."""
 
     name = "diag"
+    pads_with_zeros = True
     multilinear = True
     first: int = 0
     second: int = 1
@@ -119,6 +120,7 @@ class Triangle(Op):
     """Zeros above the `k`th diagonal of the last two axes, or below it."""
 
     multilinear = True
+    pads_with_zeros = True
     lower: bool
     k: int
 
