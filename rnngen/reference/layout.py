@@ -62,9 +62,8 @@ def _index_shape(a: Shape, items: Items) -> Shape:
 
 
 def _slice_length(item: slice, length: int) -> int:
-    """An axis is at least as long as the bounds say. Of a longer one, `[2:]` takes more and `[-3:5]` takes less."""
-    reach = max(abs(item.start or 0), abs(item.stop or 0))
-    return max(1, min(len(range(n)[item]) for n in ((length,) if length >= reach else (reach, 2 * reach))))
+    """An axis is at least as long as the bounds say."""
+    return max(1, len(range(max(length, abs(item.start or 0), abs(item.stop or 0)))[item]))
 
 
 def _part(a: Array, which: int, n: int, axis: int) -> Result:

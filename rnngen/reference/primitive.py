@@ -23,8 +23,8 @@ class Primitive(NamedTuple):
     """Both functions take the operands in order, and the constant arguments by name.
 
     `apply` takes arrays whose first axis is the batch, and trusts that they fit. `shape` takes their shapes without
-    that axis. A recurrence's shape is found from below, so where the operands' lengths do not fit it gives the least
-    that longer ones could. For a rank that cannot fit it may raise `ValueError` or `IndexError`.
+    that axis. A recurrence's shape is found from below, so where the operands' lengths do not fit it gives what the
+    least that fit would. For a rank that cannot fit it may raise `ValueError` or `IndexError`.
     """
 
     apply: Callable[..., Result]

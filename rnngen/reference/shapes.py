@@ -4,6 +4,9 @@ A recurrence has the smallest shapes that fit it. Its series start with no known
 equations. An operation on such a series tries it at every rank, with axes of 1. Where that leaves the result one
 rank, as in `a[:, None] * S[t-1]`, the result is known to be at least that large. Only when nothing grows that way is
 the lowest rank guessed, as for `W @ h[t-1]`. What is still unknown after that is a scalar.
+
+A longer operand can also give a shorter result, as a kernel does in `conv`, or v in `v[-3:5]`. So until all else
+has grown, a result counts only for as much as longer operands would leave of it.
 """
 
 from collections import Counter
@@ -20,6 +23,7 @@ from rnngen.syntax.tree import Expr, Source, names_read, walk
 Shapes = dict[str | Expr, Shape]  # of each name, and of every part of the equations
 _Estimate = Shape | None  # the least that a shape can be, or None while its rank is unknown
 _RANKS = range(7)
+_LONG = 2**40  # beyond any axis
 _MOST_CHANGES = 100  # of one name's shape
 
 
@@ -31,9 +35,13 @@ def find_shapes(source: Source) -> Shapes:
         for name in group:
             for read in readers.keys() & reads[name]:
                 readers[read].add(name)
+        search.unsettled = {name for name in group if readers[name]}
         search.grow(readers)
         while unknown := [name for name in group if search.shapes[name] is None]:
             search.guess(unknown)
+            search.grow(readers)
+        if search.unsettled:
+            search.unsettled = set()
             search.grow(readers)
     return {key: tuple(map(int, shape or ())) for key, shape in search.shapes.items()}
 
@@ -48,6 +56,7 @@ class _Search:
             for name in (*source.declarations, *source.equations)
         }
         self.changes: Counter[str] = Counter()
+        self.unsettled: set[str] = set()  # the names whose lengths may be too short yet
 
     def grow(self, readers: dict[str, set[str]]) -> None:
         stale = set(readers)
@@ -68,9 +77,12 @@ class _Search:
 
     def run(self, name: str, guessing: bool) -> _Estimate:
         """The shape that a name's equation and boundary values give it."""
+        unsettled: set[Expr] = set()
         for expr in walk(*self.values[name]):
+            if expr.reads in self.unsettled or not unsettled.isdisjoint(expr.args):
+                unsettled.add(expr)
             args = [self.shapes[arg] for arg in expr.args]
-            self.shapes[expr] = self.shapes[expr.reads] if expr.reads else _estimate(expr, args, guessing)
+            self.shapes[expr] = self.shapes[expr.reads] if expr.reads else _estimate(expr, args, unsettled, guessing)
         known = self.shapes[name]
         if name in self.source.declarations:
             return known
@@ -89,17 +101,27 @@ def _broadcast(args: Sequence[_Estimate]) -> _Estimate:
     return covering(*(arg or () for arg in args)) or (None if None in args else ())
 
 
-def _estimate(expr: Expr, args: Sequence[_Estimate], guessing: bool) -> _Estimate:
+def _estimate(expr: Expr, args: Sequence[_Estimate], unsettled: set[Expr], guessing: bool) -> _Estimate:
     if expr.op in ("number", "pi", "length"):
         return ()
     if expr.op in ELEMENTWISE or expr.op == "total":
         return _broadcast(args)
-    rule, possible = OPERATIONS[expr.op].shape, []
+    possible = []
     for rank in _RANKS if None in args else _RANKS[:1]:
         with suppress(ValueError, IndexError):
-            possible.append(rule(*((1,) * rank if arg is None else arg for arg in args), **options_of(expr)))
+            possible.append(_least(expr, [(1,) * rank if arg is None else arg for arg in args], unsettled))
     if not possible and (known := [arg for arg in args if arg is not None]):  # a rank was guessed too low
-        return _estimate(expr, [None if arg == min(known, key=len) else arg for arg in args], guessing)
+        return _estimate(expr, [None if arg == min(known, key=len) else arg for arg in args], unsettled, guessing)
     if guessing or len(set(map(len, possible))) == 1:
         return min(possible, key=lambda shape: (len(shape), shape), default=None)
     return None
+
+
+def _least(expr: Expr, args: Sequence[Shape], unsettled: set[Expr]) -> Shape:
+    """Whether or not the unsettled operands grow. A later one grows more, so that a kernel outgrows its image."""
+    rule, options = OPERATIONS[expr.op].shape, options_of(expr)
+    grown = [
+        (place * _LONG,) * len(shape) if arg in unsettled else shape
+        for place, (arg, shape) in enumerate(zip(expr.args, args, strict=True), 1)
+    ]
+    return tuple(map(min, rule(*args, **options), rule(*grown, **options)))

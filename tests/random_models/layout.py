@@ -116,7 +116,9 @@ class Layout:
 
         def operands(shapes):
             chosen = self.rng.randrange(len(shapes))
-            return ", ".join((main if place == chosen else side)(each) for place, each in enumerate(shapes))
+            parts = ", ".join((main if place == chosen else side)(each) for place, each in enumerate(shapes))
+            # A list holds the parts, as in NumPy, so a literal that is the only part needs one around it.
+            return f"[{parts}]" if len(shapes) == 1 or self.chance(0.15) else parts
 
         def concat():
             cuts = sorted({0, n, *(self.rng.randrange(n) for _ in range(self.pick((1, 1, 2))))})
