@@ -58,24 +58,28 @@ class Addresses:
             return 1
         return c.call("STRIDE", n if m == 1 else c.product(m, self.pitch(store)))
 
-    def distance(self, store: Store, distance: Distance) -> c.Expr:
-        """In reals."""
+    def distance(self, store: Store, moves: Sequence[tuple[c.Expr, Distance]]) -> c.Expr:
+        """In reals: the sum of each distance, taken so many times."""
         element = "DOUBLE" if isinstance(store, Buffer) and store.layout == "double" else 1
-        pitches, elements = map(self.size, distance)
+        pitches = c.plus(*(c.product(times, self.size(distance.pitches)) for times, distance in moves))
+        elements = c.plus(*(c.product(times, self.size(distance.elements)) for times, distance in moves))
         return c.plus(c.product(pitches, self.pitch(store)), c.product(elements, element))
 
     # ---- An access. `indices` are the positions along its first axes, and the others are at 0. ----
 
     def stride(self, access: Access, axis: int) -> c.Expr:
-        return self.distance(access.store, access.strides[axis])
+        return self.distance(access.store, [(1, access.strides[axis])])
 
     def offset(self, access: Access, indices: Sequence[c.Expr] = ()) -> c.Expr:
-        moves = (c.product(index, self.stride(access, axis)) for axis, index in enumerate(indices))
-        return c.plus(self.distance(access.store, access.offset), *moves)
+        return self.distance(access.store, [(1, access.offset), *zip(indices, access.strides, strict=False)])
+
+    def travel(self, access: Access, indices: Sequence[c.Expr]) -> c.Expr:
+        """From its first element."""
+        return self.distance(access.store, list(zip(indices, access.strides, strict=False)))
 
     def row_start(self, access: Access) -> c.Expr:
         """The whole of the current row that it is part of."""
-        return c.call("SHARED" if is_shared(access.store) else "ROW", self._subject(access))
+        return c.call("SHARED" if is_shared(access.store) else "ROW", self.subject(access))
 
     def in_row(self, access: Access, indices: Sequence[c.Expr] = ()) -> c.Expr:
         return c.plus(self.row_start(access), self.offset(access, indices))
@@ -85,7 +89,7 @@ class Addresses:
 
     def in_rows(self, access: Access, indices: Sequence[c.Expr] = ()) -> c.Expr:
         """As a view of all the rows."""
-        view, offset = c.call("ROWS", self._subject(access)), self.offset(access, indices)
+        view, offset = c.call("ROWS", self.subject(access)), self.offset(access, indices)
         return view if offset == 0 else c.call("shifted", view, offset)
 
     def array(self, port: Store | None) -> c.Expr:
@@ -94,7 +98,8 @@ class Addresses:
     def delay(self, ring: Store) -> c.Expr:
         return c.Unary("&", f"delays.{self.symbols.stores[ring]}")
 
-    def _subject(self, access: Access) -> c.Expr:
+    def subject(self, access: Access) -> c.Expr:
+        """The name of its store, with the step if that is a delay."""
         name = self.symbols.stores[access.store]
         is_ring = isinstance(access.store, Buffer) and access.store.delay
         return c.call(name, c.plus("t", int(access.time))) if is_ring else name

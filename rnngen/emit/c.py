@@ -1,13 +1,16 @@
 """The little of C's syntax that generated code needs, as a tree, and its layout as text."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from rnngen.emit.text import comment
 
 WIDTH = 120
 _INDENT = "    "
+_BREAK = re.compile(r"(?<=[,+-]) ")
 
 
 @dataclass(frozen=True)
@@ -184,7 +187,7 @@ def lines(statements: Iterable[Statement], indent: str = "") -> Iterator[str]:
                 yield from [f"{indent}UNROLL_VECTORS"] * unrolled
                 yield from _compound(f"for (int {index} = 0; {index} < {spell(end)}; {advance})", body, indent)
             case Block(head, body):
-                yield from _compound(spell(head), body, indent)
+                yield from _braced(spell(head), body, indent)
             case _:
                 yield from _wrapped(_simple(statement), indent)
 
@@ -204,20 +207,25 @@ def _compound(head: str, body: Sequence[Statement], indent: str) -> list[str]:
         line = f"{indent}{head} {_simple(body[0])}"
         if len(line) <= WIDTH:
             return [line]
+    return _braced(head, body, indent)
+
+
+def _braced(head: str, body: Sequence[Statement], indent: str) -> list[str]:
     return [f"{indent}{head} {{", *lines(body, indent + _INDENT), f"{indent}}}"]
 
 
-def _wrapped(text: str, indent: str) -> list[str]:
-    """Broken after commas, where it is too long."""
-    first, *pieces = text.split(", ")
-    wrapped = [indent + first]
-    for piece in pieces:
-        if len(wrapped[-1]) + len(", ,") + len(piece) <= WIDTH:
-            wrapped[-1] += f", {piece}"
-        else:
-            wrapped[-1] += ","
-            wrapped.append(indent + _INDENT + piece)
-    return wrapped
+def _wrapped(text: str, indent: str) -> Iterator[str]:
+    """Where it is too long, broken after the comma or sign that is in the fewest brackets."""
+    margin = indent
+    while len(text) > (room := WIDTH - len(margin)):
+        depths = list(accumulate((character in "([") - (character in ")]") for character in text[:room]))
+        breaks = [found.start() for found in _BREAK.finditer(text, room // 3, room)]
+        if not breaks:
+            break
+        end = min(reversed(breaks), key=depths.__getitem__)
+        yield margin + text[:end]
+        text, margin = text[end + 1 :], indent + _INDENT
+    yield margin + text
 
 
 def _comment_lines(paragraphs: Iterable[str], indent: str) -> list[str]:

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from rnngen.ir.notes import Origin
-from rnngen.schedule.memory import Port, Role
-from rnngen.schedule.work import Apply, Kind, Loop, Read, Work
+from rnngen.ordering import postorder
+from rnngen.schedule.memory import Buffer, Port, Role, Scope
+from rnngen.schedule.work import Apply, Kind, Loop, Read, Routine, Value, Work
 
 _LONGEST_EQUATION = 200  # characters
 _MOVES = (Kind.PACK, Kind.TABLE, Kind.TRANSPOSE, Kind.LABEL, Kind.LENGTH, Kind.STATE_PASSED)
@@ -26,6 +27,29 @@ class Run:
     equations: list[Origin] = field(default_factory=list)
     work: list[Work] = field(default_factory=list)
 
+    @property
+    def finished(self) -> list[Origin]:
+        """The forward equations whose results it computes."""
+        names = {access.store.name for item in self.work for access in item.results}
+        for loop in (item for item in self.work if isinstance(item, Loop)):
+            names |= {value.name for value in loop.values if isinstance(value, Apply)}
+        return [origin for origin in self.equations if not origin.backward and origin.name in names]
+
+    @property
+    def subject(self) -> Origin | None:
+        """The last equation that it finishes, or else the first that it works on."""
+        return next(iter([*reversed(self.finished), *self.equations]), None)
+
+    @property
+    def remarks(self) -> list[str]:
+        finished = self.finished
+        origins = sorted(self.equations, key=lambda origin: -origin.span.line if origin.backward else origin.span.line)
+        return ["part of " * (not (each.backward or each in finished)) + equation(each) for each in origins]
+
+    @property
+    def only_sums_gradients(self) -> bool:
+        return all(map(_sums_a_gradient, self.work))
+
 
 def equation(origin: Origin) -> str:
     text = " ".join(origin.text.split())
@@ -37,7 +61,17 @@ def equations_of(item: Work) -> list[Origin]:
     """Those that it computes part of, in order. What a loop only reads does not count."""
     if not isinstance(item, Loop):
         return [item.origin] if item.origin else []
-    return _distinct(value.origin for value in item.values if isinstance(value, Apply) and value.origin)
+    return _distinct(value.origin for value in in_reading_order(item) if isinstance(value, Apply) and value.origin)
+
+
+def in_reading_order(loop: Loop) -> list[Value]:
+    """Each after its arguments, and equation by equation: as in the file, or for gradients the other way."""
+    values = loop.values
+    backward = any(value.origin and value.origin.backward for value in values)
+    origins = {value: value.origin for value in values if isinstance(value, Apply) and value.origin}
+    leading = [value for value, origin in origins.items() if origin.backward == backward]
+    leading.sort(key=lambda value: origins[value].span.line, reverse=backward)
+    return postorder([*leading, *values], lambda value: value.args)
 
 
 def runs_of(work: Iterable[Work], backward: bool) -> list[Run]:
@@ -54,12 +88,18 @@ def runs_of(work: Iterable[Work], backward: bool) -> list[Run]:
 
 
 def _continues(run: Run, item: Work, equations: list[Origin]) -> bool:
-    """A loop that starts on the next equation, as with the largest element for a softmax, does not draw that in."""
-    if not run.equations:
+    if not run.equations or (_sums_a_gradient(item) and run.only_sums_gradients):
         return True
     if not equations:
         return isinstance(item, Loop) and not equations_of(item)  # a copy
-    return equation(run.equations[0]) in map(equation, equations)
+    # A loop that starts on the next equation, as with the largest element for a softmax, does not draw that in.
+    # But the product that takes a gradient on from a fused loop belongs with it.
+    open_equations = run.equations if isinstance(item, Routine) and equations[0].backward else run.equations[:1]
+    return not set(map(equation, open_equations)).isdisjoint(map(equation, equations))
+
+
+def _sums_a_gradient(item: Work) -> bool:
+    return all(isinstance(access.store, Buffer) and access.store.scope is Scope.GRADIENT for access in item.results)
 
 
 def _transfer(item: Work) -> str:

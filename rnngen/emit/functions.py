@@ -6,12 +6,12 @@ from itertools import groupby
 
 from rnngen.emit import c
 from rnngen.emit.addresses import Addresses
-from rnngen.emit.equations import Run, equation, runs_of
+from rnngen.emit.equations import Run, runs_of
 from rnngen.emit.loops import CONDITIONS, write_loop
 from rnngen.emit.routines import write_routine
 from rnngen.emit.symbols import Symbols
 from rnngen.ir.notes import Origin
-from rnngen.schedule.memory import Buffer, Scope
+from rnngen.schedule.memory import Buffer
 from rnngen.schedule.plan import Plan, Stage
 from rnngen.schedule.work import Loop, Work
 
@@ -31,14 +31,13 @@ class Functions:
         self.target, self.symbols = plan.target, Symbols(plan, taken)
         self.addresses = Addresses(self.symbols)
         pieces = [
-            _Piece(run, stage, backward, _subject(run))
+            _Piece(run, stage, backward, run.subject)
             for stage, backward in stages
             for run in runs_of(stage.work, backward)
         ]
-        # Of the pieces of one equation, the recurrence has the plain name, or else the one that finishes it.
-        names: dict[Run, str] = {}
-        for piece in sorted(pieces, key=lambda piece: (not piece.stage.stepwise, not _is_main(piece))):
-            names[piece.run] = self._name(piece)
+        # Of the pieces of one equation, the one that finishes it has the plain name, or else the recurrence.
+        self._finished = {origin.name for piece in pieces for origin in piece.run.finished}
+        names = {piece.run: self._name(piece) for piece in sorted(pieces, key=lambda piece: not piece.stage.stepwise)}
         self._called: dict[int, list[str]] = {}
         for piece in pieces:
             self._called.setdefault(id(piece.stage), []).append(names[piece.run])
@@ -51,49 +50,33 @@ class Functions:
         return [c.call(name, rows) for name in self._called.get(id(stage), ())]
 
     def _name(self, piece: _Piece) -> str:
-        if piece.run.transfer:
-            return self.symbols.name(piece.run.transfer)
-        direction = "backward" if piece.backward else "forward"
-        results = [access.store for item in piece.run.work for access in item.results]
-        by_result = f"{self.symbols.stores[results[-1]]}_{direction}"
-        if not piece.subject:
-            return self.symbols.name(by_result)
-        plain = f"{piece.subject.name}_{direction}"
-        if plain not in self.symbols.name:
-            return self.symbols.name(plain)
-        only_sums = all(isinstance(store, Buffer) and store.scope is Scope.GRADIENT for store in results)
-        return self.symbols.name(f"{plain}_params" if only_sums else by_result)
+        return self.symbols.name(piece.run.transfer or self._wanted_name(piece))
+
+    def _wanted_name(self, piece: _Piece) -> str:
+        """After its equation if no other piece has a better claim, and else after the last buffer that it writes."""
+        run, direction = piece.run, "backward" if piece.backward else "forward"
+        if run.only_sums_gradients:
+            return f"{run.equations[0].name}_backward_params" if len(run.equations) == 1 else "params_backward"
+        if piece.subject and (piece.backward or run.finished or piece.subject.name not in self._finished):
+            plain = f"{piece.subject.name}_{direction}"
+            if plain not in self.symbols.name:
+                return plain
+        results = [access.store for item in run.work for access in item.results]
+        last = max(reversed(results), key=lambda store: isinstance(store, Buffer))
+        return f"{self.symbols.stores[last].rstrip('_')}_{direction}"
 
     def _function(self, piece: _Piece, name: str) -> c.Function:
         body: list[c.Statement] = []
         for need, alike in groupby(piece.run.work, lambda item: item.need):
             statements = [each for item in alike for each in self._statements(item, piece)]
             body += [c.If(CONDITIONS[need], statements)] if need in CONDITIONS else statements
-        return c.Function(name, body, [equation(origin) for origin in piece.run.equations])
+        return c.Function(name, body, piece.run.remarks)
 
     def _statements(self, item: Work, piece: _Piece) -> Sequence[c.Statement]:
         if isinstance(item, Loop):
             return [write_loop(item, self.addresses, self.target)]
         # An export's products know that they have one row.
-        calls = write_routine(item, self.addresses, piece.stage.stepwise and not self.target.one_row)
-        return [c.Comment(item.formula), *calls] if item.formula else calls
-
-
-def _written(run: Run) -> set[str]:
-    """The names of what it leaves in memory."""
-    names = {access.store.name for item in run.work for access in item.results}
-    return names | {write.value.name for item in run.work if isinstance(item, Loop) for write in item.writes}
-
-
-def _subject(run: Run) -> Origin | None:
-    """The last equation that it finishes, or else the first that it works on."""
-    written = _written(run)
-    finished = [origin for origin in run.equations if not origin.backward and origin.name in written]
-    return finished[-1] if finished else next(iter(run.equations), None)
-
-
-def _is_main(piece: _Piece) -> bool:
-    return bool(piece.subject and piece.subject.name in _written(piece.run))
+        return write_routine(item, self.addresses, piece.stage.stepwise and not self.target.one_row)
 
 
 def _place_in_file(piece: _Piece) -> tuple[bool, int, bool]:

@@ -13,8 +13,9 @@ import numpy as np
 
 from rnngen.emit import c
 from rnngen.emit.addresses import Addresses, is_optional
-from rnngen.emit.equations import equation, equations_of
+from rnngen.emit.equations import equation, equations_of, in_reading_order
 from rnngen.emit.text import Namer, literal
+from rnngen.ir.graph import Level
 from rnngen.ir.ops import Compare, Function
 from rnngen.schedule.memory import NEXT, STILL, Access, Buffer, Port, Store
 from rnngen.schedule.target import Target
@@ -36,8 +37,14 @@ from rnngen.schedule.work import (
 CONDITIONS = {Need.GRADIENTS: "at->gradients", Need.INPUT_GRADIENTS: "at->input_gradients"}
 
 _OPERATORS = ("+", "-", "*", "/")  # those that a `vec` takes
-_RESULTS = {"add": "sum", "sub": "difference", "mul": "product", "div": "quotient", "select": "chosen"}
-_LONGEST_INLINED = 64  # characters
+_RESULTS = {
+    **dict.fromkeys(("add", "fma", "fma_no_nan"), "sum"),
+    **dict.fromkeys(("mul", "mul_no_nan"), "product"),
+    "sub": "difference",
+    "div": "quotient",
+    "select": "chosen",
+}
+_LONGEST_INLINED = 76  # characters
 _INDEX_LETTERS = "ijklmnpqrs"
 _ZERO = c.call("vec_splat", 0)
 
@@ -49,6 +56,10 @@ def index_names(rank: int, name: Namer, avoided: Iterable[str] = ()) -> list[str
     return [name(letter) for letter in [*free, *"i" * rank][:rank]]
 
 
+def over_rows(level: Level, body: Sequence[c.Statement], in_lanes: bool = False) -> c.Block:
+    return c.Block("ONCE" if level <= Level.CALL else "FOR_ROWS_IN_LANES" if in_lanes else "FOR_EACH_ROW", body)
+
+
 def write_loop(loop: Loop, addresses: Addresses, target: Target) -> c.Statement:
     return _Writer(loop, addresses, target).statement()
 
@@ -56,7 +67,7 @@ def write_loop(loop: Loop, addresses: Addresses, target: Target) -> c.Statement:
 class _Writer:
     def __init__(self, loop: Loop, addresses: Addresses, target: Target) -> None:
         self.loop, self.addresses, self.dtype = loop, addresses, target.dtype
-        self.values, self.stores = loop.values, addresses.symbols.stores
+        self.values, self.stores = in_reading_order(loop), addresses.symbols.stores
         self.rank = len(loop.shape)
         self.rows_in_lanes = loop.lanes is Lanes.ROWS or not loop.shape
         self.name = addresses.symbols.local_namer()
@@ -65,7 +76,13 @@ class _Writer:
         self.ragged = not self.rows_in_lanes and loop.shape[-1] % target.widest_vector != 0
         self.lanes_left = self._lanes_left()
         self.pointers: dict[tuple[Store, int], str] = {}
-        self.code: dict[Value, c.Expr] = {}
+        self.travels: dict[c.Expr, str] = {}
+        self.code: dict[Value, c.Expr] = {
+            value: c.call("vec_splat", self._literal(value.value))
+            for value in self.values
+            if isinstance(value, Constant)
+        }
+        self.is_fused, self.explained = len(equations_of(loop)) > 1, ""
         # At each depth, the statements before the next axis's loop and after it.
         self.before: list[list[c.Statement]] = [[] for _ in range(self.rank + 1)]
         self.after: list[list[c.Statement]] = [[] for _ in range(self.rank + 1)]
@@ -81,6 +98,8 @@ class _Writer:
             self._start_in_register(reduction)
         for reduction in in_memory:
             self._clear(reduction)
+        self._declare_travels()
+        for reduction in in_memory:
             self.code[reduction.running] = self._load(reduction.to, reduction.exact)
         writes = [*self.loop.writes, *(Write(each.update, each.to, Need.ALWAYS, each.exact) for each in in_memory)]
         self._compute(writes, in_registers)
@@ -90,7 +109,7 @@ class _Writer:
         body = [*self.before[-1], *self.after[-1]]
         for axis in reversed(range(self.rank)):
             body = [*self.before[axis], self._along(axis, body), *self.after[axis]]
-        return c.Block("FOR_ROWS_IN_LANES" if self.rows_in_lanes else "FOR_EACH_ROW", body)
+        return over_rows(self.loop.level, body, self.rows_in_lanes)
 
     def _along(self, axis: int, body: Sequence[c.Statement]) -> c.For:
         innermost = axis == self.rank - 1
@@ -101,38 +120,43 @@ class _Writer:
     # ---- Values ----
 
     def _compute(self, writes: Sequence[Write], in_registers: Sequence[Reduction]) -> None:
-        """Gives each value its code. It gets a variable if it has a name, several uses or a long expression."""
         uses = Counter(arg for value in self.values for arg in value.args)
-        uses.update(reduction.update for reduction in in_registers)
-        homes = {write.value: self.stores[write.to.store] for write in reversed(writes)}
         # A lone store may hold its own loads. With several, all that they store is ready before the first.
         uses.update([write.value for write in writes] * min(2, len(writes)))
-        explaining, explained = len(equations_of(self.loop)) > 1, None
-        for value in (value for value in self.values if not isinstance(value, Running)):
+        uses.update(reduction.update for reduction in in_registers)
+        homes = {write.value: self.stores[write.to.store] for write in reversed(writes)}
+        updates = {reduction.update for reduction in in_registers if uses[reduction.update] == 1}
+        for value in (value for value in self.values if not isinstance(value, Running | Constant)):
             code = self.code[value] = self._expression(value)
             depth = _depth(value.source) if isinstance(value, Read) else self.rank
-            home = self._pointer_name(value.source) if isinstance(value, Read) else homes.get(value, "")
-            is_own_name = value.name and value.name != home and not (isinstance(value, Read) and value.source.time)
-            wanted = is_own_name or uses[value] > 1 or depth < self.rank or len(c.spell(code)) > _LONGEST_INLINED
-            is_last_use = uses[value] == 1 and (value in homes or any(value is each.update for each in in_registers))
-            if isinstance(value, Constant) or not wanted or (is_last_use and not is_own_name and depth == self.rank):
-                continue
-            if explaining and isinstance(value, Apply) and value.origin and equation(value.origin) != explained:
-                explained = equation(value.origin)
-                self.before[depth].append(c.Comment(explained))
-            is_test = isinstance(value, Apply) and isinstance(value.function, Compare)
-            name = self.code[value] = self._variable(value.name or home or _description(value), depth)
-            self.before[depth].append(c.Declare("const vec_mask" if is_test else "const vec", [(name, code)]))
+            home = homes.get(value) or (self._pointer_name(value.source) if isinstance(value, Read) else "")
+            is_unwieldy = uses[value] > 1 or depth < self.rank or len(c.spell(code)) > _LONGEST_INLINED
+            if value not in updates and (is_unwieldy or self._tells_more(value, home)):
+                self._explain(value)
+                is_test = isinstance(value, Apply) and isinstance(value.function, Compare)
+                name = self.code[value] = self._variable(value.name or home or _description(value), depth)
+                self.before[depth].append(c.Declare("const vec_mask" if is_test else "const vec", [(name, code)]))
+
+    def _tells_more(self, value: Value, home: str) -> bool:
+        """Whether a variable for it would read better than its code, in which `home` names where it lies."""
+        if isinstance(value, Read) and self.rows_in_lanes:
+            return len(self.values) > 3
+        return value.name not in ("", home)
+
+    def _explain(self, value: Value) -> None:
+        """In a loop of several equations, says where each starts."""
+        if self.is_fused and isinstance(value, Apply) and value.origin and equation(value.origin) != self.explained:
+            self.explained = equation(value.origin)
+            self.before[-1].append(c.Comment(self.explained))
 
     def _variable(self, name: str, depth: int) -> str:
         """Where h is the pointer, h_i is the vector at i."""
-        return self.name(f"{name}_{''.join(self.indices[:depth])}" if name in self.name and depth else name)
+        suffix = "".join(self.indices[:depth])
+        return self.name(f"{name.rstrip('_')}_{suffix}" if name in self.name and suffix else name)
 
     def _expression(self, value: Value) -> c.Expr:
         args = [self.code[arg] for arg in value.args]
         match value:
-            case Constant(value=number):
-                return c.call("vec_splat", self._literal(number))
             case Read(source=source):
                 return self._load(source, exact=False)
             case Position():
@@ -193,6 +217,7 @@ class _Writer:
         running, updated = self.code[reduction.running], self.code[reduction.update]
         if self.ragged:  # lanes past the end hold anything
             updated = c.call("vec_select", c.call("vec_first", self.lanes_left), updated, running)
+        self._explain(reduction.update)
         self.before[-1].append(c.Assign(running, updated))
 
     def _clear(self, reduction: Reduction) -> None:
@@ -222,6 +247,15 @@ class _Writer:
                 variables.append((self.pointers[key], self.addresses.row_start(access)))
         self.before[0] += [c.Declare(kind, each, pointers=True) for kind, each in declared.items() if each]
 
+    def _declare_travels(self) -> None:
+        """Where accesses move alike along several axes, `ij` is how far they have come."""
+        accesses = (access for access in (*self.loop.sources, *self.loop.results) if _depth(access) == self.rank)
+        travels = Counter(self.addresses.travel(access, self.indices) for access in accesses)
+        for travel, uses in travels.items():
+            if uses > 1 and isinstance(travel, c.Binary) and travel.operator == "+" and not self.rows_in_lanes:
+                self.travels[travel] = self.name("".join(self.indices))
+                self.before[-1].append(c.Declare("const ptrdiff_t", [(self.travels[travel], travel)]))
+
     def _pointer_name(self, access: Access) -> str:
         name = self.stores[access.store]
         if isinstance(access.store, Buffer) and access.store.delay:
@@ -231,6 +265,8 @@ class _Writer:
 
     def _element(self, access: Access) -> c.Index:
         pointer = self.pointers.get((access.store, access.time)) or self.addresses.row_start(access)
+        if travel := self.travels.get(self.addresses.travel(access, self.indices)):
+            return c.Index(pointer, c.plus(self.addresses.offset(access), travel))
         return c.Index(pointer, self.addresses.offset(access, self.indices))
 
     def _load(self, access: Access, exact: bool) -> c.Expr:

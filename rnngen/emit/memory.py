@@ -44,7 +44,7 @@ def _view_macro(addresses: Addresses, store: Store) -> str:
     elif isinstance(store, Port):
         view = c.call("rows_listed", start, "at->place", stride)
     elif store.delay:
-        name, view = f"{name}(STEP_)", c.call("rows_of_step", start, "STEP_", slots(store), stride)
+        name, view = f"{name}(t)", c.call("rows_of_step", start, "t", slots(store), stride)
     elif store.scope is Scope.SEQUENCE:
         view = c.call("rows_listed", start, "at->sequence", stride)
     else:

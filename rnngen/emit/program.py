@@ -11,6 +11,11 @@ from rnngen.schedule.plan import Phase, Plan, Ring, Stage
 from rnngen.schedule.sizing import sizing
 from rnngen.schedule.work import Kind, Routine
 
+_DELAYS = {
+    "forward": "A delay carries a value from step to step. It starts with the caller's state, or the boundary value.",
+    "backward": "The gradient by a delayed value goes through a delay too, in the other direction.",
+}
+
 
 @dataclass(frozen=True)
 class Pass:
@@ -68,9 +73,10 @@ class _Writer:
                 body += [call for stage in phase.stages for call in self.functions.calls(stage)]
                 continue
             described = self.passes[phase.number] = self._pass(part, phase)
-            order = "from the first to the last" if phase.direction > 0 else "from the last to the first"
-            remark = f"`sweep` calls this for each chunk of steps, {order}. What is not recurrent takes it whole."
+            order = "first to last" if phase.direction > 0 else "last to first"
+            remark = f"`sweep` calls this for each chunk of steps, {order}. Only a recurrence has to go step by step."
             yield c.Function(described.function, list(self._chunk(phase)), [remark], rows="chunk")
+            body += [c.Comment(_DELAYS[part])] * bool(phase.rings)
             body += map(self._opening, phase.rings)
             body += self._clearing(phase)
             body.append(c.call("sweep", "at", c.Unary("&", described.name)))

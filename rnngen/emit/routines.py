@@ -4,21 +4,25 @@ from collections.abc import Callable, Iterator, Sequence
 
 from rnngen.emit import c
 from rnngen.emit.addresses import Addresses, is_optional
-from rnngen.emit.loops import index_names
+from rnngen.emit.loops import index_names, over_rows
 from rnngen.ir.graph import Level
 from rnngen.schedule.memory import NEXT, Access, Buffer, Distance, Scope
 from rnngen.schedule.work import Kind, Routine
 
 _ADJOINTS = {0: "ADJOINT_LEFT", 1: "ADJOINT_RIGHT", None: "ADJOINT_NEITHER"}
+_SUMS = (Kind.OUTER_SUM, Kind.SCATTER_SUM, Kind.ROW_SUM, Kind.ACCUMULATE)
 _VECTOR_BY_VECTOR = (Kind.ACCUMULATE, Kind.TOTAL, Kind.FINAL)  # their C knows no matrices, so m is one more repeat
 
 
 def write_routine(routine: Routine, addresses: Addresses, stepwise: bool) -> list[c.Statement]:
-    return _Writer(routine, addresses, stepwise).statements()
+    statements = _Writer(routine, addresses, stepwise).statements()
+    # The formula of a sum says what it adds to.
+    result = "" if routine.kind in _SUMS else f"{c.spell(addresses.subject(routine.result))} = "
+    return [c.Comment(result + routine.formula), *statements] if routine.formula else statements
 
 
 class _Writer:
-    """Each kind's method writes one repeat: either for all the rows, which `self.rows` names, or for the current one."""
+    """Each kind's method writes one repeat: for all the rows, which `self.rows` names, or for the current one."""
 
     def __init__(self, routine: Routine, addresses: Addresses, stepwise: bool) -> None:
         self.routine, self.addresses, self.stepwise = routine, addresses, stepwise
@@ -32,7 +36,7 @@ class _Writer:
     def statements(self) -> list[c.Statement]:
         kind = self.routine.kind
         if kind in _ON_ONE_ROW:
-            body: list[c.Statement] = [c.Block("FOR_EACH_ROW", self._repeated([_ON_ONE_ROW[kind](self)]))]
+            body: list[c.Statement] = [over_rows(self.routine.level, self._repeated([_ON_ONE_ROW[kind](self)]))]
         else:
             body = self._repeated(list(_ON_ALL_ROWS[kind](self)))
             body = [c.Block(c.call("INDEPENDENTLY", self.rows), body)] if self.is_repeated else body

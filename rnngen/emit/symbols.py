@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from rnngen.emit import c
-from rnngen.emit.text import Namer
+from rnngen.emit.text import Namer, identifier
 from rnngen.ir.sizes import Factor, constants_in, terms_of
 from rnngen.schedule.memory import Role, Store
 from rnngen.schedule.plan import Plan
@@ -58,13 +58,13 @@ class Symbols:
 
 
 def _size_name(name: str) -> str:
-    in_ascii = Namer()(name)
+    in_ascii = identifier(name)
     return in_ascii if _FREE_AT_FILE_SCOPE.fullmatch(in_ascii) or in_ascii.endswith("_") else f"{in_ascii}_"
 
 
 def _sizes(plan: Plan) -> Iterator[int]:
-    for store in (*plan.ports, *plan.buffers):
-        yield from store.shape
+    yield from (length for port in plan.ports for length in port.shape)
+    yield from (length for buffer in plan.buffers for length in buffer.shape)
     for access in (access for item in plan.work for access in (*item.sources, *item.results)):
         yield from access.shape
         yield from (part for distance in (access.offset, *access.strides) for part in distance)

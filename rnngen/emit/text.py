@@ -33,17 +33,23 @@ class Namer:
         self._last: dict[str, int] = {}
 
     def __call__(self, wanted: str) -> str:
-        name = stem = re.sub(r"\W+", "_", "".join(map(_in_ascii, wanted)))[:48] or "value"
-        if stem in _TAKEN.split() or _LOOKS_RESERVED.match(stem):
-            name = stem = f"{'u' * stem.startswith(_OUR_PREFIXES)}{stem}_"
+        name = stem = identifier(wanted)
         while name in self._given:
             self._last[stem] = self._last.get(stem, 1) + 1
             name = f"{stem}{'' if stem.endswith('_') else '_'}{self._last[stem]}"
         self._given.add(name)
         return name
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._given
+    def __contains__(self, wanted: str) -> bool:
+        return identifier(wanted) in self._given
+
+
+def identifier(wanted: str) -> str:
+    """One that the C does not already name."""
+    name = re.sub(r"\W+", "_", "".join(map(_in_ascii, wanted)))[:48] or "value"
+    if name in _TAKEN.split() or _LOOKS_RESERVED.match(name):
+        return f"{'u' * name.startswith(_OUR_PREFIXES)}{name}_"
+    return name
 
 
 def _in_ascii(character: str) -> str:

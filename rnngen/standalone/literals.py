@@ -14,7 +14,7 @@ def listed(values: np.ndarray, indent: str = "    ") -> str:
 
 
 def braced(values: np.ndarray | list, indent: str = "    ") -> str:
-    """An array, or a list for a struct or an array of those. Each row has its own braces, so that C fills its padding with zeros."""
+    """An array, or a list of such values. Each row has its own braces, so that C fills its padding with zeros."""
     if isinstance(values, np.ndarray) and values.ndim < 2:
         return f"{indent}{{{listed(values, indent + ' ').lstrip()}}}"
     parts = ",\n".join(braced(part, indent + " ") for part in values)

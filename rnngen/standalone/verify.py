@@ -81,7 +81,7 @@ def _run(
     state = ffi.new("double[]", library.state_bytes() // 8 + 1)
     library.reset(state)
     for start in range(0, recording.steps, block):
-        arrays = ((each, (outputs if each.port.role.written else recording.inputs)[each.port.name]) for each in arguments)
+        arrays = ((a, (outputs if a.port.role.written else recording.inputs)[a.port.name]) for a in arguments)
         buffers = [ffi.from_buffer((array[start:] if each.per_step else array).data) for each, array in arrays]
         if status := library.run(state, block, buffers):
             raise VerificationError(f"verification failed: the exported C returned {status} for valid inputs")

@@ -54,6 +54,9 @@ struct rows {
 
 #define FOR_EACH_ROW for (int64_t row = at->first; has_row(at, row); row++)
 
+/* Where there is only the one row of the whole call. */
+#define ONCE FOR_EACH_ROW
+
 /* For values too short to fill a vector: each lane takes one row. */
 #define FOR_ROWS_IN_LANES for (int64_t row = at->first; has_row(at, row); row += LANES)
 

@@ -37,6 +37,7 @@ struct rows {
 };
 
 #define FOR_EACH_ROW
+#define ONCE
 #define FOR_ROWS_IN_LANES
 #define INDEPENDENTLY(each) for (const struct rows *each = at; each; each = NULL)
 
