@@ -26,7 +26,7 @@ from rnngen.proof.meaning import ARGUMENTS, CHOICES, DIFFERENTIATED_AS, KINKED, 
 from rnngen.proof.polynomial import ONE, ZERO, Poly, term, variable
 from rnngen.proof.report import Unproved
 from rnngen.proof.sizes import DECLARED, Sizes
-from rnngen.proof.terms import is_positive
+from rnngen.proof.terms import is_positive, sign_of
 from rnngen.proof.unfolding import NOW, Polynomials, Unfolding, cuts_in
 
 _SPARE_UNFOLDINGS = 8  # of operands, for when one is built from another
@@ -231,7 +231,7 @@ def _opaque(name: str, *args: Poly) -> Poly:
 
 
 def _either(test: str, margin: Poly, then: Poly, otherwise: Poly) -> Poly:
-    is_known = test == "gt" and margin.constant is not None
+    is_known = test == "gt" and (margin.constant is not None or sign_of(margin) == 1)
     return otherwise + is_positive(margin if is_known else _opaque(test, margin)) * (then - otherwise)
 
 
