@@ -94,9 +94,13 @@ class _Jacobian:
     entries: list[list[tuple[tuple[int, ...], tuple[int, ...], sympy.Expr]]]  # (element of result, of argument, d)
 
 
+def _can_tie(node: Node) -> bool:
+    return isinstance(node.op, ops.Extreme) and node.size < node.args[0].size
+
+
 def _operands(node: Node) -> tuple[Node, ...]:
     """What the node's derivatives are stated in."""
-    return (*node.args, node) if isinstance(node.op, ops.Extreme) else node.args
+    return (*node.args, node) if _can_tie(node) else node.args
 
 
 def _jacobian(node: Node, sizes: Sizes) -> _Jacobian:
@@ -121,7 +125,8 @@ def _jacobian(node: Node, sizes: Sizes) -> _Jacobian:
 
 def _differentiable(node: Node, symbols: list[np.ndarray], sizes: Sizes) -> np.ndarray:
     scalars = _Differentiable()
-    if isinstance(node.op, ops.Extreme):  # ties split the gradient evenly: it is the mean of the elements that reach it
+    if isinstance(node.op, ops.Extreme) and _can_tie(node):
+        # Ties split the gradient evenly, so this is the mean of the elements that reach the result.
         axes, test = node.op.axes, "ge" if isinstance(node.op, ops.Max) else "le"
         margins = symbols[0] - np.expand_dims(symbols[1], axes)
         reached, ties = (scalars.elementwise(test, margins, each, sympy.S.Zero) for each in (symbols[0], sympy.S.One))

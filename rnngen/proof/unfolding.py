@@ -27,7 +27,7 @@ from rnngen.proof.counts import sealed_value
 from rnngen.proof.meaning import Interpreted
 from rnngen.proof.operations import compute
 from rnngen.proof.polynomial import ZERO, Atom, Poly, all_atoms
-from rnngen.proof.sizes import Sizes, is_positional
+from rnngen.proof.sizes import Sizes
 from rnngen.proof.terms import Place, Step, count, is_positive, substitute, summed, unknown
 
 NOW, SUMMED, FIRST, LAST = Step("t"), Step("s"), Step("0", 1), Step("T")
@@ -104,7 +104,7 @@ class Unfolding:
 
     def is_cut(self, node: Node) -> bool:
         fixed_by_the_sequence = self.delays is not None and isinstance(node.op, ops.StatePassed | ops.BatchSum)
-        is_layout = node.op is ops.NEG or (isinstance(node.op, _LAYOUT) and not is_positional(node))
+        is_layout = node.op is ops.NEG or isinstance(node.op, _LAYOUT)
         return node in self.unknown or not (is_layout or node.level == Level.CONSTANT or fixed_by_the_sequence)
 
     def can_unfold(self, node: Node) -> bool:

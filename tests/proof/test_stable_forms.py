@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from rnngen.model import operations as ops
-from rnngen.model.graph import Feed
+from rnngen.ir import ops
+from rnngen.ir.delays import Feed
 from rnngen.proof import prove
 from rnngen.stabilise import across_steps, scaled
 from rnngen.syntax import parse
@@ -28,6 +28,10 @@ FORMS = [
     "r = log(cumsum(exp(a))) + log(expm1(a)) + log1p(sum(2**a))",
     "r = exp(a) / sqrt(sum(exp(a)**2)) + log(sigmoid(a)**m) + log(sum(where(m > 0, exp(a), 0))**5)",
     "r = log(exp(P) @ y) + log(stop_grad(softmax(a) * exp(m))) + log(concat(exp(a[t][:8]), 1))",
+    "r = log(1 - softmax(M, axis=0)) + log(softplus(M))",
+    'r = log(einsum("ij,jk,l->ikl", exp(M), exp(P), softmax(a)))',
+    "r = log(sum(reshape(exp(M), 3, 3, 9), axis=(0, 2))) + log(max(exp(a))) + log(exp(a)[::3])",
+    "r = log(conv(exp(M), exp(P[None, :, :2]), stride=2))",
 ]
 
 
@@ -61,8 +65,8 @@ def drops_the_factor(form):
         (TIME, scaled, "total"),
         (KINKS, scaled, "extreme"),
         (DELAY, scaled.Scaled, "normalised"),
-        (DELAY, across_steps.ScaledLines, "read"),
-        (END, across_steps.ScaledLines, "read"),
+        (DELAY, across_steps.ScaledDelays, "read"),
+        (END, across_steps.ScaledDelays, "read"),
     ],
 )
 def test_a_wrong_form_fails(equations, owner, name, fault, monkeypatch):
@@ -87,20 +91,18 @@ def test_a_read_that_ignores_the_boundary_fails(equations, monkeypatch):
 )
 @pytest.mark.parametrize("part", ["factor", "exponent", "exists"])
 @pytest.mark.parametrize("equations", [DELAY, BOUNDARY])
-def test_a_line_that_is_fed_something_else_fails(equations, part, spoil, monkeypatch):
-    feeds = across_steps.ScaledLines.feeds
+def test_a_delay_that_is_fed_something_else_fails(equations, part, spoil, monkeypatch):
+    feeds = across_steps.ScaledDelays.feeds
 
     def spoilt(*args):
-        lines, identities = feeds(*args)
-        return {line: spoil(feed) if part in line.series else feed for line, feed in lines.items()}, identities
+        delays, identities = feeds(*args)
+        return {delay: spoil(feed) if part in delay.series else feed for delay, feed in delays.items()}, identities
 
-    monkeypatch.setattr(across_steps.ScaledLines, "feeds", spoilt)
+    monkeypatch.setattr(across_steps.ScaledDelays, "feeds", spoilt)
     assert verdict(equations).status == "failed"
 
 
 def test_a_cap_on_a_term_that_counts_fails(monkeypatch):
-    def capped_everywhere(op, *args, **attr):
-        return ops.elementwise(op, *((args[0], scaled.ZERO) if op == "capped" else args), **attr)
-
-    monkeypatch.setattr(scaled, "elementwise", capped_everywhere)
+    cap = ops.CAPPED
+    monkeypatch.setattr(ops, "CAPPED", lambda exponent, factor: cap(exponent, ops.ZERO))
     assert "capped" in str(verdict(KINKS))
