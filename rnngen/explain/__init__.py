@@ -6,7 +6,6 @@ Adjoint -reading-> terms -outline-> formulas -text, latex, symbolic-> `Derivatio
 from rnngen.builder.locate import parse_model
 from rnngen.explain.derivation import Derivation
 from rnngen.explain.outline import outline_of
-from rnngen.explain.sizes import name_sizes
 from rnngen.syntax.tree import Source
 
 __all__ = ["Derivation", "derive", "explain"]
@@ -14,7 +13,7 @@ __all__ = ["Derivation", "derive", "explain"]
 
 def explain(source: Source) -> Derivation:
     """Raises `ModelError`."""
-    return Derivation(name_sizes(outline_of(source)))
+    return Derivation(outline_of(source))
 
 
 def derive(model: object, /, **constants: object) -> Derivation:

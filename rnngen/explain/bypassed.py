@@ -7,7 +7,9 @@ one of them goes through are the ones affected.
 
 from collections.abc import Iterable
 
-from rnngen.model.graph import Level, Model, Node
+from rnngen.ir import ops
+from rnngen.ir.graph import Level, Node
+from rnngen.model.graph import Model
 from rnngen.ordering import postorder
 
 Mark = str | Node  # what is the same in both models: a name, or a leaf of the graph
@@ -16,13 +18,13 @@ Mark = str | Node  # what is the same in both models: a name, or a leaf of the g
 def bypassed_names(written: Model, stable: Model) -> set[str]:
     def alike(old: Node, new: Node) -> bool:
         shapes = [[arg.shape for arg in node.args] for node in (old, new)]
-        return (old.op, old.attr) == (new.op, new.attr) and shapes[0] == shapes[1]
+        return old.op == new.op and shapes[0] == shapes[1]
 
     def below(pair: tuple[Node, Node]) -> Iterable[tuple[Node, Node]]:
         return zip(pair[0].args, pair[1].args, strict=True) if pair[0] is not pair[1] and alike(*pair) else ()
 
     roots = [(node, stable.values[name]) for name, node in written.values.items()]
-    roots += [(feed.boundary, stable.lines[line].boundary) for line, feed in written.lines.items()]
+    roots += [(feed.boundary, stable.delays[delay].boundary) for delay, feed in written.delays.items()]
     found: set[str] = set()
     for old, new in postorder(roots, below):
         if not alike(old, new):
@@ -44,9 +46,10 @@ def _marks(root: Node, model: Model, stop: set[Mark]) -> set[Mark]:
     """The names and leaves that a node is computed from within a step, down to those at which to stop."""
 
     def needs(node: Node) -> Iterable[Node]:
-        if node.op == "define" and node.attr in stop:
+        if isinstance(node.op, ops.Define) and node.op.defined in stop:
             return ()
-        return [model.lines[node.attr].source] if node.op == "leftover" else node.args
+        return [model.delays[node.op.delay].source] if isinstance(node.op, ops.Final) else node.args
 
-    varying = (node for node in postorder([root], needs) if node.level > Level.CONSTANT)
-    return {node.attr if node.op == "define" else node for node in varying if node.op == "define" or not needs(node)}
+    varying = [node for node in postorder([root], needs) if node.level > Level.CONSTANT]
+    names = {node.op.defined for node in varying if isinstance(node.op, ops.Define)}
+    return {*names, *(node for node in varying if not isinstance(node.op, ops.Define) and not needs(node))}

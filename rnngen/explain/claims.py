@@ -1,11 +1,16 @@
 """Restates a formula in what a claim may hold: no `h[T-1]`, no abbreviations, and only the language's functions."""
 
 from dataclasses import replace
-from fractions import Fraction
 
 from rnngen import limits
 from rnngen.explain import steps, tidy
-from rnngen.explain.terms import Term, make, named, number, parts, rewrite, size
+from rnngen.explain.names import Names, is_built_in
+from rnngen.explain.spelling import built_ins_in
+from rnngen.explain.terms import Term, applied, named, parts, rewrite
+from rnngen.ir import ops
+from rnngen.ir.graph import Op
+from rnngen.ir.ops.positions import letters
+from rnngen.ir.types import count, resized
 
 # Written out in full, nested functions grow exponentially. A claim of a larger bulk must repeat little.
 _LARGEST, _MOST_REPEATS = 4000, 8
@@ -15,12 +20,13 @@ class NoClaim(Exception):
     """The formula cannot be written as one claim. The message says why."""
 
 
-def as_claim(right: Term) -> Term:
+def as_claim(right: Term, names: Names) -> Term:
     """Raises `NoClaim`."""
     _check_size(right)
     right = steps.apply_shifts(right)
     right = rewrite(parts(right), _restate, right)
     _check_size(right)
+    _check_language(right, names)
     return right
 
 
@@ -28,12 +34,28 @@ def _restate(term: Term, args: list[Term]) -> Term:
     if steps.is_near_end(term):  # a total in which no other step counts
         moving = named(term.op, replace(term.attr, anchor="t"), term.shape)
         return steps.total_at_end(moving, 1 if term.attr.anchor == "T" else -1)
-    if term.op == "cumsum" and term.attr:
-        running = tidy.linear("cumsum", args, term.shape, False)
-        return tidy.add(make("sum", args, ()), tidy.negate(running), args[0])
-    if term.op == "pool":
-        return tidy.linear("matmul", [_runs(*args[1:]), args[0]], term.shape)
+    match term.op:
+        case ops.Cumsum(axis, from_end=True):
+            whole, kept = applied(ops.Sum((axis,)), *args), resized(term.shape, axis, 1)
+            whole = tidy.linear(ops.Reshape(kept), [whole], kept) if whole.shape else whole
+            return tidy.add(whole, tidy.negate(tidy.linear(ops.Cumsum(axis), args, term.shape)), args[0])
+        case ops.SumRuns(axis, n):
+            return _transposed(ops.Repeat(0, n), args[0], axis, term.shape[axis])
+        case ops.Pad(axis, start, length, step) if step != 1:
+            return _transposed(ops.Slice(0, start, args[0].shape[axis], step), args[0], axis, length)
     return tidy.rebuild(term, args)
+
+
+def _transposed(linear: Op, value: Term, axis: int, length: int) -> Term:
+    """Applies along an axis the transpose of a map of vectors of that length, whose matrix is its value at `eye`."""
+    matrix, rank = applied(linear, applied(ops.Eye(length))), len(value.shape)
+    shape = resized(value.shape, axis, length)
+    if rank > 2:
+        own, new = letters(rank), letters(rank + 1)[-1]
+        return tidy.linear(ops.Contract(own, own[axis] + new, own.replace(own[axis], new)), [value, matrix], shape)
+    return tidy.linear(
+        ops.MatMul(), [value, matrix] if axis else [applied(ops.Transpose((1, 0)), matrix), value], shape
+    )
 
 
 def _check_size(term: Term) -> None:
@@ -42,10 +64,11 @@ def _check_size(term: Term) -> None:
         raise NoClaim("it is too long once written out; give names to the parts of its equation")
 
 
-def _runs(length: Term, count: Term) -> Term:
-    """The matrix of zeros and ones that sums each run of `length` elements."""
-    rows, columns = count.attr, count.attr * length.attr
-    positions = make("cumsum", [tidy.spread(number(1), (rows,))], (rows,), False)
-    repeated = make("repeat", [positions, length, size(rows)], (columns,))
-    apart = tidy.add(make("reshape", [positions], (rows, 1)), tidy.negate(make("reshape", [repeated], (1, columns))))
-    return tidy.where("lt", tidy.product((apart, 2)), number(Fraction(1, 2)), number(1), number(0))
+def _check_language(term: Term, names: Names) -> None:
+    for name in sorted(built_ins_in(term, names)):
+        if not is_built_in(name):
+            raise NoClaim(f"the language has no {name}")
+        if not names.has(name):
+            raise NoClaim(f"it needs the built-in {name}, which this file's own {name} hides")
+    if any(len(part.shape) > limits.RANK or count(part.shape) > limits.ELEMENTS for part in parts(term)):
+        raise NoClaim("a part of it passes the limits on the axes and elements of a value")

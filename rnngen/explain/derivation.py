@@ -29,13 +29,16 @@ class Derivation:
 
     @cached_property
     def expressions(self) -> dict[str, sympy.Expr]:
-        """Each left side, as in "h[t]" or "grad(W)", with its element [i] or [i, j] as a SymPy expression.
+        """Each left side, as in "h[t]" or "grad(W)", with its element [i, j, ...] as a SymPy expression.
 
         A series is indexed by its step first: `h[t + 1, i]`, `grad(h)[t + 1, i]`. Steps count from 1, and
         elements from 0.
         """
-        writer = self._writer
-        return {writer.spell(f.left): symbolic.expression(f.right, writer.arriving) for f in self._outline.formulas}
+        writer, names = self._writer, self._outline.names
+        return {
+            writer.spell(formula.left): symbolic.expression(formula.right, names, writer.arriving)
+            for formula in self._outline.formulas
+        }
 
     def claims(self) -> list[str]:
         """Each gradient line of the text, ready to follow `assert`. A model without a loss has none."""

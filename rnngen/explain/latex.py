@@ -12,8 +12,8 @@ from pathlib import PurePath
 from rnngen.explain import lettering, prose
 from rnngen.explain.lettering import BREAK
 from rnngen.explain.outline import Formula, Outline, Part, in_file_order
-from rnngen.explain.terms import Ref, named, number
-from rnngen.explain.typeset import Typesetter
+from rnngen.explain.terms import Ref, named, number, parts
+from rnngen.explain.typeset import NEW_AXIS, Typesetter
 
 _PREAMBLE = r"""\documentclass{article}
 \usepackage{amsmath,amssymb}
@@ -41,7 +41,7 @@ class LatexWriter:
         lefts = [formula.left.attr for formula in outline.formulas]
         names = {*self.source.declarations, *self.source.equations}
         series = {*filter(self.source.is_series, names), *(ref.name for ref in lefts if ref.anchor)}
-        self.setter = Typesetter(names | {ref.name for ref in lefts}, series)
+        self.setter = Typesetter(outline.names, names | {ref.name for ref in lefts}, series)
 
     def sections(self) -> Iterator[tuple[Part, list[Formula]]]:
         shown = self.outline.with_abbreviations("forward", *self.outline.gradient_parts)
@@ -56,7 +56,7 @@ class LatexWriter:
         blocks = [_PREAMBLE, rf"\section*{{{lettering.text(title)}}}"]
         blocks += map(lettering.text, self.source.doc.split("\n\n"))
         blocks.append(",\n".join(f"${_with_breaks(constant)}$" for constant in self.constants()))
-        legend = [self.legend(), *map(lettering.text, prose.remarks(self.outline))]
+        legend = [self.legend(), *self.notation(), *map(lettering.text, prose.remarks(self.outline))]
         for part, formulas in self.sections():
             blocks.append(rf"\subsection*{{{prose.HEADINGS[part]}}}")
             if part != "forward":
@@ -82,6 +82,17 @@ class LatexWriter:
             r"Gradients are zero outside steps $1, \dots, T$. Vectors are columns; $\odot$, quotients, powers"
             "\nand functions act element by element."
         )
+
+    def notation(self) -> Iterator[str]:
+        """Explains what only models with more axes need."""
+        rights = [formula.right for _, formulas in self.sections() for formula in formulas]
+        terms = parts(*rights)
+        if any(len(term.shape) > 2 for term in terms):
+            yield "Where two values meet, one with fewer axes is repeated along the last axes of the other."
+        if any(NEW_AXIS in self.setter.typeset(right) for right in rights):
+            yield f"A subscript ${NEW_AXIS}$ marks a new axis along which a value is repeated."
+        if any(term.call.subscripts for term in terms):
+            yield r"$[a_{ij}]_{ij}$ is the array whose elements are $a_{ij}$."
 
     def notebook(self) -> str:
         rows = []

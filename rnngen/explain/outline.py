@@ -9,12 +9,15 @@ from rnngen.explain import steps, tidy
 from rnngen.explain.abbreviate import abbreviate
 from rnngen.explain.bypassed import bypassed_names
 from rnngen.explain.claims import NoClaim, as_claim
+from rnngen.explain.names import Names
 from rnngen.explain.reading import AdjointReader, Reader
 from rnngen.explain.terms import Ref, Term, named, parts, timed_parts
+from rnngen.ir import ops
+from rnngen.ir.delays import depending_on, reachable
 from rnngen.model import analyse
-from rnngen.stabilise import stabilise
-from rnngen.model.graph import Model, depending_on, reachable
+from rnngen.model.graph import Model
 from rnngen.ordering import components, postorder
+from rnngen.stabilise import stabilise
 from rnngen.syntax.tree import Equation, Source
 
 Part = Literal["forward", "backward", "parameters", "inputs", "abbreviation"]
@@ -35,6 +38,7 @@ class Formula:
 @dataclass(frozen=True)
 class Outline:
     source: Source
+    names: Names
     formulas: tuple[Formula, ...]
     has_loss: bool
     has_state: bool
@@ -72,13 +76,13 @@ def outline_of(source: Source) -> Outline:
         adjoint = differentiate(written, adjoint.objective)
         names = _varying_names(adjoint, set())
         backward = AdjointReader(adjoint, names)
-    forward = Reader(written)
-    formulas = [*_forward(written, forward), *_gradients(backward, names)]
+    forward, in_file = Reader(written), Names(source)
+    formulas = [*_forward(written, forward), *_gradients(backward, names, in_file)]
     rights, meanings = abbreviate([f.right for f in formulas], backward.hints | forward.hints, written.values)
     formulas = [replace(formula, right=right) for formula, right in zip(formulas, rights, strict=True)]
     formulas += [Formula("abbreviation", left, right) for left, right in meanings.items()]
     finished = tuple(formula.mapped(_finish) for formula in formulas)
-    return Outline(source, finished, written.loss is not None, bool(adjoint.states), stabilised)
+    return Outline(source, in_file, finished, written.loss is not None, bool(adjoint.states), stabilised)
 
 
 def _finish(term: Term) -> Term:
@@ -89,9 +93,10 @@ def _finish(term: Term) -> Term:
 def _varying_names(adjoint: Adjoint, bypassed: set[str]) -> list[str]:
     """The names through which a gradient passes on its way to a parameter or a real input, last first."""
     model = adjoint.model
-    nodes = reachable(model.values.values(), model.lines)
-    varying = depending_on(lambda node: node.op in ("param", "input"), nodes, model.lines)
-    reached = {node.attr for node in adjoint.adjoints if node.op == "define" and node in varying}
+    nodes = reachable(model.values.values(), model.delays)
+    kinds = {model.values[name]: declared.kind for name, declared in model.source.declarations.items()}
+    varying = depending_on(lambda node: kinds.get(node) in ("param", "input"), nodes, model.delays)
+    reached = {node.op.defined for node in adjoint.adjoints if isinstance(node.op, ops.Define) and node in varying}
     return [name for name in reversed(list(model.source.equations)) if name in reached - bypassed]
 
 
@@ -110,7 +115,7 @@ def in_file_order(source: Source, constants: bool = False) -> list[Equation]:
     return sorted(chosen, key=lambda equation: (equation.span.line, equation.span.column))
 
 
-def _gradients(reader: AdjointReader, names: Sequence[str]) -> Iterator[Formula]:
+def _gradients(reader: AdjointReader, names: Sequence[str], in_file: Names) -> Iterator[Formula]:
     declarations = reader.model.source.declarations.values()
     wanted: dict[str, Part] = {d.name: "parameters" for d in declarations if d.kind == "param"}
     wanted |= {d.name: "inputs" for d in declarations if d.kind == "input" and d.name in reader.adjoint.inputs}
@@ -129,7 +134,7 @@ def _gradients(reader: AdjointReader, names: Sequence[str]) -> Iterator[Formula]
             continue
         for formula in _cases(wanted.get(name, "backward"), name, rights[name], name in recurring, reader):
             try:
-                yield replace(formula, claim=as_claim(formula.right) if has_loss else None)
+                yield replace(formula, claim=as_claim(formula.right, in_file) if has_loss else None)
             except NoClaim as reason:
                 yield replace(formula, no_claim=str(reason))
 

@@ -9,10 +9,6 @@ HEADINGS: dict[Part, str] = {
     "parameters": "Gradients of the parameters",
     "inputs": "Gradients of the inputs",
 }
-_OPERATIONS = {
-    ("pool", None): "sum_runs(v, n) sums each run of n elements.",
-    ("cumsum", True): "cumsum_from_end(v) sums each element and those after it.",
-}
 
 
 def remarks(outline: Outline) -> list[str]:
@@ -22,8 +18,8 @@ def remarks(outline: Outline) -> list[str]:
         found.append("A gradient that arrives at the final state adds to that of the step which the state holds.")
     if not outline.stabilised:
         found.append("These follow the equations as written. The C computes the same gradients by stable forms.")
-    used = {(t.op, t.attr) for t in parts(*(f.right for f in outline.formulas)) if t.op in ("pool", "cumsum")}
-    return found + [remark for operation, remark in _OPERATIONS.items() if operation in used]
+    meanings = {term.call.meaning for term in parts(*(formula.right for formula in outline.formulas))}
+    return found + sorted(meanings - {""}, reverse=True)
 
 
 def printable(text: str) -> str:

@@ -1,18 +1,20 @@
 """Reads the nodes of a model or of its `Adjoint` as terms. Nothing is differentiated here.
 
 A node that has a name in the file is read as that name, and a node that is a name's adjoint as
-`grad(name)`, so each formula goes back only as far as the next name. A transposed line is read as its
+`grad(name)`, so each formula goes back only as far as the next name. A transposed delay is read as its
 source at the other step. The formulas are for one sequence that has steps, with no state passed in.
 """
 
-from collections.abc import Collection, Iterable, Mapping
-from fractions import Fraction
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from rnngen.derivation import Adjoint
 from rnngen.explain import steps, tidy
-from rnngen.explain.terms import Anchor, Ref, Term, named, number, size, timed_parts
-from rnngen.model.graph import Feed, Level, Line, Model, Node, bare, reachable
-from rnngen.model.operations import elementwise
+from rnngen.explain.terms import Anchor, Ref, Term, make, named, number, size, timed_parts
+from rnngen.ir import ops
+from rnngen.ir.delays import Delay, Delays, reachable
+from rnngen.ir.graph import Level, Node
+from rnngen.model.graph import Model
 from rnngen.ordering import components, postorder
 
 
@@ -21,12 +23,13 @@ class Reader:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.lines: Mapping[Line, Feed] = model.lines
-        self.looked_back = {line.series for line in model.lines if line.offset < 0}
+        self.delays: Delays = model.delays
+        self.looked_back = {delay.series for delay in model.delays if delay.offset < 0}
         self.terms: dict[Node, Term] = {node: self.value(name) for name, node in model.values.items()}
         self.hints: dict[Term, str] = {}  # what the locals of functions are called
         self.local_names = model.notes.names
-        self.forward = set(reachable([*model.values.values(), *(f.boundary for f in self.lines.values())], self.lines))
+        boundaries = (feed.boundary for feed in self.delays.values())
+        self.forward = set(reachable([*model.values.values(), *boundaries], self.delays))
         self.counts = {node.args[1] for node in self.forward if _is_mean(node)}
 
     def value(self, name: str, anchor: Anchor = "t", offset: int = 0, op: str = "value") -> Term:
@@ -53,19 +56,24 @@ class Reader:
     def boundary(self, name: str, side: int) -> Term | None:
         """The boundary value, if the file gives one and reads the series on that side."""
         if name in (self.model.source.after if side > 0 else self.model.source.before):
-            for line, feed in self.model.lines.items():
-                if line.series == name and line.offset * side > 0:
+            for delay, feed in self.model.delays.items():
+                if delay.series == name and delay.offset * side > 0:
                     return self.read(feed.boundary)
         return None
 
     def needs(self, node: Node) -> Iterable[Node]:
-        if node.op in ("delayed", "leftover") and not self.is_named(node.attr):
-            feed = self.lines[node.attr]
-            return (feed.source, feed.boundary) if node.op == "delayed" else (feed.source,)
-        return () if node.op == "onehot" else node.args[3:] if _is_start(node) else node.args
+        match node.op:
+            case ops.DelayRead(delay) if not self.is_named(delay):
+                feed = self.delays[delay]
+                return (feed.source, feed.boundary) if isinstance(node.op, ops.Delayed) else (feed.source,)
+            case ops.OneHot():
+                return ()
+            case ops.Where():
+                return node.args[2:] if _is_start(node) else (*node.args[0].args, *node.args[1:])
+        return node.args
 
-    def is_named(self, line: Line) -> bool:
-        return not line.adjoint and line.series in self.model.values
+    def is_named(self, delay: Delay) -> bool:
+        return not delay.adjoint and delay.series in self.model.values
 
     def spell_out(self, node: Node) -> Term:
         """The node's own operation, on the terms of its arguments."""
@@ -74,46 +82,50 @@ class Reader:
 
     def operation(self, node: Node, args: list[Term]) -> Term:
         match node.op:
-            case "onehot":
+            case ops.Number(value):
+                return number(value)
+            case ops.Count(count):
+                return size(count)
+            case ops.Pi() | ops.SequenceLength():
+                return make(node.op.name, (), ())
+            case ops.OneHot():
                 return self.operation(node.args[0], [])
-            case "delayed" | "leftover":
-                return self.end_of_line(node.op, node.attr, args)
-            case "cotangent":
-                return self.value(node.attr, op="arriving")
-            case "define" | "broadcast" | "batch_sum":
+            case ops.DelayRead():
+                return self.read_of_delay(node.op, args)
+            case ops.Cotangent(output):
+                return self.value(output, op="arriving")
+            case ops.Define() | ops.Broadcast() | ops.BatchSum():
                 return args[0]
-            case "where" if _is_start(node):
-                return args[0]
-            case "matmul" | "outer":
-                return tidy.build(node.op, args, node.shape)
-            case "neg":
+            case ops.Total():
+                return tidy.total(args[0])
+            case ops.Where():
+                return args[0] if _is_start(node) else tidy.elementwise("where", args, node.args[0].op)
+            case ops.NEG:
                 return tidy.negate(args[0])
-            case "add" | "sub":
-                return tidy.add(args[0], args[1] if node.op == "add" else tidy.negate(args[1]))
-            case "mul" | "times":
+            case ops.ADD | ops.SUB:
+                return tidy.add(args[0], args[1] if node.op is ops.ADD else tidy.negate(args[1]))
+            case ops.MUL | ops.MUL_NO_NAN:
                 return tidy.times(*args)
-            case "div":
-                divisor = size(int(node.args[1].attr)) if node.args[1] in self.counts else args[1]
+            case ops.DIV:
+                divisor = size(int(args[1].attr)) if node.args[1] in self.counts else args[1]
                 return tidy.product((args[0], 1), (divisor, -1))
-            case "slice":
-                axis, start = node.attr
-                args += [size(start), size(start + node.shape[axis])]
-            case "repeat" | "pool":
-                runs = min(node.size, node.args[0].size)
-                return tidy.linear(node.op, [args[0], size(node.attr), size(runs)], node.shape)
-            case "eye":
-                args = [size(node.shape[0])]
-        return tidy.build(node.op, args, node.shape, node.attr)
+            case ops.Softmax(axes) if len(axes) > 1:  # from a logsumexp; the language's softmax has one axis
+                (scores,) = node.args
+                return self.read(ops.EXP(ops.SUB(scores, node.op.restored(ops.LogSumExp(axes)(scores), scores))))
+            case ops.Contract() | ops.MatrixProduct() | ops.Convolution():
+                return tidy.build(replace(node.op, adjoint=None), args, node.shape)
+        return tidy.build(node.op, args, node.shape)
 
-    def end_of_line(self, op: str, line: Line, args: list[Term]) -> Term:
-        end = steps.end_of(-line.offset)
-        if self.is_named(line):
-            return self.value(line.series, "t", line.offset) if op == "delayed" else self.value(line.series, end)
-        if op == "delayed":
-            return steps.carried(args[0], line.offset, args[1])
-        if abs(line.offset) == 1:
+    def read_of_delay(self, read: ops.DelayRead, args: list[Term]) -> Term:
+        delay, at_a_step = read.delay, isinstance(read, ops.Delayed)
+        end = steps.end_of(-delay.offset)
+        if self.is_named(delay):
+            return self.value(delay.series, "t", delay.offset) if at_a_step else self.value(delay.series, end)
+        if at_a_step:
+            return steps.carried(args[0], delay.offset, args[1])
+        if abs(delay.offset) == 1:
             return steps.at_end(args[0], end, self.outside)
-        return steps.total_at_end(args[0], -line.offset)
+        return steps.total_at_end(args[0], -delay.offset)
 
 
 class AdjointReader(Reader):
@@ -122,35 +134,35 @@ class AdjointReader(Reader):
     def __init__(self, adjoint: Adjoint, names: Collection[str]) -> None:
         super().__init__(adjoint.model)
         self.adjoint = adjoint
-        self.lines = adjoint.lines
+        self.delays = adjoint.delays
         self.local_names = adjoint.notes.names
         for name, node in self.model.values.items():
-            if bare(node).args and bare(node).level == node.level > Level.CONSTANT:
-                self.terms.setdefault(bare(node), self.value(name))
+            if (inner := ops.bare(node)).args and inner.level == node.level > Level.CONSTANT:
+                self.terms.setdefault(inner, self.value(name))
         self.owners: dict[Node, str] = {}
         for node, g in adjoint.adjoints.items():
-            if node.op == "define" and node.attr in names and g.level == node.level:
-                self.own(g, node.attr)
+            if isinstance(node.op, ops.Define) and node.op.defined in names and g.level == node.level:
+                self.own(g, node.op.defined)
 
     def own(self, g: Node, name: str) -> None:
         gradient = self.value(name, op="grad")
-        if g.op == "neg":  # the sweep moves signs outward, so what follows holds only the inner node
+        if g.op is ops.NEG:  # the sweep moves signs outward, so what follows holds only the inner node
             g, gradient = g.args[0], tidy.negate(gradient)
-        is_number = g.op == "batch_sum" and g.args[0].level == Level.CONSTANT
+        is_number = isinstance(g.op, ops.BatchSum) and g.args[0].level == Level.CONSTANT
         if not is_number and g not in self.forward and g not in self.terms:
             self.owners[g] = name
             self.terms[g] = gradient
 
     def has_unnamed_recurrence(self) -> bool:
         """Whether a gradient depends on itself at another step without passing through any `grad`."""
-        carries = [n for n in reachable(self.adjoint.adjoints.values(), self.lines) if n.op == "delayed"]
+        carries = [n for n in reachable(self.adjoint.adjoints.values(), self.delays) if isinstance(n.op, ops.Delayed)]
         needs = lambda node: () if node in self.terms else tuple(self.needs(node))  # noqa: E731
         return any(len(cycle) > 1 or cycle[0] in needs(cycle[0]) for cycle in components(carries, needs))
 
     def gradient(self, name: str) -> Term:
         """The right side for `grad(name)`."""
         g = self.adjoint.gradient(name)
-        inner = g.args[0] if g.op == "neg" else g
+        inner = g.args[0] if g.op is ops.NEG else g
         term = self.spell_out(inner) if self.owners.get(inner) == name else self.read(inner)
         term = term if inner is g else tidy.negate(term)
         if term.op == "add":  # this step's own terms first, then those carried from other steps
@@ -159,17 +171,17 @@ class AdjointReader(Reader):
 
     def operation(self, node: Node, args: list[Term]) -> Term:
         match node.op:
-            case "stop_grad" | "surrogate":
+            case ops.GradientOverride():
                 return args[0]
-            case "add" | "sub":
+            case ops.ADD | ops.SUB:
                 return tidy.shortest(super().operation(node, args))
-            case "sigmoid" if node.args[0].op == "neg" and node not in self.forward:
-                return tidy.add(number(1), tidy.negate(self.read(elementwise("sigmoid", node.args[0].args[0]))))
-            case "times" if tidy.unspread(args[0]).op == "where" and args[1].partial:
+            case ops.SIGMOID if node.args[0].op is ops.NEG and node not in self.forward:
+                return tidy.add(number(1), tidy.negate(self.read(ops.SIGMOID(node.args[0].args[0]))))
+            case ops.MUL_NO_NAN if tidy.unspread(args[0]).op == "where" and args[1].partial:
                 return _inside_branches(tidy.unspread(args[0]), args[1])
-            case "where" if not _is_start(node):
-                return _selection(tidy.where(node.attr, *args))
-            case "total" if (offsets := steps.edges(args[0])) in ({1}, {-1}):
+            case ops.Where() if not _is_start(node):
+                return _selection(super().operation(node, args))
+            case ops.Total() if (offsets := steps.edges(args[0])) in ({1}, {-1}):
                 if tidy.is_zero(steps.interior(args[0], offsets)):
                     return steps.at_end(args[0], steps.end_of(*offsets), self.outside)
         return super().operation(node, args)
@@ -177,13 +189,15 @@ class AdjointReader(Reader):
 
 def _is_start(node: Node) -> bool:
     """Whether this is the choice between a state passed in and the boundary value."""
-    return node.op == "where" and node.args[0].op == "given"
+    return isinstance(node.op, ops.Where) and isinstance(node.args[0].args[0].op, ops.StatePassed)
 
 
 def _is_mean(node: Node) -> bool:
-    if node.op != "div" or node.args[0].op != "sum" or node.args[1].op != "number":
+    """Whether this divides a sum by its number of terms, as a plain number. One that follows constants is a `Count`."""
+    if node.op is not ops.DIV or not isinstance(node.args[1].op, ops.Number):
         return False
-    return node.args[1].attr == Fraction(node.args[0].args[0].size, node.size) > 1
+    summed = node.args[0].args[0] if isinstance(node.args[0].op, ops.Reshape) else node.args[0]
+    return isinstance(summed.op, ops.Sum) and node.args[1].op.value == summed.args[0].size // summed.size > 1
 
 
 def _inside_branches(choice: Term, factor: Term) -> Term:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rnngen.explain import tidy
 from rnngen.explain.terms import NAMED, Anchor, Term, make, named, number, parts, rewrite, timed_parts, with_args
+from rnngen.ir import ops
 
 # What a series is outside the sequence, given a read of it and the side: -1 before, 1 after.
 Outside = Callable[[Term, int], Term]
@@ -41,7 +42,7 @@ def vanishes(root: Term, side: int) -> bool:
                 is_zero = term.attr.offset * side >= 0 and not (
                     side < 0 and term.op == "grad" and term.attr.looked_back
                 )
-            case "add" | "concat" | "within":
+            case "add" | "within" | "spread" | ops.Concat():
                 is_zero = all(known)
             case "where":
                 is_zero = all(known[2:])
@@ -49,10 +50,8 @@ def vanishes(root: Term, side: int) -> bool:
                 is_zero = any(k and power > 0 for k, power in zip(known, term.attr[1], strict=True))
             case "shift":
                 is_zero = known[0] and term.attr * side > 0
-            case "matmul" | "outer":
-                is_zero = any(known)
             case op:
-                is_zero = (op in tidy.LINEAR or op == "spread") and known[0]
+                is_zero = tidy.is_linear(op) and any(known)
         if is_zero:
             zero.add(term)
     return root in zero or tidy.is_zero(root)
@@ -92,7 +91,7 @@ def at_end(root: Term, end: Anchor, outside: Outside) -> Term:
         offset, plain = term.attr
         if offset * side > 0 or (plain and not term.args[0].partial_in_time):
             return tidy.spread(args[offset * side > 0], term.shape)
-        return tidy.where("gt", make("length", (), ()), number(abs(offset)), *args)
+        return tidy.where(ops.GT, make("length", (), ()), number(abs(offset)), *args)
 
     root = apply_shifts(root)
     return rewrite(timed_parts(root), rule, root)

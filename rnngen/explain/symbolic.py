@@ -1,49 +1,52 @@
-"""Gives each formula to SymPy in index notation: its element [i] or [i, j], with `Sum` for products.
+"""Gives each formula to SymPy in index notation: its element [i, j, ...], with `Sum` for products.
 
 A series `h` is `h[t, i]`, its gradient `grad(h)[t, i]`, and a matrix `W[i, j]`. Steps count from 1 and
 elements from 0. Unlike SymPy's matrix expressions, this covers every operation of the language.
 """
 
 import itertools
-import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 
 import sympy
 
+from rnngen import limits
 from rnngen.derivation import calculus
-from rnngen.explain.terms import NAMED, Term
+from rnngen.explain import functions
+from rnngen.explain.names import Names
+from rnngen.explain.summation import Limit, Maximum, Minimum, choice, summed
+from rnngen.explain.terms import NAMED, Mean, Term
+from rnngen.ir import ops
+from rnngen.ir.ops.views import equal_runs
+from rnngen.ir.types import Axes, Shape, count, squeeze
 
 Index = Sequence[sympy.Expr]
-t, T, i, j = sympy.symbols("t T i j", integer=True)
+t, T = sympy.symbols("t T", integer=True)
+INDICES = sympy.symbols("i:z", integer=True)[: limits.RANK]
+i, j = INDICES[:2]
 _FIRST = sympy.Integer(0)
-_FUNCTIONS: dict[str, Callable[..., sympy.Expr]] = {
-    # Unevaluated, since SymPy would search long sums for their signs and learn nothing.
-    **{op: partial(getattr(sympy, op), evaluate=False) for op in ("tanh", "exp", "log", "sin", "cos")},
-    **{op: partial(getattr(sympy, op.title()), evaluate=False) for op in ("max", "min", "abs")},
-    "relu": lambda a: sympy.Max(a, 0, evaluate=False),
-    "floordiv": lambda a, b: sympy.floor(a / b),
-    "stop_grad": lambda v: v,
-    "surrogate": lambda v, like: v,
-}
 
 
-def expression(term: Term, arriving: Callable[[str], str]) -> sympy.Expr:
+def expression(term: Term, names: Names, arriving: Callable[[str], str]) -> sympy.Expr:
     """`arriving` names the gradient that arrives at an output."""
-    return _Indexer(arriving).element(term, (i, j)[: len(term.shape)])
+    more = (sympy.Symbol(f"i_{axis}", integer=True) for axis in range(len(INDICES), len(term.shape)))
+    return _Indexer(names, arriving).element(term, (*INDICES, *more)[: len(term.shape)])
 
 
 class _Indexer:
-    def __init__(self, arriving: Callable[[str], str]) -> None:
-        self.arriving = arriving
+    def __init__(self, names: Names, arriving: Callable[[str], str]) -> None:
+        self.names, self.arriving = names, arriving
         self.counter = itertools.count(1)
 
-    def over(self, low: sympy.Expr, high: sympy.Expr, body: Callable[[sympy.Expr], sympy.Expr]) -> sympy.Expr:
-        k = sympy.Symbol(f"k_{next(self.counter)}", integer=True)
-        return sympy.Sum(body(k), (k, low, high))
+    def ranges(self, lengths: Iterable[int]) -> tuple[list[sympy.Symbol], list[Limit]]:
+        """A new index for each length, and their limits with the innermost first."""
+        found: list[Limit] = [(sympy.Symbol(f"k_{next(self.counter)}", integer=True), 0, int(n) - 1) for n in lengths]
+        return [limit[0] for limit in found], found[::-1]
 
-    def along(self, length: int, body: Callable[[sympy.Expr], sympy.Expr]) -> sympy.Expr:
-        return self.over(_FIRST, length - 1, body)
+    def along(self, term: Term, axes: Axes, others: Index) -> tuple[sympy.Expr, list[Limit]]:
+        """The element at new indices on these axes and at `others` on the rest, and the limits of the new."""
+        new, bounds = self.ranges(term.shape[axis] for axis in axes)
+        running, held = iter(new), iter(others)
+        return self.element(term, [next(running if axis in axes else held) for axis in range(len(term.shape))]), bounds
 
     def broadcast(self, term: Term, index: Index) -> sympy.Expr:
         return self.element(term, [_FIRST if n == 1 else k for n, k in zip(term.shape, index, strict=False)])
@@ -53,82 +56,134 @@ class _Indexer:
             return [self.broadcast(arg, index) for arg in term.args]
 
         match term.op:
-            case op if op in NAMED:
+            case str(op) if op in NAMED:
                 return self.name(term, index)
-            case "number" | "size":
+            case "number":
                 return sympy.sympify(term.attr)
+            case "size":
+                return self.element(self.names.size(term.attr), ())
             case "pi" | "length":
                 return sympy.pi if term.op == "pi" else T
             case "add":
                 return sympy.Add(*operands())
             case "product":
                 return sympy.Mul(sympy.sympify(term.attr[0]), *map(sympy.Pow, operands(), term.attr[1]))
+            case "floordiv":
+                a, b = operands()
+                return sympy.floor(a / b)
             case "spread":
                 return self.broadcast(term.args[0], index)
             case "where":
                 a, b, p, q = operands()
-                return _choice(calculus.TESTS[term.attr](a, b), p, q)
+                return choice(a, term.attr.symbol, b, p, q)
             case "within":
-                return _choice(t + term.attr[0] <= T if term.attr[0] > 0 else t + term.attr[0] >= 1, *operands())
+                test, end = ("<=", T) if term.attr[0] > 0 else (">=", sympy.Integer(1))
+                return choice(t + term.attr[0], test, end, *operands())
             case "total":
-                return sympy.Sum(self.element(term.args[0], index), (t, 1, T))
-            case op if op in _FUNCTIONS:
-                return _FUNCTIONS[op](*operands())
-            case op if op in calculus.FUNCTIONS:
-                return calculus.FUNCTIONS[op].definition.xreplace(
-                    dict(zip(calculus.ARGUMENTS, operands(), strict=False))
-                )
+                return summed(self.element(term.args[0], index), (t, 1, T))
+            case ops.Function():
+                return functions.value(term.op, operands())
+            case ops.Arange():
+                return index[0]
+            case ops.Eye():
+                return sympy.KroneckerDelta(*index)
+            case ops.Outer():
+                return self.element(term.args[0], index[:1]) * self.element(term.args[1], index[1:])
+            case ops.MatMul():
+                rank = len(term.shape)
+                return self.contraction(ops.Contract("ij", "jk"[:rank], "ik"[:rank]), term.args, index)
+            case ops.Contract():
+                return self.contraction(term.op, term.args, index)
+            case ops.Convolution():
+                return self.convolution(term.op, term.args, index)
+            case ops.Concat(axis):
+                return self.concat(term.args, axis, index)
+            case ops.Normalising() | ops.Reduction() | ops.Cumsum() | ops.SumRuns():
+                return self.reduction(term, index)
         return self.arrangement(term, index)
 
     def arrangement(self, term: Term, index: Index) -> sympy.Expr:
-        a = term.args[0]
-
-        def of(*index: sympy.Expr) -> sympy.Expr:
-            return self.element(a, index)
-
+        """An element that is one of the argument's, or else zero."""
+        (a,) = term.args
         match term.op:
-            case "matmul":
-                return self.along(a.shape[1], lambda k: of(index[0], k) * self.element(term.args[1], [k, *index[1:]]))
-            case "outer":
-                return of(index[0]) * self.element(term.args[1], index[1:])
-            case "transpose":
-                return of(*index[::-1])
-            case "eye" | "diag":
-                return sympy.KroneckerDelta(*index) * (of(index[0]) if term.op == "diag" else 1)
-            case "diagonal":
-                return of(*index, *index)
-            case "slice":
-                return of(*_moved(index, *term.attr))
-            case "reshape":
-                moving = (k for n, k in zip(term.shape, index, strict=True) if n > 1)
-                return of(*(next(moving) if n > 1 else _FIRST for n in a.shape))
-            case "concat":
-                return self.concat(term, index)
-            case "repeat":
-                return of(sympy.floor(index[0] / (term.shape[0] // a.shape[0])))
-            case "pool":
-                run = a.shape[0] // term.shape[0]
-                return self.along(run, lambda k: of(index[0] * run + k))
-            case "cumsum":
-                return self.over(index[0], a.shape[0] - 1, of) if term.attr else self.over(_FIRST, index[0], of)
-            case "sum" | "mean":
-                count = math.prod(a.shape) // math.prod(term.shape) if term.op == "mean" else 1
-                if term.attr is not None or len(a.shape) == 1:
-                    axis = term.attr or 0
-                    return self.along(a.shape[axis], lambda k: of(*index[:axis], k, *index[axis:])) / count
-                return self.along(a.shape[0], lambda m: self.along(a.shape[1], lambda n: of(m, n))) / count
-        normaliser = self.along(a.shape[0], lambda k: sympy.exp(of(k)))
-        if term.op == "softmax":
-            return sympy.exp(of(*index)) / normaliser
-        return sympy.log(normaliser) if term.op == "logsumexp" else of(*index) - sympy.log(normaliser)
+            case ops.Transpose(axes):
+                return self.element(a, [index[axes.index(axis)] for axis in range(len(axes))])
+            case ops.Reshape():
+                return self.element(a, _reshaped(index, term.shape, a.shape))
+            case ops.Slice(axis, start, _, step):
+                return self.element(a, _at(index, axis, int(start) + int(step) * index[axis]))
+            case ops.Repeat(axis, n):
+                return self.element(a, _at(index, axis, sympy.floor(index[axis] / int(n))))
+            case ops.Diagonal(first, second):
+                return self.element(a, [*index[:second], index[first], *index[second:]])
+            case ops.Diag():
+                return sympy.KroneckerDelta(*index) * self.element(a, index[:1])
+            case ops.Triangle(lower, k):
+                return choice(index[-1], "<=" if lower else ">=", index[-2] + int(k), self.element(a, index), _FIRST)
+            case ops.Pad(axis, start, _, step):
+                (k,), bounds = self.ranges([a.shape[axis]])
+                lands = sympy.KroneckerDelta(index[axis], int(start) + int(step) * k)
+                return summed(lands * self.element(a, _at(index, axis, k)), *bounds)
+        raise NotImplementedError(f"{term.op} has no form in SymPy")
 
-    def concat(self, term: Term, index: Index) -> sympy.Expr:
-        ends = list(itertools.accumulate(part.shape[term.attr] for part in term.args))
-        values = [
-            self.element(p, _moved(index, term.attr, p.shape[term.attr] - e))
-            for p, e in zip(term.args, ends, strict=True)
-        ]
-        return sympy.Piecewise(*zip(values, [*(index[term.attr] < end for end in ends[:-1]), True], strict=True))
+    def reduction(self, term: Term, index: Index) -> sympy.Expr:
+        (a,) = term.args
+        match term.op:
+            case ops.Cumsum(axis, from_end):
+                value, [(k, first, last)] = self.along(a, (axis,), [*index[:axis], *index[axis + 1 :]])
+                return summed(value, (k, index[axis], last) if from_end else (k, first, index[axis]))
+            case ops.SumRuns(axis, n):
+                (k,), bounds = self.ranges([n])
+                return summed(self.element(a, _at(index, axis, index[axis] * int(n) + k)), *bounds)
+            case ops.Normalising(axes):
+                keeps_axes = not isinstance(term.op, ops.Reduction)
+                value, bounds = self.along(a, axes, [k for n, k in enumerate(index) if not (keeps_axes and n in axes)])
+                values = {"S": summed(sympy.exp(value), *bounds), "a": self.element(a, index) if keeps_axes else value}
+                return functions.substituted(term.op.definition, values)
+        assert isinstance(term.op, ops.Reduction)
+        value, bounds = self.along(a, term.op.axes, index)
+        if isinstance(term.op, ops.Sum | Mean):
+            return summed(value, *bounds) / (count(a.shape) // count(term.shape) if isinstance(term.op, Mean) else 1)
+        return (Minimum if isinstance(term.op, ops.Min) else Maximum)(value, *bounds)
+
+    def contraction(self, op: ops.Contract, args: Sequence[Term], index: Index) -> sympy.Expr:
+        lengths = {label: n for label, n in zip(op.left, args[0].shape, strict=True) if label not in op.result}
+        new, bounds = self.ranges(lengths.values())
+        at = dict(zip([*op.result, *lengths], [*index, *new], strict=True))
+        a, b = (self.element(arg, [at[label] for label in own]) for arg, own in zip(args, op.operands, strict=True))
+        return summed(a * b, *bounds)
+
+    def convolution(self, op: ops.Convolution, args: Sequence[Term], index: Index) -> sympy.Expr:
+        """A sum over the indices of the two other parts, in which deltas say which pixels a tap joins."""
+        (outputs, *pixels), (_, *places), (_, channels, *taps) = (tuple(map(int, shape)) for shape in op.shapes)
+        per_group, rank = outputs // int(op.groups), len(taps)
+
+        def group(channel: sympy.Expr, size: int) -> sympy.Expr:
+            return sympy.floor(channel / size) if op.groups > 1 else _FIRST
+
+        if op.gives == ops.Part.OUTPUT:
+            (o, *y), ((c, *rest), bounds) = index, self.ranges([channels, *taps, *places])
+            tap, x = rest[:rank], rest[rank:]
+        elif op.gives == ops.Part.KERNEL:
+            (o, c, *tap), (rest, bounds) = index, self.ranges([*pixels, *places])
+            y, x = rest[:rank], rest[rank:]
+        else:
+            (channel, *x), ((o, *rest), bounds) = index, self.ranges([per_group, *taps, *pixels])
+            tap, y = rest[:rank], rest[rank:]
+            o, c = o + per_group * group(channel, channels), channel - channels * group(channel, channels)
+        channel = index[0] if op.gives == ops.Part.IMAGE else c + channels * group(o, per_group)
+        at = ([o, *y], [channel, *x], [o, c, *tap])
+        joins = (
+            sympy.KroneckerDelta(x[n], int(op.stride[n]) * y[n] + int(op.dilation[n]) * tap[n] - int(op.padding[n][0]))
+            for n in range(rank)
+        )
+        factors = (self.element(arg, at[part]) for arg, part in zip(args, op.operands, strict=True))
+        return summed(sympy.Mul(*joins, *factors), *bounds)
+
+    def concat(self, parts: Sequence[Term], axis: int, index: Index) -> sympy.Expr:
+        starts = [0, *itertools.accumulate(int(part.shape[axis]) for part in parts[:-1])]
+        values = [self.element(p, _at(index, axis, index[axis] - at)) for p, at in zip(parts, starts, strict=True)]
+        return sympy.Piecewise(*zip(values, [*(index[axis] < end for end in starts[1:]), True], strict=True))
 
     def name(self, term: Term, index: Index) -> sympy.Expr:
         ref = term.attr
@@ -140,9 +195,17 @@ class _Indexer:
         return sympy.IndexedBase(name, real=True)[tuple(index)] if index else calculus.symbol(name)
 
 
-def _moved(index: Index, axis: int, by: int) -> Index:
-    return [*index[:axis], index[axis] + by, *index[axis + 1 :]]
+def _at(index: Index, axis: int, position: sympy.Expr) -> Index:
+    return [*index[:axis], position, *index[axis + 1 :]]
 
 
-def _choice(test: sympy.Basic, p: sympy.Expr, q: sympy.Expr) -> sympy.Expr:
-    return sympy.Piecewise((p, test), (q, True))
+def _reshaped(index: Index, shape: Shape, wanted: Shape) -> Index:
+    """The same element's index in another shape."""
+    moving = iter([k for n, k in zip(shape, index, strict=True) if n > 1])
+    found = []
+    for joined, parts in equal_runs(squeeze(shape), squeeze(wanted)):
+        flat = sympy.Add(*(next(moving) * count(joined[axis + 1 :]) for axis in range(len(joined))))
+        for axis, length in enumerate(parts):
+            quotient = sympy.floor(flat / stride) if (stride := count(parts[axis + 1 :])) > 1 else flat
+            found.append(sympy.Mod(quotient, int(length), evaluate=False) if axis else quotient)
+    return [found.pop(0) if n > 1 else _FIRST for n in wanted]

@@ -11,7 +11,6 @@ from rnngen.explain import prose
 from rnngen.explain.outline import Formula, Outline, in_file_order
 from rnngen.explain.spelling import spell
 from rnngen.explain.terms import Term
-from rnngen.syntax.document import Document
 from rnngen.syntax.statements import is_text
 
 _LONGEST_RESTATEMENT = 200  # characters
@@ -31,7 +30,7 @@ class TextWriter:
         return name
 
     def spell(self, term: Term) -> str:
-        return spell(term, self.arriving)
+        return spell(term, self.outline.names, self.arriving)
 
     def claim(self, formula: Formula) -> str | None:
         return f"{self.spell(formula.left)} == {self.spell(formula.claim)}" if formula.claim else None
@@ -77,9 +76,9 @@ class TextWriter:
         return "\n".join([*constants, *(d.text for d in self.source.declarations.values())]).splitlines()
 
     def forward(self) -> list[str]:
-        document = Document(self.source.text, self.source.file)
+        document = self.outline.names.document
         texts = []
-        for function in (s for s in document.statements if isinstance(s, ast.FunctionDef)):
+        for function in self.outline.names.functions:
             body = (f"\n    {document.spelling(statement)}" for statement in function.body if not is_text(statement))
             texts.append(f"def {function.name}({ast.unparse(function.args)}):{''.join(body)}")
         equations = in_file_order(self.source)

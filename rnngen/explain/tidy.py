@@ -10,22 +10,20 @@ from fractions import Fraction
 from functools import reduce
 from typing import Any
 
-from rnngen.explain.terms import Term, make, number, size, with_args
-from rnngen.model.graph import Shape
-from rnngen.model.operations import common_shape
+from rnngen.explain.terms import Mean, Term, applied, make, number, size, with_args
+from rnngen.ir import ops
+from rnngen.ir.graph import Op
+from rnngen.ir.ops.positions import letters
+from rnngen.ir.types import Shape, common_shape
 
 Powers = dict[Term, int]
 _WIDEST = 40  # a sum or product with more parts stays whole inside another, which keeps the work linear
 _COEFFICIENT_BITS = 256
 _WORTH_EXPANDING = 24  # the bulk of the largest sum that is multiplied out to see whether terms cancel
-LINEAR = (
-    *("matmul", "outer", "transpose", "reshape", "slice", "diag", "diagonal", "cumsum", "repeat", "pool"),
-    *("sum", "mean", "total", "shift"),
-)
 
 
 def spread(term: Term, shape: Shape) -> Term:
-    return term if term.shape == shape else make("spread", [unspread(term), *map(size, shape)], shape)
+    return term if term.shape == shape else make("spread", [unspread(term)], shape)
 
 
 def unspread(term: Term) -> Term:
@@ -74,18 +72,34 @@ def product(*pairs: tuple[Term, int]) -> Term:
         coefficient *= own if power > 0 else 1 / own
         for base, exponent in inner.items():
             powers[base] = powers.get(base, 0) + exponent * power
-    for root in [base for base in powers if base.op == "sqrt" and base.sign]:
+    for root in [base for base in powers if base.op is ops.SQRT and base.args[0].sign]:
         if root.args[0].op == "add" and powers[root] % 2 == 0:
             powers[root.args[0]] = powers.get(root.args[0], 0) + powers.pop(root) // 2
-    for base in [base for base in powers if base.op == "sum" and powers[base] == 1]:
-        count = size(math.prod(base.args[0].shape) // math.prod(base.shape))
-        if powers.get(count, 0) < 0 and (mean := make("mean", base.args, base.shape, base.attr)) not in powers:
-            powers[count] += 1
-            powers = {mean if other is base else other: power for other, power in powers.items()}
+    for base in [base for base in powers if powers[base] == 1]:
+        if (found := _as_mean(base)) and powers.get(found[1], 0) < 0 and found[0] not in powers:
+            powers[found[1]] += 1
+            powers = {found[0] if other is base else other: power for other, power in powers.items()}
     result = _product(coefficient, powers)
     if result.op == "product" and result.attr == (-1, (1,)) and result.args[0].op == "add":
         result = add(result)
     return spread(result, _shape(term for term, _ in pairs))
+
+
+def _as_mean(term: Term) -> tuple[Term, Term] | None:
+    """A sum, which may have kept its axes, as a mean and the number of its elements."""
+    summed = _unreshaped(term)
+    if not isinstance(summed.op, ops.Sum):
+        return None
+    mean = make(Mean(summed.op.axes), summed.args, summed.shape)
+    return mean if summed is term else with_args(term, [mean]), _count(summed.op, summed.args[0])
+
+
+def _unreshaped(term: Term) -> Term:
+    return term.args[0] if isinstance(term.op, ops.Reshape) else term
+
+
+def _count(reduction: ops.Reduction, term: Term) -> Term:
+    return size(math.prod(term.shape[axis] for axis in reduction.axes))
 
 
 def times(*terms: Term) -> Term:
@@ -103,7 +117,8 @@ def is_negative(term: Term) -> bool:
 def add(*terms: Term) -> Term:
     collected: dict[frozenset, tuple[Fraction, Powers]] = {}
     # `v - mean(v)` keeps its v in one piece, so that v can be abbreviated.
-    reduced = {base.args[0] for term in terms for base in factors(unspread(term))[1] if base.op in ("sum", "mean")}
+    bases = (_unreshaped(base) for term in terms for base in factors(unspread(term))[1])
+    reduced = {base.args[0] for base in bases if isinstance(base.op, ops.Sum | Mean)}
     for term in terms:
         outer, powers = factors(unspread(term))
         inner = [_product(Fraction(1), powers)]
@@ -159,10 +174,10 @@ def _factored(term: Term) -> Term:
     return min([*forms, term], key=lambda form: form.bulk)
 
 
-def elementwise(op: str, args: Sequence[Term], attr: Any = None) -> Term:
+def elementwise(op: str | Op, args: Sequence[Term], attr: Any = None) -> Term:
     inner = [unspread(arg) for arg in args]
     shape = _shape(args)
-    if op == "pow" and inner[1].op == "number" and inner[1].attr.denominator == 1 and inner[1].attr:
+    if op is ops.POW and inner[1].op == "number" and inner[1].attr.denominator == 1 and inner[1].attr:
         return spread(product((inner[0], int(inner[1].attr))), shape)
     if op in ("where", "within") and inner[-1] is inner[-2]:
         return spread(inner[-1], shape)
@@ -171,49 +186,67 @@ def elementwise(op: str, args: Sequence[Term], attr: Any = None) -> Term:
     return spread(make(op, inner, _shape(inner), attr), shape)
 
 
-def where(test: str, a: Term, b: Term, p: Term, q: Term) -> Term:
+def where(test: ops.Compare, a: Term, b: Term, p: Term, q: Term) -> Term:
     return elementwise("where", [a, b, p, q], test)
 
 
-def linear(op: str, args: Sequence[Term], shape: Shape, attr: Any = None) -> Term:
-    """An operation that is linear in each array that it takes, with the coefficients moved outside."""
-    count = 2 if op in ("matmul", "outer") else 1
+def is_linear(op: str | Op) -> bool:
+    """Whether it is linear in each argument."""
+    return op.multilinear if isinstance(op, Op) else op in ("total", "shift")
+
+
+def linear(op: str | Op, args: Sequence[Term], shape: Shape, attr: Any = None) -> Term:
+    """An operation that is linear in each argument, with the coefficients moved outside."""
     outside, inside = [], []
-    for arg in args[:count]:
+    for arg in args:
         coefficient, powers = factors(unspread(arg))
         moved = {base: power for base, power in powers.items() if _moves_out(base, op)}
         outside.append(_product(coefficient, moved))
         inside.append(spread(_product(Fraction(1), powers | dict.fromkeys(moved, 0)), arg.shape))
-    return spread(times(*outside, _linear(op, [*inside, *args[count:]], shape, attr)), shape)
+    return spread(times(*outside, _linear(op, inside, shape, attr)), shape)
 
 
-def _moves_out(factor: Term, op: str) -> bool:
+def _moves_out(factor: Term, op: str | Op) -> bool:
     if op in ("total", "shift"):
         return not factor.shape and not factor.timed
-    return not factor.shape and (op in ("sum", "mean") or factor.op == "size")
+    return not factor.shape and (isinstance(op, ops.Sum | Mean | ops.Diag) or factor.op == "size")
 
 
-def _linear(op: str, args: Sequence[Term], shape: Shape, attr: Any) -> Term:
+def _linear(op: str | Op, args: Sequence[Term], shape: Shape, attr: Any = None) -> Term:
     a = args[0]
-    if op == "shift" and a.op == "spread":
-        return _linear(op, a.args[:1], a.args[0].shape, attr)
-    if op in ("shift", "total") and not a.timed:
-        return a if op == "shift" else times(make("length", (), ()), a)
-    if op == "sum" and a.op == "value" and a.attr.onehot and a.attr.offset == 0 and a.attr.anchor != "t":
-        return number(1)
-    if unspread(a) is number(1):
-        if op in ("transpose", "reshape", "slice", "repeat", "mean"):
+    is_ones = unspread(a) is number(1)
+    match op:
+        case "shift" if a.op == "spread":
+            return _linear(op, a.args, a.args[0].shape, attr)
+        case "shift" | "total" if not a.timed:
+            return a if op == "shift" else times(make("length", (), ()), a)
+        case ops.Sum() if a.op == "value" and a.attr.onehot and a.attr.offset == 0 and a.attr.anchor != "t":
             return number(1)
-        if op == "sum":
-            return size(math.prod(a.shape) // math.prod(shape))
-    if op == "matmul" and len(shape) == 1 and unspread(args[1]) is number(1):
-        return make("sum", a.args, shape, 0) if a.op == "transpose" else make("sum", [a], shape, 1)
-    if op == "transpose" and a.op == "transpose":
-        return a.args[0]
-    if op == "reshape" and a.op == "reshape":
-        return _linear(op, a.args, shape, attr)
-    if op == "reshape" and a.shape == shape:
-        return a
+        case ops.Sum() if is_ones:
+            return _count(op, a)
+        case Op() if is_ones and (op.moves_elements or isinstance(op, Mean)):
+            return number(1)
+        case ops.Diag() if is_ones and len(shape) == 2:
+            return applied(ops.Eye(shape[0]))
+        case ops.Diag(first, second) if len(shape) > 2:  # the language has `diag` only of a vector
+            own, new = letters(len(shape))[:-1], letters(len(shape))[-1]
+            by_eye = ops.Contract(own, own[first] + new, own[:second] + new + own[second:])
+            return applied(by_eye, a, applied(ops.Eye(shape[first])))
+        case ops.MatMul() if len(shape) == 1 and unspread(args[1]) is number(1):
+            return applied(ops.Sum((0,)), *a.args) if isinstance(a.op, ops.Transpose) else applied(ops.Sum((1,)), a)
+        case ops.Transpose(axes) if isinstance(a.op, ops.Transpose):
+            order = tuple(a.op.axes[axis] for axis in axes)
+            return a.args[0] if order == tuple(sorted(order)) else make(ops.Transpose(order), a.args, shape)
+        case ops.Reshape() if isinstance(a.op, ops.Reshape):
+            return _linear(op, a.args, shape)
+        case ops.Reshape() if a.shape == shape:
+            return a
+        case ops.Reshape() if a.op == "total" and (not shape or isinstance(a.args[0].op, ops.Reshape)):
+            return make("total", [_linear(op, a.args, shape)], shape)
+        case ops.Reshape(()) if a.op == "add":  # `M[0, 1] + v[0]`, and not `(M[0, 1:] + v[:1])[0]`
+            return add(*(linear(op, [part], ()) if part.shape else part for part in a.args))
+        case ops.Pad(axis, start, length, -1) if a.shape == shape:  # a reversal is its own transpose
+            return make(ops.Slice(axis, start, length, -1), args, shape)
     return make(op, args, shape, attr)
 
 
@@ -221,7 +254,7 @@ def total(term: Term) -> Term:
     return spread(linear("total", [unspread(term)], unspread(term).shape), term.shape)
 
 
-def build(op: str, args: Sequence[Term], shape: Shape, attr: Any = None) -> Term:
+def build(op: str | Op, args: Sequence[Term], shape: Shape, attr: Any = None) -> Term:
     """Any operation, tidied."""
     if op == "add":
         return shortest(add(*args))
@@ -231,13 +264,13 @@ def build(op: str, args: Sequence[Term], shape: Shape, attr: Any = None) -> Term
         return spread(args[0], shape)
     if op == "total":
         return total(args[0])
-    if op in LINEAR:
+    if is_linear(op):
         return linear(op, args, shape, attr)
-    if op == "concat" and all(map(is_zero, args)):
+    if isinstance(op, ops.Concat) and all(map(is_zero, args)):
         return zero(shape)
-    if op in ("concat", "softmax", "log_softmax", "logsumexp", "eye") or not args:
-        return make(op, args, shape, attr)
-    return elementwise(op, args, attr)
+    if isinstance(op, ops.Function) or op in ("where", "within"):
+        return elementwise(op, args, attr)
+    return make(op, args, shape, attr)
 
 
 def rebuild(term: Term, args: Sequence[Term]) -> Term:

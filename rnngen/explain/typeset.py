@@ -4,30 +4,31 @@ Brackets are never paired by TeX, and only short parts go into fractions, roots 
 cannot break any of those across lines.
 """
 
+import string
 from collections import Counter
 from collections.abc import Collection, Iterable
-from fractions import Fraction
+from dataclasses import replace
 
-from rnngen.explain import lettering, tidy
+from rnngen.explain import idioms, lettering, tidy
+from rnngen.explain.idioms import WHOLE, Pick, split_coefficient, step_test, unsigned
 from rnngen.explain.lettering import BREAK
-from rnngen.explain.spelling import as_element, is_dot, picked, split_coefficient, step_test, unsigned
+from rnngen.explain.names import Names
 from rnngen.explain.terms import NAMED, Term, parts
+from rnngen.ir import ops
 from rnngen.syntax import numbers
 
 SUM, ELEMENTWISE, PRODUCT, SCRIPTED, ATOM = range(5)  # how tightly a piece holds together
 Piece = tuple[str, int]
 _TOP = r"\top"
 _UNBROKEN = 22  # the largest bulk that is set in one piece
-_TESTS = {"lt": "<", "le": r"\le", "gt": ">", "ge": r"\ge"}
-_FUNCTIONS = {
-    **{name: f"\\{name}" for name in ("tanh", "exp", "log", "sin", "cos", "min", "max")},
-    "diagonal": r"\operatorname{diag}",
-    "pool": r"\operatorname{sum\_runs}",
-}
+_MOST_ENTRIES = 6  # in a row or a column of a matrix that is set out
+_TESTS = {"<=": r"\le", ">=": r"\ge"}
+NEW_AXIS = r"\bullet"
 
 
 class Typesetter:
-    def __init__(self, names: Collection[str], series: Collection[str]) -> None:
+    def __init__(self, in_file: Names, names: Collection[str], series: Collection[str]) -> None:
+        self.in_file = in_file
         # `W1` beside `W_1`, `gamma` beside `γ` or `h0` beside `h[0]` would look alike, so they are set as typed.
         looks = Counter(lettering.symbol(name) for name in names)
         for stem, subscript in map(lettering.symbol, series):
@@ -50,19 +51,28 @@ class Typesetter:
         return self.of(term, ATOM if term.op == "grad" else PRODUCT)
 
     def is_short(self, *terms: Term) -> bool:
-        return sum(term.bulk for term in terms) <= _UNBROKEN and sum(len(self.of(term)) for term in terms) < 220
+        if sum(term.bulk for term in terms) > _UNBROKEN or sum(len(self.of(term)) for term in terms) >= 220:
+            return False
+        return not any(isinstance(part.op, ops.Contract | ops.Convolution) for part in parts(*terms))  # these are wide
 
-    def call(self, function: str, *args: Term | str) -> Piece:
-        name = _FUNCTIONS.get(function) or r"\operatorname{" + function.replace("_", r"\_") + "}"
+    def constant(self, value: int | tuple[int, ...] | str, tightness: int = SUM) -> str:
+        if isinstance(value, tuple):
+            return _bracket(_listed(map(self.constant, value)))
+        return rf"\text{{{value}}}" if isinstance(value, str) else self.of(self.in_file.size(value), tightness)
+
+    def call(self, function: str, *args: Term | str, command: str = "") -> Piece:
+        name = command or r"\operatorname{" + function.replace("_", r"\_") + "}"
         return name + _bracket(_listed(arg if isinstance(arg, str) else self.of(arg) for arg in args)), ATOM
 
     def piece(self, term: Term) -> Piece:
         args = term.args
         match term.op:
-            case op if op in NAMED:
+            case str(op) if op in NAMED:
                 return self.name(term)
-            case "number" | "size":
-                return _number(numbers.spell(Fraction(term.attr)))
+            case "size":
+                return self.piece(self.in_file.size(term.attr))
+            case "number":
+                return _number(numbers.spell(term.attr))
             case "pi" | "length":
                 return r"{\pi}" if term.op == "pi" else "T", ATOM
             case "add":
@@ -73,62 +83,106 @@ class Typesetter:
                 return self.of(args[0]) + "".join(rest), SUM
             case "product":
                 return self.product(term)
-            case "pow" if self.is_short(args[1]):
+            case ops.POW if self.is_short(args[1]):
                 return self.raised(args[0], self.of(args[1])), SCRIPTED
-            case "sqrt" if self.is_short(*args):
-                return rf"\sqrt{{{_whole(self.of(args[0]))}}}", SCRIPTED
-            case "abs":
-                return rf"\lvert {self.of(args[0])}\rvert{{}}", ATOM
+            case ops.Function():
+                return self.function(term.op, *args)
             case "floordiv":
                 return rf"\lfloor {self.of(args[0])}/{self.of(args[1])}\rfloor{{}}", ATOM
-            case "matmul":
+            case ops.MatMul():
                 return rf"{self.leading(args[0])}{BREAK}\,{self.of(args[1], PRODUCT)}", PRODUCT
-            case "outer":
+            case ops.Outer():
                 return rf"{self.leading(args[0])}{BREAK}\,{self.raised(args[1], _TOP)}", PRODUCT
-            case "transpose":
+            case ops.Transpose((1, 0)):
                 return self.raised(args[0], _TOP), SCRIPTED
             case "total":
                 return rf"\sum_{{t=1}}^{{T}} {self.of(args[0], ELEMENTWISE)}", ELEMENTWISE
             case "where":
-                return self.choice(f"{self.of(args[0])}{BREAK} {_TESTS[term.attr]} {self.of(args[1])}", *args[2:])
+                test = _TESTS.get(term.attr.symbol, term.attr.symbol)
+                return self.choice(f"{self.of(args[0])}{BREAK} {test} {self.of(args[1])}", *args[2:])
             case "within":
                 return self.choice(step_test(term.attr[0]), *args)
         return self.arrangement(term)
 
+    def function(self, function: ops.Function, *args: Term) -> Piece:
+        before, is_pattern, after = function.in_latex.partition("#")
+        if not is_pattern:
+            return self.call(function.name, *args, command=before)
+        if not before.endswith("{"):
+            return before + self.of(args[0]) + after, ATOM
+        if self.is_short(*args):  # TeX cannot break what is in braces
+            return before + _whole(self.of(args[0])) + after, SCRIPTED
+        return self.call(function.name, *args)
+
     def arrangement(self, term: Term) -> Piece:
-        """The operations that move elements, and any function."""
-        args = term.args
+        """What has a notation of its own, and else the call that the operation's definition gives."""
+        args, call = term.args, term.call
+        if found := idioms.subscripted(term):
+            return self.subscripted(term, *found)
+        if idioms.is_dot(term):
+            a, b = args[0].args
+            return rf"{self.raised(a, _TOP)}{BREAK}\,{self.of(b, PRODUCT)}", PRODUCT
+        if idioms.is_trace(term):
+            return self.call("trace", *args[0].args)
+        if call.subscripts:
+            return self.over_indices(call.subscripts, *args)
         match term.op:
-            case "eye":
-                return rf"\mathbf{{I}}_{{{_whole(self.of(args[0]))}}}", SCRIPTED
+            case ops.Eye(n):
+                return rf"\mathbf{{I}}_{{{_whole(self.constant(n))}}}", SCRIPTED
             case "spread":
-                sizes = _whole(r" \times ".join(self.of(size, PRODUCT) for size in args[1:]))
+                sizes = _whole(r" \times ".join(self.constant(length, PRODUCT) for length in term.shape))
                 if args[0].op == "number" and args[0].attr in (0, 1):
                     return rf"\mathbf{{{args[0].attr}}}_{{{sizes}}}", SCRIPTED
                 sign = r" \odot " if args[0].shape else r"\,"
                 return rf"{self.of(args[0], PRODUCT)}{BREAK}{sign}\mathbf{{1}}_{{{sizes}}}", ELEMENTWISE
-            case "slice":
-                return self.indexed(args[0], [":"] * term.attr[0] + [f"{self.of(args[1])}:{self.of(args[2])}"])
-            case "reshape":
-                base, picks = picked(args[0], term.shape)
-                if picks == ["None", ":"]:
-                    return self.raised(base, _TOP), SCRIPTED
-                if all(isinstance(pick, str) for pick in picks):  # a vector is a column already
-                    return self.done[base]
-                return self.indexed(base, [p if isinstance(p, str) else self.of(p) for p in picks if p != "None"])
-            case "concat":
-                separator = rf"{',' if term.attr else ';'}{BREAK}\ "
-                return f"[{separator.join(self.of(as_element(arg)) for arg in args)}]", ATOM
-            case "sum" if is_dot(term):
-                a, b = args[0].args
-                return rf"{self.raised(a, _TOP)}{BREAK}\,{self.of(b, PRODUCT)}", PRODUCT
-            case "sum" | "mean" if term.attr is not None:
-                return self.call(term.op, args[0], rf"\text{{axis}}\ {term.attr}")
-            case "cumsum" if term.attr:
-                return self.call("cumsum_from_end", *args)
-            case "repeat" | "pool":
-                return self.call(term.op, *args[:2])
-        return self.call(term.op, *args)
+            case ops.Concat(0) if matrix := self.matrix(term):
+                return matrix, ATOM
+            case ops.Concat() if len(term.shape) > 2 and (stacked := idioms.stacked(term)):
+                call, args = replace(call, function="stack"), tuple(stacked)
+            case ops.Concat(axis) if axis == 0 or len(term.shape) == 2:
+                separator = rf"{',' if axis else ';'}{BREAK}\ "
+                return f"[{separator.join(self.of(idioms.as_element(arg)) for arg in args)}]", ATOM
+        keywords = (rf"\text{{{name}}}\ {self.constant(value)}" for name, value in call.keywords.items())
+        return self.call(call.function, *args, *map(self.constant, call.constants), *keywords)
+
+    def matrix(self, term: Term) -> str | None:
+        """A small matrix that is given entry by entry."""
+        rows = [idioms.stacked(row) or [] for row in idioms.stacked(term) or []]
+        if len(term.shape) != 2 or not rows or not all(rows) or max(term.shape) > _MOST_ENTRIES:
+            return None
+        if not all(self.is_short(*row) for row in rows):
+            return None
+        lines = (" & ".join(f"{{{self.of(entry)}}}" for entry in row) for row in rows)
+        return _whole(r"\begin{bmatrix}" + r" \\ ".join(lines) + r"\end{bmatrix}")
+
+    def over_indices(self, subscripts: str, *operands: Term) -> Piece:
+        """An einsum as a sum over indices. Square brackets make an array of the elements that are left."""
+        spare = (letter for letter in string.ascii_letters if letter not in subscripts + "tT")
+        steps = {ord(letter): next(spare, letter) for letter in "tT" if letter in subscripts}
+        inputs, result = subscripts.translate(steps).split("->")
+        factors = [
+            self.indexed(operand, [labels])[0] if labels else self.of(operand, SCRIPTED)
+            for operand, labels in zip(operands, inputs.split(","), strict=True)
+        ]
+        text = rf"{BREAK}\,".join(factors)
+        if summed := [label for label in dict.fromkeys(inputs) if label not in result + ","]:
+            text = rf"\sum_{{{','.join(summed)}}} {text}"
+        if not result:
+            return _bracket(text), ATOM
+        size = "Big" if r"\sum" in text or r"\frac" in text else "big"
+        return rf"\{size}l[{text}\{size}r]_{{{result}}}", SCRIPTED
+
+    def subscripted(self, term: Term, base: Term, picks: list[Pick]) -> Piece:
+        if isinstance(term.op, ops.Slice) and term.op.step == 1:
+            picks = [*picks[:-1], slice(term.op.start, term.op.start + term.op.length)]
+        if picks == [None, WHOLE]:
+            return self.raised(base, _TOP), SCRIPTED
+        while picks and picks[-1] is None:  # as a vector is a column already
+            picks = picks[:-1]
+        if all(pick == WHOLE for pick in picks):
+            return self.done.get(base) or self.piece(base)
+        shown = (pick for pick in picks if pick is not None or len(term.shape) > 2)
+        return self.indexed(base, [NEW_AXIS if p is None else idioms.spell_pick(p, self.constant) for p in shown])
 
     def name(self, term: Term) -> Piece:
         stem, subscript = self.symbols[term.attr.name]
@@ -145,10 +199,8 @@ class Typesetter:
 
     def indexed(self, base: Term, picks: list[str]) -> Piece:
         text = self.of(base, ATOM)
-        return (
-            f"{_bracket(text) if base.op in NAMED and text.endswith('}') else text}_{{{_whole(','.join(picks))}}}",
-            SCRIPTED,
-        )
+        has_subscript = text.endswith("}") and (base.op in NAMED or isinstance(base.op, ops.Reshape))
+        return f"{_bracket(text) if has_subscript else text}_{{{_whole(','.join(picks))}}}", SCRIPTED
 
     def choice(self, test: str, p: Term, q: Term) -> Piece:
         if tidy.is_zero(q):

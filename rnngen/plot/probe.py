@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from rnngen.builder.cache import compile_source
+from rnngen.ir.delays import Delayed, reachable
 from rnngen.model import analyse
-from rnngen.model.graph import reachable
 from rnngen.syntax import parse
 from rnngen.training.checks import DataError, check_count, checked_params, spec_of
 from rnngen.training.dataset import Dataset
@@ -83,7 +83,8 @@ def _probed(spec: Any, needed: Sequence[str]) -> tuple[ModuleType, list[str]]:
     source = parse(text, spec.name, spec.settings)
     model = analyse(source)
     # The state also holds series that only the loss reads, and no gradient of the outputs reaches those.
-    read = {node.attr.series for node in reachable(model.outputs.values(), model.lines) if node.op == "delayed"}
+    needs = reachable(model.outputs.values(), model.delays)
+    read = {node.op.delay.series for node in needs if isinstance(node.op, Delayed)}
     series = [name for name in model.states if name in read and name in source.equations]
     inputs = [name for name in needed if spec.inputs[name].per_step and not spec.inputs[name].classes]
     if not series and not inputs:

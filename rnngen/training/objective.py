@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from rnngen.ir.graph import Level
 from rnngen.model import analyse
 from rnngen.model.causality import need_of_the_future
-from rnngen.model.graph import Level
 from rnngen.syntax import parse
 from rnngen.training.checks import DataError
 

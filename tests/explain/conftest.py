@@ -3,7 +3,6 @@
 The oracle evaluates a file's equations step by step in NumPy, and takes each `grad` by a complex step.
 """
 
-import operator
 from pathlib import Path
 
 import numpy as np
@@ -12,43 +11,15 @@ import pytest
 from rnngen.builder.locate import read_model, shipped
 from rnngen.model import analyse
 from rnngen.syntax import parse
+from tests.explain.operations import OPERATIONS
 
 AWKWARD = {path.stem: path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("models/*.rnn"))}
+CONVOLVED = {name: AWKWARD.pop(name) for name in list(AWKWARD) if "conv(" in AWKWARD[name]}  # not all lines are claims
 READ_OUTS = {
     "labels": "target[t]: onehot[2]\nRead: param[2, H]\nout = Read @ h[t]\nloss[t] = -sum(target * log(softmax(out)))",
     "last": "target: input[H]\nloss = sum((h[T] - target)**2)",
 }
 STEP = 1e-40
-TESTS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
-
-
-def larger(a, b):
-    return np.where(a.real > b.real, a, np.where(a.real < b.real, b, (a + b) / 2))
-
-
-FUNCTIONS = {
-    **{op: getattr(operator, op) for op in ("add", "sub", "mul", "neg", "matmul")},
-    **{op: getattr(np, op) for op in ("tanh", "exp", "log", "sqrt", "sin", "cos", "cumsum", "diag", "dot", "outer")},
-    "div": operator.truediv,
-    "pow": lambda a, b: a ** (b if b.imag.any() else b.real),
-    "transpose": np.transpose,
-    "local": lambda a: a,
-    "expm1": lambda a: np.exp(a) - 1,
-    "log1p": lambda a: np.log(1 + a),
-    "sigmoid": lambda a: 1 / (1 + np.exp(-a)),
-    "softplus": lambda a: np.log(1 + np.exp(a)),
-    "logsigmoid": lambda a: -np.log(1 + np.exp(-a)),
-    "relu": lambda a: a * (a.real > 0),
-    "abs": lambda a: a * np.sign(a.real),
-    "max": larger,
-    "min": lambda a, b: -larger(-a, -b),
-    "softmax": lambda a: np.exp(a) / np.exp(a).sum(),
-    "log_softmax": lambda a: a - np.log(np.exp(a).sum()),
-    "logsumexp": lambda a: np.log(np.exp(a).sum()),
-    "stop_grad": np.real,
-    "surrogate": lambda v, like: v.real + 1j * like.imag,
-    "concat": lambda *parts: np.concatenate([np.atleast_1d(part) for part in parts]),
-}
 
 
 class Oracle:
@@ -108,21 +79,16 @@ class Oracle:
                 return self.grad(*self.place(expr.args[0], t))
             case "total":
                 return sum(self.evaluate(expr.args[0], step) for step in range(1, self.length + 1))
-        args = [self.evaluate(arg, t) for arg in expr.args]
-        special = {
-            "number": lambda: float(expr.attr),
-            "pi": lambda: np.pi,
-            "length": lambda: self.length,
-            "exists": lambda: 1 <= t + expr.attr <= self.length,
-            "eye": lambda: np.eye(expr.attr),
-            "where": lambda a, b, p, q: np.where(TESTS[expr.attr](a.real, b.real), p, q),
-            "index": lambda a: a[expr.attr],
-            "part": lambda a: np.split(a, expr.attr[1])[expr.attr[0]],
-            "sum": lambda a: a.sum(expr.attr),
-            "mean": lambda a: a.mean(expr.attr),
-            "repeat": lambda a: np.repeat(a, expr.attr),
-        }
-        return (special | FUNCTIONS)[expr.op](*args)
+            case "number":
+                return float(expr.attr)
+            case "length":
+                return self.length
+            case "exists":
+                return 1 <= t + expr.attr <= self.length
+            case "index":
+                return self.evaluate(expr.args[0], t)[expr.attr]
+        constants = expr.attr if isinstance(expr.attr, dict) else {}
+        return OPERATIONS[expr.op](*(self.evaluate(arg, t) for arg in expr.args), **constants)
 
     def holds(self, claim):
         sides = ([self.evaluate(side, t) for side in (claim.left, claim.right)] for t in range(1, self.length + 1))
@@ -163,3 +129,5 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("cell", shipped())
     if "awkward" in metafunc.fixturenames:
         metafunc.parametrize("awkward", AWKWARD.values(), ids=AWKWARD)
+    if "convolved" in metafunc.fixturenames:
+        metafunc.parametrize("convolved", CONVOLVED.values(), ids=CONVOLVED)

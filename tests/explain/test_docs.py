@@ -8,6 +8,7 @@ import pytest
 
 from rnngen import cli, pipeline
 from rnngen.builder.locate import read_model
+from rnngen.explain import explain
 from rnngen.syntax import parse
 
 ROOT = Path(__file__).parents[2]
@@ -35,6 +36,11 @@ def test_the_quoted_c_is_generated():
     assert set(quoted) <= {line.strip() for line in generated.splitlines()}, (
         "run `rnngen build`, find `dh_pre` in generated/elman/elman_loss.c, and copy the new lines into docs/bptt.md"
     )
+
+
+def test_the_lines_for_heads_are_derived(kit):
+    (block,) = blocks("text")
+    assert set(block.splitlines()) <= set(explain(parse(kit.AWKWARD["heads"])).claims())
 
 
 def test_the_python_session():

@@ -31,7 +31,8 @@ def joined(documents):
 
 @needs_latex
 def test_the_catalogue_and_the_awkward_models_compile(kit, tmp_path):
-    derivations = [*map(rnngen.derive, kit.shipped()), *(explain(parse(text)) for text in kit.AWKWARD.values())]
+    texts = (kit.AWKWARD | kit.CONVOLVED).values()
+    derivations = [*map(rnngen.derive, kit.shipped()), *(explain(parse(text)) for text in texts)]
     compile_cleanly(joined([derivation.latex() for derivation in derivations]), tmp_path)
 
 
@@ -49,7 +50,12 @@ def test_hostile_text_and_long_names_stay_on_the_page(tmp_path):
 
 @needs_latex
 def test_the_notebook_form_is_valid_mathematics(kit, tmp_path):
-    derivations = [rnngen.derive("elman"), rnngen.derive("lstm"), explain(parse(kit.AWKWARD["names"]))]
+    chosen = ("names", "heads", "literals")
+    derivations = [
+        rnngen.derive("elman"),
+        rnngen.derive("lstm"),
+        *(explain(parse(kit.AWKWARD[name])) for name in chosen),
+    ]
     body = "\n".join(rf"\setbox0\vbox{{\hsize=25cm {d._repr_latex_()}}}" for d in derivations)
     preamble = r"\documentclass{article}\usepackage{amsmath,amssymb}\begin{document}"
     compile_cleanly(preamble + body + r"\end{document}", tmp_path)
@@ -59,6 +65,28 @@ def test_elman_in_matrix_notation():
     shown = rnngen.derive("elman")._repr_latex_()
     assert r"\nabla_{o_{t}}\mathcal{L} &= \hat{y}_{t} - y_{t}" in shown
     assert r"W^{\top}\,\bigl((1 - h_{t+1}^{2}) \odot \nabla_{h_{t+1}}\mathcal{L}\bigr)" in shown
+
+
+def test_an_einsum_is_a_sum_over_its_own_letters(kit):
+    shown = explain(parse(kit.AWKWARD["heads"]))._repr_latex_()
+    assert r"o_{t} &= \Bigl[\sum_{k} (S_{t})_{hkv}\,(q_{t})_{hk}\Bigr]_{hv}" in shown
+
+
+def test_no_index_is_taken_for_the_step():
+    shown = explain(parse('x[t]: input[2]\nW: param[2, 2]\nloss[t] = sum(einsum("at,t->a", W, x))'))._repr_latex_()
+    assert r"\sum_{b} W_{ab}\,(x_{t})_{b}" in shown
+
+
+def test_a_slice_of_a_column_has_no_double_subscript():
+    shown = explain(parse("x[t]: input[3]\nw: param\nloss[t] = sum(w * x[:, None][1:])"))._repr_latex_()
+    assert "(x_{t})_{1:3}" in shown
+
+
+def test_a_literal_is_set_out_as_a_matrix(kit):
+    assert (
+        r"\begin{bmatrix}{1} & {\mathit{dt}} \\ {0} & {1}\end{bmatrix}"
+        in explain(parse(kit.AWKWARD["literals"])).latex()
+    )
 
 
 def test_different_names_look_different():

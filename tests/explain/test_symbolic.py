@@ -11,10 +11,12 @@ import sympy
 
 import rnngen
 from rnngen.explain import explain
-from rnngen.explain.symbolic import T, i, j, t
+from rnngen.explain.summation import Maximum, Minimum
+from rnngen.explain.symbolic import INDICES, T, i, t
 from rnngen.syntax import parse
 
 LEFT = re.compile(r"(grad\()?(\w+)(?:\[(.*)\])?\)?")
+OVER_RANGES = {sympy.Sum: sum, Maximum: max, Minimum: min}
 
 
 class Evaluator:
@@ -25,7 +27,7 @@ class Evaluator:
         name = label.removeprefix("grad(").removesuffix(")")
         if name not in self.oracle.shapes:
             key = name if name in self.expressions else f"{name}[t]"
-            return self.number(self.expressions[key], dict(zip((t, i, j)[key == name :], index, strict=False)))
+            return self.number(self.expressions[key], dict(zip((t, *INDICES)[key == name :], index, strict=False)))
         step, index = (index[0], index[1:]) if self.oracle.source.is_series(name) else (None, index)
         return (self.oracle.value if name == label else self.oracle.grad)(name, step)[index].real
 
@@ -37,14 +39,20 @@ class Evaluator:
             if key not in self.known:
                 self.known[key] = self.element(*key)
             return self.known[key]
-        if isinstance(expr, sympy.Sum):
-            *inner, (k, low, high) = expr.limits
-            body = sympy.Sum(expr.function, *inner) if inner else expr.function
-            ends = int(self.number(low, bound)), int(self.number(high, bound)) + 1
-            return sum(self.number(body, bound | {k: value}) for value in range(*ends))
+        if join := next((join for kind, join in OVER_RANGES.items() if isinstance(expr, kind)), None):
+            return self.over(join, expr.function, expr.limits, bound)
+        if expr.is_Mul and not all(self.number(f, bound) for f in expr.args if isinstance(f, sympy.KroneckerDelta)):
+            return 0
         if expr.is_Piecewise:
             return next(self.number(value, bound) for value, test in expr.args if self.number(test, bound))
         return expr.func(*(self.number(arg, bound) for arg in expr.args)) if expr.args else expr
+
+    def over(self, join, body, limits, bound):
+        if not limits:
+            return self.number(body, bound)
+        *inner, (k, low, high) = limits
+        ends = int(self.number(low, bound)), int(self.number(high, bound)) + 1
+        return join(self.over(join, body, inner, bound | {k: value}) for value in range(*ends))
 
 
 def check_values(kit, source):
@@ -59,7 +67,7 @@ def check_values(kit, source):
         for at in steps:
             wanted = (evaluator.oracle.grad if is_gradient else evaluator.oracle.value)(name, at)
             for index in np.ndindex(wanted.shape):
-                found = evaluator.number(right, {t: at} | dict(zip((i, j), index, strict=False)))
+                found = evaluator.number(right, {t: at} | dict(zip(INDICES, index, strict=False)))
                 assert float(found) == pytest.approx(wanted[index].real, rel=1e-8, abs=1e-10), left
                 checked += 1
     assert checked > len(source.declarations)
@@ -67,6 +75,22 @@ def check_values(kit, source):
 
 def test_awkward_models(kit, awkward):
     check_values(kit, parse(awkward))
+
+
+def test_convolutions(kit, convolved):
+    check_values(kit, parse(convolved))
+
+
+def test_an_index_stays_inside_its_sum(kit):
+    joined = "W @ concat(x, x**2)"
+    source = parse(f"x[t]: input[1]\nW: param[2, 2]\nloss[t] = sum(where({joined} > 0, tanh({joined}), 0))")
+    assert not any(k.name.startswith("k_") for e in explain(source).expressions.values() for k in e.free_symbols)
+    check_values(kit, source)
+
+
+def test_a_maximum_can_be_written_out():
+    v = sympy.IndexedBase("v", real=True)
+    assert explain(parse("v: param[2]\nloss = max(v)")).expressions["loss"].doit() == sympy.Max(v[0], v[1])
 
 
 @pytest.mark.parametrize("name", ["elman", "deltanet"])

@@ -6,8 +6,9 @@ import pytest
 
 import rnngen
 from rnngen.explain import explain, outline
-from rnngen.model import operations
+from rnngen.ir import ops
 from rnngen.syntax import parse
+from rnngen.syntax.vocabulary import CALLABLE
 
 HEAD = "H = 3\nx[t]: input[H]\nW: param[H, H]\n"
 NORM = "def norm(v):\n    centred = v - mean(v)\n    return centred / sqrt(mean(centred**2) + 0.1)\n"
@@ -31,11 +32,11 @@ def test_a_fault_in_the_adjoint_shows_in_the_text(monkeypatch):
 
     def without_carry(model, objective):
         adjoint = honest(model, objective)
-        lines = {
-            line: replace(feed, source=operations.zeros(feed.source.shape)) if line.adjoint else feed
-            for line, feed in adjoint.lines.items()
+        delays = {
+            delay: replace(feed, source=ops.zeros(feed.source.shape)) if delay.adjoint else feed
+            for delay, feed in adjoint.delays.items()
         }
-        return replace(adjoint, lines=lines)
+        return replace(adjoint, delays=delays)
 
     monkeypatch.setattr(outline, "differentiate", without_carry)
     assert "grad(h[t]) == V.T @ grad(o[t])" in rnngen.derive("elman").claims()
@@ -74,7 +75,42 @@ def test_binary_cross_entropy_cancels():
 
 def test_sizes_are_named_even_when_two_constants_are_equal():
     text = "D = 4\nH = 4\nv: param[D + H]\nloss = mean(v[:D]**2) + sum(v[D:])"
-    assert explain(parse(text)).formula("v") == "grad(v) == concat(2 * v[:D] / D, repeat(1, H))"
+    assert explain(parse(text)).formula("v") == "grad(v) == concat(2 * v[:D] / D, ones(H))"
+
+
+def test_equal_sizes_of_two_files_keep_their_own_names():
+    derivations = [explain(parse(f"{n} = 4\nv: param[2 * {n}]\nloss = sum(v[{n}:])")) for n in "AB"]
+    assert [d.formula("v") for d in derivations] == [f"grad(v) == concat(zeros({n}), ones({n}))" for n in "AB"]
+
+
+def test_heads_read_like_the_textbook(kit):
+    assert {
+        'grad(S[t]) == einsum("hv,hk->hkv", grad(o[t]), q[t]) + a[t+1][:, None, None] * grad(S[t+1])',
+        "grad(a[t]) == sum(S[t-1] * grad(S[t]), axis=(1, 2))",
+        'grad(k[t]) == einsum("hkv,hv->hk", grad(S[t]), v[t])',
+        "grad(Wk) == total(outer(reshape(grad(k[t]), NH * K), x[t]))",
+    } <= set(explain(parse(kit.AWKWARD["heads"])).claims())
+
+
+def test_the_adjoints_of_a_convolution_are_explained_and_not_claimed(kit):
+    derivation = explain(parse(kit.CONVOLVED["convlstm"], settings={"N": 2}))
+    gates = "concat(grad(i[t]), grad(f[t]), grad(g[t]), grad(o[t]))"
+    assert derivation.formula("K").splitlines() == [
+        f"# grad(K) = total(conv_kernel_grad({gates}, concat(x[t], h[t-1]), padding=1))",
+        "#   (not given as a claim: the language has no conv_kernel_grad)",
+    ]
+    assert derivation.formula("b") == f"grad(b) == total(sum({gates}, axis=(1, 2)))"
+    assert "\n# conv_transpose(g, K) is the gradient" in derivation.text()
+
+
+def test_a_new_function_needs_only_its_definition(monkeypatch):
+    twist = ops.Function("twist", "sin(a) + a")
+    monkeypatch.setitem(ops.FUNCTIONS, "twist", twist)
+    monkeypatch.setitem(CALLABLE, "twist", CALLABLE["sin"])
+    derivation = explain(parse("w: param\nloss = twist(w)**2"))
+    assert derivation.claims() == ["grad(w) == 2 * twist(w) * (1 + cos(w))"]
+    assert r"\operatorname{twist}(w)" in derivation.latex()
+    assert str(derivation.expressions["loss"]) == "(w + sin(w))**2"
 
 
 def test_constants_can_be_set():
