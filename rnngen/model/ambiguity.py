@@ -31,7 +31,6 @@ def refuse_ambiguity(settled: Inference, group: Group, guessed: bool) -> None:
             least.shapes[name] = tuple(n if isinstance(n, Size) else opaque(str(n), n) for n in least.shapes[name])
     least.respell(group)
     least.failures_in(values)
-    is_image = any(expr.op == "conv" for expr in cycle)
     # Up to a matrix, these make an axis of 1 from a scalar, and released models rely on that being the smallest shape.
     makes_axes = not any_length and any(expr.op in ("index", "outer", "concat") for expr in cycle)
     for name in list(dict.fromkeys(e.reads for e in cycle if e.reads and is_another_step(e)))[:_MOST_TRIED]:
@@ -39,10 +38,9 @@ def refuse_ambiguity(settled: Inference, group: Group, guessed: bool) -> None:
         if makes_axes and len(shape) <= 2:
             continue
         in_doubt = [axis for axis, n in enumerate(shape) if (any_length if n > 1 else not isinstance(n, Size))]
-        for longer in _longer(shape, in_doubt):
-            other = _refitted(least, group, name, longer)
-            if other and not _stretches(cycle, least.parts, other.parts, is_image):
-                raise _refusal(settled, name, other.shapes[name])
+        fitting = filter(None, (_refitted(least, group, name, longer) for longer in _longer(shape, in_doubt)))
+        if others := [other.shapes[name] for other in fitting if not _stretches(cycle, least.parts, other.parts)]:
+            raise _refusal(settled, name, others)
 
 
 def _longer(shape: Shape, axes: list[int]) -> list[Shape]:
@@ -63,13 +61,13 @@ def boundary_hint(source: Source, name: str, sizes: list[str]) -> str:
     return f"give its shape with a boundary value: {name}[{'0' if looks_back else 'T+1'}] = zeros({', '.join(sizes)})"
 
 
-def _refusal(settled: Inference, name: str, other: Shape) -> ModelError:
+def _refusal(settled: Inference, name: str, others: list[Shape]) -> ModelError:
     shape = settled.shapes[name]
-    free = [axis for axis, (m, n) in enumerate(zip(shape, other, strict=False)) if m != n]
+    free = [axis for axis, n in enumerate(shape) if any(other[axis] != n for other in others)]
     letters = dict(zip(free, "ijklmn"[-len(free) :], strict=False))
     sizes = [letters.get(axis) or spell(length) for axis, length in enumerate(shape)]
     what = "length" if len(shape) == 1 else "shape"
-    message = f"nothing sets the {what} of {name}: {describe(shape)} fits, and so does {describe(other)}; "
+    message = f"nothing sets the {what} of {name}: {describe(shape)} fits, and so does {describe(others[0])}; "
     return ModelError(message + boundary_hint(settled.source, name, sizes), settled.source.equations[name].span)
 
 
@@ -108,13 +106,14 @@ def _refitted(least: Inference, group: Group, name: str, shape: Shape) -> Infere
     return None
 
 
-def _stretches(cycle: list[Expr], least: Mapping[Expr, Shape], other: Mapping[Expr, Shape], is_image: bool) -> bool:
+def _stretches(cycle: list[Expr], least: Mapping[Expr, Shape], other: Mapping[Expr, Shape]) -> bool:
     """Whether the longer one fits only by broadcasting an axis of 1, which then is what sets the length.
 
-    The axes that None adds to the bias of a convolution do not make its image one pixel.
+    But the axes that None adds to a bias do not make an image one pixel, nor a head that reshape cuts one element.
     """
+    only_declared = any(expr.op != "index" and _suits_any_length(expr) for expr in cycle)
     return any(
-        own == 1 and now > before and (isinstance(own, Size) or not is_image)
+        own == 1 and now > before and (isinstance(own, Size) or not only_declared)
         for expr in cycle
         if expr.op in ELEMENTWISE
         for arg in expr.args

@@ -1,4 +1,4 @@
-"""Warnings about what a file gives and nothing reads, which is allowed but is usually a slip."""
+"""Warnings about what has no effect, which is allowed but is usually a slip."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from rnngen.syntax.tree import Source, names_read, walk
 
 
 def unread(source: Source) -> tuple[str, ...]:
-    return *_declarations(source), *_boundaries(source)
+    return *_declarations(source), *_boundaries(source), *_transposes(source)
 
 
 def _declarations(source: Source) -> Iterator[str]:
@@ -30,3 +30,11 @@ def _boundaries(source: Source) -> Iterator[str]:
             if (name, ahead) not in read:
                 hint = f"; did you mean {name}[{other}]?" if (name, not ahead) in read else ""
                 yield equation.span.show(f"warning: nothing reads {name}[{step}], so no step sees this value{hint}")
+
+
+def _transposes(source: Source) -> Iterator[str]:
+    """PyTorch's transpose(M, 0, 1) swaps those two axes, and NumPy's, which is ours, leaves them."""
+    parts = walk(*(equation.value for equation in source.equations.values()))
+    idle = (e.span for e in parts if e.op == "transpose" and e.attr["axes"] in ((0, 1), (-2, -1)))
+    for span in dict.fromkeys(idle):
+        yield span.show("warning: transpose takes the axes in their new order, so this changes nothing; write M.T")

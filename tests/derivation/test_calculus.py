@@ -4,34 +4,30 @@ import pytest
 import sympy
 
 from rnngen.derivation import calculus
-from rnngen.derivation.calculus import FUNCTIONS, a, b, partial
-from rnngen.syntax.tree import UNARY
+from rnngen.derivation.calculus import a, b, formula, partial
+from rnngen.ir.ops import FUNCTIONS, GradientOverride
 
-ORDINARY = [name for name in FUNCTIONS if name not in ("stop_grad", "surrogate")]
+ORDINARY = [name for name, function in FUNCTIONS.items() if not isinstance(function, GradientOverride)]
 
 
 def slope(name, position, point):
     values = {
-        calculus.RESULT: FUNCTIONS[name].definition,
+        calculus.RESULT: formula(FUNCTIONS[name].definition),
         calculus.SIGMOID: 1 / (1 + sympy.exp(-a)),
         calculus.SIGMOID_OF_MINUS: 1 / (1 + sympy.exp(a)),
     }
-    return partial(name, None, position).subs(values).subs(point)
-
-
-def test_every_function_of_the_language_has_a_definition():
-    assert set(UNARY) <= set(FUNCTIONS)
+    return partial(FUNCTIONS[name], position).subs(values).subs(point)
 
 
 @pytest.mark.parametrize("name", ORDINARY)
 def test_a_restated_derivative_is_still_the_derivative(name):
-    definition, step = FUNCTIONS[name].definition, sympy.Rational(1, 10**12)
+    definition, step = formula(FUNCTIONS[name].definition), sympy.Rational(1, 10**12)
     point = {a: sympy.Rational(7, 10), b: sympy.Rational(13, 10)}
     for position, by in enumerate((a, b)):
         above, below = (definition.subs(point | {by: point[by] + shift}) for shift in (step, -step))
         assert float(slope(name, position, point)) == pytest.approx(float(((above - below) / (2 * step)).evalf(30)))
-        assert not partial(name, None, position).atoms(sympy.Float)
-        assert all(symbol.is_real for symbol in partial(name, None, position).free_symbols)
+        assert not partial(FUNCTIONS[name], position).atoms(sympy.Float)
+        assert all(symbol.is_real for symbol in partial(FUNCTIONS[name], position).free_symbols)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +39,7 @@ def test_kinks(name, expected):
 
 @pytest.mark.parametrize("name", ["tanh", "sigmoid", "exp", "sqrt", "relu"])
 def test_the_derivative_needs_only_the_saved_result(name):
-    assert partial(name, None, 0).free_symbols == {calculus.RESULT}
+    assert partial(FUNCTIONS[name], 0).free_symbols == {calculus.RESULT}
 
 
 def test_the_adjoints_of_a_product():

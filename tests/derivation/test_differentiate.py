@@ -2,31 +2,28 @@
 
 import pytest
 
-from rnngen import pipeline
+from rnngen.derivation import differentiate
+from rnngen.ir import ops
+from rnngen.ir.delays import reachable
 from rnngen.model import analyse
-from rnngen.model.graph import Line, reachable
 from rnngen.syntax import parse
 
 HEAD = "x[t]: input[3]\ny[t]: input[3]\nw: param[3]\n"
 
 
 def adjoint_of(equations, objective="loss"):
-    return pipeline.adjoints(analyse(parse(HEAD + equations)))[objective]
-
-
-def operations(adjoint, name):
-    return {node.op for node in reachable([adjoint.gradient(name)], adjoint.lines)}
+    return differentiate(analyse(parse(HEAD + equations)), objective)
 
 
 @pytest.mark.parametrize("offset", [-1, -3, 1, 2])
 def test_a_carry_runs_against_its_series(offset):
     adjoint = adjoint_of(f"h[t] = w * h[t{offset:+}] + x[t]\nloss[t] = dot(h[t], y[t])")
-    assert [line for line in adjoint.lines if line.adjoint] == [Line("h", -offset, adjoint=True)]
+    assert [(delay.series, delay.offset) for delay in adjoint.delays if delay.adjoint] == [("h", -offset)]
 
 
 def test_stop_grad_leaves_no_carry():
     adjoint = adjoint_of("h[t] = w * stop_grad(h[t-1]) + x[t]\nloss[t] = dot(h[t], y[t])")
-    assert not [line for line in adjoint.lines if line.adjoint]
+    assert not [delay for delay in adjoint.delays if delay.adjoint]
 
 
 def test_each_objective_needs_only_its_own_inputs_and_state():
@@ -38,6 +35,6 @@ def test_each_objective_needs_only_its_own_inputs_and_state():
 
 def test_no_adjoint_is_plainly_multiplied():
     adjoint = adjoint_of("h[t] = tanh(w * x[t] + h[t-1]) * y[t]\nreturn h", "outputs")
-    forward = set(reachable(adjoint.results.values(), adjoint.lines))
-    backward = [node for node in reachable(adjoint.adjoints.values(), adjoint.lines) if node not in forward]
-    assert [node.op for node in backward if node.op in ("mul", "times")] == 5 * ["times"]
+    forward = set(reachable(adjoint.results.values(), adjoint.delays))
+    backward = [node for node in reachable(adjoint.adjoints.values(), adjoint.delays) if node not in forward]
+    assert [node.op for node in backward if node.op in (ops.MUL, ops.MUL_NO_NAN)] == 5 * [ops.MUL_NO_NAN]

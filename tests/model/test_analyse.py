@@ -3,8 +3,8 @@
 import pytest
 
 import rnngen
+from rnngen.ir.graph import Level
 from rnngen.model import analyse
-from rnngen.model.graph import Level
 from rnngen.syntax import parse
 
 HEAD = "x[t]: input[3]\ny[t]: onehot[5]\nm: input[3]\nW: param[3, 3]\n"
@@ -41,7 +41,7 @@ def test_a_value_changes_as_often_as_what_it_reads(equation, level):
 )
 def test_the_state_holds_look_backs_and_backward_recurrences(equations, depths):
     states = analyse(parse(f"{HEAD}{equations}\nreturn a")).states
-    assert {name: state.line.offset for name, state in states.items()} == depths
+    assert {name: state.delay.offset for name, state in states.items()} == depths
 
 
 @pytest.mark.parametrize(

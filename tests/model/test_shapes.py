@@ -1,15 +1,20 @@
 """Shapes are inferred, through recurrences too, and agree with NumPy's."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
 
+from rnngen.ir.sizes import spell
 from rnngen.model import analyse
+from rnngen.model.shapes import infer_shapes
+from rnngen.reference.shapes import find_shapes
 from rnngen.syntax import parse
 
 DECLARED = {"s": (), "u": (3,), "v": (4,), "one": (1,), "A": (4, 3), "B": (3, 5), "W": (4, 4), "G": (4, 7)}
-HEAD = "x[t]: input[3]\ngap[t]: input\n" + "".join(
+DECLARED |= {"R": (2, 4, 4), "K": (4, 4, 3, 3), "Kx": (4, 3, 3, 3), "Kxh": (4, 7, 3, 3), "gates": (12, 7, 3, 3)}
+HEAD = "x[t]: input[3]\ngap[t]: input\nframe[t]: input[3, 5, 6]\n" + "".join(
     f"{name}: param{list(shape) or ''}\n" for name, shape in DECLARED.items()
 )
 NUMPY = {name: np.ones(shape) for name, shape in DECLARED.items()} | {
@@ -68,7 +73,7 @@ RECURRENCES = {
     "h[t] = concat(gap[t], h[t-1][:4])": (5,),
     "h[t] = concat(h[t-1][-6:], x[t])": (9,),
     "h[t] = concat(x[t], h[t-1])[:8]": (8,),
-    "h[t] = concat(gap[t], h[t-1][:-1])|h[0] = repeat(0, 7)": (7,),
+    "h[t] = concat(gap[t], h[t-1][:-1])|h[0] = zeros(7)": (7,),
     "h[t] = v * concat(h[t-1][1:], gap[t])": (4,),
     "h[t] = concat(x[t][None, :], h[t-1][:4])": (5, 3),
     # Matrix states
@@ -80,12 +85,73 @@ RECURRENCES = {
     "h[t] = h[t-1] + diag(W @ S[t-1])|S[t] = outer(v, h[t-1])": (4,),
     "h[t] = W @ (S[t-1] @ h[t-1])|S[t] = outer(h[t-1], h[t-1])": (4,),
     "h[t] = one + h[t-1] + mean(h[t-3][:, None] * u[None, :], axis=1)": (1,),
+    "h[t] = concat(x[t][:, None], h[t-1][:, :4], axis=-1)": (3, 5),
+    "h[t] = stack(x[t], h[t-1][0], h[t-1][1])": (3, 3),
+    # The smallest shape that fits
+    "p, q = split(h[t-1], 2)|h[t] = concat(p + q, q - gap[t])": (2,),
+    "h[t] = W @ h[t-1] + v[:, None]": (4, 1),
+    "h[t] = outer(v, sum(h[t-1], axis=0))": (4, 1),
+    "h[t] = R @ h[t-1] + R[:, 0][..., None]": (2, 4, 1),
+    # A scalar stays one, whatever a guess makes of what reads it
+    "h[t] = h[t-1] + sum(R @ S[t-1])|S[t] = h[t-1] * R": (),
+    "h[t] = h[t-1] / 2 + mean(c[t])|c[t] = conv(concat(frame[t], c[t-1]), Kxh, padding=1) * h[t-1]": (),
+    # Heads
+    'h[t] = einsum("hij,hj->hi", R, h[t-1]) + gap[t]': (2, 4),
+    'h[t] = reshape(einsum("hij,hj->hi", R, reshape(h[t-1], 2, -1)), -1) + gap[t]': (8,),
+    "h[t] = (R @ h[t-1][..., None])[..., 0]": (2, 4),
+    "h[t] = R @ transpose(h[t-1], 0, 2, 1) @ R": (2, 4, 4),
+    "h[t] = R @ h[t-1]|h[0] = zeros(2, 4, 5)": (2, 4, 5),
+    'S[t] = einsum("hk,hv->hkv", h[t-1], h[t-1])|h[t] = einsum("hkv,hk,hvw->hw", S[t-1], h[t-1], R)': (2, 4),
+    "h[t] = R * max(h[t-1], axis=2, keepdims=True)": (2, 4, 4),
+    'h[t] = einsum("hi,hj->hij", sum(h[t-1], axis=1), R[:, 0])': (2, 4, 4),
+    "h[t] = softmax(R @ h[t-1] @ R, axis=-1)": (2, 4, 4),
+    # Images
+    "h[t] = conv(frame[t], Kx, padding=1) + conv(h[t-1], K, padding=1)": (4, 5, 6),
+    "h[t] = conv(concat(frame[t], h[t-1]), Kxh, padding=2, dilation=2) + v[:, None, None]": (4, 5, 6),
+    "h[t] = conv(pad(pad(concat(h[t-1], frame[t]), 1, 1, axis=1), 1, 1, axis=2), Kxh)": (4, 5, 6),
+    "h[t] = reshape(conv(concat(frame[t], reshape(h[t-1], 4, 5, 6)), Kxh, padding=1), -1)": (120,),
+    "h[t] = conv(h[t-1], K, padding=1) + gap[t]|h[0] = zeros(4, 7, 2)": (4, 7, 2),
+    'i, f, o = split(conv(concat(frame, h[t-1]), gates, padding="same"), 3)|c[t] = f * c[t-1] + i|h = o * c': (4, 5, 6),
 }
 
 
 @pytest.mark.parametrize("case", RECURRENCES)
 def test_a_recurrence_finds_its_shape_in_any_order(case):
     assert {shape_of_h(lines) for lines in itertools.permutations(case.split("|"))} == {RECURRENCES[case]}
+
+
+@pytest.mark.parametrize("case", RECURRENCES)
+def test_the_reference_finds_the_same_shapes(case):
+    source = parse(HEAD + case.replace("|", "\n") + "\nreturn h")
+    ours, its = infer_shapes(source), find_shapes(source)
+    assert ours == {name: its[name] for name in ours}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x[t]: input[2, N, N]\nK: param[2, 2, 3, 3]\nh[t] = x[t] + conv(h[t-1], K, padding=1)",
+        "x[t]: input[2, 1, 1]\nK: param[2, 2, 3, 3]\nh[t] = x[t] + conv(h[t-1], K, padding=1)",
+        "R: param[N, 2, 2]\nh[t] = R @ h[t-1] @ R",
+        "x[t]: input[2, N]\nh[t] = reshape(x[t] + reshape(h[t-1], 2, -1), -1)",
+    ],
+)
+def test_a_declared_length_of_1_settles_an_axis_like_any_other(text):
+    assert math.prod(infer_shapes(parse(f"N = 1\n{text}\nreturn h"))["h"]) in (2, 4)
+
+
+@pytest.mark.parametrize(
+    ("equations", "lengths"),
+    [
+        ('h[t] = reshape(einsum("hij,hj->hi", R, reshape(h[t-1], N, -1)), -1)', ["H * N"]),
+        ("h[t] = R @ h[t-1] @ R", ["N", "H", "H"]),
+        ("h[t] = h[t-1] / 2\nh[0] = zeros(2 * H, 3)", ["2 * H", "3"]),
+        ("p, q = split(h[t-1], 2)\nh[t] = concat(q + R[0, 0], p)", ["8"]),  # and not how it grew to that
+    ],
+)
+def test_the_lengths_of_a_recurrence_keep_their_expressions(equations, lengths):
+    shape = infer_shapes(parse(f"N = 2\nH = 4\nR: param[N, H, H]\n{equations}\nreturn h"))["h"]
+    assert list(map(spell, shape)) == lengths
 
 
 def test_a_size_travels_around_a_long_cycle():

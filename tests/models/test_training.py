@@ -91,6 +91,13 @@ def task(name, rng):
             return {"word": word[:, 1:-1], "tag": np.maximum(word[:, :-2], word[:, 2:])}
         case "autoencoder":
             return {"x": np.sin(0.4 * np.arange(T)[:, None] + rng.uniform(0, 6, (B, 1, 3)))}
+        case "multi_head":
+            x = rng.standard_normal((B, T, 4))
+            return {"x": x, "y": np.tanh(echo(x, 0.5))}
+        case "conv_gru":
+            first = rng.standard_normal((B, 1, 5, 6))
+            video = np.stack([np.roll(first, step, axis=-1) for step in range(T + 1)], axis=1)  # it drifts sideways
+            return {"frame": video[:, :-1], "target": video[:, 1:]}
         case "attention_pooling":
             label, x = rng.integers(3, size=B), 0.3 * rng.standard_normal((B, T, 4))
             x[np.arange(B), rng.integers(T, size=B), label] += 3  # one step gives the class away

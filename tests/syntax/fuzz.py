@@ -15,35 +15,50 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["rnngen"]):
-    from rnngen import pipeline
+    from rnngen.adjoints import objectives
+    from rnngen.derivation import differentiate
+    from rnngen.derivation.check import check_adjoint
     from rnngen.errors import ModelError
     from rnngen.model import analyse
+    from rnngen.model.check import check_model
+    from rnngen.stabilise import stabilise
     from rnngen.syntax import parse
-    from rnngen.syntax.tree import BUILT_IN
+    from rnngen.syntax.vocabulary import CALLABLE
 
 ROOT = Path(__file__).parents[2]
 SEEDS = [*ROOT.glob("rnngen/models/*.rnn"), *ROOT.glob("examples/models/*.rnn")]
 ATOMS = (
     *("0", "1", "-1", "2", "0.5", "1e50", "1e-400", "2**20", "10**400", "1j", "True", "None", "...", "''", "()"),
-    *("t", "T", "pi", "loss", "eye(3)", "orthogonal()"),
+    *("t", "T", "pi", "loss", "eye(3)", "orthogonal()", "[]", "[[1, 2], [3, 4]]", "ones(2, 1, 3)", "arange(1, 4)"),
 )
-# Each $ becomes an expression that the file already has, each # one of its names, and F a built-in function.
+# Each $ becomes an expression that the file already has, each # one of its names, F a built-in function,
+# ? a small whole number and ~ the subscripts of an einsum's operand.
 EXPRESSIONS = (
     *("F($)", "F($, $)", "F($, 2)", "F($, $, $)", "F($, axis=$)", "sum($, axis=0)", "where($ > $, $, $)"),
     *("uniform($, $)", "normal($)", "#($)", "$ + $", "$ - $", "$ * $", "$ / $", "$ ** $", "$ @ $", "$ // $"),
     *("$ % $", "-$", "$.T", "$, $", "$[$]", "$[0]", "$[:$]", "$[1:]", "$[:, None]", "$[None, :]", "#", "#[t]"),
     *("#[t-1]", "#[t+1]", "#[t-$]", "#[T]", "#[1]", "*$", "1 / (1 + exp($))", "log(1 - $)", "split($, 2)[0]"),
+    *("[$]", "[$, $]", "F([$, $])", "F($, $, axis=?)", "F($, axis=?)", "F($, axis=(?, ?), keepdims=True)", "F($, ?)"),
+    *("F($, ?, ?)", "F($, ?, ?, ?)", "F(?, ?)", "$[..., None]", "$[None]", "$[..., ?]", "$[?:?:?]", "$[::?]"),
+    *("reshape($, ?, -1)", "reshape($, -1)", "pad($, ?, ?, axis=?)", "split($, ?, axis=?)[0]", "arange(?, ?, ?)"),
+    *("einsum('~->~', $)", "einsum('~,~->~', $, $)", "einsum('~,~', $, $)", "einsum('~,~,~->~', $, $, $)"),
+    *("conv($, $, padding=?)", "conv($, $, ?, ?, ?, ?)", "conv($, ones(2, 1, 2), stride=(?,), padding='same')"),
 )
 STATEMENTS = (
     *("# = $", "#[t] = $", "#[0] = $", "#[T+1] = $", "#, # = $", "loss = sum($)", "loss[t] = sum($)", "new = $"),
     *("new[t] = $", "return #, #", "#: param[$]", "new: param[$, $] = $", "new: fixed = $", "new[t]: onehot[$]"),
     *("new: input[$]", "assert $ == $", "assert grad($) == $", "def new(#, #=$): return $"),
+    *("new: param[?, $, ?]", "#[0] = zeros(?, $, ?)", "[#, new] = [$, $]", "F = $", "def F(new): return $"),
 )
 
 
 def check(data):
     try:
-        pipeline.adjoints(analyse(parse(data.decode(errors="surrogateescape"), "m.rnn")))
+        written = analyse(parse(data.decode(errors="surrogateescape"), "m.rnn"))
+        check_model(written)
+        stable = stabilise(written)
+        for objective in objectives(written):
+            check_adjoint(differentiate(stable, objective))
     except ModelError as error:
         assert error.span and str(error).startswith(f"m.rnn:{error.span.line}:{error.span.column}: ")
 
@@ -63,7 +78,9 @@ def mutate(data, max_size, seed):
                 f"({rng.choice(ATOMS) if rng.random() < 0.2 else ast.unparse(rng.choice([part, *parts[-9:]]))})"
             ),
             "#": lambda: rng.choice(names),
-            "F": lambda: rng.choice(list(BUILT_IN)),
+            "?": lambda: str(rng.randint(-2, 3)),
+            "~": lambda: rng.choice(["", "...", "..."]) + "".join(rng.choices("ijk", k=rng.randint(0, 3))),
+            "F": lambda: rng.choice(list(CALLABLE)),
         }
 
         def fill(forms):

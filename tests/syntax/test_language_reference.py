@@ -7,11 +7,11 @@ import pytest
 
 import rnngen
 from rnngen import limits
+from rnngen.ir.ops import bare
 from rnngen.model import analyse
 from rnngen.stabilise import stabilise
-from rnngen.model.graph import bare
 from rnngen.syntax import parse
-from rnngen.syntax.tree import BUILT_IN
+from rnngen.syntax.vocabulary import CALLABLE, IN_INITIALISERS, RESERVED
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/language.md").read_text(encoding="utf-8")
@@ -33,7 +33,12 @@ def test_an_example_builds(text):
 
 def test_the_examples_call_every_function():
     called = set(re.findall(r"(\w+)\(", "".join(EXAMPLES)))
-    assert {*BUILT_IN, "uniform", "normal", "orthogonal"} - called == set()
+    assert {*CALLABLE, *IN_INITIALISERS} - called == set()
+
+
+def test_the_functions_that_a_name_may_hide_are_listed():
+    listed = re.search(r"except for `([^`]*)`, which a name of the file hides", PAGE)
+    assert set(listed[1].split()) == set(CALLABLE) - RESERVED
 
 
 def test_each_listed_rewrite_happens():

@@ -5,8 +5,10 @@ from fractions import Fraction
 import pytest
 
 from rnngen.errors import ModelError
+from rnngen.ir.ops import BUILT_INS
 from rnngen.syntax import parse
 from rnngen.syntax.tree import walk
+from rnngen.syntax.vocabulary import CALLABLE, RESERVED
 
 CLEAN = '''"""A cell."""
 H = 4
@@ -126,6 +128,50 @@ def test_functions_have_defaults_keywords_several_results_and_their_own_names():
     assert [equations[name].value.exact for name in "abc"] == [30, -7, 4]
 
 
+@pytest.mark.parametrize(
+    ("numpy", "plain"),
+    [
+        ("a = zeros((2, 3)) + ones([2, 3])", "a = zeros(2, 3) + ones(2, 3)"),
+        ("a = reshape(v, (2, -1)) + reshape(v, shape=[2, 1])", "a = reshape(v, 2, -1) + reshape(v, 2, 1)"),
+        ("a = transpose(W, axes=(1, 0)) + transpose(W)", "a = transpose(W, 1, 0) + W.T"),
+        ("a = stack([v, v], axis=1) + concat((W, W))[:2]", "a = stack(v, v, axis=1) + concat(W, W)[:2]"),
+        ("a = [[1, v[0]], v]", "a = stack(stack(1, v[0]), v)"),
+        ("a = sum(W, 1, True)", "a = sum(W, keepdims=True, axis=1)"),
+        ("a = v[None:None:-1]", "a = v[::-1]"),
+        ("a = arange(1, 8, 2)", "a = arange(4) * 2 + 1"),
+        ("[a, b] = [v, W]", "a, b = v, W"),
+    ],
+)
+def test_numpys_spellings_are_read_as_the_plain_ones(numpy, plain):
+    head = "W: param[2, 2]\nv: param[2]\nreturn a\n"
+    assert meaning(parse(head + numpy)) == meaning(parse(head + plain))
+
+
+@pytest.mark.parametrize(("call", "op"), [("max(W, 1)", "max"), ("max(W, axis=1)", "amax"), ("min(W)", "amin")])
+def test_max_and_min_of_two_values_go_element_by_element(call, op):
+    assert parse(f"W: param[2, 2]\na = {call}\nreturn a").equations["a"].value.op == op
+
+
+@pytest.mark.parametrize("name", sorted({*CALLABLE, *BUILT_INS} - RESERVED))
+@pytest.mark.parametrize(
+    "text",
+    [
+        "$ = 3\na = 2 * $",
+        "def $(v): return 2 * v\na = $(3)",
+        "def f($): return 2 * $\na = f($=3)",
+        "def f(v):\n    $ = v\n    return 2 * $\na = f(3)",
+    ],
+    ids=["constant", "def", "argument", "local"],
+)
+def test_a_name_of_the_file_hides_a_built_in_that_the_first_release_lacked(name, text):
+    assert parse(text.replace("$", name) + "\nreturn a").equations["a"].value.exact == 6
+
+
+def test_lists_and_transposes_work_where_their_functions_are_hidden():
+    source = parse("stack = 1\ndef transpose(v): return v\na = [[stack]].T\nreturn a")
+    assert [part.op for part in walk(source.equations["a"].value)] == ["name", "stack", "stack", "transpose"]
+
+
 def test_a_sum_of_many_terms_is_not_nesting():
     assert exact(" + ".join(["1"] * 500)) == 500
 
@@ -137,10 +183,11 @@ def test_a_sum_of_many_terms_is_not_nesting():
         ("V: param\nunused = V * h[t]", "m.rnn:8:1: warning: no output and no loss reads V"),
         ("A: fixed[2]\nassert A == A", "no output and no loss reads A"),
         ("h[T+1] = 1", "m.rnn:8:1: warning: nothing reads h[t+k], so no step sees this value; did you mean h[0]?"),
+        ("a = transpose(outer(h, h), 0, 1)", "m.rnn:8:5: warning: transpose takes the axes in their new order"),
         ("g[t] = g[t+1]\ng[0] = 1", "did you mean g[T+1]?"),
     ],
 )
-def test_what_nothing_reads_is_a_warning(extra, warning):
+def test_what_has_no_effect_is_a_warning(extra, warning):
     (given,) = parse(CLEAN + extra, "m.rnn").warnings
     assert warning in given
 
