@@ -32,532 +32,210 @@
  *     assert grad(W) == total(outer(diag(1 - h[t]**2) @ grad(h[t]), h[t-1]))
  *     assert grad(U) == total(outer(diag(1 - h[t]**2) @ grad(h[t]), x[t]))
  *
- * A row is one step of one sequence, and a name that starts with d is a gradient. rows.h and program.h
- * in runtime/ explain the rest. To follow the computation, start from `forward` and `backward` near the end. */
-#include "runtime/dead_terms.h"
-#include "runtime/lines.h"
-#include "runtime/maths.h"
-#include "runtime/program.h"
-#include "runtime/routines.h"
+ * Each equation has a function, with its backward pass beside it, and the end of the file calls them in order.
+ * A name that starts with d is a gradient: dh is the gradient by h, and h_pre is h before its activation.
+ *
+ * A row is one step of one sequence. A function works on the rows `at`: those of one step, or of a chunk of steps.
+ *
+ *     ROW(h), ROWS(h)        h in the current row, and in all of them
+ *     ROW(h_delay(t - 1))    h[t-1]
+ *     SHARED(W)              what is the same for every row: a parameter, or the sum of its gradient
+ *     vec                    LANES numbers side by side; vec_splat(x) has x in each
+ *     vec_mul_no_nan(g, d)   g * d, but 0 wherever g is 0, even if d is not finite; multiply_adjoint likewise
+ *     at->gradients          whether the backward pass follows, and so needs values saved for it
+ *
+ * The header has the sizes, where each value lies, and the copying from and to the caller's arrays. */
+#include "elman_loss_memory.h"
 
-struct arrays {
-    const real *U; /* param [128][65] */
-    const real *W; /* param [128][128] */
-    const real *V; /* param [65][128] */
-    const real *b; /* param [128] */
-    const real *c; /* param [65] */
-    const real *x; /* input [B][T][65] */
-    const label_type *y; /* input [B][T] */
-    const real *h_initial; /* state [B][128] */
-    real *loss_out; /* output [B] */
-    real *h_final; /* final state [B][128] */
-    real *dU; /* gradient [128][65] */
-    real *dW; /* gradient [128][128] */
-    real *dV; /* gradient [65][128] */
-    real *db; /* gradient [128] */
-    real *dc; /* gradient [65] */
-};
+/* ---- The equations ---- */
 
-struct memory {
-    real *V; /* CALL [128][65] */
-    real *U; /* CALL [65][128] */
-    real *W; /* CALL [128][128] */
-    real *W_T; /* CALL [128][128] */
-    real *V_T; /* CALL [65][128] */
-    real *c; /* CALL [65] */
-    real *b; /* CALL [128] */
-    real *length; /* SEQUENCE scalar */
-    real *y_label; /* SAVED scalar */
-    real *x; /* SAVED [65] */
-    real *U_x; /* CHUNK [128] */
-    real *W_h_prev; /* STEP [128] */
-    real *h; /* SAVED [128] */
-    real *h_prev; /* SAVED [128] */
-    real *V_h; /* CHUNK [65] */
-    real *o; /* CHUNK [65] */
-    real *largest; /* CHUNK scalar */
-    real *sub; /* CHUNK [65] */
-    real *exp; /* SAVED [65] */
-    real *sum; /* SAVED scalar */
-    real *log; /* CHUNK scalar */
-    real *sum_2; /* CHUNK scalar */
-    real *loss; /* CHUNK scalar */
-    real *accumulate; /* SEQUENCE scalar */
-    real *total; /* SEQUENCE scalar */
-    real *div; /* CHUNK scalar */
-    real *do_; /* CHUNK [65] */
-    real *V_T_do; /* CHUNK [128] */
-    real *dV; /* GRADIENT [65][128] */
-    real *dc; /* GRADIENT [65] */
-    real *dh_pre; /* CHUNK [128] */
-    real *dU; /* GRADIENT [128][65] */
-    real *dW; /* GRADIENT [128][128] */
-    real *db; /* GRADIENT [128] */
-    real *h_line; /* LINE [128] */
-    real *dh_line; /* LINE [128] */
-};
+/* part of h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
+static void U_x_forward(const struct rows *at) {
+    /* U_x = U @ x */
+    multiply(at, ROWS(U_x), ROWS(x), SHARED(U), D, H);
+}
 
-static const struct line h_line_shape = {-1, 1, 1, 128, STRIDE(128)};
-static const struct line dh_line_shape = {1, 0, 1, 128, STRIDE(128)};
-
-/* ---- Once a call: the parameters ---- */
-
-static void compute_c(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *c_io = io->c;
-        real *c_row = mem->c;
-        for (int64_t col = 0; col < 65; col += LANES) {
-            const vec c = vec_load_first(c_io + col, 65 - col);
-            vec_store(c_row + col, c);
+/* h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
+static void h_forward(const struct rows *at) {
+    /* W_h_prev = W @ h_prev */
+    multiply_step(at, ROWS(W_h_prev), ROWS(h_delay(t - 1)), SHARED(W), H, H);
+    FOR_EACH_ROW {
+        const real *U_x = ROW(U_x), *W_h_prev = ROW(W_h_prev), *b = SHARED(b), *h_earlier = ROW(h_delay(t - 1));
+        real *h = ROW(h), *h_now = ROW(h_delay(t)), *h_prev = ROW(h_prev);
+        for (int i = 0; i < H; i += LANES) {
+            const vec h_pre = vec_load(U_x + i) + vec_load(W_h_prev + i) + vec_load(b + i);
+            const vec h_i = vec_tanh(h_pre);
+            const vec h_prev_i = vec_load(h_earlier + i);
+            vec_store(h + i, h_i);
+            vec_store(h_now + i, h_i);
+            if (at->gradients) vec_store(h_prev + i, h_prev_i);
         }
     }
-    team_wait(&at->team);
 }
 
-static void compute_b(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *b_io = io->b;
-        real *b_row = mem->b;
-        for (int64_t col = 0; col < 128; col += LANES) {
-            const vec b = vec_load(b_io + col);
-            vec_store(b_row + col, b);
+/* backward through h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
+static void h_backward(const struct rows *at) {
+    FOR_EACH_ROW {
+        const real *dh_later = ROW(dh_delay(t + 1)), *V_T_do = ROW(V_T_do), *h = ROW(h);
+        real *dh_pre = ROW(dh_pre);
+        for (int i = 0; i < H; i += LANES) {
+            const vec dh_carried = vec_load(dh_later + i);
+            const vec dh = dh_carried + vec_load(V_T_do + i);
+            const vec h_i = vec_load(h + i);
+            vec_store(dh_pre + i, vec_mul_no_nan(dh, vec_splat(1) - h_i * h_i));
         }
     }
-    team_wait(&at->team);
+    /* dh_delay(t) = W.T @ dh_pre */
+    multiply_adjoint_step(at, ROWS(dh_delay(t)), ROWS(dh_pre), SHARED(W_T), H, H);
 }
 
-static void prepare(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    pack(&at->team, mem->V, LANES, PANEL(128), 0, 0, io->V, 128, 65, 128, true);
-    pack(&at->team, mem->U, LANES, PANEL(65), 0, 0, io->U, 65, 128, 65, true);
-    pack(&at->team, mem->W, LANES, PANEL(128), 0, 0, io->W, 128, 128, 128, true);
-    if (at->gradients) pack(&at->team, mem->W_T, LANES, PANEL(128), 0, 0, io->W, 128, 128, 128, false);
-    if (at->gradients) pack(&at->team, mem->V_T, LANES, PANEL(65), 0, 0, io->V, 128, 65, 128, false);
-    compute_c(mem, io, at);
-    compute_b(mem, io, at);
-}
-
-/* ---- A pass of the forward computation, from the first step ---- */
-
-static void compute_x(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *x_io = io->x + at->place[row] * 65;
-        real *x_row = mem->x + (at->saved + row) * STRIDE(65);
-        for (int64_t col = 0; col < 65; col += LANES) {
-            const vec x = vec_load_first(x_io + col, 65 - col);
-            vec_store(x_row + col, x);
-        }
-    }
-    team_wait(&at->team);
-}
-
-static void compute_h(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    (void)io;
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *U_x_row = mem->U_x + (at->chunk + row) * STRIDE(128);
-        const real *W_h_prev_row = mem->W_h_prev + row * STRIDE(128);
-        const real *b_row = mem->b;
-        const real *h_line_out = mem->h_line + (line_slot(at, -1, 2) + row) * STRIDE(128);
-        real *h_row = mem->h + (at->saved + row) * STRIDE(128);
-        real *h_line_in = mem->h_line + (line_slot(at, 0, 2) + row) * STRIDE(128);
-        real *h_prev_row = mem->h_prev + (at->saved + row) * STRIDE(128);
-        for (int64_t col = 0; col < 128; col += LANES) {
-            const vec b = vec_load(b_row + col);
-            const vec h_prev = vec_load(h_line_out + col);
-            /* h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
-            const vec h_pre = vec_load(U_x_row + col) + vec_load(W_h_prev_row + col) + b;
-            const vec h = vec_tanh(h_pre);
-            vec_store(h_row + col, h);
-            vec_store(h_line_in + col, h);
-            if (at->gradients) vec_store(h_prev_row + col, h_prev);
-        }
-    }
-    team_wait(&at->team);
-}
-
-static void compute_o(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    (void)io;
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *V_h_row = mem->V_h + (at->chunk + row) * STRIDE(65);
-        const real *c_row = mem->c;
-        real *largest_row = mem->largest + at->chunk + row;
-        vec largest = vec_splat(-INFINITY);
-        real *o_row = mem->o + (at->chunk + row) * STRIDE(65);
-        for (int64_t col = 0; col < 65; col += LANES) {
-            const vec c = vec_load(c_row + col);
-            /* o[t] = V @ h[t] + c */
-            const vec o = vec_load(V_h_row + col) + c;
-            /* loss[t] = -sum(y[t] * log(yhat[t])) */
-            largest = vec_select(vec_first(65 - col), vec_larger(largest, o), largest);
-            vec_store(o_row + col, o);
-        }
-        largest_row[0] = vec_largest(largest);
-    }
-    team_wait(&at->team);
-}
-
-static void compute_sum(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    (void)io;
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *o_row = mem->o + (at->chunk + row) * STRIDE(65);
-        const real *largest_row = mem->largest + at->chunk + row;
-        const vec largest = vec_splat(largest_row[0]);
-        real *sum_row = mem->sum + at->saved + row;
-        vec sum = vec_splat(0);
-        real *sub_row = mem->sub + (at->chunk + row) * STRIDE(65);
-        real *exp_row = mem->exp + (at->saved + row) * STRIDE(65);
-        for (int64_t col = 0; col < 65; col += LANES) {
-            const vec o = vec_load(o_row + col);
-            /* loss[t] = -sum(y[t] * log(yhat[t])) */
-            const vec sub_value = o - largest;
-            const vec exp_value = vec_exp(sub_value);
-            sum = vec_select(vec_first(65 - col), sum + exp_value, sum);
-            vec_store(sub_row + col, sub_value);
-            if (at->gradients) vec_store(exp_row + col, exp_value);
-        }
-        sum_row[0] = vec_sum(sum);
-    }
-    team_wait(&at->team);
-}
-
-static void compute_log(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    (void)io;
-    for (int64_t row = at->first; row < at->end; row += LANES) {
-        /* loss[t] = -sum(y[t] * log(yhat[t])) */
-        const vec log_value = vec_log(load_across(mem->sum + at->saved, 1, NULL, row, at->end - row));
-        store_across(mem->log + at->chunk, 1, NULL, row, at->end - row, log_value);
-    }
-    team_wait(&at->team);
-}
-
-static void compute_sum_2(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    (void)io;
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *sub_row = mem->sub + (at->chunk + row) * STRIDE(65);
-        const real *log_row = mem->log + at->chunk + row;
-        const vec log = vec_splat(log_row[0]);
-        const real *y_label_row = mem->y_label + at->saved + row;
-        const vec y_label = vec_splat(y_label_row[0]);
-        real *sum_2_row = mem->sum_2 + at->chunk + row;
-        vec sum = vec_splat(0);
-        for (int64_t col = 0; col < 65; col += LANES) {
-            /* loss[t] = -sum(y[t] * log(yhat[t])) */
-            const vec where_value = vec_select(vec_eq(y_label, vec_splat((real)col) + vec_iota()), vec_load(sub_row + col) - log, vec_splat(0));
-            sum = vec_select(vec_first(65 - col), sum + where_value, sum);
-        }
-        sum_2_row[0] = vec_sum(sum);
-    }
-    team_wait(&at->team);
-}
-
-static void compute_loss(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    (void)io;
-    for (int64_t row = at->first; row < at->end; row += LANES) {
-        /* loss[t] = -sum(y[t] * log(yhat[t])) */
-        const vec loss = -load_across(mem->sum_2 + at->chunk, 1, NULL, row, at->end - row);
-        store_across(mem->loss + at->chunk, 1, NULL, row, at->end - row, loss);
-    }
-    team_wait(&at->team);
-}
-
-static void forward_chunk(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    const struct rows *chunk = at;
-    for (int64_t row = at->first; row < at->end; row++) {
-        *(mem->y_label + at->saved + row) = (real)io->y[at->place[row]];
-    }
-    team_wait(&at->team);
-    compute_x(mem, io, at);
-    /* h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
-    multiply(at, mem->U_x + at->chunk * STRIDE(128), STRIDE(128), mem->x + at->saved * STRIDE(65), STRIDE(65), mem->U, 65, 128);
-    for (struct rows step = steps_of(chunk); next_step(&step, chunk);) {
-        const struct rows *at = &step;
-        /* h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
-        multiply_step(at, mem->W_h_prev, STRIDE(128), mem->h_line + line_slot(at, -1, 2) * STRIDE(128), STRIDE(128), mem->W, 128, 128);
-        compute_h(mem, io, at);
-    }
-    /* o[t] = V @ h[t] + c */
-    multiply(at, mem->V_h + at->chunk * STRIDE(65), STRIDE(65), mem->h + at->saved * STRIDE(128), STRIDE(128), mem->V, 128, 65);
-    compute_o(mem, io, at);
-    compute_sum(mem, io, at);
-    compute_log(mem, io, at);
-    compute_sum_2(mem, io, at);
-    compute_loss(mem, io, at);
-    add_to_totals(at, (double *)mem->accumulate, mem->loss + at->chunk, 1, PAD(1), 1, 1);
-}
-
-static const struct pass forward_chunk_pass = {
-    forward_chunk, FORWARD, 1, NULL,
-    (const int[]){PORT(x), END},
-    (const int[]){BUFFER(y_label), BUFFER(x), BUFFER(h), BUFFER(h_prev), BUFFER(exp), BUFFER(sum), END},
-};
-
-/* ---- The forward computation for one group of sequences ---- */
-
-static void compute_loss_out(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    for (int64_t row = at->first; row < at->end; row += LANES) {
-        const vec where_value = vec_select(vec_gt(load_across(mem->length, 1, NULL, row, at->end - row), vec_splat(0)), load_across(mem->total, 1, NULL, row, at->end - row), vec_splat(0));
-        if (io->loss_out) store_across(io->loss_out, 1, at->place, row, at->end - row, where_value);
-    }
-    team_wait(&at->team);
-}
-
-static void forward(const struct memory *mem, const struct arrays *io, const struct rows *at, struct group *group) {
-    for (int64_t row = at->first; row < at->end; row++) {
-        *(mem->length + row) = (real)at->lengths[row];
-    }
-    team_wait(&at->team);
-    open_line(at, &h_line_shape, mem->h_line, NULL, 0, 0, io->h_initial, false);
-    clear_totals(at, (double *)mem->accumulate, 1);
-    sweep(group, &forward_chunk_pass);
-    close_line(at, &h_line_shape, mem->h_line, io->h_final, false);
-    for (int64_t row = at->first; row < at->end; row++) {
-        round_total(mem->total + row, (const double *)mem->accumulate + row * 1, 1, 1);
-    }
-    team_wait(&at->team);
-    compute_loss_out(mem, io, at);
-}
-
-/* ---- A pass of the backward computation, from the last step ---- */
-
-static void compute_div(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    (void)io;
-    for (int64_t row = at->first; row < at->end; row += LANES) {
-        /* yhat[t] = softmax(o[t]) */
-        const vec div_value = vec_splat(1) / load_across(mem->sum + at->saved, 1, NULL, row, at->end - row);
-        store_across(mem->div + at->chunk, 1, NULL, row, at->end - row, div_value);
-    }
-    team_wait(&at->team);
-}
-
-static void compute_do(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    (void)io;
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *exp_row = mem->exp + (at->saved + row) * STRIDE(65);
-        const real *div_row = mem->div + at->chunk + row;
-        const vec div = vec_splat(div_row[0]);
-        const real *y_label_row = mem->y_label + at->saved + row;
-        const vec y_label = vec_splat(y_label_row[0]);
-        real *do__row = mem->do_ + (at->chunk + row) * STRIDE(65);
-        for (int64_t col = 0; col < 65; col += LANES) {
-            /* backward through loss[t] = -sum(y[t] * log(yhat[t])) */
-            const vec do_ = vec_load(exp_row + col) * div - vec_select(vec_eq(y_label, vec_splat((real)col) + vec_iota()), vec_splat(1), vec_splat(0));
-            vec_store(do__row + col, do_);
-        }
-    }
-    team_wait(&at->team);
-}
-
-static void compute_dh_pre(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    (void)io;
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *dh_line_out = mem->dh_line + (line_slot(at, 1, 2) + row) * STRIDE(128);
-        const real *V_T_do_row = mem->V_T_do + (at->chunk + row) * STRIDE(128);
-        const real *h_row = mem->h + (at->saved + row) * STRIDE(128);
-        real *dh_pre_row = mem->dh_pre + (at->chunk + row) * STRIDE(128);
-        for (int64_t col = 0; col < 128; col += LANES) {
-            const vec dh_carried = vec_load(dh_line_out + col);
-            const vec h = vec_load(h_row + col);
-            /* backward through h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
-            const vec dh = dh_carried + vec_load(V_T_do_row + col);
-            const vec dh_pre = vec_times(at, dh, vec_splat(1) - h * h);
-            vec_store(dh_pre_row + col, dh_pre);
-        }
-    }
-    team_wait(&at->team);
-}
-
-static void backward_chunk(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    const struct rows *chunk = at;
-    compute_div(mem, io, at);
-    compute_do(mem, io, at);
-    /* backward through o[t] = V @ h[t] + c */
-    multiply(at, mem->V_T_do + at->chunk * STRIDE(128), STRIDE(128), mem->do_ + at->chunk * STRIDE(65), STRIDE(65), mem->V_T, 65, 128);
-    drop_dead_terms(at, mem->V_T_do + at->chunk * STRIDE(128), STRIDE(128), mem->do_ + at->chunk * STRIDE(65), STRIDE(65), mem->V_T, 65, 128);
-    /* dV += outer(do, h) */
-    add_weight_gradients(at, mem->dV, mem->do_ + at->chunk * STRIDE(65), STRIDE(65), mem->h + at->saved * STRIDE(128), STRIDE(128), 65, 128, ADJOINT_LEFT);
-    /* dc += do */
-    add_rows(at, mem->dc, mem->do_ + at->chunk * STRIDE(65), STRIDE(65), PAD(65), 1, 65);
-    for (struct rows step = steps_of(chunk); next_step(&step, chunk);) {
-        const struct rows *at = &step;
-        compute_dh_pre(mem, io, at);
-        /* backward through h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
-        multiply_step(at, mem->dh_line + line_slot(at, 0, 2) * STRIDE(128), STRIDE(128), mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->W_T, 128, 128);
-        drop_dead_terms(at, mem->dh_line + line_slot(at, 0, 2) * STRIDE(128), STRIDE(128), mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->W_T, 128, 128);
-    }
+/* backward through h[t] = tanh(U @ x[t] + W @ h[t-1] + b) */
+static void h_backward_params(const struct rows *at) {
     /* dU += outer(dh_pre, x) */
-    add_weight_gradients(at, mem->dU, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->x + at->saved * STRIDE(65), STRIDE(65), 128, 65, ADJOINT_LEFT);
+    add_outer_products(at, SHARED(dU), ROWS(dh_pre), ROWS(x), H, D, ADJOINT_LEFT);
     /* dW += outer(dh_pre, h_prev) */
-    add_weight_gradients(at, mem->dW, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), mem->h_prev + at->saved * STRIDE(128), STRIDE(128), 128, 128, ADJOINT_LEFT);
+    add_outer_products(at, SHARED(dW), ROWS(dh_pre), ROWS(h_prev), H, H, ADJOINT_LEFT);
     /* db += dh_pre */
-    add_rows(at, mem->db, mem->dh_pre + at->chunk * STRIDE(128), STRIDE(128), PAD(128), 1, 128);
+    add_rows(at, SHARED(db), ROWS(dh_pre), H);
 }
 
-static const struct pass backward_chunk_pass = {
-    backward_chunk, BACKWARD, 7, &forward_chunk_pass,
-    (const int[]){END},
-    (const int[]){BUFFER(sum), BUFFER(exp), BUFFER(y_label), BUFFER(h), BUFFER(x), BUFFER(h_prev), END},
-};
-
-/* ---- The backward computation for one group of sequences ---- */
-
-static void backward(const struct memory *mem, const struct arrays *io, const struct rows *at, struct group *group) {
-    (void)io;
-    open_line(at, &dh_line_shape, mem->dh_line, NULL, 0, 0, NULL, true);
-    sweep(group, &backward_chunk_pass);
+/* o[t] = V @ h[t] + c
+ * part of loss[t] = -sum(y[t] * log(yhat[t])) */
+static void o_forward(const struct rows *at) {
+    /* V_h = V @ h */
+    multiply(at, ROWS(V_h), ROWS(h), SHARED(V), H, K);
+    FOR_EACH_ROW {
+        const real *V_h = ROW(V_h), *c = SHARED(c);
+        real *o = ROW(o);
+        vec max_o = vec_splat(-INFINITY);
+        for (int i = 0; i < K; i += LANES) {
+            /* o[t] = V @ h[t] + c */
+            const vec o_i = vec_load(V_h + i) + vec_load(c + i);
+            /* loss[t] = -sum(y[t] * log(yhat[t])) */
+            max_o = vec_select(vec_first(K - i), vec_larger(max_o, o_i), max_o);
+            vec_store(o + i, o_i);
+        }
+        *ROW(max_o) = vec_largest(max_o);
+    }
 }
 
-/* ---- Once a call: the gradients ---- */
+/* backward through o[t] = V @ h[t] + c */
+static void o_backward(const struct rows *at) {
+    /* V_T_do = V.T @ do */
+    multiply_adjoint(at, ROWS(V_T_do), ROWS(do_), SHARED(V_T), K, H);
+    /* dV += outer(do, h) */
+    add_outer_products(at, SHARED(dV), ROWS(do_), ROWS(h), K, H, ADJOINT_LEFT);
+    /* dc += do */
+    add_rows(at, SHARED(dc), ROWS(do_), K);
+}
 
-static void compute_dc(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *dc_row = mem->dc;
-        real *dc_io = io->dc;
-        for (int64_t col = 0; col < 65; col += LANES) {
-            const vec dc = vec_load(dc_row + col);
-            vec_store_first(dc_io + col, dc, 65 - col);
+/* loss[t] = -sum(y[t] * log(yhat[t])) */
+static void loss_forward(const struct rows *at) {
+    FOR_EACH_ROW {
+        *ROW(o_at_y) = element_at(ROW(o), 1, *ROW(y_label), K);
+    }
+    FOR_EACH_ROW {
+        const real *o = ROW(o);
+        real *exp_o = ROW(exp_o);
+        vec sum_exp_o = vec_splat(0);
+        const vec max_o = vec_splat(*ROW(max_o));
+        for (int i = 0; i < K; i += LANES) {
+            const vec exp_o_i = vec_exp(vec_load(o + i) - max_o);
+            sum_exp_o = vec_select(vec_first(K - i), sum_exp_o + exp_o_i, sum_exp_o);
+            if (at->gradients) vec_store(exp_o + i, exp_o_i);
+        }
+        *ROW(sum_exp_o) = vec_sum(sum_exp_o);
+    }
+    FOR_ROWS_IN_LANES {
+        const vec o_at_y = load_rows(ROWS(o_at_y));
+        const vec max_o = load_rows(ROWS(max_o));
+        const vec sum_exp_o = load_rows(ROWS(sum_exp_o));
+        store_rows(ROWS(loss), -(o_at_y - max_o - vec_log(sum_exp_o)));
+    }
+    add_to_totals(at, ROWS(loss_so_far), ROWS(loss), 1);
+}
+
+/* loss[t] = -sum(y[t] * log(yhat[t])) */
+static void total_loss_forward(const struct rows *at) {
+    FOR_EACH_ROW {
+        round_totals(ROW(total_loss), ROW(loss_so_far), 1);
+    }
+    FOR_ROWS_IN_LANES {
+        const vec length = load_rows(ROWS(length));
+        const vec total_loss = load_rows(ROWS(total_loss));
+        if (ARRAY(loss_output)) {
+            store_rows(ROWS(loss_output), vec_select(vec_gt(length, vec_splat(0)), total_loss, vec_splat(0)));
         }
     }
-    team_wait(&at->team);
 }
 
-static void compute_db(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *db_row = mem->db;
-        real *db_io = io->db;
-        for (int64_t col = 0; col < 128; col += LANES) {
-            const vec db = vec_load(db_row + col);
-            vec_store(db_io + col, db);
+/* backward through loss[t] = -sum(y[t] * log(yhat[t])) */
+static void loss_backward(const struct rows *at) {
+    FOR_ROWS_IN_LANES {
+        store_rows(ROWS(inv_sum_exp_o), vec_splat(1) / load_rows(ROWS(sum_exp_o)));
+    }
+    FOR_EACH_ROW {
+        const real *exp_o = ROW(exp_o);
+        real *do_ = ROW(do_);
+        const vec inv_sum_exp_o = vec_splat(*ROW(inv_sum_exp_o));
+        const vec y_label = vec_splat(*ROW(y_label));
+        for (int i = 0; i < K; i += LANES) {
+            /* y[t]: onehot[K] */
+            const vec y = vec_select(vec_eq(y_label, vec_positions(i, 1)), vec_splat(1), vec_splat(0));
+            /* backward through loss[t] = -sum(y[t] * log(yhat[t])) */
+            const vec do_i = vec_load(exp_o + i) * inv_sum_exp_o - y;
+            vec_store(do_ + i, do_i);
         }
     }
-    team_wait(&at->team);
 }
 
-static void compute_dV(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *dV_row = mem->dV;
-        real *dV_io = io->dV;
-        for (int64_t line = 0; line < 65; line++) {
-            for (int64_t col = 0; col < 128; col += LANES) {
-                const vec dV = vec_load(dV_row + line * PAD(128) + col);
-                vec_store(dV_io + line * 128 + col, dV);
-            }
-        }
+/* ---- Backpropagation through time ---- */
+
+/* Once a call, before all else. */
+static void prepare(const struct rows *at) {
+    read_params(at);
+}
+
+/* `sweep` calls this for each chunk of steps, first to last. Only a recurrence has to go step by step. */
+static void forward_chunk(const struct rows *chunk) {
+    read_inputs(chunk);
+    U_x_forward(chunk);
+    FOR_EACH_STEP(step, chunk) {
+        h_forward(step);
     }
-    team_wait(&at->team);
+    o_forward(chunk);
+    loss_forward(chunk);
 }
 
-static void compute_dU(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *dU_row = mem->dU;
-        real *dU_io = io->dU;
-        for (int64_t line = 0; line < 128; line++) {
-            for (int64_t col = 0; col < 65; col += LANES) {
-                const vec dU = vec_load(dU_row + line * PAD(65) + col);
-                vec_store_first(dU_io + line * 65 + col, dU, 65 - col);
-            }
-        }
+/* The forward computation, for one group of sequences. */
+static void forward(const struct rows *at) {
+    read_lengths(at);
+    /* A delay carries a value from step to step. It starts with the caller's state, or the boundary value. */
+    open_delay(at, &delays.h_delay, ARRAY(h_initial));
+    clear_totals(at, ROWS(loss_so_far));
+    sweep(at, &forward_pass);
+    close_delay(at, &delays.h_delay, ARRAY(h_final));
+    total_loss_forward(at);
+}
+
+/* `sweep` calls this for each chunk of steps, last to first. Only a recurrence has to go step by step. */
+static void backward_chunk(const struct rows *chunk) {
+    loss_backward(chunk);
+    o_backward(chunk);
+    FOR_EACH_STEP(step, chunk) {
+        h_backward(step);
     }
-    team_wait(&at->team);
+    h_backward_params(chunk);
 }
 
-static void compute_dW(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    for (int64_t row = at->first; row < at->end; row++) {
-        const real *dW_row = mem->dW;
-        real *dW_io = io->dW;
-        for (int64_t line = 0; line < 128; line++) {
-            for (int64_t col = 0; col < 128; col += LANES) {
-                const vec dW = vec_load(dW_row + line * PAD(128) + col);
-                vec_store(dW_io + line * 128 + col, dW);
-            }
-        }
-    }
-    team_wait(&at->team);
+/* The backward computation, for one group of sequences. */
+static void backward(const struct rows *at) {
+    /* The gradient by a delayed value goes through a delay too, in the other direction. */
+    open_delay(at, &delays.dh_delay, NULL);
+    sweep(at, &backward_pass);
 }
 
-static void finish(const struct memory *mem, const struct arrays *io, const struct rows *at) {
-    (void)at;
-    compute_dc(mem, io, at);
-    compute_db(mem, io, at);
-    compute_dV(mem, io, at);
-    compute_dU(mem, io, at);
-    compute_dW(mem, io, at);
+/* Once a call, when all gradients are summed. */
+static void finish(const struct rows *at) {
+    write_gradients(at);
 }
-
-/* ---- For the engine ---- */
-
-static const struct port ports[] = {
-    {PARAM, 0, 2, {128, 65}, 0}, /* U */
-    {PARAM, 0, 2, {128, 128}, 0}, /* W */
-    {PARAM, 0, 2, {65, 128}, 0}, /* V */
-    {PARAM, 0, 1, {128}, 0}, /* b */
-    {PARAM, 0, 1, {65}, 0}, /* c */
-    {INPUT, 2, 1, {65}, 0}, /* x */
-    {INPUT, 2, 0, {0}, 65}, /* y */
-    {STATE, 1, 1, {128}, 0}, /* h_initial */
-    {OUTPUT, 1, 0, {0}, 0}, /* loss_out */
-    {FINAL_STATE, 1, 1, {128}, 0}, /* h_final */
-    {PARAM_GRADIENT, 0, 2, {128, 65}, 0}, /* dU */
-    {PARAM_GRADIENT, 0, 2, {128, 128}, 0}, /* dW */
-    {PARAM_GRADIENT, 0, 2, {65, 128}, 0}, /* dV */
-    {PARAM_GRADIENT, 0, 1, {128}, 0}, /* db */
-    {PARAM_GRADIENT, 0, 1, {65}, 0}, /* dc */
-};
-
-static const struct buffer buffers[] = {
-    {CALL, false, PACKED(128, 65), 0, 0}, /* V */
-    {CALL, false, PACKED(65, 128), 0, 0}, /* U */
-    {CALL, false, PACKED(128, 128), 0, 0}, /* W */
-    {CALL, false, PACKED(128, 128), 0, 0}, /* W_T */
-    {CALL, false, PACKED(65, 128), 0, 0}, /* V_T */
-    {CALL, false, STRIDE(65), 0, 0}, /* c */
-    {CALL, false, STRIDE(128), 0, 0}, /* b */
-    {SEQUENCE, false, 1, 0, 0}, /* length */
-    {SAVED, false, 1, 0, 0}, /* y_label */
-    {SAVED, false, STRIDE(65), 0, 0}, /* x */
-    {CHUNK, false, STRIDE(128), 0, 0}, /* U_x */
-    {STEP, false, STRIDE(128), 0, 0}, /* W_h_prev */
-    {SAVED, false, STRIDE(128), 0, 0}, /* h */
-    {SAVED, false, STRIDE(128), 0, 0}, /* h_prev */
-    {CHUNK, false, STRIDE(65), 0, 0}, /* V_h */
-    {CHUNK, false, STRIDE(65), 0, 0}, /* o */
-    {CHUNK, false, 1, 0, 0}, /* largest */
-    {CHUNK, false, STRIDE(65), 0, 0}, /* sub */
-    {SAVED, false, STRIDE(65), 0, 0}, /* exp */
-    {SAVED, false, 1, 0, 0}, /* sum */
-    {CHUNK, false, 1, 0, 0}, /* log */
-    {CHUNK, false, 1, 0, 0}, /* sum_2 */
-    {CHUNK, false, 1, 0, 0}, /* loss */
-    {SEQUENCE, false, 1 * (int)(sizeof(double) / sizeof(real)), 0, 0}, /* accumulate */
-    {SEQUENCE, false, 1, 0, 0}, /* total */
-    {CHUNK, true, 1, 0, 0}, /* div */
-    {CHUNK, true, STRIDE(65), 0, 0}, /* do_ */
-    {CHUNK, true, STRIDE(128), 0, 0}, /* V_T_do */
-    {GRADIENT, true, STRIDE(65 * PAD(128)), 0, 0}, /* dV */
-    {GRADIENT, true, STRIDE(65), 0, 0}, /* dc */
-    {CHUNK, true, STRIDE(128), 0, 0}, /* dh_pre */
-    {GRADIENT, true, STRIDE(128 * PAD(65)), 0, 0}, /* dU */
-    {GRADIENT, true, STRIDE(128 * PAD(128)), 0, 0}, /* dW */
-    {GRADIENT, true, STRIDE(128), 0, 0}, /* db */
-    {LINE, false, STRIDE(128), 2, 1}, /* h_line */
-    {LINE, true, STRIDE(128), 2, 0}, /* dh_line */
-};
-
-const struct program loss_program = {
-    .ports = ports,
-    .buffers = buffers,
-    .port_count = 15,
-    .buffer_count = 36,
-    .prepare = prepare,
-    .forward = forward,
-    .backward = backward,
-    .finish = finish,
-    .least_width = 8,
-    .most_width = 16,
-    .chunk_rows = 64,
-    .sum_count = 33217,
-    .spill_rows = 1024,
-    .row_work = 39806,
-    .step_work = 19968,
-    .call_work = 529156,
-    .table_work = 0,
-    .label_work = 0,
-};

@@ -12,6 +12,7 @@ _LONGEST_EQUATION = 200  # characters
 _MOVES = (Kind.PACK, Kind.TABLE, Kind.TRANSPOSE, Kind.LABEL, Kind.LENGTH, Kind.STATE_PASSED)
 _TRANSFERS = {
     Role.PARAM: "read_params",
+    Role.STATE: "read_state",
     Role.OUTPUT: "write_outputs",
     Role.PARAM_GRADIENT: "write_gradients",
     Role.COTANGENT: "read_cotangents",
@@ -87,6 +88,10 @@ def runs_of(work: Iterable[Work], backward: bool) -> list[Run]:
     return runs
 
 
+def ports_in(item: Work) -> list[Port]:
+    return [access.store for access in (*item.results, *item.sources) if isinstance(access.store, Port)]
+
+
 def _continues(run: Run, item: Work, equations: list[Origin]) -> bool:
     if not run.equations or (_sums_a_gradient(item) and run.only_sums_gradients):
         return True
@@ -110,7 +115,7 @@ def _transfer(item: Work) -> str:
         return "read_lengths"
     else:
         moves = item.kind in _MOVES
-    ports = [access.store for access in (*item.results, *item.sources) if isinstance(access.store, Port)]
+    ports = ports_in(item)
     return _TRANSFERS.get(ports[0].role, "read_inputs") if moves and ports else ""
 
 

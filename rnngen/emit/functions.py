@@ -1,12 +1,13 @@
 """Makes a C function of each `Run`, named after what it computes."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from rnngen.emit import c
 from rnngen.emit.addresses import Addresses
-from rnngen.emit.equations import Run, runs_of
+from rnngen.emit.equations import Run, ports_in, runs_of
 from rnngen.emit.loops import CONDITIONS, write_loop
 from rnngen.emit.routines import write_routine
 from rnngen.emit.symbols import Symbols
@@ -37,6 +38,7 @@ class Functions:
         ]
         # Of the pieces of one equation, the one that finishes it has the plain name, or else the recurrence.
         self._finished = {origin.name for piece in pieces for origin in piece.run.finished}
+        self._transfers = Counter(piece.run.transfer for piece in pieces)
         names = {piece.run: self._name(piece) for piece in sorted(pieces, key=lambda piece: not piece.stage.stepwise)}
         self._called: dict[int, list[str]] = {}
         for piece in pieces:
@@ -50,7 +52,14 @@ class Functions:
         return [c.call(name, rows) for name in self._called.get(id(stage), ())]
 
     def _name(self, piece: _Piece) -> str:
-        return self.symbols.name(piece.run.transfer or self._wanted_name(piece))
+        run = piece.run
+        if not run.transfer:
+            return self.symbols.name(self._wanted_name(piece))
+        ports = {port for item in run.work for port in ports_in(item)}
+        if len(ports) == 1 and self._transfers[run.transfer] > 1:
+            (port,) = ports
+            return self.symbols.name(f"{'write' if port.role.written else 'read'}_{self.symbols.stores[port]}")
+        return self.symbols.name(run.transfer)
 
     def _wanted_name(self, piece: _Piece) -> str:
         """After its equation if no other piece has a better claim, and else after the last buffer that it writes."""
@@ -63,7 +72,7 @@ class Functions:
                 return plain
         results = [access.store for item in run.work for access in item.results]
         last = max(reversed(results), key=lambda store: isinstance(store, Buffer))
-        return f"{self.symbols.stores[last].rstrip('_')}_{direction}"
+        return f"{self.symbols.stores[last].removesuffix('_output').rstrip('_')}_{direction}"
 
     def _function(self, piece: _Piece, name: str) -> c.Function:
         body: list[c.Statement] = []

@@ -47,9 +47,9 @@ def test_the_model_passes_without_a_fault(tmp_path):
 def test_a_wrong_derivative(tmp_path, monkeypatch, op, position, change):
     partial = calculus.partial
 
-    def faulty(name, test, place):
-        derivative = partial(name, test, place)
-        return change(derivative) if (name, place) == (op, position) else derivative
+    def faulty(function, place):
+        derivative = partial(function, place)
+        return change(derivative) if (function.name, place) == (op, position) else derivative
 
     monkeypatch.setattr(calculus, "partial", faulty)
     with pytest.raises(VerificationError, match="gradient by parameter"):
@@ -74,8 +74,8 @@ def test_a_missing_transpose(tmp_path, monkeypatch):
 # Each: the file, what to replace there and with what, and the result that must be named.
 TEMPLATE_FAULTS = {
     "tanh off by 3e-4": ("m_outputs.c", r"vec_tanh\(", "vec_splat(1.0003f) * vec_tanh(", "output h"),
-    "the zero bias is doubled": ("m_loss.c", r"(const vec b = [^;]*);", r"\1 * vec_splat(2);", "loss"),
-    "a padding lane in a sum": ("m_loss.c", r"vec_first\(20 - col\)", "vec_first(21 - col)", "loss"),
+    "the zero bias is doubled": ("m_loss.c", r"vec_load\(b \+ i\)", r"\g<0> * vec_splat(2)", "loss"),
+    "a padding lane in a sum": ("m_loss.c", r"vec_first\(H - i\)", "vec_first(H + 1 - i)", "loss"),
     "one tile height": (
         "runtime/products.c",
         r"(sums\[i\]\[j\] = vec_splat\()0",
@@ -83,15 +83,15 @@ TEMPLATE_FAULTS = {
         "output h",
     ),
     "the state is ignored": (
-        "runtime/lines.h",
-        r"\*given = optional\(state,",
-        "*given = optional(adjoint ? state : 0,",
+        "runtime/delays.h",
+        r"\*passed = optional\(state,",
+        "*passed = optional(delay->adjoint ? state : 0,",
         "output h",
     ),
     "the state's cotangent is ignored": (
-        "runtime/lines.h",
-        r"\*given = optional\(state,",
-        "*given = optional(adjoint ? 0 : state,",
+        "runtime/delays.h",
+        r"\*passed = optional\(state,",
+        "*passed = optional(delay->adjoint ? 0 : state,",
         "gradient by state h",
     ),
     "checkpoints share one place": (

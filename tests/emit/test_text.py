@@ -17,8 +17,9 @@ from rnngen.syntax import parse
 
 NAMES = [
     *("E", "I", "N", "S", "gamma", "beta", "y0", "j1", "int", "int_", "linux", "α", "alpha", "ŷ", "yhat", "_", "_X"),
-    *("h", "dh", "h0", "h_prev", "h_line", "h_out", "h_final", "h_row", "h_2", "long" * 20 + "a", "long" * 20 + "b"),
-    *("mem", "io", "at", "row", "col", "vec", "real", "chunk", "step", "forward", "multiply", "PAD", "LANES", "NAN"),
+    *("h", "dh", "h0", "h_prev", "h_delay", "h_output", "h_final", "h_now", "h_i", "h_2", "h_forward", "VIEW_h"),
+    *("long" * 20 + "a", "long" * 20 + "b", "i", "open", "delays", "row_of", "each", "rows_from", "memory", "ports"),
+    *("at", "row", "ROW", "vec", "real", "chunk", "step", "forward", "multiply", "PAD", "LANES", "NAN"),
     *("np", "rng", "values", "seed", "spec", "init", "_model", "_compiled", "Stream", "self", "inputs", "steps"),
 ]
 PROSE = [
@@ -60,6 +61,18 @@ def test_any_name_works_in_any_role(turn, monkeypatch):
     outputs = module.stream(module.init(seed=1)).step(**inputs)
     for x, _, h in triples:
         np.testing.assert_allclose(outputs[h], np.tanh(inputs[x]), rtol=1e-6)
+
+
+def test_any_name_works_for_a_size(monkeypatch):
+    monkeypatch.setenv("CFLAGS", "-O0")
+    names = [*NAMES, "j", "n", "STEP", "index", "sweep", "signgam", "prepare"]
+    lines = [f"{name} = 2\nw{number}: param[{name}]" for number, name in enumerate(names)]
+    terms = " + ".join(f"sum(w{number})" for number in range(len(names)))
+    text = "\n".join([*lines, "x[t]: input[STEP, n]", f"s[t] = tanh(s[t-1] + x[t] * ({terms}))", "return s"])
+    module = rnngen.compile_text(text)
+    params = module.init(seed=1)
+    expected = np.tanh(np.full((2, 2), 0.01) * sum(values.sum() for values in params.values()))
+    np.testing.assert_allclose(module.stream(params).step(x=np.full((2, 2), 0.01))["s"], expected, atol=1e-6)
 
 
 def test_python_names_stay_python():

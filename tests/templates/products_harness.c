@@ -11,13 +11,14 @@ static real *matrix(int64_t size) {
     return values;
 }
 
-static bool is_right(int64_t m, int64_t k, int64_t n) {
+static bool is_right(int64_t m, int64_t k, int64_t n, bool by_columns) {
     real *a = matrix(m * k), *b = matrix(k * n), *c = matrix(m * n);
-    multiply_matrices(c, a, k, b, n, m, k, n);
+    const int64_t down = by_columns ? 1 : k, across = by_columns ? m : 1;
+    multiply_matrices(c, n, a, down, across, b, n, m, k, n);
     bool right = true;
     for (int64_t index = 0; index < m * n; index++) {
         real sum = 0;
-        for (int64_t term = 0; term < k; term++) sum += a[index / n * k + term] * b[term * n + index % n];
+        for (int64_t term = 0; term < k; term++) sum += a[index / n * down + term * across] * b[term * n + index % n];
         right &= c[index] == sum;
     }
     free(a);
@@ -30,7 +31,9 @@ int main(void) {
     int count = 0;
     for (int m = 1; m <= 20; m++) {
         for (int vectors = 1; vectors <= 18; vectors++, count++) {
-            if (!is_right(m, m == vectors ? 130 : 3, vectors * LANES)) return fprintf(stderr, "wrong at %d rows, %d vectors\n", m, vectors);
+            const int k = m == vectors ? 130 : 3;
+            if (!is_right(m, k, vectors * LANES, false) || !is_right(m, k, vectors * LANES, true))
+                return fprintf(stderr, "wrong at %d rows, %d vectors\n", m, vectors);
         }
     }
     printf("%d\n", count);

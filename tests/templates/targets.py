@@ -26,11 +26,14 @@ import numpy as np
 
 import rnngen
 from rnngen import pipeline
+from rnngen.adjoints import adjoints
 from rnngen.builder.verify import Verifier
+from rnngen.ir.graph import Level
 from rnngen.layout import in_runtime, write_files
-from rnngen.model.graph import Level
+from rnngen.model import analyse
 from rnngen.reference.calls import Gradients
-from rnngen.schedule.ports import ports_of
+from rnngen.schedule.lowering.connect import ports_of
+from rnngen.schedule.memory import Role
 from rnngen.syntax import parse
 from tests.random_models.generator import random_model
 
@@ -124,37 +127,38 @@ class Driven:
 
     def __init__(self, command, source, dtype):
         self.command, self.dtype, self.seen = command, np.dtype(dtype), set()
-        self.ports = [ports_of(adjoint) for adjoint in pipeline.adjoints(pipeline.analyse(source)).values()]
+        self.ports = [ports_of(adjoint) for adjoint in adjoints(analyse(source)).values()]
 
     def forward(self, params, /, **arguments):
         found = self._call(0, ["evaluate", "resume"], params, arguments)
-        return found["output"], found["final_state"]
+        return found[Role.OUTPUT], found[Role.FINAL_STATE]
 
     def loss(self, params, /, **arguments):
         found = self._call(1, ["evaluate"], params, arguments)
-        return found["output"]["loss"].sum(dtype=float), found["final_state"]
+        return found[Role.OUTPUT]["loss"].sum(dtype=float), found[Role.FINAL_STATE]
 
     def loss_and_grad(self, params, /, **arguments):
-        found = self._call(1, ["train"], params, arguments, ["gradient"])
-        return found["output"]["loss"].sum(dtype=float), found["gradient"], found["final_state"]
+        found = self._call(1, ["train"], params, arguments, [Role.PARAM_GRADIENT])
+        return found[Role.OUTPUT]["loss"].sum(dtype=float), found[Role.PARAM_GRADIENT], found[Role.FINAL_STATE]
 
     def vjp(self, params, /, **arguments):
         def pullback(cotangents, state, inputs=False):
-            wanted = ["gradient", "state_gradient", *["input_gradient"] * inputs]
+            wanted = [Role.PARAM_GRADIENT, Role.STATE_GRADIENT, *[Role.INPUT_GRADIENT] * inputs]
+            passed = {Role.COTANGENT: cotangents, Role.STATE_COTANGENT: state}
             call = "pull_inputs" if inputs else "pull"
-            found = self._call(0, [call], params, arguments, wanted, cotangent=cotangents, state_cotangent=state)
-            return Gradients(found["gradient"], found["state_gradient"], found["input_gradient"])
+            found = self._call(0, [call], params, arguments, wanted, passed)
+            return Gradients(found[Role.PARAM_GRADIENT], found[Role.STATE_GRADIENT], found[Role.INPUT_GRADIENT])
 
-        found = self._call(0, ["pull"], params, arguments, ["gradient", "state_gradient"], ways=WAYS[:1])
-        return found["output"], found["final_state"], pullback
+        found = self._call(0, ["pull"], params, arguments, [Role.PARAM_GRADIENT, Role.STATE_GRADIENT], ways=WAYS[:1])
+        return found[Role.OUTPUT], found[Role.FINAL_STATE], pullback
 
-    def _call(self, program, calls, params, arguments, gradients=(), ways=None, **cotangents):
+    def _call(self, program, calls, params, arguments, gradients=(), cotangents=None, ways=None):
         ports, lengths = self.ports[program], np.asarray(arguments["lengths"], np.int64)
-        given = {"param": params, "input": arguments, "state": arguments["state"] or {}, **cotangents}
-        timed = [arguments[port.name] for port in ports if port.role == "input" and port.level == Level.STEP]
+        given = {Role.PARAM: params, Role.INPUT: arguments, Role.STATE: arguments["state"] or {}} | (cotangents or {})
+        timed = [arguments[port.name] for port in ports if port.role == Role.INPUT and port.level == Level.STEP]
         extent = len(lengths), int(lengths.max())  # no spare steps, so that a series can reach its array's end
         steps = timed[0].shape[1] if timed else extent[1]
-        written = [port for port in ports if port.role in ("output", "final_state", *gradients)]
+        written = [port for port in ports if port.role in (Role.OUTPUT, Role.FINAL_STATE, *gradients)]
         sent = [lengths.tobytes()]
         for port in ports:
             array = given.get(port.role, {}).get(port.name)
@@ -162,7 +166,7 @@ class Driven:
             if array is not None:
                 array = array[:, : extent[1]] if port.level == Level.STEP else array
                 sent.append(
-                    np.asarray(array, np.int64 if port.role == "input" and port.classes else self.dtype).tobytes()
+                    np.asarray(array, np.int64 if port.role == Role.INPUT and port.classes else self.dtype).tobytes()
                 )
         first = None
         for call in calls:
@@ -172,7 +176,7 @@ class Driven:
                 first = first or found
                 for port in written:
                     if not np.array_equal(found[port.role][port.name], first[port.role][port.name], equal_nan=True):
-                        raise TargetError(f"{call}: {port.role} {port.name} differs between {way} and {WAYS[0]}")
+                        raise TargetError(f"{call}: {port} differs between {way} and {WAYS[0]}")
         for port in (port for port in written if port.level == Level.STEP):
             spare = [(0, 0), (0, steps - extent[1]), *[(0, 0)] * len(port.shape)]
             first[port.role][port.name] = np.pad(first[port.role][port.name], spare)
@@ -183,7 +187,7 @@ class Driven:
         teams, members, share_steps, segment = np.frombuffer(stream.read(32), np.int64)
         ways = {"groups": teams > 1, "steps" if share_steps else "chunks": members > 1, "recomputing": segment > 0}
         self.seen |= {name for name, used in ways.items() if used}
-        found = {role: {} for role in ("output", "final_state", "gradient", "state_gradient", "input_gradient")}
+        found = {role: {} for role in Role if role.written}
         for port in ports:
             shape = (*extent[: port.level - Level.CALL], *[port.depth] * (port.depth > 1), *port.shape)
             values = np.frombuffer(stream.read(math.prod(shape) * self.dtype.itemsize), self.dtype)

@@ -10,7 +10,7 @@ from rnngen.layout import write_files
 from rnngen.syntax import parse
 from tests.templates.targets import DRIVER, FLAGS, TARGETS, Driven, TargetError, build, check, obstacle, run
 
-# One of each kind of loop, routine and line, at sizes that fill no vector exactly.
+# One of each kind of loop, routine and delay, at sizes that fill no vector exactly.
 MODEL = """
 x[t]: input[5]
 word[t]: onehot[700]
@@ -28,6 +28,19 @@ g[t] = a * g[t+1] + mean(cumsum(S[t] @ h[t]))
 pooled = total(g[t] * h[t][1:4]) + h[T][:3]
 return g, pooled
 """
+# Repeated routines, strides of every kind, and reductions along each axis.
+HEADS = """
+x[t]: input[2, 5, 7]
+A: param[2, 9, 35]
+B: param[3, 2, 2, 3]
+C: param[2, 5, 18]
+q[t] = einsum("hij,hj->hi", A, stack(reshape(x[t][0], -1), reshape(x[t][1], -1)))
+S[t] = 0.5 * S[t-1] + tanh(transpose(x[t], (0, 2, 1)) @ C)
+m[t] = cumsum(S[t][:, ::-1, ::2], axis=1) * q[t][:, None, :]
+g[t] = tanh(conv(x[t], B, padding=1))
+pooled = total(logsumexp(m[t], axis=(0, 2))) + S[T][1, :, 3]
+return m, g, pooled
+"""
 SMALL = "x[t]: input[3]\nW: param[3, 3]\nh[t] = tanh(W @ h[t-1] + x[t])\nreturn h\n"
 
 
@@ -42,6 +55,11 @@ def test_every_way_of_sharing_gives_the_reference_result(name, tmp_path):
     assert check(MODEL, "float32", target_named(name), tmp_path) == {"groups", "steps", "chunks", "recomputing"}
 
 
+@pytest.mark.parametrize("name", ["gcc-address", "gcc-thread", "aarch64"])
+def test_values_of_higher_rank_are_shared_safely(name, tmp_path):
+    assert check(HEADS, "float32", target_named(name), tmp_path) == {"groups", "steps", "chunks", "recomputing"}
+
+
 @pytest.mark.parametrize("name", ["avx2", "64-byte"])  # tiles for 16 registers, and for 32
 def test_products_of_every_small_shape(name, tmp_path):
     write_files(pipeline.generate(parse(SMALL), "model", "float32"), tmp_path)
@@ -51,16 +69,16 @@ def test_products_of_every_small_shape(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "right", "wrong", "report"),
+    ("name", "file", "right", "wrong", "report"),
     [
-        ("gcc-address", r"vec_load_first\((x_[^,]*),[^)]*\)", r"vec_load(\1)", "overflow"),
-        ("gcc-thread", r"team_wait\(&at->team\);", "", "data race"),
+        ("gcc-address", "model_outputs.c", r"vec_load_first\((x_[^,]*),[^)]*\)", r"vec_load(\1)", "overflow"),
+        ("gcc-thread", "runtime/rows.h", r"(?m)^    team_wait\(&at->team\);", "", "data race"),
     ],
 )
-def test_a_planted_fault_is_found(name, right, wrong, report, tmp_path):
+def test_a_planted_fault_is_found(name, file, right, wrong, report, tmp_path):
     source = parse(SMALL)
     files = pipeline.generate(source, "model", "float32")
-    files["model_outputs.c"], planted = re.subn(right, wrong, files["model_outputs.c"])
+    files[file], planted = re.subn(right, wrong, files[file])
     assert planted
     module = Driven(build(files, target_named(name), tmp_path), source, "float32")
     with pytest.raises((TargetError, VerificationError), match=report):

@@ -3,40 +3,84 @@
 
 static real live_term(real a, real b) { return a == 0 || b == 0 ? 0 : a * b; }
 
-void sum_live_terms(real *out, int64_t out_stride, const real *a, int64_t a_stride, const real *b, int64_t b_down,
-                    int64_t b_across, int64_t m, int64_t k, int64_t first, int64_t end) {
-    if (first >= end || all_finite(out + first, out_stride, m, end - first)) return;
-    for (int64_t i = 0; i < m; i++, out += out_stride, a += a_stride) {
+/* Sums each NaN among columns `first` to `end` of out[m][] = a[m][k] @ b[k][] again, without its dead terms.
+ * In b the next row is `b_down` further on, and the next LANES columns `b_across`. */
+static void sum_live_terms(real *out, int64_t out_down, const real *a, int64_t a_down, int64_t a_across, const real *b,
+                           int64_t b_down, int64_t b_across, int64_t m, int64_t k, int64_t first, int64_t end) {
+    if (first >= end || all_finite(out + first, out_down, m, end - first)) return;
+    for (int64_t i = 0; i < m; i++) {
         for (int64_t j = first; j < end; j++) {
-            if (out[j] == out[j]) continue;
-            const real *column = b + j / LANES * b_across + j % LANES;
+            real *result = out + i * out_down + j;
+            if (*result == *result) continue;
+            const real *row = a + i * a_down, *column = b + j / LANES * b_across + j % LANES;
             double sum = 0;
-            for (int64_t term = 0; term < k && sum == sum; term++) sum += live_term(a[term], column[term * b_down]);
-            out[j] = (real)sum;
+            for (int64_t term = 0; term < k && sum == sum; term++)
+                sum += live_term(row[term * a_across], column[term * b_down]);
+            *result = (real)sum;
         }
     }
 }
 
-static void add_live_terms(const struct team *team, real *sum, const real *a, const real *b, int64_t m, int64_t n) {
-    for (int64_t i = team_first(team, m); i < team_end(team, m); i++) {
-        for (int64_t j = 0; a[i] != 0 && j < n; j += LANES) {
-            real *to = sum + i * PAD(n) + j;
-            const vec right = vec_load(b + j);
-            vec_store(to, vec_fma(right, unless_dead(right, vec_splat(a[i])), vec_load(to)));
+/* Each thread takes the columns that it wrote. */
+void drop_dead_terms(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
+                     const real *packed, int64_t k, int64_t n) {
+    const int64_t first = team_first(&at->team, PAD(n) / LANES) * LANES;
+    const int64_t end = team_end(&at->team, PAD(n) / LANES) * LANES;
+    sum_live_terms(out, out_stride, in, in_stride, 1, packed, LANES, PANEL(k), at->count, k, first, end < n ? end : n);
+    team_wait(&at->team);
+}
+
+void multiply_adjoint_matrices(const struct rows *at, real *out, int64_t out_pitch, const real *a, int64_t a_down,
+                               int64_t a_across, const real *b, int64_t b_pitch, int64_t m, int64_t k, int64_t n) {
+    multiply_matrices(out, out_pitch, a, a_down, a_across, b, b_pitch, m, k, n);
+    if (at->careful) sum_live_terms(out, out_pitch, a, a_down, a_across, b, b_pitch, LANES, m, k, 0, n);
+}
+
+static void add_live_term(const struct team *team, const struct outer_sum *s, int64_t term) {
+    for (int64_t i = team_first(team, s->m); i < team_end(team, s->m); i++) {
+        const real left = s->a[term * s->a_down + i * s->a_across];
+        for (int64_t j = 0; left != 0 && j < s->n; j += LANES) {
+            real *to = s->sum + i * s->pitch + j;
+            const vec right = vec_load(s->b + term * s->b_down + j);
+            vec_store(to, vec_fma(right, unless_dead(right, vec_splat(left)), vec_load(to)));
         }
     }
 }
 
-/* A sum cannot be mended afterwards, so the forward values are looked at first. Each run of finite rows is a product. */
-void add_weight_gradients(const struct rows *at, real *sum, const real *a, int64_t a_stride, const real *b,
-                          int64_t b_stride, int64_t m, int64_t n, enum adjoint adjoint) {
-    const real *values = adjoint == ADJOINT_LEFT ? b : a;
-    const int64_t stride = adjoint == ADJOINT_LEFT ? b_stride : a_stride, size = adjoint == ADJOINT_LEFT ? n : m;
-    int64_t end = !at->careful || all_finite(values, stride, at->count, size) ? at->count : 0;
-    for (int64_t first = 0; first < at->count; first = ++end) {
-        while (end < at->count && all_finite(values + end * stride, stride, 1, size)) end++;
-        add_outer_products(at, sum, a + first * a_stride, a_stride, b + first * b_stride, b_stride, end - first, m, n);
-        if (end < at->count) add_live_terms(&at->team, sum, a + end * a_stride, b + end * b_stride, m, n);
+/* Whether the operand that is not the adjoint is finite in one term. */
+static bool is_finite_term(const struct outer_sum *s, int64_t term, enum adjoint adjoint) {
+    if (adjoint == ADJOINT_LEFT) return all_finite(s->b + term * s->b_down, 0, 1, s->n);
+    const real *a = s->a + term * s->a_down;
+    if (s->a_across == 1) return all_finite(a, 0, 1, s->m);
+    for (int64_t i = 0; i < s->m; i++) {
+        if (!isfinite(a[i * s->a_across])) return false;
+    }
+    return true;
+}
+
+/* A sum cannot be put right afterwards, so the forward values are looked at first. Each finite run is a product. */
+void add_live_outer_sum(const struct rows *at, const struct outer_sum *s, enum adjoint adjoint) {
+    int64_t end = at->careful && adjoint != ADJOINT_NEITHER ? 0 : s->terms;
+    for (int64_t first = 0; first < s->terms; first = ++end) {
+        while (end < s->terms && is_finite_term(s, end, adjoint)) end++;
+        struct outer_sum run = *s;
+        run.a += first * s->a_down, run.b += first * s->b_down, run.terms = end - first;
+        add_outer_sum(at, &run);
+        if (end < s->terms) add_live_term(&at->team, s, end);
+    }
+}
+
+void add_matrix_products(const struct rows *at, real *sum, int64_t pitch, struct view a, int64_t a_down,
+                         int64_t a_across, struct view b, int64_t b_pitch, int64_t m, int64_t k, int64_t n,
+                         enum adjoint adjoint, enum term_order order) {
+    for (int64_t row = 0; order == ROW_BY_ROW && row < at->count; row++) {
+        const struct outer_sum terms = {sum, row_of(a, row), row_of(b, row), pitch, a_down, a_across, b_pitch, k, m, n};
+        add_live_outer_sum(at, &terms, adjoint);
+    }
+    for (int64_t i = 0; order == ACROSS_ROWS && i < k; i++) {
+        const real *left = a.start + i * a_down, *right = b.start + i * b_pitch;
+        const struct outer_sum terms = {sum, left, right, pitch, a.stride, a_across, b.stride, at->count, m, n};
+        add_live_outer_sum(at, &terms, adjoint);
     }
     team_wait(&at->team);
 }

@@ -12,12 +12,15 @@ ALWAYS_INLINE vec unless_dead(vec g, vec d) {
     return vec_select(vec_eq(g, vec_splat(0)) & ~vec_eq(d - d, vec_splat(0)), vec_splat(0), d);
 }
 
-/* A gradient times a derivative. */
-ALWAYS_INLINE vec vec_times(const struct rows *at, vec g, vec d) {
+/* A gradient times a derivative, and the same plus a sum. */
+#define vec_mul_no_nan(g, d) guarded_product(at, g, d)
+#define vec_fma_no_nan(g, d, sum) guarded_fma(at, g, d, sum)
+
+ALWAYS_INLINE vec guarded_product(const struct rows *at, vec g, vec d) {
     return g * (__builtin_expect(at->careful, 0) ? unless_dead(g, d) : d);
 }
 
-ALWAYS_INLINE vec vec_times_plus(const struct rows *at, vec g, vec d, vec sum) {
+ALWAYS_INLINE vec guarded_fma(const struct rows *at, vec g, vec d, vec sum) {
     return vec_fma(g, __builtin_expect(at->careful, 0) ? unless_dead(g, d) : d, sum);
 }
 
@@ -32,31 +35,46 @@ ALWAYS_INLINE bool all_finite(const real *values, int64_t stride, int64_t rows, 
     return vec_sum(vec_from_bits(seen)) == 0;
 }
 
-/* Sums each NaN among columns `first` to `end` of out[m][] = a[m][k] @ b[k][] again, without its dead terms.
- * In b the next row is `b_down` further on, and the next LANES columns `b_across`. */
-void sum_live_terms(real *out, int64_t out_stride, const real *a, int64_t a_stride, const real *b, int64_t b_down,
-                    int64_t b_across, int64_t m, int64_t k, int64_t first, int64_t end);
+/* ---- The products of products.h, for where one operand is an adjoint ---- */
 
-/* Follows a `multiply` or `multiply_step` with the same arguments. Each thread mends the columns that it wrote. */
-ALWAYS_INLINE void drop_dead_terms(const struct rows *at, real *out, int64_t out_stride, const real *in,
-                                   int64_t in_stride, const real *packed, const int64_t k, const int64_t n) {
-    if (!at->careful) return;
-    const int64_t first = team_first(&at->team, PAD(n) / LANES) * LANES;
-    const int64_t end = team_end(&at->team, PAD(n) / LANES) * LANES;
-    sum_live_terms(out, out_stride, in, in_stride, packed, LANES, PANEL(k), at->count, k, first, end < n ? end : n);
+/* Sums each NaN among the results of a `multiply` again, without its dead terms. */
+void drop_dead_terms(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
+                     const real *packed, int64_t k, int64_t n);
+
+ALWAYS_INLINE void multiply_adjoint(const struct rows *at, struct view out, struct view in, const real *packed,
+                                    int64_t k, int64_t n) {
+    multiply(at, out, in, packed, k, n);
+    if (at->careful) drop_dead_terms(at, out.start, out.stride, in.start, in.stride, packed, k, n);
+}
+
+ALWAYS_INLINE void multiply_adjoint_step(const struct rows *at, struct view out, struct view in, const real *packed,
+                                         const int k, const int n) {
+    multiply_step(at, out, in, packed, k, n);
+    if (at->careful) drop_dead_terms(at, out.start, out.stride, in.start, in.stride, packed, k, n);
+}
+
+void multiply_adjoint_matrices(const struct rows *at, real *out, int64_t out_pitch, const real *a, int64_t a_down,
+                               int64_t a_across, const real *b, int64_t b_pitch, int64_t m, int64_t k, int64_t n);
+
+enum adjoint { ADJOINT_LEFT, ADJOINT_RIGHT, ADJOINT_NEITHER };
+
+/* As add_outer_sum. */
+void add_live_outer_sum(const struct rows *at, const struct outer_sum *terms, enum adjoint adjoint);
+
+/* sum[m][n] += outer(a[m], b[n]), for all rows: the gradient by a matrix of weights. */
+ALWAYS_INLINE void add_outer_products(const struct rows *at, real *sum, struct view a, struct view b, int64_t m,
+                                      int64_t n, enum adjoint adjoint) {
+    const struct outer_sum terms = {sum, a.start, b.start, PAD(n), a.stride, 1, b.stride, at->count, m, n};
+    add_live_outer_sum(at, &terms, adjoint);
     team_wait(&at->team);
 }
 
-static inline void multiply_adjoint_matrices(const struct rows *at, real *out, const real *a, int64_t a_stride,
-                                             const real *b, int64_t b_stride, int64_t m, int64_t k, int64_t n) {
-    multiply_matrices(out, a, a_stride, b, b_stride, m, k, n);
-    if (at->careful) sum_live_terms(out, PAD(n), a, a_stride, b, b_stride, LANES, m, k, 0, n);
-}
+/* What the terms of one tuned product are: all the rows at one of the k, or all the k in one row. */
+enum term_order { ACROSS_ROWS, ROW_BY_ROW };
 
-enum adjoint { ADJOINT_LEFT, ADJOINT_RIGHT };
-
-/* sum[m][n] += outer(a[row][m], b[row][n]), for all rows. */
-void add_weight_gradients(const struct rows *at, real *sum, const real *a, int64_t a_stride, const real *b,
-                          int64_t b_stride, int64_t m, int64_t n, enum adjoint adjoint);
+/* sum[m][n] += transpose(a[k][m]) @ b[k][n], for all rows. The elements of a may lie at any two strides. */
+void add_matrix_products(const struct rows *at, real *sum, int64_t pitch, struct view a, int64_t a_down,
+                         int64_t a_across, struct view b, int64_t b_pitch, int64_t m, int64_t k, int64_t n,
+                         enum adjoint adjoint, enum term_order order);
 
 #endif

@@ -41,8 +41,10 @@ static void clear_padding(const struct job *job, const struct rows *sequences) {
     }
 }
 
-static struct rows rows_for(const struct job *job, struct team team, int64_t count) {
+static struct rows rows_for(const struct job *job, struct team team, int64_t count, real **memory) {
     return (struct rows){
+        .memory = (const struct memory *)memory,
+        .arrays = (const struct arrays *)job->arrays,
         .count = count,
         .first = team_first(&team, count),
         .end = team_end(&team, count),
@@ -68,7 +70,7 @@ static struct group gather_group(const struct job *job, int64_t number, struct t
         places[count] = job->order[rank].index;
         identity[count] = count;
     }
-    group.sequences = rows_for(job, team, count);
+    group.sequences = rows_for(job, team, count, group.memory);
     group.sequences.lengths = lengths;
     group.sequences.place = places;
     group.sequences.sequence = identity;
@@ -101,17 +103,16 @@ static void run_group(struct job *job, int64_t number, struct team team, char *w
     lay_out(job, areas, group.memory, used);
     group.checkpoints = areas[RECORDED] + used[RECORDED];
     group.sums = (struct sums){(real *)areas[SUMS], (double *)far, count, false};
-    const struct memory *memory = (const struct memory *)group.memory;
-    const struct arrays *arrays = (const struct arrays *)job->arrays;
+    group.sequences.group = &group;
 
     if (group.sequences.count && group.sequences.lengths[group.sequences.count - 1] < job->division.steps) {
         clear_padding(job, &group.sequences);
     }
-    if (runs_forward(job->mode)) job->program->forward(memory, arrays, &group.sequences, &group);
+    if (runs_forward(job->mode)) job->program->forward(&group.sequences);
     if (runs_backward(job->mode)) {
         clear_sums(&group.sums, &team);
         group.backward = true;
-        job->program->backward(memory, arrays, &group.sequences, &group);
+        job->program->backward(&group.sequences);
         add_to_job(job, &group, number);
     }
 }
@@ -135,10 +136,10 @@ static void run_once(struct job *job, work_on_rows *work, int64_t thread, int64_
                                 job->area[WORKING]};
     int64_t used[AREAS];
     lay_out(job, areas, memory, used);
-    struct rows once = rows_for(job, team_of(job, thread, threads, &job->barrier), 1);
+    struct rows once = rows_for(job, team_of(job, thread, threads, &job->barrier), 1, memory);
     once.careful = true; /* a pullback cannot prepare again */
     once.labels = job->mode == PREPARE ? NULL : job->labels;
-    work((const struct memory *)memory, (const struct arrays *)job->arrays, &once);
+    work(&once);
 }
 
 static void run_prepare(void *context, int64_t thread, int64_t threads) {
@@ -218,7 +219,7 @@ static void run_passes(struct job *job) {
     for (int64_t index = 0; index < job->program->port_count; index++) {
         const struct port *port = &job->program->ports[index];
         if (port->role != STATE_GRADIENT || !job->arrays[index]) continue;
-        memset(job->arrays[index], 0, (size_t)array_bytes(job, port)); /* lines add to it */
+        memset(job->arrays[index], 0, (size_t)array_bytes(job, port)); /* delays add to it */
     }
     in_parallel(&job->crew, job->teams * job->members, job->members == 1, run_groups, job);
     if (runs_backward(job->mode)) in_parallel(&job->crew, 1, false, run_finish, job);

@@ -14,7 +14,7 @@
 static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 static int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 static int64_t parts(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
-static int64_t whole_lines(int64_t bytes) { return (bytes + 63) & ~(int64_t)63; }
+static int64_t whole_cache_lines(int64_t bytes) { return (bytes + 63) & ~(int64_t)63; }
 
 static int64_t times(int64_t a, int64_t b) {
     int64_t product;
@@ -58,16 +58,16 @@ static int64_t count_groups(const struct job *job, int64_t threads) {
 /* The segment that needs least memory: its own rows, and a checkpoint for each. */
 static int64_t choose_segment(const struct job *job, int64_t threads, int64_t budget) {
     const struct division *division = &job->division;
-    int64_t saved = 0, lines = 0;
+    int64_t saved = 0, delays = 0;
     for (int64_t index = 0; index < job->program->buffer_count; index++) {
         const struct buffer *buffer = &job->program->buffers[index];
-        if (buffer->scope == SAVED) saved += buffer->stride * (int64_t)sizeof(real);
-        if (buffer->checkpoint) lines += buffer->stride * buffer->slots * (int64_t)sizeof(real);
+        if (buffer->scope == RECOMPUTABLE) saved += buffer->stride * (int64_t)sizeof(real);
+        if (buffer->checkpoint) delays += buffer->stride * buffer->slots * (int64_t)sizeof(real);
     }
     const int64_t at_once = job->mode == RECORD ? division->groups : least(division->groups, threads);
     if (times(times(saved, division->group_rows), at_once) <= budget) return 0;
     const double balance =
-        (double)division->chunks * (double)(lines * division->width) / (double)(saved * division->chunk_rows);
+        (double)division->chunks * (double)(delays * division->width) / (double)(saved * division->chunk_rows);
     return most(1, least(division->chunks, (int64_t)sqrt(balance * (double)at_once)));
 }
 
@@ -98,17 +98,17 @@ static void count_scope_rows(struct job *job) {
     const struct division *division = &job->division;
     int64_t *rows = job->scope_rows;
     rows[CALL] = rows[GRADIENT] = 1;
-    rows[SEQUENCE] = rows[STEP] = rows[LINE] = division->width;
+    rows[SEQUENCE] = rows[STEP] = rows[DELAY] = division->width;
     rows[CHUNK] = division->chunk_rows;
     rows[WHOLE] = division->group_rows;
-    rows[KEPT] = wants_gradients(job->mode) ? rows[WHOLE] : rows[CHUNK];
-    rows[SAVED] = division->segment ? division->segment * rows[CHUNK] : rows[KEPT];
+    rows[SAVED] = wants_gradients(job->mode) ? rows[WHOLE] : rows[CHUNK];
+    rows[RECOMPUTABLE] = division->segment ? division->segment * rows[CHUNK] : rows[SAVED];
 }
 
 int64_t buffer_size(const struct job *job, const struct buffer *buffer) {
     const int64_t row = buffer->stride * most(buffer->slots, 1) * (int64_t)sizeof(real);
-    /* One more line, since a slice may be read a whole vector at a time past its end. */
-    return whole_lines(times(job->scope_rows[buffer->scope], row)) + 64;
+    /* One more cache line, since a slice may be read a whole vector at a time past its end. */
+    return whole_cache_lines(times(job->scope_rows[buffer->scope], row)) + 64;
 }
 
 static enum area area_of(const struct job *job, const struct buffer *buffer) {
@@ -117,8 +117,8 @@ static enum area area_of(const struct job *job, const struct buffer *buffer) {
     case GRADIENT: return SUMS;
     case SEQUENCE:
     case WHOLE:
-    case KEPT: return buffer->backward ? WORKING : RECORDED;
-    case SAVED: return job->division.segment ? WORKING : RECORDED;
+    case SAVED: return buffer->backward ? WORKING : RECORDED;
+    case RECOMPUTABLE: return job->division.segment ? WORKING : RECORDED;
     default: return WORKING;
     }
 }
@@ -149,10 +149,10 @@ static void form_teams(struct job *job, int64_t threads) {
 }
 
 static int64_t order_size(const struct job *job) {
-    return whole_lines(times(job->division.batch, sizeof(struct ranked)));
+    return whole_cache_lines(times(job->division.batch, sizeof(struct ranked)));
 }
 
-static int64_t head_size(const struct job *job) { return whole_lines(sizeof(struct division)) + order_size(job); }
+static int64_t head_size(const struct job *job) { return whole_cache_lines(sizeof(struct division)) + order_size(job); }
 
 void measure_job(struct job *job, int64_t threads) {
     const struct division *division = &job->division;
@@ -172,11 +172,11 @@ void measure_job(struct job *job, int64_t threads) {
     const int64_t recorded = size[RECORDED] + checkpoints, doubles = size[SUMS] / (int64_t)sizeof(real) * 8;
     job->area_size[RECORDED] = recorded;
     job->team_size = 64 + size[WORKING] + size[SUMS] + doubles + (tapes_groups(job->mode) ? 0 : recorded);
-    job->private_size = whole_lines(
+    job->private_size = whole_cache_lines(
         8 * (job->program->buffer_count + 3 * division->width + 3 * division->chunk_rows + 2 * division->chunks + 3));
     job->tape_size = size[WEIGHTS] + (tapes_groups(job->mode) ? head_size(job) + times(division->groups, recorded) : 0);
     job->scratch_size = size[FINISHED] + size[SUMS] + doubles + times(job->teams, job->team_size) +
-                        times(job->threads, job->private_size) + whole_lines(job->classes) +
+                        times(job->threads, job->private_size) + whole_cache_lines(job->classes) +
                         (tapes_groups(job->mode) ? 0 : head_size(job)) + (job->lengths ? order_size(job) : 0);
     if (!has_tape(job->mode)) {
         job->scratch_size += job->tape_size;
@@ -188,13 +188,13 @@ void place_job(struct job *job, char *tape, char *scratch) {
     const int64_t *size = job->area_size;
     char *head = take(tapes_groups(job->mode) ? &tape : &scratch, head_size(job));
     if (job->mode == RECORD) memcpy(head, &job->division, sizeof job->division);
-    job->order = (struct ranked *)(head + whole_lines(sizeof job->division));
+    job->order = (struct ranked *)(head + whole_cache_lines(sizeof job->division));
     job->area[WEIGHTS] = take(has_tape(job->mode) ? &tape : &scratch, size[WEIGHTS]);
     job->area[RECORDED] = tapes_groups(job->mode) ? tape : scratch;
     job->area[FINISHED] = take(&scratch, size[FINISHED]);
     job->area[SUMS] = take(&scratch, size[SUMS]);
     job->far_sums = take(&scratch, size[SUMS] / (int64_t)sizeof(real) * 8);
-    job->labels = take(&scratch, whole_lines(job->classes));
+    job->labels = take(&scratch, whole_cache_lines(job->classes));
     job->unsorted = take(&scratch, job->lengths ? order_size(job) : 0);
     job->private_memory = take(&scratch, job->threads * job->private_size);
     job->team_memory = job->area[WORKING] = scratch;

@@ -52,7 +52,7 @@ struct job {
     struct crew crew;
     bool share_steps, careful;
     bool long_chunks; /* whether a chunk is too long to go without checking in */
-    int64_t scope_rows[SCOPES]; /* for a line, in each slot */
+    int64_t scope_rows[SCOPES]; /* for a delay, in each slot */
 
     /* In bytes. If the mode has no tape, that block's parts lie at the start of the scratch. */
     int64_t tape_size, scratch_size;

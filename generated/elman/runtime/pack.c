@@ -40,8 +40,10 @@ ALWAYS_INLINE void pack_columns(real *to, int64_t down, const real *from, int64_
         vec_store_first(to + i * down, vec_load_first(from + i * stride, lanes), lanes);
 }
 
-void pack(const struct team *team, real *to, int64_t down, int64_t across, int64_t row, int64_t column,
-          const real *from, int64_t from_stride, int64_t rows, int64_t columns, bool transpose) {
+/* Copies the matrix from[rows][columns], or its transpose, to (row, column) of another. In that one the next row is
+ * `down` further on, and the next LANES columns `across`. */
+static void copy_matrix(const struct team *team, real *to, int64_t down, int64_t across, int64_t row, int64_t column,
+                        const real *from, int64_t from_stride, int64_t rows, int64_t columns, bool transpose) {
     const int64_t length = transpose ? columns : rows, width = transpose ? rows : columns;
     const int64_t band = transpose ? 256 : 8; /* rows at a time, so that cache lines are used whole */
     const int64_t end = column + team_end(team, width);
@@ -60,14 +62,24 @@ void pack(const struct team *team, real *to, int64_t down, int64_t across, int64
     team_wait(team);
 }
 
+void pack(const struct rows *at, real *to, int64_t k, int64_t row, int64_t column, const real *from, int64_t pitch,
+          int64_t rows, int64_t columns, enum orientation orientation) {
+    copy_matrix(&at->team, to, LANES, PANEL(k), row, column, from, pitch, rows, columns, orientation == TRANSPOSED);
+}
+
+void transpose_matrix(real *out, int64_t out_pitch, const real *from, int64_t pitch, int64_t rows, int64_t columns) {
+    copy_matrix(&(struct team){0, 1, NULL}, out, out_pitch, LANES, 0, 0, from, pitch, rows, columns, true);
+}
+
 /* The first label from `first` on that the call has, or else `end`. */
 static int64_t next_label(const struct rows *at, int64_t first, int64_t end) {
     const char *found = at->labels ? memchr(at->labels + first, 1, (size_t)(end - first)) : NULL;
     return found ? found - at->labels : at->labels ? end : first;
 }
 
-void pack_table(const struct rows *at, real *to, int64_t down, int64_t column, const real *from, int64_t from_stride,
-                int64_t rows, int64_t columns, bool transpose) {
+void fill_table(const struct rows *at, real *to, int64_t n, int64_t column, const real *from, int64_t pitch,
+                int64_t rows, int64_t columns, enum orientation orientation) {
+    const bool transpose = orientation == TRANSPOSED;
     const int64_t gap = 8; /* fewer unused rows than this are quicker to copy than to skip */
     const int64_t classes = transpose ? columns : rows, end = team_end(&at->team, classes);
     for (int64_t next = next_label(at, team_first(&at->team, classes), end); next < end;) {
@@ -75,8 +87,9 @@ void pack_table(const struct rows *at, real *to, int64_t down, int64_t column, c
         int64_t last = first;
         while ((next = next_label(at, last + 1, end)) < end && next - last <= gap) last = next;
         const int64_t count = last + 1 - first;
-        pack(&(struct team){0, 1, NULL}, to, down, LANES, first, column, from + first * (transpose ? 1 : from_stride),
-             from_stride, transpose ? rows : count, transpose ? count : columns, transpose);
+        const real *part = from + first * (transpose ? 1 : pitch);
+        copy_matrix(&(struct team){0, 1, NULL}, to, PAD(n), LANES, first, column, part, pitch, transpose ? rows : count,
+                    transpose ? count : columns, transpose);
     }
     team_wait(&at->team);
 }

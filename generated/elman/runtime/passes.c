@@ -79,7 +79,7 @@ static void expect_chunk(struct ahead *ahead, const struct group *group, const s
     for (const int *number = pass->buffers; *number != END; number++) {
         const struct buffer *buffer = &job->program->buffers[*number];
         const int64_t bytes = buffer->stride * (int64_t)sizeof(real);
-        const int64_t first = buffer->scope == SAVED ? row - group->chunk_row[segment] : row;
+        const int64_t first = buffer->scope == RECOMPUTABLE ? row - group->chunk_row[segment] : row;
         if (is_whole(job, buffer)) expect(ahead, group->memory[*number], first * bytes, rows * bytes);
     }
 }
@@ -89,7 +89,7 @@ static struct team next_turn(struct group *group, bool all_needed) {
     return team->size > 1 ? team_for_turn(team, ++group->turns, all_needed) : *team;
 }
 
-/* `segment` is the chunk whose rows come first in the SAVED buffers. */
+/* `segment` is the chunk whose rows come first in the RECOMPUTABLE buffers. */
 static void run_chunk(struct group *group, const struct pass *pass, int64_t index, int64_t segment) {
     const struct rows *sequences = &group->sequences;
     struct rows chunk = *sequences;
@@ -108,8 +108,8 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
     chunk.first = team_first(&chunk.team, chunk.count);
     chunk.end = team_end(&chunk.team, chunk.count);
     chunk.whole = group->chunk_row[index];
-    chunk.kept = chunk.gradients ? chunk.whole : 0;
-    chunk.saved = chunk.gradients ? chunk.whole - group->chunk_row[segment] : 0;
+    chunk.saved = chunk.gradients ? chunk.whole : 0;
+    chunk.recomputable = chunk.gradients ? chunk.whole - group->chunk_row[segment] : 0;
     chunk.starts = group->starts;
     chunk.sequence = group->sequence;
     chunk.place = group->place;
@@ -120,20 +120,20 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
         ahead.done = ahead.count = 0;
         expect_chunk(chunk.ahead = &ahead, group, pass, next, segment);
     }
-    pass->chunk((const struct memory *)group->memory, (const struct arrays *)group->job->arrays, &chunk);
+    pass->chunk(&chunk);
 }
 
-/* A pass's lines are all that it carries from chunk to chunk, so they are its checkpoint.
+/* A pass's delays are all that it carries from chunk to chunk, so they are its checkpoint.
  * Rank 0 copies them, while the others wait for their next turn. */
-static void copy_lines(struct group *group, const struct pass *pass, int64_t segment, bool restore) {
+static void copy_delays(struct group *group, const struct pass *pass, int64_t segment, bool restore) {
     const struct job *job = group->job;
     char *checkpoint = group->checkpoints + segment * job->checkpoint_size;
     for (int64_t index = 0; group->sequences.team.rank == 0 && index < job->program->buffer_count; index++) {
         const struct buffer *buffer = &job->program->buffers[index];
         if (!buffer->checkpoint) continue;
         const size_t size = (size_t)buffer_size(job, buffer);
-        char *line = (char *)group->memory[index];
-        if (buffer->checkpoint == pass->number) memcpy(restore ? line : checkpoint, restore ? checkpoint : line, size);
+        char *ring = (char *)group->memory[index];
+        if (buffer->checkpoint == pass->number) memcpy(restore ? ring : checkpoint, restore ? checkpoint : ring, size);
         checkpoint += size;
     }
 }
@@ -142,7 +142,8 @@ static int64_t in_order(int64_t index, int64_t count, const struct pass *pass) {
     return pass->direction == FORWARD ? index : count - 1 - index;
 }
 
-void sweep(struct group *group, const struct pass *pass) {
+void sweep(const struct rows *sequences, const struct pass *pass) {
+    struct group *group = sequences->group;
     const int64_t segment = group->job->division.segment, span = segment ? segment : group->chunks;
     const int64_t segments = span ? (group->chunks + span - 1) / span : 0;
     const bool alone = group->sequences.team.size == 1;
@@ -150,9 +151,9 @@ void sweep(struct group *group, const struct pass *pass) {
     for (int64_t turn = 0; turn < segments; turn++) {
         const int64_t number = in_order(turn, segments, pass), first = number * span;
         const int64_t count = group->chunks - first < span ? group->chunks - first : span;
-        if (segment && !group->backward) copy_lines(group, pass, number, false);
+        if (segment && !group->backward) copy_delays(group, pass, number, false);
         if (segment && pass->replays) {
-            copy_lines(group, pass->replays, number, true);
+            copy_delays(group, pass->replays, number, true);
             for (int64_t i = 0; i < count; i++)
                 run_chunk(group, pass->replays, first + in_order(i, count, pass->replays), first);
         }

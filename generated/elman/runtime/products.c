@@ -205,26 +205,25 @@ void multiply_tiled(const struct rows *at, real *out, int64_t out_stride, const 
     team_wait(&at->team);
 }
 
-void add_outer_products(const struct rows *at, real *sum, const real *a, int64_t a_stride, const real *b,
-                        int64_t b_stride, int64_t rows, int64_t m, int64_t n) {
+void add_outer_sum(const struct rows *at, const struct outer_sum *s) {
     const int64_t block = 128; /* columns of a at a time: they are read once for each strip of b */
-    const int64_t end = team_end(&at->team, m);
-    for (int64_t first = team_first(&at->team, m); first < end; first += block) {
+    const int64_t end = team_end(&at->team, s->m);
+    for (int64_t first = team_first(&at->team, s->m); first < end; first += block) {
         product(&(struct product){
-            .c = sum + first * PAD(n), .c_down = PAD(n), .add = true, .ahead = at->ahead,
-            .a = a + first, .a_down = 1, .a_across = a_stride,
-            .b = b, .b_down = b_stride, .b_across = LANES,
-            .m = end - first < block ? end - first : block, .k = rows, .vectors = PAD(n) / LANES, .depth = DEPTH,
+            .c = s->sum + first * s->pitch, .c_down = s->pitch, .add = true, .ahead = at->ahead,
+            .a = s->a + first * s->a_across, .a_down = s->a_across, .a_across = s->a_down,
+            .b = s->b, .b_down = s->b_down, .b_across = LANES,
+            .m = end - first < block ? end - first : block, .k = s->terms, .vectors = PAD(s->n) / LANES, .depth = DEPTH,
         });
     }
 }
 
-void multiply_matrices(real *out, const real *a, int64_t a_stride, const real *b, int64_t b_stride, int64_t m,
-                       int64_t k, int64_t n) {
+void multiply_matrices(real *out, int64_t out_pitch, const real *a, int64_t a_down, int64_t a_across, const real *b,
+                       int64_t b_pitch, int64_t m, int64_t k, int64_t n) {
     product(&(struct product){
-        .c = out, .c_down = PAD(n),
-        .a = a, .a_down = a_stride, .a_across = 1,
-        .b = b, .b_down = b_stride, .b_across = LANES,
+        .c = out, .c_down = out_pitch,
+        .a = a, .a_down = a_down, .a_across = a_across,
+        .b = b, .b_down = b_pitch, .b_across = LANES,
         .m = m, .k = k, .vectors = PAD(n) / LANES, .depth = DEPTH,
     });
 }

@@ -2,27 +2,24 @@
 #ifndef RNNGEN_PRODUCTS_H
 #define RNNGEN_PRODUCTS_H
 
-#include "rows.h"
+#include "views.h"
 
 /* Packed weights [k][n] are panels one vector wide, [n / LANES][k][LANES], a cache line apart. */
 #define PANEL(k) ((int64_t)(k) * LANES + CACHE_LINE)
 #define PACKED(k, n) (PAD(n) / LANES * PANEL(k))
 
-/* Copies the matrix from[rows][columns], or its transpose, to (row, column) of another. In that one the
- * next row is `down` further on and the next LANES columns `across`: (LANES, PANEL(k)) packs it, and
- * (its row stride, LANES) leaves it plain. */
-void pack(const struct team *team, real *to, int64_t down, int64_t across, int64_t row, int64_t column,
-          const real *from, int64_t from_stride, int64_t rows, int64_t columns, bool transpose);
+enum orientation { AS_IT_IS, TRANSPOSED };
 
-/* Likewise into a table with a row for each label, but only the rows that the call will look up. */
-void pack_table(const struct rows *at, real *to, int64_t down, int64_t column, const real *from, int64_t from_stride,
-                int64_t rows, int64_t columns, bool transpose);
+/* Copies from[rows][columns], whose rows are `pitch` apart, to (row, column) of the packed weights [k][]. */
+void pack(const struct rows *at, real *to, int64_t k, int64_t row, int64_t column, const real *from, int64_t pitch,
+          int64_t rows, int64_t columns, enum orientation orientation);
+
+/* Likewise into a table [][n] with a row for each label, but only the rows that the call will look up. */
+void fill_table(const struct rows *at, real *to, int64_t n, int64_t column, const real *from, int64_t pitch,
+                int64_t rows, int64_t columns, enum orientation orientation);
 
 /* out[columns][rows] = the transpose of one row's matrix. */
-static inline void transpose_matrix(real *out, int64_t out_stride, const real *from, int64_t from_stride, int64_t rows,
-                                    int64_t columns) {
-    pack(&(struct team){0, 1, NULL}, out, out_stride, LANES, 0, 0, from, from_stride, rows, columns, true);
-}
+void transpose_matrix(real *out, int64_t out_pitch, const real *from, int64_t pitch, int64_t rows, int64_t columns);
 
 /* How many terms of a product are summed at a time, before that sum is added to the earlier ones.
  * That much of a strip of weights stays in the L1 cache. */
@@ -33,9 +30,9 @@ void multiply_tiled(const struct rows *at, real *out, int64_t out_stride, const 
                     const real *packed, int64_t k, int64_t n, int64_t depth);
 
 /* out[row][n] = in[row][k] @ packed[k][n], for all rows of a chunk. */
-static inline void multiply(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
-                            const real *packed, int64_t k, int64_t n) {
-    multiply_tiled(at, out, out_stride, in, in_stride, packed, k, n, DEPTH);
+ALWAYS_INLINE void multiply(const struct rows *at, struct view out, struct view in, const real *packed, int64_t k,
+                            int64_t n) {
+    multiply_tiled(at, out.start, out.stride, in.start, in.stride, packed, k, n, DEPTH);
 }
 
 /* One row times `vectors` panels, with all `runs` runs of `depth` terms side by side. */
@@ -63,8 +60,8 @@ ALWAYS_INLINE void multiply_row(real *out, const real *in, const real *packed, c
 
 /* The same for the rows of a step. A lone sequence waits for each result, so there a small product is inlined,
  * and a narrow one is cut into runs that can be in flight together. Many rows use the same runs, for the same bits. */
-ALWAYS_INLINE void multiply_step(const struct rows *at, real *out, int64_t out_stride, const real *in,
-                                 int64_t in_stride, const real *packed, const int k, const int n) {
+ALWAYS_INLINE void multiply_step(const struct rows *at, struct view out, struct view in, const real *packed,
+                                 const int k, const int n) {
     const int vectors = PAD(n) / LANES,
               wanted = vectors > 4   ? 1
                        : vectors > 2 ? 2
@@ -72,23 +69,30 @@ ALWAYS_INLINE void multiply_step(const struct rows *at, real *out, int64_t out_s
               share = (k + wanted - 1) / wanted;
     const int depth = share < 16 ? 16 : share > DEPTH ? DEPTH : share, runs = (k + depth - 1) / depth;
     if (at->count > 1 || at->team.size > 1 || (int64_t)k * n > 16384 || runs > 4) {
-        multiply_tiled(at, out, out_stride, in, in_stride, packed, k, n, depth);
+        multiply_tiled(at, out.start, out.stride, in.start, in.stride, packed, k, n, depth);
         return;
     }
     const int widest = SUMS_IN_FLIGHT / runs, strips = (vectors + widest - 1) / widest;
     const int width = (vectors + strips - 1) / strips, whole = vectors - vectors % width;
     for (int j = 0; j < whole; j += width)
-        multiply_row(out + j * LANES, in, packed + j * PANEL(k), k, depth, runs, width);
+        multiply_row(out.start + j * LANES, in.start, packed + j * PANEL(k), k, depth, runs, width);
     if (whole < vectors)
-        multiply_row(out + whole * LANES, in, packed + whole * PANEL(k), k, depth, runs, vectors - whole);
+        multiply_row(out.start + whole * LANES, in.start, packed + whole * PANEL(k), k, depth, runs, vectors - whole);
 }
 
-/* sum[m][n] += outer(a[row][m], b[row][n]) for so many rows, in this thread's share of the m lines. */
-void add_outer_products(const struct rows *at, real *sum, const real *a, int64_t a_stride, const real *b,
-                        int64_t b_stride, int64_t rows, int64_t m, int64_t n);
+/* sum[m][n] += outer(a[term][m], b[term][n]) for each term. Rows of the sum are `pitch` apart. */
+struct outer_sum {
+    real *sum;
+    const real *a, *b;
+    int64_t pitch, a_down, a_across, b_down; /* to the next term, and within a to the next element */
+    int64_t terms, m, n;
+};
 
-/* out[m][n] = a[m][k] @ b[k][n], for one row's matrices. */
-void multiply_matrices(real *out, const real *a, int64_t a_stride, const real *b, int64_t b_stride, int64_t m,
-                       int64_t k, int64_t n);
+/* Does this thread's share of the m rows, and does not wait for the others. */
+void add_outer_sum(const struct rows *at, const struct outer_sum *terms);
+
+/* out[m][n] = a[m][k] @ b[k][n], for one row's matrices. The elements of a may lie at any two strides. */
+void multiply_matrices(real *out, int64_t out_pitch, const real *a, int64_t a_down, int64_t a_across, const real *b,
+                       int64_t b_pitch, int64_t m, int64_t k, int64_t n);
 
 #endif

@@ -4,23 +4,17 @@
 
 #include "rows.h"
 
-/* Each program defines these two for itself. To the engine they are lists of pointers. */
-struct memory; /* one for each of its buffers */
-struct arrays; /* one for each of its ports */
-
-struct group;
-
 /* How many rows a buffer has. */
 enum scope {
-    CALL,     /* one, shared by all groups */
-    GRADIENT, /* one, summed over all groups */
-    SEQUENCE, /* one for each sequence of the group */
-    STEP,     /* those of the current step */
-    LINE,     /* those of the last few steps */
-    CHUNK,    /* those of the current chunk of steps */
-    WHOLE,    /* every step's, for a later pass */
-    KEPT,     /* as WHOLE if gradients follow, else as CHUNK */
-    SAVED,    /* as KEPT, but past the memory budget it is recomputed, a segment at a time */
+    CALL,         /* one, shared by all groups */
+    GRADIENT,     /* one, summed over all groups */
+    SEQUENCE,     /* one for each sequence of the group */
+    STEP,         /* those of the current step */
+    DELAY,        /* those of the last few steps */
+    CHUNK,        /* those of the current chunk of steps */
+    WHOLE,        /* every step's, for a later pass */
+    SAVED,        /* as WHOLE if gradients follow, else as CHUNK */
+    RECOMPUTABLE, /* as SAVED, but past the memory budget it is recomputed, a segment at a time */
     SCOPES,
 };
 
@@ -28,7 +22,7 @@ struct buffer {
     enum scope scope;
     bool backward; /* whether the backward pass is what writes it */
     int64_t stride;
-    int64_t slots, checkpoint; /* a line's steps, and the number of its pass if that can be replayed */
+    int64_t slots, checkpoint; /* a delay's steps, and the number of its pass if that can be replayed */
 };
 
 enum role {
@@ -64,15 +58,14 @@ static inline int64_t port_bytes(const struct port *port) {
     return bytes;
 }
 
-typedef void work_on_rows(const struct memory *, const struct arrays *, const struct rows *);
-typedef void work_on_group(const struct memory *, const struct arrays *, const struct rows *, struct group *);
+typedef void work_on_rows(const struct rows *);
 
 struct program {
     const struct port *ports;
     const struct buffer *buffers;
     int64_t port_count, buffer_count;
-    work_on_rows *prepare, *finish;
-    work_on_group *forward, *backward;
+    work_on_rows *prepare, *finish;   /* once a call */
+    work_on_rows *forward, *backward; /* on the sequences of each group */
     int64_t least_width, most_width; /* sequences that make an efficient group */
     int64_t chunk_rows;
     int64_t sum_count;                      /* elements in all the gradient sums */
@@ -89,11 +82,11 @@ struct pass {
     work_on_rows *chunk;
     enum direction direction;
     int64_t number;
-    const struct pass *replays; /* the pass that writes the SAVED buffers that this one reads */
+    const struct pass *replays; /* the pass that writes the RECOMPUTABLE buffers that this one reads */
     const int *ports, *buffers; /* those with a row for every step that it uses, each list up to END */
 };
 
-/* Takes the group through the pass, chunk by chunk. */
-void sweep(struct group *group, const struct pass *pass);
+/* Takes a group's sequences through the pass, chunk by chunk. */
+void sweep(const struct rows *sequences, const struct pass *pass);
 
 #endif

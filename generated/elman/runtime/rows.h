@@ -1,4 +1,4 @@
-/* The rows that generated code works on, and how they lie in memory.
+/* The rows that generated code works on, and its loops over them.
  *
  * A group's sequences are sorted, longest first, so those still running at any step come first. Its rows
  * are numbered step by step with no gaps, and that is why padding costs nothing. */
@@ -21,17 +21,26 @@ typedef int64_t label_type;
 
 enum direction { BACKWARD = -1, FORWARD = 1 };
 
+/* Each program defines these two for itself. To the engine they are lists of pointers. */
+struct memory; /* one for each of its buffers */
+struct arrays; /* one for each of its ports */
+
+struct group;
+
 /* A chunk of steps, one step, the sequences of a group, or the single row of a whole call. */
 struct rows {
+    const struct memory *memory;
+    const struct arrays *arrays;
+    struct group *group;
     int64_t count;
-    int64_t first, end;                /* this thread's share of them */
-    int64_t chunk, saved, kept, whole; /* where row 0 is in a buffer of each scope */
-    const int64_t *sequence;           /* each row's sequence within the group */
-    const int64_t *place;              /* each row's position in the caller's arrays */
-    int64_t step, steps;               /* from step `step`, counting from 0, there are `steps` */
-    const int64_t *starts;             /* the first row of each of them, and then the end */
-    int64_t width;                     /* the most sequences in a group */
-    const int64_t *lengths;            /* of the group's sequences */
+    int64_t first, end;                        /* this thread's share of them */
+    int64_t chunk, recomputable, saved, whole; /* where row 0 is in a buffer of each scope */
+    const int64_t *sequence;                   /* each row's sequence within the group */
+    const int64_t *place;                      /* each row's position in the caller's arrays */
+    int64_t step, steps;                       /* from step `step`, counting from 0, there are `steps` */
+    const int64_t *starts;                     /* the first row of each of them, and then the end */
+    int64_t width;                             /* the most sequences in a group */
+    const int64_t *lengths;                    /* of the group's sequences */
     enum direction direction;
     bool gradients, input_gradients; /* whether this call is after them */
     bool careful;                    /* whether to keep out what is dead: see dead_terms.h */
@@ -41,39 +50,36 @@ struct rows {
     struct ahead *ahead; /* may be NULL */
 };
 
-/* The caller may leave out an array: it is then not written, or reads as zero. */
-ALWAYS_INLINE real *optional(const real *array, int64_t offset) { return array ? (real *)array + offset : NULL; }
+/* ---- Loops. A team of threads shares the rows `at`, and its members wait for one another at the end of each. ---- */
 
-ALWAYS_INLINE vec load_optional(const real *row, int64_t offset, int64_t n) {
-    return row ? vec_load_first(row + offset, n) : vec_splat(0);
+#define FOR_EACH_ROW for (int64_t row = at->first; has_row(at, row); row++)
+
+/* Where there is only the one row of the whole call. */
+#define ONCE FOR_EACH_ROW
+
+/* For values too short to fill a vector: each lane takes one row. */
+#define FOR_ROWS_IN_LANES for (int64_t row = at->first; has_row(at, row); row += LANES)
+
+/* In the direction of the pass. `step` names the rows of each step in turn. */
+#define FOR_EACH_STEP(step, chunk) \
+    for (struct rows step##_rows = steps_of(chunk), *step = &step##_rows; next_step(step, chunk);)
+
+/* Routines that are given the rows `each` do not wait for one another, so none may read what another writes. */
+#define INDEPENDENTLY(each) \
+    for (struct rows each##_rows = without_waits(at), *each = &each##_rows; each; each = NULL, team_wait(&at->team))
+
+ALWAYS_INLINE bool has_row(const struct rows *at, int64_t row) {
+    if (row < at->end) return true;
+    team_wait(&at->team);
+    return false;
 }
 
-/* Scalars fill a vector from n rows, `stride` apart and in the order of `index` if there is one. */
-ALWAYS_INLINE vec load_across(const real *base, int64_t stride, const int64_t *index, int64_t row, int64_t n) {
-    if (!base) return vec_splat(0);
-    if (n == 1) return vec_splat(base[(index ? index[row] : row) * stride]);
-    if (stride == 1 && !index) return vec_load_first(base + row, n);
-    real lanes[LANES] = {0};
-    for (int64_t i = 0; i < n && i < LANES; i++) lanes[i] = base[(index ? index[row + i] : row + i) * stride];
-    return vec_load(lanes);
+ALWAYS_INLINE struct rows without_waits(const struct rows *at) {
+    struct rows rows = *at;
+    rows.team.barrier = NULL;
+    return rows;
 }
 
-ALWAYS_INLINE void store_across(real *base, int64_t stride, const int64_t *index, int64_t row, int64_t n, vec v) {
-    if (stride == 1 && !index) {
-        vec_store_first(base + row, v, n);
-        return;
-    }
-    real lanes[LANES];
-    vec_store(lanes, v);
-    for (int64_t i = 0; i < n && i < LANES; i++) base[(index ? index[row + i] : row + i) * stride] = lanes[i];
-}
-
-/* A line is a ring of `slots` steps, one more than its delay. This is the first row of a step's slot. */
-ALWAYS_INLINE int64_t line_slot(const struct rows *at, int64_t offset, int64_t slots) {
-    return (int64_t)((uint64_t)(at->step + offset + slots) % (uint64_t)slots) * at->width;
-}
-
-/* for (struct rows step = steps_of(chunk); next_step(&step, chunk);) visits a chunk step by step. */
 ALWAYS_INLINE struct rows steps_of(const struct rows *chunk) {
     struct rows step = *chunk;
     step.steps = chunk->share_steps || chunk->team.rank == 0 ? chunk->steps : 0; /* counts down */
@@ -93,8 +99,8 @@ ALWAYS_INLINE bool next_step(struct rows *step, const struct rows *chunk) {
     step->first = team_first(&step->team, step->count);
     step->end = team_end(&step->team, step->count);
     step->chunk = start[0];
+    step->recomputable = chunk->recomputable + start[0];
     step->saved = chunk->saved + start[0];
-    step->kept = chunk->kept + start[0];
     step->whole = chunk->whole + start[0];
     step->sequence = chunk->sequence + start[0];
     step->place = chunk->place + start[0];

@@ -219,6 +219,11 @@ ALWAYS_INLINE vec vec_iota(void) {
     return v;
 }
 
+/* first, first + step, first + 2 * step, ... */
+ALWAYS_INLINE vec vec_positions(int first, int step) {
+    return vec_splat((real)first) + vec_iota() * vec_splat((real)step);
+}
+
 #if LANES == 1
 ALWAYS_INLINE real vec_lane(vec v, ptrdiff_t i) { return (void)i, v; }
 ALWAYS_INLINE vec vec_select(vec_mask mask, vec a, vec b) { return mask ? a : b; }
@@ -319,6 +324,18 @@ ALWAYS_INLINE void vec_store_first(real *p, vec v, ptrdiff_t n) {
     }
 }
 #endif
+
+#define VEC_STRIDED_LANE(i, p) ((i) < n ? (p)[(i) * stride] : 0)
+
+/* As vec_load_first and vec_store_first, for values that lie `stride` apart. Nothing between them is touched. */
+ALWAYS_INLINE vec vec_gather(const real *p, ptrdiff_t stride, ptrdiff_t n) {
+    const vec v = {VEC_EACH(VEC_STRIDED_LANE, p)};
+    return v;
+}
+
+ALWAYS_INLINE void vec_scatter(real *p, ptrdiff_t stride, vec v, ptrdiff_t n) {
+    for (ptrdiff_t i = 0; i < n && i < LANES; i++) p[i * stride] = vec_lane(v, i);
+}
 
 /* ---- Arithmetic ---- */
 

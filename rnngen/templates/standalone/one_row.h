@@ -46,6 +46,7 @@ struct rows {
 #define SHARED(name) (VIEW_##name)
 #define ARRAY(name) (at->arrays->name)
 #define LABEL(name) ((real)*at->arrays->name)
+#define LENGTH 1           /* only whether there are any steps is asked */
 #define WAS_PASSED(name) 0 /* a sequence starts from its boundary values */
 
 #define shared_row(start) (start)

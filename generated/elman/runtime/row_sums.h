@@ -1,0 +1,94 @@
+/* Sums over rows, other than those of products. They are inlined, to know their sizes. */
+#ifndef RNNGEN_ROW_SUMS_H
+#define RNNGEN_ROW_SUMS_H
+
+#include "views.h"
+#include "labels.h"
+
+ALWAYS_INLINE void add_columns(real *sum, const real *in, int64_t stride, int64_t rows, const int vectors) {
+    vec sums[4] = {vec_splat(0), vec_splat(0), vec_splat(0), vec_splat(0)};
+    for (int64_t row = 0; row < rows; row++) {
+        VEC_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j] = sums[j] + vec_load(in + row * stride + j * LANES);
+    }
+    VEC_UNROLL
+    for (int j = 0; j < vectors; j++) vec_store(sum + j * LANES, vec_load(sum + j * LANES) + sums[j]);
+}
+
+/* sum[m][n] += each row's matrix */
+ALWAYS_INLINE void add_matrices(const struct rows *at, real *sum, int64_t sum_pitch, struct view in, int64_t pitch,
+                                int64_t m, int64_t n) {
+    const int64_t block = 4 * LANES, blocks = (n + block - 1) / block, last = PAD(n) - (blocks - 1) * block;
+    for (int64_t index = team_first(&at->team, m * blocks); index < team_end(&at->team, m * blocks); index++) {
+        const int64_t i = index / blocks, j = index % blocks * block;
+        if (j + block <= PAD(n)) {
+            add_columns(sum + i * sum_pitch + j, in.start + i * pitch + j, in.stride, at->count, 4);
+        } else {
+            add_columns(sum + i * sum_pitch + j, in.start + i * pitch + j, in.stride, at->count, (int)(last / LANES));
+        }
+    }
+    team_wait(&at->team);
+}
+
+/* sum[n] += each row */
+ALWAYS_INLINE void add_rows(const struct rows *at, real *sum, struct view in, int64_t n) {
+    add_matrices(at, sum, 0, in, 0, 1, n);
+}
+
+/* sum[label] += each row: the gradient of look_up. Rows with one label are added up first, for accuracy. */
+static inline void add_by_label(const struct rows *at, real *sum, int64_t pitch, struct view labels, struct view in,
+                                int64_t classes, int64_t n) {
+    enum { BLOCK = 64 };
+    const int64_t first = team_first(&at->team, PAD(n) / LANES), end = team_end(&at->team, PAD(n) / LANES);
+    for (int64_t start = 0; start < at->count; start += BLOCK) {
+        const int64_t count = at->count - start < BLOCK ? at->count - start : BLOCK;
+        real waiting[BLOCK];
+        for (int64_t i = 0; i < count; i++) waiting[i] = labels.start[(start + i) * labels.stride];
+        for (int64_t i = 0; i < count; i++) {
+            const real label = waiting[i], *same[BLOCK];
+            if (!is_class(label, classes)) continue;
+            int64_t found = 0;
+            for (int64_t other = i; other < count; other++) {
+                if (waiting[other] != label) continue;
+                same[found++] = in.start + (start + other) * in.stride;
+                waiting[other] = -1;
+            }
+            real *entry = sum + (int64_t)label * pitch;
+            for (int64_t j = first * LANES; j < end * LANES; j += LANES) {
+                vec added = vec_splat(0);
+                for (int64_t k = 0; k < found; k++) added = added + vec_load(same[k] + j);
+                vec_store(entry + j, vec_load(entry + j) + added);
+            }
+        }
+    }
+    team_wait(&at->team);
+}
+
+/* ---- Totals over a sequence's steps. Doubles keep a sum of a million steps accurate. ---- */
+
+#define DOUBLE ((int)(sizeof(double) / sizeof(real))) /* the room that one takes in a buffer */
+
+ALWAYS_INLINE void clear_totals(const struct rows *at, struct view totals) {
+    double *all = (double *)totals.start;
+    const int64_t size = totals.stride / DOUBLE;
+    for (int64_t index = at->first * size; index < at->end * size; index++) all[index] = 0;
+    team_wait(&at->team);
+}
+
+/* totals[n] of each row's sequence += that row */
+ALWAYS_INLINE void add_to_totals(const struct rows *at, struct view totals, struct view in, int64_t n) {
+    for (int64_t index = 0; index < at->count; index++) {
+        const int64_t row = at->direction == FORWARD ? index : at->count - 1 - index;
+        if (at->team.size > 1 && at->sequence[row] % at->team.size != at->team.rank) continue;
+        double *total = (double *)row_of(totals, row);
+        const real *terms = row_of(in, row);
+        for (int64_t j = 0; j < n; j++) total[j] += (double)terms[j];
+    }
+    team_wait(&at->team);
+}
+
+ALWAYS_INLINE void round_totals(real *out, const real *totals, int64_t n) {
+    for (int64_t j = 0; j < n; j++) out[j] = (real)((const double *)totals)[j];
+}
+
+#endif
