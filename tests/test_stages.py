@@ -1,6 +1,8 @@
 """Each stage of the compiler can be printed, and its validator notices a fault that is planted in it."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +18,7 @@ from rnngen.schedule import Target
 from rnngen.schedule.check import check_plan
 from rnngen.schedule.lowering.check import check_expanded, check_lowered
 from rnngen.schedule.memory import Distance
+from rnngen.show import show
 from rnngen.syntax import parse
 
 TEXT = """
@@ -87,3 +90,12 @@ def test_a_plan_reads_only_what_was_written_and_stays_inside_its_buffers(program
 
     with pytest.raises(InvalidStage, match="reaches outside"):
         check_plan(plan.with_loops(shifted))
+
+
+def test_the_excerpts_in_the_architecture_page_are_what_the_compiler_prints():
+    page = (Path(__file__).parent.parent / "docs" / "architecture.md").read_text("utf-8")
+    source = parse("H = 32\nx[t]: input[H]\nW: param[H, H]\nh[t] = tanh(W @ h[t-1] + x[t])\nreturn h")
+    excerpts = dict(re.findall(r"```text (\w+)\n(.*?)```", page, re.DOTALL))
+    assert set(excerpts) == set(STAGES) - {"stable"}
+    for stage, excerpt in excerpts.items():
+        assert set(excerpt.splitlines()) <= set(show(source, "cell", "float32", stage).splitlines())
