@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rnngen.ir.graph import Level, Node, Op
+from rnngen.ir.records import record
 from rnngen.ir.types import Type
 from rnngen.ordering import postorder
 
@@ -39,7 +40,7 @@ class Delay:
         return f"{'d' * len(self.sweeps)}{self.series}[t{self.offset:+}]{' probe' * self.probe}"
 
 
-@dataclass(frozen=True)
+@record
 class Feed:
     """What goes into a delay. Both have its type; the source may change less often than each step."""
 
@@ -50,7 +51,7 @@ class Feed:
 Delays = Mapping[Delay, Feed]
 
 
-@dataclass(frozen=True)
+@record
 class DelayRead(Op):
     delay: Delay
 

@@ -43,7 +43,7 @@ def on_axis(axis: int) -> dict[str, int]:
 
 
 class Op:
-    """An operation's definition. Each is a frozen dataclass whose fields are the operation's attributes."""
+    """An operation's definition. Each is a `record` whose fields are the operation's attributes."""
 
     name: str
     moves_elements = False  # whether each element of the result is an element of an argument

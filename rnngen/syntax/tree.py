@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any, Literal, get_args
 
 from rnngen.errors import Span
+from rnngen.ir.records import record
 from rnngen.ordering import postorder
 
 RANDOM = ("uniform", "normal", "orthogonal")  # in initial values only
@@ -71,7 +72,7 @@ def names_read(roots: Iterable[Expr]) -> list[str]:
     return list(dict.fromkeys(expr.reads for expr in walk(*roots) if expr.reads))
 
 
-@dataclass(frozen=True)
+@record
 class Declaration:
     name: str
     kind: Kind
@@ -82,7 +83,7 @@ class Declaration:
     text: str
 
 
-@dataclass(frozen=True)
+@record
 class Equation:
     """`name = value`, `name[t] = value`, or a boundary value."""
 
@@ -93,7 +94,7 @@ class Equation:
     text: str
 
 
-@dataclass(frozen=True)
+@record
 class Claim:
     left: Expr
     right: Expr

@@ -1,5 +1,7 @@
 """What the parser makes of well-formed files."""
 
+import subprocess
+import sys
 from fractions import Fraction
 
 import pytest
@@ -213,3 +215,9 @@ def test_what_only_a_boundary_or_the_loss_reads_is_no_warning(extra):
 def test_only_a_claim_tests_the_step_and_only_against_an_end(statement, message):
     with pytest.raises(ModelError, match=message):
         parse(f"x[t]: input\n{statement}\nreturn x")
+
+
+def test_parsing_imports_no_sympy():
+    """A cache hit parses the model."""
+    code = f"import sys, rnngen.syntax\nrnngen.syntax.parse({CLEAN!r})\nassert 'sympy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -4,7 +4,7 @@ The sum of `output * conv(image, kernel)` is linear in each of the three. A `Con
 of them from the other two, so the convolution and both of its adjoints are one operation.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 
 from rnngen import limits
@@ -14,6 +14,7 @@ from rnngen.ir.ops.products import Contract
 from rnngen.ir.ops.shaping import add_up, reshape
 from rnngen.ir.ops.signature import Length, Padding, Spacing, built_in
 from rnngen.ir.ops.slicing import Pad, pad
+from rnngen.ir.records import record
 from rnngen.ir.types import Shape, ShapeError, Type, count, describe, resized
 
 
@@ -29,7 +30,7 @@ _MEANINGS = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class Convolution(Op):
     """Its arguments are the two parts other than the one that it `gives`, in the order of `Part`."""
 

@@ -19,6 +19,7 @@ from rnngen.ir.ops.leaves import ONE, ZERO, Count, Number, SafeExponent, bare
 from rnngen.ir.ops.shaping import Broadcast, broadcast, unbroadcast
 from rnngen.ir.ops.signature import BUILT_INS, Argument, BuiltIn, built_in
 from rnngen.ir.ops.views import View
+from rnngen.ir.records import record
 from rnngen.ir.types import Element, Shape, Type, common_shape
 
 _MOST_MULTIPLIED = 16  # whole powers up to this are products; their error stays below that of exp(b log a)
@@ -242,7 +243,7 @@ def constant(node: Node) -> Fraction | None:
 # ---- Tests, and the choice that they make ----
 
 
-@dataclass(frozen=True)
+@record
 class Compare(Elementwise):
     name: str
     symbol: str
@@ -271,7 +272,7 @@ COMPARISONS = {test.name: test for test in (LT, LE, GT, GE)}  # those that a fil
 EQ = Compare("eq", "==")
 
 
-@dataclass(frozen=True)
+@record
 class Where(Elementwise):
     name = "where"
 

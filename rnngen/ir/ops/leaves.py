@@ -1,10 +1,10 @@
 """Numbers, what the caller passes, and names."""
 
-from dataclasses import dataclass
 from fractions import Fraction
 
 from rnngen.ir.graph import Call, Level, Node, Op
 from rnngen.ir.ops.signature import Length, built_in
+from rnngen.ir.records import record
 from rnngen.ir.sizes import Size
 from rnngen.ir.types import Element, Shape, Type
 
@@ -14,7 +14,7 @@ class _Scalar(Op):
         return Type(())
 
 
-@dataclass(frozen=True)
+@record
 class Number(Op):
     name = "number"
     value: Fraction
@@ -35,7 +35,7 @@ ZERO, ONE = number(0), number(1)
 NO_LABEL = Number(Fraction(-1), Element.INDEX)()  # of the all-zero vector that a one-hot input is outside the sequence
 
 
-@dataclass(frozen=True)
+@record
 class Count(_Scalar):
     """A size as a real number, such as the divisor of a mean."""
 
@@ -50,7 +50,7 @@ def as_number(size: int) -> Node:
     return Count(size)() if isinstance(size, Size) else number(size)
 
 
-@dataclass(frozen=True)
+@record
 class Pi(_Scalar):
     name = "pi"
 
@@ -58,14 +58,14 @@ class Pi(_Scalar):
         return "np.pi"
 
 
-@dataclass(frozen=True)
+@record
 class SafeExponent(_Scalar):
     """The largest exponent that leaves a gradient eight digits of room, in the precision that the model is built in."""
 
     name = "safe_exponent"
 
 
-@dataclass(frozen=True)
+@record
 class Arange(Op):
     name = "arange"
     length: int
@@ -85,7 +85,7 @@ def arange(n: Length) -> Node:
     return Arange(n)()
 
 
-@dataclass(frozen=True)
+@record
 class Parameter(Op):
     name = "parameter"
     declared: str
@@ -99,7 +99,7 @@ class Parameter(Op):
         return Level.CALL
 
 
-@dataclass(frozen=True)
+@record
 class _Passed(Op):
     declared: str
     type: Type
@@ -124,7 +124,7 @@ class Cotangent(_Passed):
     name = "cotangent"
 
 
-@dataclass(frozen=True)
+@record
 class StatePassed(_Scalar):
     """1 if the caller passed the state of a series, and else 0."""
 
@@ -135,7 +135,7 @@ class StatePassed(_Scalar):
         return Level.CALL
 
 
-@dataclass(frozen=True)
+@record
 class Define(Op):
     """Its argument, under a name of the file."""
 

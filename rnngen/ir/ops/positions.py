@@ -1,7 +1,6 @@
 """Operations that go by an element's position: diagonals, triangles, one-hot vectors."""
 
 import string
-from dataclasses import dataclass
 
 from rnngen.ir.graph import Call, Node, Op, require
 from rnngen.ir.ops import views
@@ -9,6 +8,7 @@ from rnngen.ir.ops.elementwise import ADD, EQ, GE, LE, where
 from rnngen.ir.ops.leaves import ONE, ZERO, arange, number
 from rnngen.ir.ops.shaping import add_up, reshape
 from rnngen.ir.ops.signature import Length, Shift, built_in
+from rnngen.ir.records import record
 from rnngen.ir.types import Element, Shape, ShapeError, Type, describe, inserted, resized, without
 
 
@@ -22,7 +22,7 @@ def positions(shape: Shape, axis: int) -> Node:
     return reshape(arange(shape[axis]), resized((1,) * len(shape), axis, shape[axis]))
 
 
-@dataclass(frozen=True)
+@record
 class Eye(Op):
     name = "eye"
     n: int
@@ -45,7 +45,7 @@ def eye(n: Length) -> Node:
     return Eye(n)()
 
 
-@dataclass(frozen=True)
+@record
 class Diagonal(Op):
     """The elements whose positions along two axes are equal. The result lacks the second of them."""
 
@@ -74,7 +74,7 @@ class Diagonal(Op):
         return Call("einsum", subscripts=f"{kept[: self.second]}{kept[self.first]}{kept[self.second :]}->{kept}")
 
 
-@dataclass(frozen=True)
+@record
 class Diag(Op):
     """The transpose of `Diagonal`: a vector as the diagonal of a matrix of zeros."""
 
@@ -115,7 +115,7 @@ def trace(M: Node) -> Node:
     return add_up(Diagonal()(M), 0)
 
 
-@dataclass(frozen=True)
+@record
 class Triangle(Op):
     """Zeros above the `k`th diagonal of the last two axes, or below it."""
 
@@ -155,7 +155,7 @@ def triu(M: Node, k: Shift = 0) -> Node:
     return Triangle(False, k)(M)
 
 
-@dataclass(frozen=True)
+@record
 class OneHot(Op):
     """A new axis, with 1 at the index and 0 elsewhere. The index -1 gives only zeros."""
 
@@ -176,7 +176,7 @@ class OneHot(Op):
         return f"np.moveaxis(np.equal.outer({args[0]}, np.arange({self.classes})), -1, {self.axis}).astype(float)"
 
 
-@dataclass(frozen=True)
+@record
 class Convert(Op):
     """An index as a real number, or a whole real number as an index."""
 

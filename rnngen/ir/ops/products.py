@@ -4,16 +4,16 @@ In the backward pass, `adjoint` says which operand is the adjoint. Its zeros giv
 """
 
 import string
-from dataclasses import dataclass
 
 from rnngen.ir.graph import Call, Node, Op, require
 from rnngen.ir.ops.elementwise import MUL
 from rnngen.ir.ops.shaping import add_up, reshape, transpose
 from rnngen.ir.ops.signature import built_in
+from rnngen.ir.records import record
 from rnngen.ir.types import Element, Shape, ShapeError, Type, describe, longest
 
 
-@dataclass(frozen=True)
+@record
 class Contract(Op):
     """An einsum of two operands. No label is repeated in one of the three, and each is in at least two."""
 
@@ -71,7 +71,7 @@ def summed_to(value: Node, labels: str, wanted: str) -> tuple[Node, str]:
     return add_up(value, axes), "".join(label for label in labels if label in wanted)
 
 
-@dataclass(frozen=True)
+@record
 class MatrixProduct(Op):
     """A product of vectors and matrices, whose adjoints SymPy takes from the trace form of A * B."""
 

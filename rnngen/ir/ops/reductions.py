@@ -1,7 +1,7 @@
 """Operations along axes, other than the plain sum: extremes, means, running sums and the softmax family."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rnngen.ir.graph import Call, Node, Op, require
 from rnngen.ir.ops.elementwise import ADD, DIV, EXP, GE, LE, LOG, MUL, NEG, SUB, where
@@ -9,6 +9,7 @@ from rnngen.ir.ops.leaves import ONE, ZERO, as_number, number
 from rnngen.ir.ops.positions import Convert, positions
 from rnngen.ir.ops.shaping import Reduction, Sum, add_up, reduced
 from rnngen.ir.ops.signature import AnyAxes, Flag, OptionalAxis, built_in
+from rnngen.ir.records import record
 from rnngen.ir.types import Axes, Element, Shape, ShapeError, Type, axes_of, axis_of, describe, without
 
 
@@ -68,7 +69,7 @@ def amin(v: Node, *, axis: AnyAxes = None, keepdims: Flag = False) -> Node:
     return reduced(Min, v, axis, keepdims)
 
 
-@dataclass(frozen=True)
+@record
 class Argmax(Op):
     """The first of a tie."""
 
@@ -86,7 +87,7 @@ class Argmax(Op):
         return Convert(Element.INDEX)(NEG(largest(from_the_end)))
 
 
-@dataclass(frozen=True)
+@record
 class Cumsum(Op):
     name = "cumsum"
     multilinear = True
@@ -117,7 +118,7 @@ def cumsum(v: Node, axis: OptionalAxis = None) -> Node:
     return Cumsum(_one_axis("cumsum", v, axis))(v)
 
 
-@dataclass(frozen=True)
+@record
 class Normalising(Op):
     """A function of each element a and of S, the sum of exp(a) along the `axes`. SymPy differentiates `definition`."""
 

@@ -1,13 +1,12 @@
 """Operations on a whole sequence, or on all sequences. Delays are in `rnngen.ir.delays`."""
 
-from dataclasses import dataclass
-
 from rnngen.ir.graph import Level, Node, Op, require
 from rnngen.ir.ops.signature import built_in
+from rnngen.ir.records import record
 from rnngen.ir.types import Element, Type
 
 
-@dataclass(frozen=True)
+@record
 class SequenceLength(Op):
     name = "length"
 
@@ -21,7 +20,7 @@ class SequenceLength(Op):
 LENGTH = SequenceLength()()  # T
 
 
-@dataclass(frozen=True)
+@record
 class SumOverRows(Op):
     """Each of its terms gets the whole of its adjoint, so they arise at the level `over`."""
 
@@ -63,7 +62,7 @@ def batch_sum(value: Node) -> Node:
 # ---- Only in claims ----
 
 
-@dataclass(frozen=True)
+@record
 class Exists(Op):
     """1 if the sequence has the step t + offset, and else 0."""
 
@@ -77,7 +76,7 @@ class Exists(Op):
         return Level.STEP
 
 
-@dataclass(frozen=True)
+@record
 class Grad(Op):
     """The gradient of the loss by a named value, which may be read at another step."""
 

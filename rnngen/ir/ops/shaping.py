@@ -1,12 +1,12 @@
 """Reshaping, transposing, and the pair that broadcasts and sums. Each passes back its transpose."""
 
 import math
-from dataclasses import dataclass
 
 from rnngen.ir.graph import Call, Node, Op, require
 from rnngen.ir.ops import views
 from rnngen.ir.ops.leaves import ONE, ZERO
 from rnngen.ir.ops.signature import AnyAxes, Axis, Flag, Length, LengthOrRest, built_in
+from rnngen.ir.records import record
 from rnngen.ir.types import (
     Axes,
     Element,
@@ -23,7 +23,7 @@ from rnngen.ir.types import (
 )
 
 
-@dataclass(frozen=True)
+@record
 class Reshape(Op):
     name = "reshape"
     multilinear = True
@@ -65,7 +65,7 @@ def _reshape(v: Node, *shape: LengthOrRest) -> Node:
     return reshape(v, tuple(length if length > 0 else math.prod(v.shape) // known for length in shape))
 
 
-@dataclass(frozen=True)
+@record
 class Transpose(Op):
     name = "transpose"
     multilinear = True
@@ -100,7 +100,7 @@ def transpose(v: Node, *axes: Axis) -> Node:
     return v if order == tuple(range(v.rank)) else Transpose(order)(v)
 
 
-@dataclass(frozen=True)
+@record
 class Broadcast(Op):
     name = "broadcast"
     moves_elements = True
@@ -143,7 +143,7 @@ def _ones(*shape: Length) -> Node:
     return broadcast(ONE, shape)
 
 
-@dataclass(frozen=True)
+@record
 class Reduction(Op):
     """Its result does not have the `axes`."""
 

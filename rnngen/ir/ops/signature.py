@@ -5,14 +5,14 @@ A parameter annotated `Node` takes a value. Any other is a constant, and its ann
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar, get_args
 
 from rnngen import limits
 from rnngen.ir.graph import Node
+from rnngen.ir.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Constant:
     """What may be typed for a constant argument."""
 
@@ -40,7 +40,7 @@ Spacing = Annotated[int | tuple[int, ...], Constant(_from(1), several=True)]
 Padding = Annotated[int | tuple[int, ...] | str, Constant(_from(0), several=True, words=("same", "valid"))]
 
 
-@dataclass(frozen=True)
+@record
 class Argument:
     name: str
     constant: Constant | None = None  # None for a value
@@ -50,7 +50,7 @@ class Argument:
     keyword_only: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class BuiltIn:
     name: str
     arguments: tuple[Argument, ...]

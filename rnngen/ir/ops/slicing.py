@@ -1,19 +1,19 @@
 """Taking parts along an axis, and putting parts together. Each passes back its transpose."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import EllipsisType
 
 from rnngen.ir.graph import Call, Node, Op, on_axis, require
 from rnngen.ir.ops import views
 from rnngen.ir.ops.shaping import add_up, broadcast, reshape, zeros
 from rnngen.ir.ops.signature import Axis, Length, Margin, built_in
+from rnngen.ir.records import record
 from rnngen.ir.types import Shape, ShapeError, Type, axis_of, describe, inserted, longest, resized, without
 
 Subscript = int | slice | EllipsisType | None
 
 
-@dataclass(frozen=True)
+@record
 class _Run(Op):
     """Every `step`th position along an axis, from `start`. The result has `length` positions there."""
 
@@ -134,7 +134,7 @@ def part(v: Node, which: Margin, n: Length, axis: Axis = 0) -> Node:
     return take(v, axis_of(v.shape, axis), which * length, (which + 1) * length)
 
 
-@dataclass(frozen=True)
+@record
 class Concat(Op):
     name = "concat"
     moves_elements = True
@@ -187,7 +187,7 @@ def stack(*parts: Node, axis: Axis = 0) -> Node:
     return concat([reshape(part, inserted(shape, axis, 1)) for part in parts], axis)
 
 
-@dataclass(frozen=True)
+@record
 class Repeat(Op):
     """Each element `n` times in a row."""
 
@@ -215,7 +215,7 @@ class Repeat(Op):
         return Call(self.name, (self.n,), on_axis(self.axis))
 
 
-@dataclass(frozen=True)
+@record
 class SumRuns(Op):
     """The sum of each run of `n` elements."""
 

@@ -3,15 +3,15 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from rnngen.ir.graph import Node, Op
+from rnngen.ir.records import record
 from rnngen.ir.types import Shape, Type, squeeze
 
 Move = tuple[int, ...]  # a distance along each axis of the base
 
 
-@dataclass(frozen=True)
+@record
 class View(Op):
     """The element (i, j, ...) is the base's element at `start + i * steps[0] + j * steps[1] + ...`."""
 
