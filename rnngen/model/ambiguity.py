@@ -33,7 +33,8 @@ def refuse_ambiguity(settled: Inference, group: Group, guessed: bool) -> None:
     least.failures_in(values)
     # Up to a matrix, these make an axis of 1 from a scalar, and released models rely on that being the smallest shape.
     makes_axes = not any_length and any(expr.op in ("index", "outer", "concat") for expr in cycle)
-    for name in list(dict.fromkeys(e.reads for e in cycle if e.reads and is_another_step(e)))[:_MOST_TRIED]:
+    read = dict.fromkeys(e.reads for e in cycle if e.reads and e.reads in group and is_another_step(e))
+    for name in list(read)[:_MOST_TRIED]:
         shape = least.shapes[name]
         if makes_axes and len(shape) <= 2:
             continue

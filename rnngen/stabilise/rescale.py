@@ -125,8 +125,10 @@ class _Rescaling:
     def pick(self, node: Node) -> tuple[Node, Node] | None:
         """The y and the v of dot(y, v), or of a look-up v @ y, where y is one-hot for certain."""
         found = one_hot_pick(node)
-        if isinstance(node.op, ops.MatMul) and node.args[0].level <= Level.CALL and min(node.args[0].shape) > 1:
+        if isinstance(node.op, ops.MatMul) and _is_a_look_up(node, node.args[0]):
             found = node.args[1], node.args[0]
+        elif found and isinstance(node.op, ops.Contract) and not self.paths.for_reading:
+            found = found if _is_a_look_up(node, found[1]) else None
         return found if found and self.paths.has_a_class(found[0]) else None
 
     def _restated(self, node: Node) -> Node | None:
@@ -301,6 +303,11 @@ def _one_less(p: Node) -> Node:
 
 def _is_softmax_complement(node: Node) -> bool:
     return node.op is ops.SUB and node.args[0] is ONE and isinstance(node.args[1].op, ops.Softmax)
+
+
+def _is_a_look_up(product: Node, table: Node) -> bool:
+    """Any other product with a one-hot vector multiplies by its zeros, which turns an exponent of -inf into NaN."""
+    return table.level <= Level.CALL and 1 < product.size < table.size
 
 
 def _is_one_function(node: Node) -> bool:

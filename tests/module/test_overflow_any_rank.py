@@ -43,6 +43,14 @@ def test_masked_attention(rng):
     checked(model_of("s[t]: input[2, 4, 4]\nE = exp(s)", spellings), s=far_apart(rng, 2, 4, 4))
 
 
+def test_scores_of_minus_infinity(rng):
+    head = (
+        "s[t]: input[2, 3, 4]\ny[t]: onehot[4]\nB: param[2, 3, 4]\nmask = log(tril(ones(2, 3, 4)))\nE = exp(s + mask)"
+    )
+    spellings = ["log(E @ y)", "log(exp(B + mask) @ y)", "log(max(E, axis=2))", "log(E @ transpose(E, 0, 2, 1))"]
+    checked(model_of(head, spellings), s=far_apart(rng, 2, 3, 4), y=np.zeros((2, 3)))
+
+
 def test_sums_and_rearrangements(rng):
     spellings = [
         "log(mean(E, axis=(0, 2)))",
