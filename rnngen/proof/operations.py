@@ -124,9 +124,9 @@ def _window(op: ops.Slice | ops.Pad, part: Node, shape: Sequence[int], sizes: Si
 
 def _convolution(op: ops.Convolution, args: Sequence[np.ndarray], result: np.ndarray, scalars: Scalars) -> np.ndarray:
     """Each tap is a matrix, for each group, from the channels of a window of the image to those of the output."""
-    given = list(args)
-    given.insert(op.gives, result)
-    output, image, kernel = given
+    parts = list(args)
+    parts.insert(op.gives, result)
+    output, image, kernel = parts
     inside = (slice(None), *(slice(m, m + n) for (m, _), n in zip(op.padding, image.shape[1:], strict=True)))
     padded = scalars.zeros([n + sum(margins) for n, margins in zip(image.shape, ((), *op.padding), strict=True)])
     padded[inside] = image
