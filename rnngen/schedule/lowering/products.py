@@ -16,7 +16,7 @@ from rnngen.ir import ops
 from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops import views
 from rnngen.ir.types import Shape, count
-from rnngen.schedule.lowering.arrange import apply, reduce_along, reshape, squeezed
+from rnngen.schedule.lowering.arrange import apply, reduce_along, reshape, squeezed, where_positive
 from rnngen.schedule.lowering.operations import Array, Call, Load, Summed
 from rnngen.schedule.target import Target
 from rnngen.schedule.work import Kind
@@ -114,7 +114,10 @@ def _in_loops(c: Contraction) -> Node:
         views.arranged(f.value, shape, [f.labels.index(label) if label in f.labels else None for label in labels])
         for f in (first, second)
     )
-    terms = apply(ops.MUL_NO_NAN if first.is_adjoint else ops.MUL, a, b)
+    if first.label or second.label:  # selecting keeps a score of -inf in another class out of the result
+        terms = where_positive(*((a, b) if first.label else (b, a)))
+    else:
+        terms = apply(ops.MUL_NO_NAN if first.is_adjoint else ops.MUL, a, b)
     summed = reduce_along(ops.Sum, terms, tuple(sorted(map(labels.index, c.inner))))
     return c.ungrouped(summed, [label for label in labels if label not in c.inner])
 
