@@ -110,11 +110,15 @@ def _refitted(least: Inference, group: Group, name: str, shape: Shape) -> Infere
 def _stretches(cycle: list[Expr], least: Mapping[Expr, Shape], other: Mapping[Expr, Shape]) -> bool:
     """Whether the longer one fits only by broadcasting an axis of 1, which then is what sets the length.
 
-    But the axes that None adds to a bias do not make an image one pixel, nor a head that reshape cuts one element.
+    But a bias such as b[:, None, None] does not make an image one pixel, nor a head that reshape cuts one element.
     """
-    only_declared = any(expr.op != "index" and _suits_any_length(expr) for expr in cycle)
+    overlooks_biases = any(expr.op != "index" and _suits_any_length(expr) for expr in cycle)
+
+    def is_bias(expr: Expr) -> bool:
+        return expr.op == "index" and None in expr.attr and len(least[expr.args[0]]) == 1
+
     return any(
-        own == 1 and now > before and (isinstance(own, Size) or not only_declared)
+        own == 1 and now > before and (isinstance(own, Size) or not (overlooks_biases and is_bias(arg)))
         for expr in cycle
         if expr.op in ELEMENTWISE
         for arg in expr.args

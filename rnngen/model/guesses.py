@@ -40,7 +40,8 @@ class Guesser:
     def guess(self, expr: Expr, shapes: Sequence[Shape], in_doubt: Sequence[int]) -> Guess | None:
         """`in_doubt` are the positions of the operands that may change. None if nothing was found to fit."""
         if expr.op in ELEMENTWISE:
-            return Guess((covering(shapes),) * len(shapes), covering(shapes))
+            result = _met(shapes, in_doubt)
+            return Guess((result,) * len(shapes), result)
         operands = tuple(tuple(map(int, shape)) for shape in shapes)
         key = expr.op, repr(expr.attr), operands, tuple(in_doubt)
         if key not in self._known:
@@ -79,17 +80,32 @@ class Guesser:
         return True
 
 
+def _met(shapes: Sequence[Shape], in_doubt: Sequence[int]) -> Shape:
+    """Element by element. A certain length overrules an estimate, which a kernel guessed too short makes too long."""
+    widest = covering(shapes)
+    certain = [shape for position, shape in enumerate(shapes) if position not in in_doubt and len(shape) == len(widest)]
+    return tuple(n if n > 1 else m for n, m in zip(covering(certain or [widest]), widest, strict=True))
+
+
 def _candidates(estimates: Operands, in_doubt: Sequence[int], constants: Sequence[int]) -> Iterator[Operands]:
-    """At each rank a few plain shapes, each also with one axis set to a length that the operation mentions."""
+    """At each rank, those that shorten an estimate come last. They serve only to locate a mistake."""
     lengths = _lengths(estimates, constants)
     for ranks in _ranks(estimates, in_doubt):
-        for start in dict.fromkeys(_starts(estimates, ranks, max(lengths))):
-            yield start
-            for position, axis in _axes(start, in_doubt):
-                own = start[position][axis]
-                rounded_up = (-(-own // n) * n for n in lengths)
-                for length in sorted({*lengths, *rounded_up} - {own}, key=lambda n: (n < own, n)):
-                    yield _with_length(start, position, axis, length)
+        for shortening in (False, True):
+            for operands in _variants(estimates, ranks, lengths):
+                pairs = ((_at_rank(estimates[position], rank), operands[position]) for position, rank in ranks.items())
+                if any(covering(pair) != pair[1] for pair in pairs) == shortening:
+                    yield operands
+
+
+def _variants(estimates: Operands, ranks: dict[int, int], lengths: set[int]) -> Iterator[Operands]:
+    """A few plain shapes, each also with one axis set to one of the lengths, or rounded up to a multiple of it."""
+    for start in dict.fromkeys(_starts(estimates, ranks, max(lengths))):
+        yield start
+        for position, axis in _axes(start, list(ranks)):
+            own = start[position][axis]
+            for length in sorted({*lengths, *(-(-own // n) * n for n in lengths)} - {own}):
+                yield _with_length(start, position, axis, length)
 
 
 def _lengths(operands: Operands, constants: Sequence[int]) -> set[int]:

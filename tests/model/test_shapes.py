@@ -87,6 +87,7 @@ RECURRENCES = {
     "h[t] = one + h[t-1] + mean(h[t-3][:, None] * u[None, :], axis=1)": (1,),
     "h[t] = concat(x[t][:, None], h[t-1][:, :4], axis=-1)": (3, 5),
     "h[t] = stack(x[t], h[t-1][0], h[t-1][1])": (3, 3),
+    "h[t] = concat(tanh(u[None] + h[t-1])[:1], h[t-1][:4])": (5, 3),
     # The smallest shape that fits
     "p, q = split(h[t-1], 2)|h[t] = concat(p + q, q - gap[t])": (2,),
     "h[t] = W @ h[t-1] + v[:, None]": (4, 1),
@@ -106,6 +107,8 @@ RECURRENCES = {
     'h[t] = einsum("hi,hj->hij", sum(h[t-1], axis=1), R[:, 0])': (2, 4, 4),
     "h[t] = softmax(R @ h[t-1] @ R, axis=-1)": (2, 4, 4),
     # Images
+    "h[t] = conv(h[t-1], K, padding=1) + reshape(G, 4, 7, 1)": (4, 7, 1),
+    "h[t] = concat((A + conv(B[:1], h[t-1][:, None]))[:1], h[t-1][:3])": (4, 3),
     "h[t] = conv(frame[t], Kx, padding=1) + conv(h[t-1], K, padding=1)": (4, 5, 6),
     "h[t] = conv(concat(frame[t], h[t-1]), Kxh, padding=2, dilation=2) + v[:, None, None]": (4, 5, 6),
     "h[t] = conv(pad(pad(concat(h[t-1], frame[t]), 1, 1, axis=1), 1, 1, axis=2), Kxh)": (4, 5, 6),
