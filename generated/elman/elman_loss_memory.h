@@ -165,7 +165,7 @@ static void read_inputs(const struct rows *at) {
     }
 }
 
-static void write_gradients(const struct rows *at) {
+NOT_INLINED static void write_gradients(const struct rows *at) {
     ONCE {
         const real *dc = SHARED(dc);
         real *dc_output = SHARED(dc_output);
@@ -185,8 +185,8 @@ static void write_gradients(const struct rows *at) {
     ONCE {
         const real *dV = SHARED(dV);
         real *dV_output = SHARED(dV_output);
-        for (int i = 0; i < K; i++) {
-            for (int j = 0; j < H; j += LANES) {
+        for (ptrdiff_t i = 0; i < K; i++) {
+            for (ptrdiff_t j = 0; j < H; j += LANES) {
                 const vec dV_ij = vec_load(dV + i * PAD(H) + j);
                 vec_store(dV_output + i * H + j, dV_ij);
             }
@@ -195,8 +195,8 @@ static void write_gradients(const struct rows *at) {
     ONCE {
         const real *dU = SHARED(dU);
         real *dU_output = SHARED(dU_output);
-        for (int i = 0; i < H; i++) {
-            for (int j = 0; j < D; j += LANES) {
+        for (ptrdiff_t i = 0; i < H; i++) {
+            for (ptrdiff_t j = 0; j < D; j += LANES) {
                 const vec dU_ij = vec_load(dU + i * PAD(D) + j);
                 vec_store_first(dU_output + i * D + j, dU_ij, D - j);
             }
@@ -205,8 +205,8 @@ static void write_gradients(const struct rows *at) {
     ONCE {
         const real *dW = SHARED(dW);
         real *dW_output = SHARED(dW_output);
-        for (int i = 0; i < H; i++) {
-            for (int j = 0; j < H; j += LANES) {
+        for (ptrdiff_t i = 0; i < H; i++) {
+            for (ptrdiff_t j = 0; j < H; j += LANES) {
                 const vec dW_ij = vec_load(dW + i * PAD(H) + j);
                 vec_store(dW_output + i * H + j, dW_ij);
             }

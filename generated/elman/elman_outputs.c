@@ -166,22 +166,22 @@ static void yhat_forward(const struct rows *at) {
 static void yhat_backward(const struct rows *at) {
     FOR_EACH_ROW {
         const real *dyhat_input = ROW(dyhat_input), *yhat = ROW(yhat);
-        real *dyhat_out_mul_no_nan = ROW(dyhat_out_mul_no_nan);
+        real *dyhat_out_by_yhat = ROW(dyhat_out_by_yhat);
         vec sum_dyhat_out = vec_splat(0);
         for (int i = 0; i < K; i += LANES) {
             const vec dyhat_out = load_optional(dyhat_input, i, 1, K - i);
-            const vec dyhat_out_mul_no_nan_i = vec_mul_no_nan(dyhat_out, vec_load(yhat + i));
-            sum_dyhat_out = vec_select(vec_first(K - i), sum_dyhat_out + dyhat_out_mul_no_nan_i, sum_dyhat_out);
-            vec_store(dyhat_out_mul_no_nan + i, dyhat_out_mul_no_nan_i);
+            const vec dyhat_out_by_yhat_i = vec_mul_no_nan(dyhat_out, vec_load(yhat + i));
+            sum_dyhat_out = vec_select(vec_first(K - i), sum_dyhat_out + dyhat_out_by_yhat_i, sum_dyhat_out);
+            vec_store(dyhat_out_by_yhat + i, dyhat_out_by_yhat_i);
         }
         *ROW(sum_dyhat_out) = vec_sum(sum_dyhat_out);
     }
     FOR_EACH_ROW {
-        const real *dyhat_out_mul_no_nan = ROW(dyhat_out_mul_no_nan), *yhat = ROW(yhat);
+        const real *dyhat_out_by_yhat = ROW(dyhat_out_by_yhat), *yhat = ROW(yhat);
         real *do_ = ROW(do_);
         const vec sum_dyhat_out = vec_splat(*ROW(sum_dyhat_out));
         for (int i = 0; i < K; i += LANES) {
-            const vec do_i = vec_load(dyhat_out_mul_no_nan + i) - vec_mul_no_nan(sum_dyhat_out, vec_load(yhat + i));
+            const vec do_i = vec_load(dyhat_out_by_yhat + i) - vec_mul_no_nan(sum_dyhat_out, vec_load(yhat + i));
             vec_store(do_ + i, do_i);
         }
     }

@@ -55,7 +55,7 @@ struct memory {
     real *sum_exp_o; /* CHUNK scalar */
     real *inv_sum_exp_o; /* CHUNK scalar */
     real *yhat; /* RECOMPUTABLE [K] */
-    real *dyhat_out_mul_no_nan; /* CHUNK [K] */
+    real *dyhat_out_by_yhat; /* CHUNK [K] */
     real *sum_dyhat_out; /* CHUNK scalar */
     real *do_; /* CHUNK [K] */
     real *V_T_do; /* CHUNK [H] */
@@ -109,7 +109,7 @@ struct memory {
 #define VIEW_sum_exp_o rows_from(at->memory->sum_exp_o, at->chunk, 1)
 #define VIEW_inv_sum_exp_o rows_from(at->memory->inv_sum_exp_o, at->chunk, 1)
 #define VIEW_yhat rows_from(at->memory->yhat, at->recomputable, STRIDE(K))
-#define VIEW_dyhat_out_mul_no_nan rows_from(at->memory->dyhat_out_mul_no_nan, at->chunk, STRIDE(K))
+#define VIEW_dyhat_out_by_yhat rows_from(at->memory->dyhat_out_by_yhat, at->chunk, STRIDE(K))
 #define VIEW_sum_dyhat_out rows_from(at->memory->sum_dyhat_out, at->chunk, 1)
 #define VIEW_do_ rows_from(at->memory->do_, at->chunk, STRIDE(K))
 #define VIEW_V_T_do rows_from(at->memory->V_T_do, at->chunk, STRIDE(H))
@@ -175,7 +175,7 @@ static void write_input_gradients(const struct rows *at) {
     }
 }
 
-static void write_gradients(const struct rows *at) {
+NOT_INLINED static void write_gradients(const struct rows *at) {
     ONCE {
         const real *dc = SHARED(dc);
         real *dc_output = SHARED(dc_output);
@@ -195,8 +195,8 @@ static void write_gradients(const struct rows *at) {
     ONCE {
         const real *dV = SHARED(dV);
         real *dV_output = SHARED(dV_output);
-        for (int i = 0; i < K; i++) {
-            for (int j = 0; j < H; j += LANES) {
+        for (ptrdiff_t i = 0; i < K; i++) {
+            for (ptrdiff_t j = 0; j < H; j += LANES) {
                 const vec dV_ij = vec_load(dV + i * PAD(H) + j);
                 vec_store(dV_output + i * H + j, dV_ij);
             }
@@ -205,8 +205,8 @@ static void write_gradients(const struct rows *at) {
     ONCE {
         const real *dU = SHARED(dU);
         real *dU_output = SHARED(dU_output);
-        for (int i = 0; i < H; i++) {
-            for (int j = 0; j < D; j += LANES) {
+        for (ptrdiff_t i = 0; i < H; i++) {
+            for (ptrdiff_t j = 0; j < D; j += LANES) {
                 const vec dU_ij = vec_load(dU + i * PAD(D) + j);
                 vec_store_first(dU_output + i * D + j, dU_ij, D - j);
             }
@@ -215,8 +215,8 @@ static void write_gradients(const struct rows *at) {
     ONCE {
         const real *dW = SHARED(dW);
         real *dW_output = SHARED(dW_output);
-        for (int i = 0; i < H; i++) {
-            for (int j = 0; j < H; j += LANES) {
+        for (ptrdiff_t i = 0; i < H; i++) {
+            for (ptrdiff_t j = 0; j < H; j += LANES) {
                 const vec dW_ij = vec_load(dW + i * PAD(H) + j);
                 vec_store(dW_output + i * H + j, dW_ij);
             }
@@ -282,7 +282,7 @@ static const struct buffer buffers[] = {
     {CHUNK, false, 1, 0, 0}, /* sum_exp_o */
     {CHUNK, false, 1, 0, 0}, /* inv_sum_exp_o */
     {RECOMPUTABLE, false, STRIDE(K), 0, 0}, /* yhat */
-    {CHUNK, true, STRIDE(K), 0, 0}, /* dyhat_out_mul_no_nan */
+    {CHUNK, true, STRIDE(K), 0, 0}, /* dyhat_out_by_yhat */
     {CHUNK, true, 1, 0, 0}, /* sum_dyhat_out */
     {CHUNK, true, STRIDE(K), 0, 0}, /* do_ */
     {CHUNK, true, STRIDE(H), 0, 0}, /* V_T_do */

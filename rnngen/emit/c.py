@@ -120,6 +120,7 @@ class For:
     body: Sequence["Statement"]
     step: Expr = 1
     unrolled: bool = False
+    type: str = "int"
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,7 @@ class Function:
     body: Sequence[Statement]
     remarks: Sequence[str] = ()
     rows: str = "at"
+    inlined: bool = True  # whether the C compiler may
 
 
 # ---- As text ----
@@ -170,7 +172,7 @@ def spell(expr: Expr, binding: int = 0) -> str:
 
 
 def function_text(function: Function) -> str:
-    head = f"static void {function.name}(const struct rows *{function.rows}) {{"
+    head = f"{'' if function.inlined else 'NOT_INLINED '}static void {function.name}(const struct rows *{function.rows}) {{"
     body = function.body or [Unary("(void)", function.rows)]
     return "\n".join([*_comment_lines(function.remarks, ""), head, *lines(body, _INDENT), "}"])
 
@@ -182,12 +184,13 @@ def lines(statements: Iterable[Statement], indent: str = "") -> Iterator[str]:
                 yield from _comment_lines([text], indent)
             case If(condition, body):
                 yield from _compound(f"if ({spell(condition)})", body, indent)
-            case For(index, end, body, step, unrolled):
+            case For(index, end, body, step, unrolled, type_name):
                 advance = f"{index}++" if step == 1 else f"{index} += {spell(step)}"
                 yield from [f"{indent}UNROLL_VECTORS"] * unrolled
-                yield from _compound(f"for (int {index} = 0; {index} < {spell(end)}; {advance})", body, indent)
-            case Block(head, body):
-                yield from _braced(spell(head), body, indent)
+                head = f"for ({type_name} {index} = 0; {index} < {spell(end)}; {advance})"
+                yield from _compound(head, body, indent)
+            case Block(macro, body):
+                yield from _braced(spell(macro), body, indent)
             case _:
                 yield from _wrapped(_simple(statement), indent)
 

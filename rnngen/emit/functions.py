@@ -12,9 +12,12 @@ from rnngen.emit.loops import CONDITIONS, write_loop
 from rnngen.emit.routines import write_routine
 from rnngen.emit.symbols import Symbols
 from rnngen.ir.notes import Origin
+from rnngen.ir.types import count
 from rnngen.schedule.memory import Buffer
 from rnngen.schedule.plan import Plan, Stage
 from rnngen.schedule.work import Loop, Work
+
+_LARGE_NEST = 1024  # elements; beside these a call costs nothing
 
 
 @dataclass(frozen=True)
@@ -79,13 +82,19 @@ class Functions:
         for need, alike in groupby(piece.run.work, lambda item: item.need):
             statements = [each for item in alike for each in self._statements(item, piece)]
             body += [c.If(CONDITIONS[need], statements)] if need in CONDITIONS else statements
-        return c.Function(name, body, piece.run.remarks)
+        inlined = self.target.one_row or not any(map(_is_large_nest, piece.run.work))
+        return c.Function(name, body, piece.run.remarks, inlined=inlined)
 
     def _statements(self, item: Work, piece: _Piece) -> Sequence[c.Statement]:
         if isinstance(item, Loop):
             return [write_loop(item, self.addresses, self.target)]
         # An export's products know that they have one row.
         return write_routine(item, self.addresses, piece.stage.stepwise and not self.target.one_row)
+
+
+def _is_large_nest(item: Work) -> bool:
+    """It needs every register, and would have to share them with its caller's loop over steps."""
+    return isinstance(item, Loop) and len(item.shape) > 1 and count(item.shape) >= _LARGE_NEST
 
 
 def _place_in_file(piece: _Piece) -> tuple[bool, int, bool]:

@@ -103,8 +103,6 @@ class _Writer:
             self.code[reduction.running] = self._load(reduction.to, reduction.exact)
         writes = [*self.loop.writes, *(Write(each.update, each.to, Need.ALWAYS, each.exact) for each in in_memory)]
         self._compute(writes, in_registers)
-        for reduction in in_registers:
-            self._update_in_register(reduction)
         self._write(writes)
         body = [*self.before[-1], *self.after[-1]]
         for axis in reversed(range(self.rank)):
@@ -115,7 +113,8 @@ class _Writer:
         innermost = axis == self.rank - 1
         step: c.Expr = "LANES" if innermost and not self.rows_in_lanes else 1
         length = self.addresses.size(self.loop.shape[axis])
-        return c.For(self.indices[axis], length, body, step, innermost and self.loop.unrolled)
+        index_type = "ptrdiff_t" if self.rank > 1 else "int"  # in a nest, GCC finds worse addressing from ints
+        return c.For(self.indices[axis], length, body, step, innermost and self.loop.unrolled, index_type)
 
     # ---- Values ----
 
@@ -123,15 +122,16 @@ class _Writer:
         uses = Counter(arg for value in self.values for arg in value.args)
         # A lone store may hold its own loads. With several, all that they store is ready before the first.
         uses.update([write.value for write in writes] * min(2, len(writes)))
-        uses.update(reduction.update for reduction in in_registers)
         homes = {write.value: self.stores[write.to.store] for write in reversed(writes)}
-        updates = {reduction.update for reduction in in_registers if uses[reduction.update] == 1}
+        updates = {reduction.update: reduction for reduction in in_registers}
         for value in (value for value in self.values if not isinstance(value, Running | Constant)):
             code = self.code[value] = self._expression(value)
             depth = _depth(value.source) if isinstance(value, Read) else self.rank
             home = homes.get(value) or (self._pointer_name(value.source) if isinstance(value, Read) else "")
             is_unwieldy = uses[value] > 1 or depth < self.rank or len(c.spell(code)) > _LONGEST_INLINED
-            if value not in updates and (is_unwieldy or self._tells_more(value, home)):
+            if value in updates:  # at once, so that its terms need not stay in registers
+                self._update_in_register(updates[value])
+            elif is_unwieldy or self._tells_more(value, home):
                 self._explain(value)
                 is_test = isinstance(value, Apply) and isinstance(value.function, Compare)
                 name = self.code[value] = self._variable(value.name or home or _description(value), depth)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rnngen.emit.addresses import as_matrix, slots
 from rnngen.schedule.memory import Access, Buffer, Role
-from rnngen.schedule.work import Loop
+from rnngen.schedule.work import Apply, Loop
 from rnngen.standalone.live import Live
 
 WIDEST_BYTES = 64
@@ -65,7 +65,8 @@ def _state(live: Live, lanes: int, size: int) -> int:
 def _stack(live: Live, lanes: int, size: int) -> int:
     arrays = sum(max(lanes, _padded(buffer, lanes)) for buffer in (*live.held, *live.working))
     arrays += sum(math.prod(port.shape) for port in live.plan.ports if port.role is Role.INPUT)
-    fused = sum(len(item.values) for item in live.each_call.work + live.each_step.work if isinstance(item, Loop))
+    loops = (item for item in live.each_call.work + live.each_step.work if isinstance(item, Loop))
+    fused = sum(isinstance(value, Apply) for loop in loops for value in loop.values)
     pointers = 8 * (len(live.plan.buffers) + len(live.plan.ports))
     total = size * (arrays + lanes * (fused + _SPILLED_VECTORS)) + pointers + _FRAME_BYTES
     return total + -total % 64

@@ -13,7 +13,7 @@
 
 #define FUNCTIONS(ONE, TWO) \
     ONE(exp) ONE(log) ONE(tanh) ONE(sigmoid) ONE(expm1) ONE(log1p) ONE(softplus) ONE(logsigmoid) \
-    ONE(sqrt) ONE(abs) ONE(relu) ONE(sin) ONE(cos) TWO(pow) TWO(min) TWO(max)
+    ONE(sqrt) ONE(abs) ONE(relu) ONE(sin) ONE(cos) ONE(erf) TWO(pow) TWO(min) TWO(max)
 
 #define DEFINE(name, call) \
     void apply_##name(const real *a, const real *b, real *out, ptrdiff_t count) { \

@@ -24,6 +24,7 @@ double exact_abs(double x) { return fabs(x); }
 double exact_relu(double x) { return fmax(x, 0); }
 double exact_sin(double x) { return sin(x); }
 double exact_cos(double x) { return cos(x); }
+double exact_erf(double x) { return erf(x); }
 
 static int is_close(double a, double b) { return fabs(a - b) <= 0x1p-38 * fabs(b); }
 

@@ -110,6 +110,7 @@ def test_saturating_functions_stay_in_range(harness):
     x = np.linspace(-45, 45, 2**13, dtype=DTYPES[bits])
     results = run(x, x)
     assert (results["tanh"].min(), results["tanh"].max()) == (-1, 1)
+    assert (results["erf"].min(), results["erf"].max()) == (-1, 1)
     assert results["sigmoid"].min() > 0 and results["sigmoid"].max() == 1
 
 

@@ -74,6 +74,20 @@ VEC_TABLE(VEC_SIN, (-0.16666655f, 0.008332187f, -0.00019517897f),
 VEC_TABLE(VEC_COS, (-0.5f, 0.041666646f, -0.001388731f, 2.4432327e-05f),
           (-0.5, 0.041666666666666595, -0.0013888888888873307, 2.4801587288965298e-05,
            -2.7557314203122247e-07, 2.0875703148444622e-09, -1.1358617611045983e-11));
+/* erf(x) / x - 1 in x^2, for |x| <= 1: 2e-9, 2e-17. This and the next are least-squares fits. */
+VEC_TABLE(VEC_ERF, (0.12837917f, -0.37612626f, 0.112835824f, -0.026853643f, 0.0051879627f, -0.0008006793f,
+                    7.842288e-05f),
+          (0.12837916709551256, -0.37612638903183454, 0.11283791670942442, -0.02686617064289931,
+           0.005223977604689966, -0.0008548325870703971, 0.00012055292035174393, -1.4924685750072198e-05,
+           1.6446833684025832e-06, -1.6204216644959769e-07, 1.370256913134439e-08, -7.764805895007783e-10));
+/* log(1 - erf(1 + z)) for z in [0, 3] or [0, 5]: 1e-8, 4e-17. */
+VEC_TABLE(VEC_ERF_TAIL, (-1.8496056f, -2.6389654f, -0.8431304f, -0.041461296f, 0.009833017f, -0.0017879994f,
+                         0.00017646054f),
+          (-1.8496055099332485, -2.638967514234723, -0.8431072563622767, -0.04156109796499042,
+           0.010033824533055876, -0.001977897114208009, 0.00023729971199278117, 2.634253198021274e-05,
+           -2.728860780886499e-05, 9.796292993143562e-06, -2.2586680012162563e-06, 2.988585392046293e-07,
+           7.150045812105918e-09, -1.3627355235408797e-08, 3.158138756682315e-09, -3.579299975372783e-10,
+           1.716306690739468e-11));
 /* Parts that add up to pi / 2. All but the last have 12 or 33 bits, so their products with a count of
  * quadrants are exact up to VEC_HUGE_ANGLE. */
 VEC_TABLE(VEC_HALF_PI, (0x1.922p+0f, -0x1.2aep-18f, -0x1.deap-31f, 0x1.184p-44f, 0x1.a62634p-58f),
@@ -195,6 +209,20 @@ ALWAYS_INLINE vec vec_tanh(vec x) {
     const vec rest = square * (p + p);
     return (below * rest - above * r - below) / (above * rest - below * r - above);
 #endif
+}
+
+/* From 1 on, the distance from 1 is an exponential. The result has rounded to 1 at the clamp. */
+ALWAYS_INLINE vec vec_erf(vec x) {
+    const vec size = vec_smaller(VEC_CONSTANT(4.0, 6.0), vec_abs(x)), one = vec_splat(1);
+    const vec excess = VEC_POLYNOMIAL(VEC_ERF, size * size);
+#if VEC_FUSED
+    const vec near_zero = vec_fma(size, excess, size);
+#else
+    const vec near_zero = size * (one + excess); /* the smaller product could underflow */
+#endif
+    const vec near_one = one - vec_exp(VEC_POLYNOMIAL(VEC_ERF_TAIL, size - one));
+    const vec result = vec_select(vec_ge(size, one), near_one, near_zero);
+    return vec_from_bits(vec_to_bits(result) | (vec_to_bits(x) & VEC_SIGN));
 }
 
 /* ---- Logarithms: log(1 + f) = 2 atanh s with s = f / (2 + f), and 2s = f - s f ---- */

@@ -17,6 +17,8 @@
 /* From one row of n values to the next. Rows a large power of two apart would fight for cache sets. */
 #define STRIDE(n) (PAD(n) + (PAD(n) % (4 * CACHE_LINE) == 0 ? CACHE_LINE : 0))
 
+#define NOT_INLINED __attribute__((noinline))
+
 typedef int64_t label_type;
 
 enum direction { BACKWARD = -1, FORWARD = 1 };

@@ -220,7 +220,7 @@ ALWAYS_INLINE vec vec_iota(void) {
 }
 
 /* first, first + step, first + 2 * step, ... */
-ALWAYS_INLINE vec vec_positions(int first, int step) {
+ALWAYS_INLINE vec vec_positions(ptrdiff_t first, ptrdiff_t step) {
     return vec_splat((real)first) + vec_iota() * vec_splat((real)step);
 }
 
