@@ -9,7 +9,7 @@ from rnngen.ir.delays import Delay
 from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops.views import View, whole
 from rnngen.ir.types import Shape
-from rnngen.schedule.lowering.naming import made_up_names
+from rnngen.schedule.lowering.naming import made_up_names, names_of_parts
 from rnngen.schedule.lowering.operations import GRADIENT_SUMS, Array, Join, Put, Slot, kind_of, located
 from rnngen.schedule.memory import Access, Buffer, Scope, Store, access
 from rnngen.schedule.order import Order
@@ -39,6 +39,7 @@ class Storage:
         self.order = order
         graph = order.tasks.graph
         self.names = made_up_names([*graph.nodes, *order.copies.values()], graph.notes.names)
+        self.part_names = names_of_parts(graph.nodes, graph.notes.names)
         self.numbers = {phase: n for n, phase in enumerate(dict.fromkeys(p.phase for p in order.groups), 1)}
         self.buffers: list[Buffer] = []
         uses = self._uses()

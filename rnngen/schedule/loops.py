@@ -42,7 +42,8 @@ def loop_of(group: Sequence[Node], storage: Storage, place: Place, when: Callabl
         if isinstance(base.op, ops.Arange):
             return Position(seen.start[0], tuple(step for (step,) in seen.steps))
         source = storage.access(spread, place)
-        return reads.setdefault(source, Read(source, name=name_of(node, notes.names) or storage.names.get(base, "")))
+        name = notes.names.get(node) or storage.part_names.get((base, seen.start)) or name_of(node, notes.names)
+        return reads.setdefault(source, Read(source, name=name or storage.names.get(base, "")))
 
     writes, reductions = [], []
     for task in group:

@@ -67,7 +67,7 @@ def _formula(task: Node, names: Mapping[Node, str], given: Mapping[Node, str]) -
         known = [
             name_of(part, given) or name_of(part, names) or "..." for part in (value.args if is_joined else [value])
         ]
-        return known[0] if len(known) == 1 else f"[{', '.join(known)}]"
+        return known[0] if len(set(known)) == 1 else f"[{', '.join(known)}]"
 
     match kind_of(task):
         case Kind.PRODUCT | Kind.LOOKUP:

@@ -7,7 +7,7 @@ from rnngen.ir import ops
 from rnngen.ir.delays import Delay
 from rnngen.ir.graph import Level
 from rnngen.schedule.lowering.graph import Flow, Graph
-from rnngen.schedule.lowering.naming import name_activations
+from rnngen.schedule.lowering.naming import name_activations, name_gradients_by_products
 from rnngen.schedule.lowering.operations import Put
 from rnngen.schedule.memory import Port, Role
 from rnngen.schedule.target import Target
@@ -52,6 +52,7 @@ def connect(adjoint: Adjoint, target: Target) -> Graph:
     flows = {delay: _flow(delay, adjoint, by_role) for delay in adjoint.delays}
     graph = Graph(tuple(ports), puts, adjoint.delays, flows, notes).pruned()
     name_activations(graph.nodes, adjoint.adjoints, notes)
+    name_gradients_by_products(adjoint.adjoints, notes)
     return graph
 
 

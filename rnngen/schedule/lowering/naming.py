@@ -6,21 +6,48 @@ from rnngen.ir import ops
 from rnngen.ir.graph import Node
 from rnngen.ir.notes import Notes
 from rnngen.ir.ops import views
-from rnngen.schedule.lowering.operations import FREE, Array, Copy, Join, Load, Put, Regroup, kind_of, located
+from rnngen.schedule.lowering.arrange import is_part
+from rnngen.schedule.lowering.operations import FREE, Array, Call, Copy, Join, Load, Put, Regroup, kind_of, located
 from rnngen.schedule.work import Kind
 
+_OPERATORS = {ops.ADD: "plus", ops.SUB: "minus", ops.MUL: "by", ops.MUL_NO_NAN: "by", ops.DIV: "over"}
 _LONGEST = 28  # characters of a name that is made of others
 
 
 def name_activations(nodes: Sequence[Node], adjoints: Mapping[Node, Node], notes: Notes) -> None:
-    """In `i = sigmoid(a + b)` the sum is i_pre, and its gradient di_pre."""
-    for node in (node for node in nodes if isinstance(node.op, ops.Define)):
-        (function,) = node.args
+    """In `i = sigmoid(a + b)` the sum is i_pre, and its gradient di_pre. An unnamed `softmax(q)` is softmax_q."""
+    defined = {node.args[0]: node for node in nodes if isinstance(node.op, ops.Define)}
+    for node in (node for node in nodes if isinstance(node.op, ops.Normalising) and node not in defined):
+        if node.args[0] in notes.names:
+            notes.names.setdefault(node, f"{node.op.name}_{notes.names[node.args[0]]}")
+    for function, node in defined.items():
         is_activation = isinstance(function.op, ops.Function) and len(function.args) == 1 and not function.op.symbol
         if is_activation and (inner := function.args[0]) not in notes.names:
             notes.names[inner] = f"{notes.names[node]}_pre"
             if inner in adjoints:
                 notes.names.setdefault(adjoints[inner], f"d{notes.names[inner]}")
+
+
+def name_gradients_by_products(adjoints: Mapping[Node, Node], notes: Notes) -> None:
+    """The gradient by `V @ h` is d_V_h, unless it is also the gradient by something that has a name."""
+    for value, gradient in adjoints.items():
+        is_product = isinstance(value.op, ops.MatMul | ops.Contract | ops.Convolution)
+        if is_product and gradient.args and all(arg in notes.names for arg in value.args):
+            notes.names.setdefault(gradient, "_".join(["d", *(notes.names[arg] for arg in value.args)]))
+
+
+def names_of_parts(nodes: Sequence[Node], names: Mapping[Node, str]) -> dict[tuple[Node, views.Move], str]:
+    """By the value that each is part of and its start there, which stay the same however else it is viewed."""
+    found: dict[tuple[Node, views.Move], str] = {}
+    for node in nodes:
+        if node in names and is_part(node):
+            base, seen = located(node)
+            found[base, seen.start] = names[node]
+        elif kind_of(node) is Kind.PRODUCT and isinstance(packed := node.args[0].op, Call) and packed.corners[-1][1]:
+            for weights, (_, start) in zip(node.args[0].args, packed.corners, strict=True):  # the merged products
+                name = f"{name_of(weights, names)}_{name_of(node.args[1], names)}".strip("_")
+                found[node, views.along(node.rank, node.rank - 1, start)] = name
+    return found
 
 
 def name_of(node: Node, names: Mapping[Node, str]) -> str:
@@ -61,10 +88,12 @@ def made_up_names(nodes: Sequence[Node], given: Mapping[Node, str]) -> dict[Node
         first = next(filter(None, parts), "")
         name = name_of(node, given) or _made_up(node, parts, first, given)
         stems[node] = name if name and len(name) <= _LONGEST else first
-        if not isinstance(node.op, FREE):
-            names[node] = (
-                name if node in given or (name and len(name) <= _LONGEST) else f"{first}_{node.op.name}".lstrip("_")
-            )
+        if isinstance(node.op, FREE):
+            continue
+        if not name and isinstance(node.op, ops.Function) and node.op in _OPERATORS and all(parts):
+            name = f"_{_OPERATORS[node.op]}_".join(parts)
+        fits = node in given or (name and len(name) <= _LONGEST)
+        names[node] = name if fits else f"{first}_{'part' if first else node.op.name}".lstrip("_")
     return names
 
 
@@ -82,6 +111,8 @@ def _made_up(node: Node, parts: Sequence[str], first: str, given: Mapping[Node, 
             return together(node.args, given) or f"{first}_joined".lstrip("_")
         case _ if not first:
             return ""
+        case Regroup():
+            return f"{first}_flat"
         case Kind.ACCUMULATE:
             return f"{first}_so_far"
         case Kind.TOTAL:
