@@ -43,7 +43,7 @@ static void check_blocks(void) {
             assert((count == 1 ? amp_step(&state, samples + t, out) : amp_run(&state, count, samples + t, out)) == amp_OK);
         }
         assert(!trial || !memcmp(first, samples, sizeof first));
-        for (size_t i = 0; i < 2 * 20; i++) assert(is_zero(state.c_line[i])); /* not stuck at a denormal */
+        for (size_t i = 0; i < 2 * 20; i++) assert(is_zero(state.c_delay[i])); /* not stuck at a denormal */
     }
     assert(!is_zero(first[SOUND]) && is_zero(first[STEPS - 1]));
     assert(flushes_denormals() == flushed);
