@@ -172,7 +172,8 @@ def spell(expr: Expr, binding: int = 0) -> str:
 
 
 def function_text(function: Function) -> str:
-    head = f"{'' if function.inlined else 'NOT_INLINED '}static void {function.name}(const struct rows *{function.rows}) {{"
+    hint = "" if function.inlined else "NOT_INLINED "
+    head = f"{hint}static void {function.name}(const struct rows *{function.rows}) {{"
     body = function.body or [Unary("(void)", function.rows)]
     return "\n".join([*_comment_lines(function.remarks, ""), head, *lines(body, _INDENT), "}"])
 

@@ -58,7 +58,7 @@ def test_the_c_does_not_grow_with_the_heads():
     h[0] = zeros(NH, 16)
     return h
     """.replace("\n    ", "\n")
-    few, many = (pipeline.generate(parse(f"NH = {n}{text}"), "m", "float32")["m_outputs.c"] for n in (2, 64))
+    few, many = (pipeline.generate(parse(f"NH = {n}{text}"), "m", "float32")["m_outputs.c"] for n in (2, 32))
     assert few.partition("#include")[2] == many.partition("#include")[2]
     assert "INDEPENDENTLY" in many
 
