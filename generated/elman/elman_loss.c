@@ -180,10 +180,12 @@ static void loss_backward(const struct rows *at) {
         const vec inv_sum_exp_o = vec_splat(*ROW(inv_sum_exp_o));
         const vec y_label = vec_splat(*ROW(y_label));
         for (int i = 0; i < K; i += LANES) {
+            /* yhat[t] = softmax(o[t]) */
+            const vec softmax_o = vec_load(exp_o + i) * inv_sum_exp_o;
             /* y[t]: onehot[K] */
             const vec y = vec_select(vec_eq(y_label, vec_positions(i, 1)), vec_splat(1), vec_splat(0));
             /* backward through loss[t] = -sum(y[t] * log(yhat[t])) */
-            const vec do_i = vec_load(exp_o + i) * inv_sum_exp_o - y;
+            const vec do_i = softmax_o - y;
             vec_store(do_ + i, do_i);
         }
     }

@@ -7,7 +7,7 @@ import pytest
 KEYWORDS = """typename concept requires decltype noexcept typeid consteval constinit co_await co_yield bitand compl
 xor_eq not_eq static_cast char8_t typeof_unqual defined offsetof"""
 MACROS = "I PI B0 small near CR0 EOF errno"
-OWN = "weights advance clock fill compute_a a_line run OK"
+OWN = "weights advance clock fill a_forward a_delay open read_inputs VIEW_x run OK"
 HOST = """#ifndef __cplusplus
 #include <complex.h>
 #endif
@@ -59,6 +59,18 @@ def test_any_name_compiles_as_c_and_as_cpp(export_text, compiler, tmp_path, name
     )
     compiler("gcc")("-DRNNGEN_NO_MAIN", "all.c")
     compiler("g++ -std=c++20")("-Wno-pedantic", export.source, export.selftest)
+
+
+def test_sizes_may_have_any_name_and_differ_between_exports(export_text, compiler, tmp_path):
+    words = f"H n i x_run floor y0 index weights multiply LANES STEP {MACROS}".split()
+    for name, size in (("x", 2), ("y", 3)):
+        inputs = (f"{word} = {size}\nu{number}[t]: input[{word}]" for number, word in enumerate(words))
+        terms = " + ".join(f"u{number}[t]" for number in range(len(words)))
+        export_text(name, "\n".join([*inputs, f"h[t] = h[t-1] / 2 + {terms}", "return h"]), tmp_path)
+    includes = "".join(f'#include "{file}.c"\n' for file in ("x", "y", "x_selftest", "y_selftest"))
+    main = "enum { H = 7 };\nint main(void) { return x_selftest() + y_selftest() + (PI < 3) + H - 7; }\n"
+    (tmp_path / "all.c").write_text(HOST + includes + main)
+    compiler("gcc")("-DRNNGEN_NO_MAIN", "all.c")
 
 
 @pytest.mark.parametrize("flags", ["-fvisibility=hidden", "-flto -fvisibility=internal"])
