@@ -24,6 +24,17 @@ SWEEP = HARNESS.with_name("maths_sweep.c")
 DTYPES: dict[int, type[np.floating]] = {32: np.float32, 64: np.float64}
 BUILDS = {"native": ["-march=native"], "baseline": []}  # on x86-64, the baseline is SSE2 without FMA
 
+
+def erf(x: np.ndarray) -> np.ndarray:
+    """In the argument's own precision, which NumPy and Python do not offer, by a series of positive terms."""
+    x = np.clip(x, -7, 7)
+    term = total = x
+    for n in range(1, 160):
+        term = term * (2 * x * x) / (2 * n + 1)
+        total = total + term
+    return np.where(np.abs(x) == 7, np.sign(x), total * np.exp(-x * x) / np.sqrt(np.arctan(x.dtype.type(1))))
+
+
 # In the harness's order.
 REFERENCES: dict[str, Callable[..., np.ndarray]] = {
     "exp": np.exp,
@@ -39,6 +50,7 @@ REFERENCES: dict[str, Callable[..., np.ndarray]] = {
     "relu": lambda x: np.maximum(x, 0),
     "sin": np.sin,
     "cos": np.cos,
+    "erf": erf,
     "pow": np.power,
     "min": np.minimum,
     "max": np.maximum,

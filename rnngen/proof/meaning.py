@@ -40,6 +40,7 @@ DEFINITIONS = {
     "sqrt": sympy.sqrt(a),
     "sin": sympy.sin(a),
     "cos": sympy.cos(a),
+    "erf": sympy.erf(a),
     "relu": Piecewise((a, a > 0), (0, True)),
     "abs": Piecewise((a, a > 0), (-a, a < 0), (0, True)),
     "min": Piecewise((a, a < b), (b, a > b), ((a + b) / 2, True)),

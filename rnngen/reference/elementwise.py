@@ -1,5 +1,6 @@
 """The operations that work element by element, with derivatives that are written out by hand."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -72,6 +73,7 @@ FUNCTIONS = {
     "sqrt": _smooth(np.sqrt, lambda a, y: 0.5 / y),
     "sin": _smooth(np.sin, lambda a, y: np.cos(a)),
     "cos": _smooth(np.cos, lambda a, y: -np.sin(a)),
+    "erf": _smooth(np.vectorize(math.erf, otypes=[float]), lambda a, y: 2 / np.sqrt(np.pi) * np.exp(-a * a)),
     "relu": _operation(lambda a: np.maximum(a, 0), lambda g, a, y: np.where(a > 0, g, 0)),
     "abs": _operation(np.abs, lambda g, a, y: np.where(a > 0, g, np.where(a < 0, -g, 0))),
     "max": _operation(np.maximum, lambda g, a, b, y: _if_larger(g, a, b), lambda g, a, b, y: _if_larger(g, b, a)),

@@ -49,7 +49,7 @@ _OURS = {
     "eye(n)": "identity",
     "sigmoid(v)": "σ sigma expit logistic",
     "v * sigmoid(v)": "silu swish",
-    "v * sigmoid(1.702 * v), which is close to it": "gelu",
+    "v * (1 + erf(v / sqrt(2))) / 2": "gelu",
     "where(v > 0, v, expm1(v))": "elu",
     "max(v, 0.01 * v)": "leaky_relu",
     "where(v > 0, 1, 0)": "heaviside step",

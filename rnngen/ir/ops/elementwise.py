@@ -191,6 +191,7 @@ SQRT = _public(
 )
 SIN = _public(Function("sin", "sin(a)", in_latex=r"\sin"))
 COS = _public(Function("cos", "cos(a)", in_latex=r"\cos"))
+ERF = _public(Function("erf", "erf(a)", in_numpy='np.vectorize(__import__("math").erf, otypes=[float])({})'))
 
 RELU = _public(
     Function(
