@@ -9,7 +9,7 @@ from typing import Any
 
 from rnngen.errors import BuildError, ModelError, ModelWarning, RnngenError, VerificationError
 
-_HOMES = {
+_MODULES = {
     "compile": "rnngen.builder.cache",
     "compile_text": "rnngen.builder.cache",
     "derive": "rnngen.explain",
@@ -21,12 +21,12 @@ _HOMES = {
 }
 
 __all__ = ["BuildError", "ModelError", "ModelWarning", "RnngenError", "VerificationError"]
-__all__ += _HOMES
+__all__ += _MODULES
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(_HOMES[name]), name)
+    if name in _MODULES:
+        return getattr(importlib.import_module(_MODULES[name]), name)
     # Some submodules need optional packages, so `import *` and `dir` leave them out.
     if name.isidentifier() and not name.startswith("_") and importlib.util.find_spec(f"{__name__}.{name}"):
         return importlib.import_module(f"{__name__}.{name}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rnngen.errors import ModelError
 from rnngen.ir import ops
 from rnngen.ir.delays import reachable
-from rnngen.ir.graph import Node, Op
+from rnngen.ir.graph import Level, Node, Op
 from rnngen.ir.types import Shape, Type
 from rnngen.model.graph import Model
 from rnngen.model.translate import translate
@@ -52,12 +52,18 @@ def initial_values(model: Model) -> tuple[list[str], dict[str, str]]:
 
 def _fan_in(declared: Declaration, model: Model) -> int:
     """The last size. But above two axes it is the number of terms in the first product that reads the parameter."""
-    weights = model.values[declared.name]
-    for node in model.nodes() if weights.rank > 2 else ():
-        if isinstance(node.op, ops.Convolution) and node.args[1] is weights:
-            return math.prod(weights.shape[1:])
-        if isinstance(node.op, ops.Contract) and weights in node.args:
+    weights = {model.values[declared.name]}  # and what is made of them: masked, scaled, sliced or reshaped
+    for node in model.nodes() if len(declared.shape) > 2 else ():
+        if weights.isdisjoint(node.args):
+            continue
+        if isinstance(node.op, ops.Convolution):
+            return math.prod(node.args[1].shape[1:])
+        if isinstance(node.op, ops.MatMul):
+            return node.args[0].shape[-1]
+        if isinstance(node.op, ops.Contract):
             return math.prod(n for label, n in node.op.lengths(*node.args).items() if label not in node.op.result)
+        if node.level <= Level.CALL:
+            weights.add(node)
     return math.prod(declared.shape[-1:])
 
 
@@ -89,7 +95,7 @@ def _graph(initialiser: Expr, declared: Declaration, source: Source) -> Node:
                 raise ModelError("this constant is too large for float64", expr.span)
             nodes[expr] = ops.number(expr.exact)
         elif expr.op in RANDOM:
-            nodes[expr] = _Draw(expr.op, declared.shape, len(nodes))(*args)
+            nodes[expr] = _Draw(expr.op, () if expr.attr["scalar"] else declared.shape, len(nodes))(*args)
         else:
             nodes[expr] = args[0] if expr.op == "name" else translate(expr, args)
     return nodes[initialiser]

@@ -22,11 +22,11 @@ from rnngen.schedule.target import Target
 from rnngen.schedule.work import (
     Apply,
     Constant,
+    Coordinate,
     Intrinsic,
     Lanes,
     Loop,
     Need,
-    Position,
     Read,
     Reduction,
     Running,
@@ -122,26 +122,26 @@ class _Writer:
         uses = Counter(arg for value in self.values for arg in value.args)
         # A lone store may hold its own loads. With several, all that they store is ready before the first.
         uses.update([write.value for write in writes] * min(2, len(writes)))
-        homes = {write.value: self.stores[write.to.store] for write in reversed(writes)}
+        destinations = {write.value: self.stores[write.to.store] for write in reversed(writes)}
         updates = {reduction.update: reduction for reduction in in_registers}
         for value in (value for value in self.values if not isinstance(value, Running | Constant)):
             code = self.code[value] = self._expression(value)
             depth = _depth(value.source) if isinstance(value, Read) else self.rank
-            home = homes.get(value) or (self._pointer_name(value.source) if isinstance(value, Read) else "")
+            stored_as = destinations.get(value) or (self._pointer_name(value.source) if isinstance(value, Read) else "")
             is_unwieldy = uses[value] > 1 or depth < self.rank or len(c.spell(code)) > _LONGEST_INLINED
             if value in updates:  # at once, so that its terms need not stay in registers
                 self._update_in_register(updates[value])
-            elif is_unwieldy or self._tells_more(value, home):
+            elif is_unwieldy or self._tells_more(value, stored_as):
                 self._explain(value)
                 is_test = isinstance(value, Apply) and isinstance(value.function, Compare)
-                name = self.code[value] = self._variable(value.name or home or _description(value), depth)
+                name = self.code[value] = self._variable(value.name or stored_as or _description(value), depth)
                 self.before[depth].append(c.Declare("const vec_mask" if is_test else "const vec", [(name, code)]))
 
-    def _tells_more(self, value: Value, home: str) -> bool:
-        """Whether a variable for it would read better than its code, in which `home` names where it lies."""
+    def _tells_more(self, value: Value, stored_as: str) -> bool:
+        """Whether a variable for it would read better than its code, in which `stored_as` names where it lies."""
         if isinstance(value, Read) and self.rows_in_lanes:
             return len(self.values) > 3
-        return value.name not in ("", home)
+        return value.name not in ("", stored_as)
 
     def _explain(self, value: Value) -> None:
         """In a loop of several equations, says where each starts."""
@@ -159,7 +159,7 @@ class _Writer:
         match value:
             case Read(source=source):
                 return self._load(source, exact=False)
-            case Position():
+            case Coordinate():
                 return self._position(value)
             case Apply(function=Function(symbol=symbol)) if symbol in _OPERATORS:
                 return c.Binary(symbol, *args) if len(args) == 2 else c.Unary(symbol, *args)
@@ -172,7 +172,7 @@ class _Writer:
             return int(number)
         return literal(np.dtype(self.dtype).type(float(number)))
 
-    def _position(self, position: Position) -> c.Expr:
+    def _position(self, position: Coordinate) -> c.Expr:
         steps = [self.addresses.size(step) for step in position.steps]
         first = c.plus(self.addresses.size(position.start), *map(c.product, self.indices, steps))
         if self.rows_in_lanes or steps[-1] == 0:

@@ -16,6 +16,7 @@ from rnngen.model.translate import translate
 from rnngen.ordering import components
 from rnngen.syntax.tree import Declaration, Expr, Source, walk
 
+_MOST_NAMED = 4
 _LABEL = Type((), Element.INDEX)
 
 
@@ -48,10 +49,14 @@ class _Analysis:
         self.read_at: dict[Node, tuple[Delay, Span]] = {}  # each read of a delay, and where it first stands
         for declared in self.source.declarations.values():
             self.declare(declared)
+        targets: dict[tuple[int, str], list[str]] = {}  # `i, f = split(...)` is one equation
+        for equation in sorted(source.equations.values(), key=lambda equation: equation.span.column):
+            targets.setdefault((equation.span.line, equation.text), []).append(equation.name)
         for name, equation in self.source.equations.items():
-            self.values[name] = ops.Define(name, equation.per_step)(self.build(equation.value, name, equation.text))
+            subject = "_".join(targets[equation.span.line, equation.text][:_MOST_NAMED])
+            self.values[name] = ops.Define(name, equation.per_step)(self.build(equation.value, subject, equation.text))
             self.notes.names[self.values[name]] = name
-            self.notes.attribute(self.values[name], Origin(name, equation.text, equation.span))
+            self.notes.attribute(self.values[name], Origin(subject, equation.text, equation.span))
         self.boundaries = {
             (name, side): ops.broadcast(self.build(equation.value, f"{name}_start", equation.text), self.shapes[name])
             for side, equations in ((-1, self.source.before), (1, self.source.after))

@@ -146,7 +146,8 @@ class Inference:
             if expr.reads:
                 self.parts[expr] = self.shapes[expr.reads]
             else:
-                self.parts[expr] = drawn if expr.op in RANDOM else self._result(expr, mode)
+                own = () if expr.op in RANDOM and expr.attr["scalar"] else drawn
+                self.parts[expr] = own if expr.op in RANDOM else self._result(expr, mode)
         return self.parts[root]
 
     def _result(self, expr: Expr, mode: Mode) -> Shape:

@@ -16,6 +16,7 @@ from rnngen.model.translate import ELEMENTWISE
 from rnngen.ordering import postorder
 from rnngen.syntax.tree import RANDOM, Declaration, Equation, Expr, Source, walk
 
+_FOR_EACH_HEAD = 'For a matrix times a vector in each head, write einsum("hij,hj->hi", R, h[t-1])'
 _MOST_SUSPECTS = 8  # boundary values that are tried one by one as the cause of an error
 
 
@@ -76,20 +77,24 @@ def _check_statements(inference: Inference) -> None:
 def _check_fit(shape: Shape, wanted: Shape, statement: Equation | Declaration) -> None:
     if shape and (len(shape) != len(wanted) or any(n not in (1, m) for n, m in zip(shape, wanted, strict=True))):
         message = f"{statement.name} is {describe(wanted)}, but this value is {describe(shape)}"
+        if wanted[-len(shape) :] == shape:
+            message += (
+                f"; to repeat it, add axes with None, as in v[{', '.join(['None'] * (len(wanted) - len(shape)))}]"
+            )
         raise ModelError(message, statement.span)
 
 
 def _check_initialiser(inference: Inference, declared: Declaration, value: Expr) -> None:
     for part in walk(value):
-        if part.op == "orthogonal" and len(declared.shape) != 2:
-            raise ModelError(f"orthogonal() is for matrices, not {describe(declared.shape)}", part.span)
+        if part.op == "orthogonal" and len(inference.parts[part]) < 2:
+            raise ModelError(f"orthogonal() is for matrices, not {describe(inference.parts[part])}", part.span)
         known = [arg.exact for arg in part.args if arg.exact is not None]
         if part.op == "uniform" and len(known) == 2 and known[0] > known[1]:
             raise ModelError("uniform(lo, hi) needs lo <= hi", part.span)
         if part.op == "normal" and known and known[0] < 0:
             raise ModelError("normal(std) needs std >= 0", part.span)
         for arg in part.args if part.op in RANDOM else ():
-            _check_fit(inference.parts[arg], declared.shape, declared)
+            _check_fit(inference.parts[arg], inference.parts[part], declared)
     _check_fit(inference.parts[value], declared.shape, declared)
 
 
@@ -112,6 +117,9 @@ def _explained(inference: Inference, failure: Failure) -> ModelError:
     if mixes_ranks and (product := _mistyped(inference, expr)):
         slip = "'*' works element by element and gives a matrix here, which then meets a vector"
         return ModelError(f"{slip}; write '@' for a matrix product, as in W @ h[t-1]", product.span)
+    if expr.op in ELEMENTWISE and (batched := _batched_on_a_state(inference, expr)):
+        slip = "above two axes, '@' takes the other side for matrices too, and its result does not fit here"
+        return ModelError(f"{slip}: {message.partition(';')[0]}. {_FOR_EACH_HEAD}", batched.span)
     if narrow := _too_narrow(inference, failure):
         name, rank = narrow
         sizes = {1: ["n"], 2: ["m", "n"]}.get(rank, ["..."])
@@ -121,6 +129,13 @@ def _explained(inference: Inference, failure: Failure) -> ModelError:
     if callers and not 0 <= expr.span.line - callers[0].span.line <= callers[0].text.count("\n"):
         message += f" (in the call on line {callers[0].span.line})"
     return ModelError(message, expr.span)
+
+
+def _batched_on_a_state(inference: Inference, failed: Expr) -> Expr | None:
+    """An `R @ h[t-1]` with a matrix in R for each head. The shape that it gives h is a guess, and not the user's."""
+    products = (expr for expr in postorder([failed], _through_elementwise) if expr.op == "matmul")
+    batched = (expr for expr in products if len(inference.parts[expr.args[0]]) > 2 and is_another_step(expr.args[1]))
+    return next((expr for expr in batched if inference.parts[expr.args[1]][-1:] in ((), (1,))), None)
 
 
 def _too_narrow(inference: Inference, failure: Failure) -> tuple[str, int] | None:

@@ -8,7 +8,7 @@ from rnngen.ordering import postorder
 from rnngen.reference.operations import OPERATIONS, options_of
 from rnngen.reference.tape import with_rank
 from rnngen.reference.unroll import as_float
-from rnngen.syntax.tree import Declaration, Expr, Source
+from rnngen.syntax.tree import RANDOM, Declaration, Expr, Source
 
 
 @np.errstate(all="ignore")
@@ -23,19 +23,19 @@ def initial_value(source: Source, declared: Declaration, random: np.random.Gener
     values: dict[Expr, np.ndarray] = {}
     for expr in postorder([declared.initialiser], parts):
         args = [values[part] for part in parts(expr)]
+        drawn = (1,) if expr.op in RANDOM and expr.attr["scalar"] else shape
         if expr.exact is not None or expr.op == "pi":
             value = np.array([math.pi if expr.exact is None else as_float(expr.exact)])
         elif expr.op == "name":
             value = args[0]
         elif expr.op == "uniform":
-            low, high = (with_rank(arg, len(shape)) for arg in args)
-            value = low + (high - low) * random.random(shape)
+            low, high = (with_rank(arg, len(drawn)) for arg in args)
+            value = low + (high - low) * random.random(drawn)
         elif expr.op == "normal":
-            value = with_rank(args[0], len(shape)) * random.standard_normal(shape)
+            value = with_rank(args[0], len(drawn)) * random.standard_normal(drawn)
         elif expr.op == "orthogonal":
-            sides = (declared.shape[0], math.prod(declared.shape[1:]))
-            tall = np.linalg.qr(random.standard_normal(sorted(sides, reverse=True)))[0]
-            value = (tall if tall.shape == sides else tall.T).reshape(shape)
+            tall = np.linalg.qr(random.standard_normal((*shape[:-2], *sorted(shape[-2:], reverse=True))))[0]
+            value = tall if tall.shape == shape else tall.swapaxes(-2, -1)
         else:
             value = OPERATIONS[expr.op].apply(*args, **options_of(expr))[0]
         values[expr] = value

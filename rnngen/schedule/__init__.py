@@ -6,7 +6,6 @@ allocate, assemble            the buffers, and the records of the plan
 lanes, veil, multiply_adds, stagger   passes over the plan's loops
 """
 
-from rnngen.derivation import Adjoint
 from rnngen.schedule.allocate import Storage
 from rnngen.schedule.assemble import assemble
 from rnngen.schedule.lanes import choose_lanes
@@ -21,12 +20,7 @@ from rnngen.schedule.target import Target
 from rnngen.schedule.tasks import Tasks
 from rnngen.schedule.veil import veil
 
-__all__ = ["Plan", "Target", "expanded", "lowered", "planned", "schedule"]
-
-
-def schedule(adjoint: Adjoint, target: Target) -> Plan:
-    """Raises `ModelError` for a constant that the target's type cannot hold."""
-    return planned(lowered(expanded(adjoint, target), target), target)
+__all__ = ["Plan", "Target", "expanded", "lowered", "planned"]
 
 
 def planned(graph: Graph, target: Target) -> Plan:

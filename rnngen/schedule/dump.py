@@ -6,7 +6,7 @@ from rnngen.ir.sizes import spell
 from rnngen.ir.types import Shape, Type
 from rnngen.schedule.memory import STILL, Access, Buffer, Distance, Port
 from rnngen.schedule.plan import Phase, Plan
-from rnngen.schedule.work import Apply, Constant, Lanes, Loop, Need, Position, Read, Value, Work
+from rnngen.schedule.work import Apply, Constant, Coordinate, Lanes, Loop, Need, Read, Value, Work
 
 _Names = Mapping[Buffer, str]
 
@@ -51,8 +51,8 @@ def _work(item: Work, names: _Names) -> Iterator[str]:
         match value:
             case Constant():
                 words[value] = f"{float(value.value):g}"
-            case Position():
-                words[value] = f"position({spell(value.start)}; {', '.join(map(spell, value.steps))})"
+            case Coordinate():
+                words[value] = f"coordinate({spell(value.start)}; {', '.join(map(spell, value.steps))})"
             case Read():
                 words[value] = _access(value.source, names)
             case Apply():

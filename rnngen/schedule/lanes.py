@@ -6,7 +6,7 @@ from rnngen.ir.types import count
 from rnngen.schedule.memory import NEXT, STILL, Access, Buffer
 from rnngen.schedule.sizing import value_work
 from rnngen.schedule.target import Target
-from rnngen.schedule.work import Lanes, Loop, Position, Read, Reduction, Value
+from rnngen.schedule.work import Coordinate, Lanes, Loop, Read, Reduction, Value
 
 _LONGEST_PLAIN_SUM = 2048  # elements
 _ACROSS_LANES = 8  # multiply-adds to reduce a vector to a scalar
@@ -54,7 +54,7 @@ def _cost(loop: Loop, axis: int, lanes: int) -> float:
 
 def _permuted(loop: Loop, axes: tuple[int, ...]) -> Loop:
     def change(value: Value, args: tuple[Value, ...]) -> Value | None:
-        if isinstance(value, Position):
+        if isinstance(value, Coordinate):
             return replace(value, steps=tuple(value.steps[axis] for axis in axes))
         return replace(value, source=value.source.permuted(axes)) if isinstance(value, Read) else None
 

@@ -9,15 +9,15 @@ from rnngen.schedule.allocate import Storage, all_of
 from rnngen.schedule.lowering.naming import name_of
 from rnngen.schedule.lowering.operations import Copy, Load, Put, Regroup, Select, located
 from rnngen.schedule.memory import Access
-from rnngen.schedule.place import Position as Place
+from rnngen.schedule.place import Position
 from rnngen.schedule.tasks import loop_shape
 from rnngen.schedule.work import (
     Apply,
     Constant,
+    Coordinate,
     Intrinsic,
     Loop,
     Need,
-    Position,
     Read,
     Reduction,
     Running,
@@ -26,7 +26,7 @@ from rnngen.schedule.work import (
 )
 
 
-def loop_of(group: Sequence[Node], storage: Storage, place: Place, when: Callable[[Iterable[Node]], Need]) -> Loop:
+def loop_of(group: Sequence[Node], storage: Storage, place: Position, when: Callable[[Iterable[Node]], Need]) -> Loop:
     order, shape = storage.order, loop_shape(group[0])
     notes = order.tasks.graph.notes
     values: dict[Node, Value] = {}
@@ -40,7 +40,7 @@ def loop_of(group: Sequence[Node], storage: Storage, place: Place, when: Callabl
         if isinstance(base.op, ops.Number):
             return Constant(base.op.value)
         if isinstance(base.op, ops.Arange):
-            return Position(seen.start[0], tuple(step for (step,) in seen.steps))
+            return Coordinate(seen.start[0], tuple(step for (step,) in seen.steps))
         source = storage.access(spread, place)
         name = notes.names.get(node) or storage.part_names.get((base, seen.start)) or name_of(node, notes.names)
         return reads.setdefault(source, Read(source, name=name or storage.names.get(base, "")))

@@ -37,7 +37,7 @@ class Constant(Value):
 
 
 @dataclass(frozen=True, eq=False)
-class Position(Value):
+class Coordinate(Value):
     """The number `start + i * steps[0] + j * steps[1] + ...` at the loop's point (i, j, ...)."""
 
     start: int

@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from rnngen.derivation import differentiate
+from rnngen import pipeline
 from rnngen.errors import ModelError
 from rnngen.ir.delays import delay_of, reachable
-from rnngen.model import analyse
 from rnngen.model.causality import obstacle_to_streaming
-from rnngen.schedule import schedule
 from rnngen.schedule.memory import Access, Buffer, Scope
 from rnngen.schedule.plan import Plan, Ring, Stage
 from rnngen.schedule.target import live_target
-from rnngen.stabilise import stabilise
 from rnngen.syntax.tree import Source
 
 
@@ -44,15 +41,14 @@ def plan_live(source: Source, dtype: str) -> Live:
     """Raises `ModelError`."""
     if not source.outputs:
         raise ModelError(f"{source.file} returns nothing to export; name its outputs, as in `return h`")
-    written = analyse(source)
+    written, model = pipeline.models_of(source)
     if obstacle := obstacle_to_streaming(written):
         raise ModelError(obstacle)
-    model = stabilise(written)
     # `forward` also returns the state of series that only the loss reads. Here nobody could see it.
     delays = map(delay_of, reachable(model.outputs.values(), model.delays))
     remembered = {delay.series for delay in delays if delay}
     model = replace(model, states={name: state for name, state in model.states.items() if name in remembered})
-    plan = schedule(differentiate(model, "outputs"), live_target(dtype))
+    plan = pipeline.program_of(model, "outputs", live_target(dtype)).plan
     each_call = tuple(item for phase in plan.forward if not phase.direction for item in phase.work)
     each_step = tuple(item for phase in plan.forward if phase.direction for item in phase.work)
     rings = tuple(ring for phase in plan.forward for ring in phase.rings)

@@ -49,6 +49,7 @@ class Scope:
     function: str | None = None
     local: Mapping[str, Expr] = field(default_factory=dict)
     depth: int = 0
+    in_list: bool = False
 
 
 def _mentions_step(index: ast.expr) -> bool:
@@ -116,7 +117,8 @@ class Reader:
             case ast.Attribute(attr="T"):
                 return self.make("transpose", [self.read(node.value, scope)], {"axes": ()}, node)
             case ast.List(elts=[_, *_]):
-                return self.make("stack", [self.read(part, scope) for part in node.elts], {"axis": 0}, node)
+                parts = [self.read(part, replace(scope, in_list=True)) for part in node.elts]
+                return self.make("stack", parts, {"axis": 0}, node)
             case ast.Attribute():
                 raise self.error(f"the only attribute is .T; {hints.for_attribute(node.attr)}", node)
             case ast.Subscript():
@@ -137,7 +139,9 @@ class Reader:
             if count == 1:
                 message = f"this gives {len(values)} values where one is expected; name each, as in 'a, b = ...'"
             elif len(values) == 1:
-                message = f"this gives one value for {count} names; to cut a vector write split(v, {count})"
+                message = (
+                    f"this gives one value for {count} names; to cut it along its first axis write split(v, {count})"
+                )
             else:
                 message = f"this gives {len(values)} values for {count} names; give each value one name"
             raise self.error(message, node)
@@ -319,6 +323,8 @@ class Reader:
             raise self.error("grad belongs in a claim, as in assert grad(W) == ...", node)
         if name == "grad" and (not args[0].reads or args[0].exact is not None):
             raise self.error("grad takes a parameter or a named value, as in grad(W) or grad(h[t])", node)
+        if name in RANDOM:
+            constants["scalar"] = scope.in_list  # any other draw has the shape of its parameter
         return [self.make(op, args, constants, node)]
 
     def _range(self, node: ast.Call, start: int, stop: int, step: int) -> Expr:

@@ -62,8 +62,8 @@ def _is_recurrent(module: nn.Module) -> bool:
     """PyTorch keeps each family of these in a file `rnn.py`: the plain ones, and several for quantization."""
     if isinstance(module, torch.jit.ScriptModule):
         return _kind(module) in nn.modules.rnn.__all__
-    homes = [kind.__module__ for kind in type(module).__mro__]
-    return isinstance(module, Layer) or any(home.startswith("torch.") and home.endswith(".rnn") for home in homes)
+    packages = [kind.__module__ for kind in type(module).__mro__]
+    return isinstance(module, Layer) or any(name.startswith("torch.") and name.endswith(".rnn") for name in packages)
 
 
 def _obstacle(module: nn.Module) -> str | None:

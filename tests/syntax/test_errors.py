@@ -1,4 +1,4 @@
-"""Each mistake in a model file gets a message with its place, its cause and its mend.
+"""Each mistake in a model file gets a message with its place, its cause and a hint.
 
 In a case, § marks where the caret must point and | starts a new line.
 """
@@ -137,6 +137,8 @@ STATEMENTS = {
     "V: param[H] = §normal(-1)": "std >= 0",
     "V: param[H] = §uniform(1, 0)": "lo <= hi",
     "V: param[H] = §orthogonal()": "for matrices",
+    "§V: param[3, H] = log(arange(H) + 1)": "as in v[None]",
+    "R: param[2, 3, 3]|u: param[2, 3]|s[t] = u + §R @ s[t-1]": "in each head, write einsum",
     "§V: param[H] = eye(H)": "V is a vector of 4, but this value is a 4 x 4 matrix",
     CELL + "return §h[T]": "s = h[T] and 'return s'",
     CELL + "return h, §h": "returned twice",

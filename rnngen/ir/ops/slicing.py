@@ -165,6 +165,9 @@ class Concat(Op):
 
 def concat(parts: Sequence[Node], axis: int = 0) -> Node:
     """A scalar joins as a vector of one element."""
+    widest = max(parts, key=lambda part: part.rank)
+    if widest.rank > 1 and not all(part.shape for part in parts):
+        raise ShapeError(f"concat cannot join {describe(widest.shape)} and a scalar; an axis is given as axis=1")
     parts = [reshape(part, part.shape or (1,)) for part in parts]
     axis = axis_of(parts[0].shape, axis)
     return parts[0] if len(parts) == 1 else Concat(axis)(*parts)

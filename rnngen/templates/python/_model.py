@@ -1,7 +1,6 @@
 """The calls of a generated module."""
 
 import importlib
-import math
 import sys
 import threading
 from collections.abc import Mapping
@@ -119,8 +118,8 @@ class Pullback:
 
 
 def orthogonal(rng: "np.random.Generator", shape: tuple[int, ...]) -> np.ndarray:
-    """As in PyTorch, the axes after the first count as one."""
-    rows, columns = shape[0], math.prod(shape[1:])
-    q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
-    q *= np.sign(np.diag(r))  # makes the draw uniform
-    return (q if rows >= columns else q.T).reshape(shape)
+    """A matrix along the last two axes, for each position along any others."""
+    *leading, rows, columns = shape
+    q, r = np.linalg.qr(rng.standard_normal((*leading, max(rows, columns), min(rows, columns))))
+    q *= np.sign(np.diagonal(r, axis1=-2, axis2=-1))[..., None, :]  # makes the draw uniform
+    return q if rows >= columns else q.swapaxes(-2, -1)
