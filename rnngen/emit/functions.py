@@ -75,7 +75,8 @@ class Functions:
                 return plain
         results = [access.store for item in run.work for access in item.results]
         last = max(reversed(results), key=lambda store: isinstance(store, Buffer))
-        return f"{self.symbols.stores[last].removesuffix('_output').rstrip('_')}_{direction}"
+        name = self.symbols.stores[last].removesuffix("_output").rstrip("_")
+        return f"{name}_{direction}" if piece.subject else f"{name}_fill"  # a copy, or a value that is computed again
 
     def _function(self, piece: _Piece, name: str) -> c.Function:
         body: list[c.Statement] = []

@@ -59,7 +59,7 @@ class Symbols:
 
 def _size_name(name: str) -> str:
     in_ascii = identifier(name)
-    return in_ascii if _FREE_AT_FILE_SCOPE.fullmatch(in_ascii) or in_ascii.endswith("_") else f"{in_ascii}_"
+    return name if _FREE_AT_FILE_SCOPE.fullmatch(in_ascii) or in_ascii.endswith("_") else f"{in_ascii}_"
 
 
 def _sizes(plan: Plan) -> Iterator[int]:

@@ -8,7 +8,7 @@ from rnngen.ir.graph import Node
 from rnngen.ir.types import inserted
 from rnngen.schedule.allocate import Storage, all_of
 from rnngen.schedule.lowering.naming import is_transposed, name_of
-from rnngen.schedule.lowering.operations import Call, Join, kind_of
+from rnngen.schedule.lowering.operations import Call, Join, kind_of, located
 from rnngen.schedule.memory import STILL, Access
 from rnngen.schedule.place import Position
 from rnngen.schedule.work import Kind, Need, Routine
@@ -64,16 +64,24 @@ def _with_axis(operand: Access, axis: int, length: int) -> Access:
 def _formula(task: Node, names: Mapping[Node, str], given: Mapping[Node, str]) -> str:
     def listed(value: Node) -> str:
         is_joined = isinstance(value.op, Join) or kind_of(value) in (Kind.PACK, Kind.TABLE)
-        known = [
-            name_of(part, given) or name_of(part, names) or "..." for part in (value.args if is_joined else [value])
-        ]
+        parts = value.args if is_joined else [value]
+        known = [name_of(part, given) or name_of(part, names) or "..." for part in parts]
         return known[0] if len(set(known)) == 1 else f"[{', '.join(known)}]"
+
+    def matrix(value: Node, transposed: bool = False) -> str:
+        """By the name of what holds it, which may be its transpose."""
+        base, seen = located(value)
+        return names.get(base, "...") + ".T" * (transposed != (seen.steps[-2] < seen.steps[-1]))
 
     match kind_of(task):
         case Kind.PRODUCT | Kind.LOOKUP:
             return f"{listed(task.args[0])}{'.T' * is_transposed(task.args[0])} @ {listed(task.args[1])}"
+        case Kind.MATMUL:
+            return " @ ".join(map(matrix, task.args))
         case Kind.OUTER_SUM | Kind.SCATTER_SUM if task.args[1].rank < task.rank:
             return f"{names[task]} += outer({', '.join(map(listed, task.args))})"
+        case Kind.OUTER_SUM:
+            return f"{names[task]} += {matrix(task.args[0], transposed=True)} @ {matrix(task.args[1])}"
         case Kind.ROW_SUM:
             return f"{names[task]} += {listed(task.args[0])}"
     return ""

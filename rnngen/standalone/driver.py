@@ -1,6 +1,5 @@
 """One export, from a parsed model and its weights to installed files: plan, write, verify, install."""
 
-import math
 import os
 import tempfile
 import warnings
@@ -19,6 +18,7 @@ from rnngen.builder.install import staging
 from rnngen.builder.locate import package_name, resolve_model
 from rnngen.builder.toolchain import find_toolchain
 from rnngen.errors import BuildError, ModelError, ModelWarning
+from rnngen.ir.types import count, describe
 from rnngen.layout import write_files
 from rnngen.standalone.constants import work_out_constants
 from rnngen.standalone.footprint import Footprint, measure
@@ -120,13 +120,17 @@ def write_export(source: Source, name: str, weights: Weights, directory: FilePat
 
 def _within_limits(live: Live, source: Source) -> Footprint:
     footprint = measure(live)
-    for what, size, limit in (
-        ("constants", sum(math.prod(buffer.shape) for buffer in live.constants), limits.EXPORT_CONSTANTS),
-        ("bytes of stack", footprint.stack[-1], limits.EXPORT_STACK_BYTES),
-        ("bytes of state", footprint.state[-1], limits.EXPORT_STATE_BYTES),
+    constants, rings = sum(count(buffer.shape) for buffer in live.constants), [ring.buffer for ring in live.rings]
+    for what, size, limit, buffers in (
+        ("constants", constants, limits.EXPORT_CONSTANTS, live.constants),
+        ("bytes of stack", footprint.stack[-1], limits.EXPORT_STACK_BYTES, live.held + live.working),
+        ("bytes of state", footprint.state[-1], limits.EXPORT_STATE_BYTES, rings),
     ):
         if size > limit:
-            raise ModelError(f"{source.file} is too large to export: it needs {size:,} {what}; the limit is {limit:,}")
+            message = f"{source.file} is too large to export: it needs {size:,} {what}; the limit is {limit:,}"
+            for buffer in sorted(buffers, key=lambda buffer: count(buffer.shape))[-1:]:
+                message += f". The largest part is {buffer.name}, {describe(buffer.shape)}"
+            raise ModelError(message)
     return footprint
 
 

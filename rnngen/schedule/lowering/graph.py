@@ -98,5 +98,8 @@ def hand_down(old: Notes, node: Node, notes: Notes, new: Node) -> None:
     if name := old.names.get(node):
         notes.names.setdefault(new, name)
         while new.op.moves_elements and len(new.args) == 1 and new.args[0].size == new.size:
+            steps = list(filter(any, new.op.steps)) if isinstance(new.op, ops.View) else []
+            if steps != sorted(steps, reverse=True):
+                name = f"{name}_T"
             new = new.args[0]
             notes.names.setdefault(new, name)

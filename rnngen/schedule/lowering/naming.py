@@ -7,7 +7,19 @@ from rnngen.ir.graph import Node
 from rnngen.ir.notes import Notes
 from rnngen.ir.ops import views
 from rnngen.schedule.lowering.arrange import is_part
-from rnngen.schedule.lowering.operations import FREE, Array, Call, Copy, Join, Load, Put, Regroup, kind_of, located
+from rnngen.schedule.lowering.operations import (
+    FREE,
+    Array,
+    Call,
+    Copy,
+    Join,
+    Load,
+    Put,
+    Regroup,
+    behind_views,
+    kind_of,
+    located,
+)
 from rnngen.schedule.work import Kind
 
 _OPERATORS = {ops.ADD: "plus", ops.SUB: "minus", ops.MUL: "by", ops.MUL_NO_NAN: "by", ops.DIV: "over"}
@@ -86,7 +98,8 @@ def made_up_names(nodes: Sequence[Node], given: Mapping[Node, str]) -> dict[Node
     for node in nodes:
         parts = [stems[arg] for arg in node.args]
         first = next(filter(None, parts), "")
-        name = name_of(node, given) or _made_up(node, parts, first, given)
+        name = given.get(node, "") if isinstance(node.op, Regroup) else name_of(node, given)
+        name = name or _made_up(node, parts, first, given)
         stems[node] = name if name and len(name) <= _LONGEST else first
         if isinstance(node.op, FREE):
             continue
@@ -108,11 +121,14 @@ def _made_up(node: Node, parts: Sequence[str], first: str, given: Mapping[Node, 
         case Kind.LENGTH | Kind.STATE_PASSED:
             return node.op.name
         case Join():
-            return together(node.args, given) or f"{first}_joined".lstrip("_")
+            filled = [put for put in node.args if ops.constant(put.args[0]) != 0]
+            are_named = all(name_of(put, given) for put in filled)
+            stem = together(filled, given) if are_named else f"{first}_joined".lstrip("_") if len(filled) > 1 else first
+            return stem + "_padded" * (len(filled) < len(node.args) and bool(stem))
         case _ if not first:
             return ""
         case Regroup():
-            return f"{first}_flat"
+            return f"{first}_{'windows' if node.size > behind_views(node.args[0]).size else 'flat'}"
         case Kind.ACCUMULATE:
             return f"{first}_so_far"
         case Kind.TOTAL:
