@@ -16,7 +16,8 @@ def record(cls: _Class) -> _Class:
     for name, method in {"__init__": _init, "__eq__": _equal, "__hash__": _hash, "__repr__": _repr}.items():
         setattr(cls, name, method)
     cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` would work one out from the signature
-    return dataclass(cls, frozen=True, init=False, eq=False, repr=False)  # type: ignore[call-overload]
+    dataclass(frozen=True, init=False, eq=False, repr=False)(cls)
+    return cls
 
 
 def _init(self: Any, /, *args: Any, **keywords: Any) -> None:
