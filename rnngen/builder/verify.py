@@ -145,10 +145,18 @@ class Verifier:
         if not trial.last:
             self._allow_for(_PROBING_ULPS, trial, expected, actual)
         if faults := _suspects(trial, expected, actual):
+            if not trial.last and self._is_beyond_the_reference(trial.draw, [actual[key] for key in faults]):
+                return None
             raise self._failure([f"{key}: {expected[key].mismatch(actual[key])}" for key in faults])
         if len(confirmed) < len(expected) and not trial.last:
             return None
         return {key: expected[key].relative_error(actual[key]) for key in confirmed}
+
+    def _is_beyond_the_reference(self, draw: Draw, suspects: Sequence[np.ndarray]) -> bool:
+        """The reference has no stable forms, and a function such as tanh can make its infinity an ordinary number."""
+        arguments = draw.inputs | {"lengths": draw.lengths, "state": draw.state}
+        are_finite = all(np.isfinite(values).all() for values in suspects)
+        return are_finite and self.reference.leaves_its_range(draw.params, **arguments)
 
     def _comparable(self, trial: _Trial, actual: Results) -> Results:
         """The expected results that can confirm something."""

@@ -88,13 +88,20 @@ class Reference:
 
     def count_non_finite(self, params: ByName, /, **arguments: Any) -> int:
         """How many of the numbers computed on the way to the outputs and the loss are infinite or NaN."""
-        job = self.structure.job([*self.source.outputs, *(["loss"] if self.loss_job else [])])
-        return _Call(self, job, params, arguments, differentiate=True).tape.count_non_finite()
+        return self._everything(params, arguments).tape.count_non_finite()
+
+    def leaves_its_range(self, params: ByName, /, **arguments: Any) -> bool:
+        """Whether one of those numbers is too large or too small even for float64."""
+        return self._everything(params, arguments).left_its_range
 
     def classes(self, name: str) -> int | None:
         """Of a one-hot input."""
         declared = self.source.declarations.get(name)
         return declared.shape[0] if declared and declared.kind == "onehot" else None
+
+    def _everything(self, params: ByName, arguments: ByName) -> "_Call":
+        job = self.structure.job([*self.source.outputs, *(["loss"] if self.loss_job else [])])
+        return _Call(self, job, params, arguments, differentiate=True)
 
     def _loss(self, params: ByName, arguments: ByName, differentiate: bool) -> tuple["_Call", Value]:
         if self.loss_job is None:
@@ -132,7 +139,9 @@ class _Call:
             if not reference.classes(name)
         }
         self.unrolled = Unrolled(reference.structure, reference.shapes, self.tape, self.lengths, steps)
-        self.unrolled.run(job, self.declared, state, self.offsets)
+        self.left_its_range = False
+        with np.errstate(over="call", under="call", call=lambda *_: setattr(self, "left_its_range", True)):
+            self.unrolled.run(job, self.declared, state, self.offsets)
         self.final = {name: self.unrolled.final_state(name) for name in job.states}
 
     def results(self, names: tuple[str, ...]) -> dict[str, Value]:

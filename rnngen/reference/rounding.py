@@ -15,6 +15,12 @@ class Rounding:
     seed: int
     in_range: bool = True  # whether the type's range applies too
 
+    def factor(self, place: int) -> float:
+        """An error that goes by a term's place and not by its value. Equal terms that were computed in different
+        ways need not cancel."""
+        hashed = (place + self.seed + 1) * int(_MIX) % 2**64
+        return 1 + (hashed / 2**63 - 1) * self.ulps * float(np.finfo(self.dtype).eps)
+
     def __call__(self, data: np.ndarray, may_be_exact: bool = True) -> np.ndarray:
         """As with real rounding, equal numbers move equally."""
         kind = np.finfo(self.dtype)

@@ -3,6 +3,7 @@
 Every array has the batch as its first axis, of length 1 where all sequences share the value.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -120,11 +121,12 @@ class Tape:
         for value, adjoint in seeds:
             if value.wanted:
                 value.add(adjoint)
+        places = itertools.count()
         for value, links in reversed(self._entries):
             g = value.take_adjoint()
             if g is not None and g.any():
                 g = self.rounding(g) if self.rounding else g
                 for arg, pull in links:
-                    arg.add(pull(g, value.data))
+                    arg.add(pull(g * self.rounding.factor(next(places)) if self.rounding else g, value.data))
         found = {leaf: leaf.take_adjoint() for leaf in leaves}
         return {leaf: np.zeros(leaf.data.shape) if g is None else g for leaf, g in found.items()}

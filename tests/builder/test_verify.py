@@ -61,6 +61,22 @@ def test_awkward_models_pass_when_compiled(name, dtype):
     assert not verify(parse(text), rnngen.compile_text(text, dtype)).unconfirmed
 
 
+def test_a_stable_form_is_not_refused_where_the_reference_overflows_unseen():
+    text = "x[t]: input[4]\na: param\ne[t] = e[t-1] * exp(7 + tanh(a * x[t]))\ne[0] = exp(a)\n"
+    model = rnngen.compile_text(text + "h[t] = tanh(log(1 + e[t]**2) / 2000)\nreturn h", "float64")
+    last = model.forward({"a": 0.0}, x=np.zeros((1, 70, 4))).outputs["h"][0, -1]
+    np.testing.assert_allclose(last, np.tanh(2 * 7 * 70 / 2000))
+
+
+def test_rounding_allows_for_equal_terms_of_a_gradient_that_do_not_quite_cancel():
+    source = parse("x[t]: input\na: param\nB = 2**(a + 100)\nloss[t] = (x[t] - B) / (x[t] + B)")
+    exact, rounded = (
+        Reference(source, rounding).loss_and_grad({"a": 0.3}, x=np.full((1, 1), 0.7)).grads["a"]
+        for rounding in (None, Rounding("float64", 8, seed=0))
+    )
+    assert abs(exact) < 1e-28 and 1e-17 < abs(rounded) < 1e-14
+
+
 def test_a_rounding_that_tips_a_value_over_a_kink_is_no_fault():
     text = "x[t]: input[8]\nh[t] = where((x[t] + 4000) - 4000 > 0.01 * sin(x[t] * 1000), 1, 0) + x[t]\nreturn h"
     assert verify(parse(text), stand_in(text)).errors
