@@ -144,14 +144,20 @@ def _cases(identity: Identity) -> Iterator[Identity]:
 
 
 def _check_caps(nodes: Collection[Node]) -> None:
-    """Check that each `capped(e, f)` is only read as f * exp(e), so that to take it for e changes no value."""
+    """Check that each `capped(e, f)` is only read as exp(e) times a multiple of f, so that to take it for e changes
+    no value."""
     for node in nodes:
         for arg in node.args:
             is_exposed = arg.op is CAPPED and node.op is not EXP
-            if is_exposed or (
-                arg.op is EXP and arg.args[0].op is CAPPED and (node.op, *node.args) != (MUL, arg.args[0].args[1], arg)
-            ):
+            if is_exposed or (arg.op is EXP and arg.args[0].op is CAPPED and not _vanishes_with(node, arg)):
                 raise Unproved("an exponent is capped where its factor is not zero")
+
+
+def _vanishes_with(product: Node, exponential: Node) -> bool:
+    if product.op is not MUL or product.args[1] is not exponential:
+        return False
+    factors = postorder(product.args[:1], lambda node: node.args if node.op in (MUL, ops.NEG) else ())
+    return exponential.args[0].args[1] in (*factors, ops.ONE)
 
 
 def _with(root: Node, changes: Mapping[Node, Node], surrogate: int | None = None) -> Node:

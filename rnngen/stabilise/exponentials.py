@@ -97,12 +97,30 @@ class Exponentials:
         return [*bottoms, *(top for top in weights if Kind.SIGNAL not in self.kinds[top])]
 
     def _may_be_masked(self, node: Node) -> Sequence[Node]:
-        """The bottoms, and the top too unless a sum with no mask in it has all of its exponentials."""
+        """The bottoms, and the top too unless a sum has all of its exponentials, with no mask that the top lacks."""
         bottoms = self._bottoms(node)
-        terms = postorder(bottoms, self._behind)
-        is_unmasked = all(not _is_choice(term) if term in self else _is_number(term) for term in terms)
-        is_mean = len(bottoms) == 1 and len(node.args) == 2 and is_unmasked and self._is_share(node)
-        return bottoms if is_mean or not bottoms else node.args
+        if not bottoms:
+            return ()
+        is_mean = (
+            len(bottoms) == 1 and len(node.args) == 2 and self._is_share(node) and self._masks_alike(node, *bottoms)
+        )
+        return bottoms if is_mean else node.args
+
+    def _masks_alike(self, quotient: Node, bottom: Node) -> bool:
+        """Whether every mask in the bottom lies within weights that the top has too, and has only as a whole."""
+        tops = [arg for arg in quotient.args if arg is not bottom]
+        above, below = (set(postorder(roots, self._behind)) for roots in (tops, [bottom]))
+
+        def may_mask(term: Node) -> bool:
+            return _is_choice(term) if term in self else not _is_number(term)
+
+        if not any(map(may_mask, below)):
+            return True
+        own = postorder([bottom], lambda term: () if term in above else self._behind(term))
+        weights = {term for term in own if term in above and term in self}
+        rest = postorder(tops, lambda term: () if term in weights else self._behind(term))
+        is_whole = not any(term in self and term in below and term not in weights for term in rest)
+        return is_whole and not any(may_mask(term) for term in own if term not in weights)
 
     def _behind(self, node: Node) -> Sequence[Node]:
         return self.paths.operands(node) if node in self else ()

@@ -289,7 +289,7 @@ class _Rescaling:
 
 
 def _parts(forms: Sequence[Scaled]) -> tuple[Node, ...]:
-    return _operands([part for form in forms for part in (form.factor, form.exponent)])
+    return _operands([part for form in forms for part in (form.factor, form.exponent, form.mask) if part])
 
 
 def _operands(nodes: Sequence[Node]) -> tuple[Node, ...]:

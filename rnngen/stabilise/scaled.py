@@ -27,6 +27,7 @@ class Scaled:
     exponent: Node
     shape: Shape
     unmasked: bool = False  # else a zero factor removes its term, whose exponent must not decide the scale of a sum
+    mask: Node | None = None  # the part of the factor whose zeros do so, if the rest is only what is weighed
 
     def as_written(self) -> Node:
         """What this stands for, in the words of the language."""
@@ -39,7 +40,7 @@ class Scaled:
         """The factor that goes with another exponent."""
         change = _minus(self.exponent, scale)
         if not self.unmasked and change is not ZERO:
-            change = ops.CAPPED(change, self.factor)
+            change = ops.CAPPED(change, self.mask or self.factor)
         return _times(self.factor, _exp(change))
 
     def logarithm(self) -> Node:
@@ -57,7 +58,7 @@ class Scaled:
         return Scaled(self.at(scale), scale, self.shape, self.unmasked)
 
     def live_exponent(self) -> Node:
-        return self.exponent if self.unmasked else _unless_zero(self.factor, self.exponent, LOWEST)
+        return self.exponent if self.unmasked else _unless_zero(self.mask or self.factor, self.exponent, LOWEST)
 
     def _log_size(self) -> Node:
         return self.exponent if self.factor is ONE else plus(self.exponent, _log_abs(self.factor))
@@ -101,7 +102,13 @@ def where_above(a: Node, b: Node, then: Node, otherwise: Node) -> Node:
 
 def multiply(a: Scaled, b: Scaled) -> Scaled:
     shape = common_shape(a.shape, b.shape)
-    return Scaled(_times(a.factor, b.factor), plus(a.exponent, b.exponent), shape, a.unmasked and b.unmasked)
+    weights = [weight for weight, other in ((a, b), (b, a)) if _is_weighed(other) and not weight.unmasked]
+    mask = (weights[0].mask or weights[0].factor) if weights else None
+    return Scaled(_times(a.factor, b.factor), plus(a.exponent, b.exponent), shape, a.unmasked and b.unmasked, mask)
+
+
+def _is_weighed(value: Scaled) -> bool:
+    return value.unmasked and value.exponent is ZERO and constant(value.factor) is None
 
 
 def divide(a: Scaled, b: Scaled) -> Scaled:
@@ -183,7 +190,7 @@ def _common_scale(terms: Sequence[Scaled], largest: Callable[[Node], Node]) -> N
 
 
 def negate(a: Scaled) -> Scaled:
-    return Scaled(negated(a.factor), a.exponent, a.shape)
+    return Scaled(negated(a.factor), a.exponent, a.shape, mask=a.mask)
 
 
 def magnitude(op: ops.Function, a: Scaled) -> Scaled:

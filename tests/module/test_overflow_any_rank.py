@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import rnngen
 from tests.module.support import assert_same_bits
 from tests.module.test_overflow import checked, model_of
 
@@ -201,3 +202,13 @@ def test_the_logarithm_of_a_softplus():
         np.testing.assert_allclose(slopes, 1 / (1 + np.exp(-a)) / rate, rtol=1e-5)
     np.testing.assert_allclose(outputs["out2"], np.log(3 * rate.sum(axis=-1)), rtol=1e-6)
     np.testing.assert_allclose(outputs["out3"][:, 1], (np.log(rate) - rate / 50)[:, 1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("weights", ["m[t] * exp(s[t])", "where(m[t] > 0, exp(s[t]), 0)", "tril(exp(s[t]))"])
+def test_a_value_of_zero_with_all_the_attention_has_its_gradient_under_a_mask(weights):
+    head = "s[t]: input[2, 2]\nm[t]: input[2, 2]\nv[t]: input[2, 2]\n"
+    model = rnngen.compile_text(f"{head}w = {weights}\no[t] = sum(w * v[t]) / sum(w)\nreturn o")
+    inputs = {"s": [[150, 300], [0, 0]], "m": [[1, 0], [1, 1]], "v": [[0, 5], [1, 2]]}
+    needed = {name: np.float32([[inputs[name]]]) for name in model.spec.forward.inputs}
+    gradients = model.vjp({}, **needed).pullback({"o": np.ones((1, 1))}, inputs=True)
+    np.testing.assert_allclose(gradients.inputs["v"][0, 0], [[1, 0], [0, 0]], atol=1e-6)

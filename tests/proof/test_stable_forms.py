@@ -21,6 +21,7 @@ KINKS = "r = log(max(abs(sum(m * exp(a))), 1e-9)) + 1 / min(exp(a), relu(m * exp
 FORMS = [
     *(AXIS, TIME, DELAY, END, RECURRENCE, KINKS),
     BOUNDARY,
+    "w = relu(m) * exp(a)\nr = sum(w * tanh(P @ a)) / sum(w)",
     "r = log(1 - softmax(a)) + log1p(-softmax(P @ a)[1])",
     "E = exp(M)\nr = diag(1 / sum(E, axis=1)) @ E",
     "r = -log(sum(softmax(m) * exp(-(a - m)**2 / 2) / sqrt(2 * pi)))",
