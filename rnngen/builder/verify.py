@@ -145,12 +145,19 @@ class Verifier:
         if not trial.last:
             self._allow_for(_PROBING_ULPS, trial, expected, actual)
         if faults := _suspects(trial, expected, actual):
-            if not trial.last and self._is_beyond_the_reference(trial.draw, [actual[key] for key in faults]):
+            if not trial.last and (
+                any(self._is_beyond_the_dtype(expected[key].values) for key in faults)
+                or self._is_beyond_the_reference(trial.draw, [actual[key] for key in faults])
+            ):
                 return None
             raise self._failure([f"{key}: {expected[key].mismatch(actual[key])}" for key in faults])
         if len(confirmed) < len(expected) and not trial.last:
             return None
         return {key: expected[key].relative_error(actual[key]) for key in confirmed}
+
+    def _is_beyond_the_dtype(self, values: np.ndarray) -> bool:
+        """The reference computes in float64, and finds results that float32 cannot hold."""
+        return bool((np.abs(values[np.isfinite(values)]) > np.finfo(self.dtype).max).any())
 
     def _is_beyond_the_reference(self, draw: Draw, suspects: Sequence[np.ndarray]) -> bool:
         """The reference has no stable forms, and a function such as tanh can make its infinity an ordinary number."""

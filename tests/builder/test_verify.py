@@ -68,6 +68,12 @@ def test_a_stable_form_is_not_refused_where_the_reference_overflows_unseen():
     np.testing.assert_allclose(last, np.tanh(2 * 7 * 70 / 2000))
 
 
+def test_a_gradient_too_large_for_float32_does_not_refuse_the_build():
+    model = rnngen.compile_text("x[t]: input\na: param\nloss[t] = 1e38 * tanh(a * x[t])**2", "float32")
+    grads = model.loss_and_grad({"a": 0.5}, x=np.ones((1, 1))).grads
+    np.testing.assert_allclose(grads["a"], 2e38 * np.tanh(0.5) / np.cosh(0.5) ** 2, rtol=1e-5)
+
+
 def test_rounding_allows_for_equal_terms_of_a_gradient_that_do_not_quite_cancel():
     source = parse("x[t]: input\na: param\nB = 2**(a + 100)\nloss[t] = (x[t] - B) / (x[t] + B)")
     exact, rounded = (
