@@ -39,6 +39,9 @@ class Addresses:
 
     # ---- The layout of a store ----
 
+    def element_type(self, store: Store) -> str:
+        return "real"
+
     def pitch(self, store: Store) -> c.Expr:
         if isinstance(store, Buffer) and store.layout == "packed":
             return c.call("PACKED", *map(self.size, (1, 1, *store.shape)[-2:]))
@@ -103,3 +106,29 @@ class Addresses:
         name = self.symbols.stores[access.store]
         is_ring = isinstance(access.store, Buffer) and access.store.delay
         return c.call(name, c.plus("t", int(access.time))) if is_ring else name
+
+
+class BundledAddresses(Addresses):
+    """A buffer that is not shared has a whole vec for each element, and no padding. Distances within it count vecs."""
+
+    def element_type(self, store: Store) -> str:
+        return "vec" if _is_bundled(store) else "real"
+
+    def pitch(self, store: Store) -> c.Expr:
+        return self.size(as_matrix(store.shape)[1]) if _is_bundled(store) else super().pitch(store)
+
+    def row_stride(self, store: Store) -> c.Expr:
+        if not (isinstance(store, Buffer) and _is_bundled(store)):
+            return super().row_stride(store)
+        return c.product(self.size(math.prod(store.shape)), "DOUBLE" if store.layout == "double" else 1, "LANES")
+
+    def row_start(self, access: Access) -> c.Expr:
+        return c.call("BUNDLE", self.subject(access)) if _is_bundled(access.store) else super().row_start(access)
+
+    def in_rows(self, access: Access, indices: Sequence[c.Expr] = ()) -> c.Expr:
+        view, offset = c.call("ROWS", self.subject(access)), self.offset(access, indices)
+        return view if offset == 0 else c.call("shifted", view, c.product(offset, "LANES" if _is_bundled(access.store) else 1))
+
+
+def _is_bundled(store: Store) -> bool:
+    return isinstance(store, Buffer) and not is_shared(store)

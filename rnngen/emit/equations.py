@@ -9,7 +9,7 @@ from rnngen.schedule.memory import Buffer, Port, Role, Scope
 from rnngen.schedule.work import Apply, Kind, Loop, Read, Routine, Value, Work
 
 _LONGEST_EQUATION = 200  # characters
-_MOVES = (Kind.PACK, Kind.TABLE, Kind.TRANSPOSE, Kind.LABEL, Kind.LENGTH, Kind.STATE_PASSED)
+_MOVES = (Kind.PACK, Kind.TABLE, Kind.TRANSPOSE, Kind.LABEL, Kind.LENGTH, Kind.STATE_PASSED, Kind.INTERLEAVE, Kind.DEINTERLEAVE)
 _TRANSFERS = {
     Role.PARAM: "read_params",
     Role.STATE: "read_state",

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from rnngen.emit import c
-from rnngen.emit.addresses import Addresses
+from rnngen.emit.addresses import Addresses, BundledAddresses
+from rnngen.emit.bundled_routines import BundledWriter
 from rnngen.emit.equations import Run, ports_in, runs_of
-from rnngen.emit.loops import CONDITIONS, write_loop
-from rnngen.emit.routines import write_routine
+from rnngen.emit.loops import write_loop
+from rnngen.emit.nest import CONDITIONS
+from rnngen.emit.routines import Writer
 from rnngen.emit.symbols import Symbols
 from rnngen.ir.notes import Origin
 from rnngen.ir.types import count
@@ -33,7 +35,8 @@ class Functions:
 
     def __init__(self, plan: Plan, stages: Iterable[tuple[Stage, bool]], taken: Iterable[str] = ()) -> None:
         self.target, self.symbols = plan.target, Symbols(plan, taken)
-        self.addresses = Addresses(self.symbols)
+        self.addresses = (BundledAddresses if plan.in_bundles else Addresses)(self.symbols)
+        self._routines = BundledWriter if plan.in_bundles else Writer
         pieces = [
             _Piece(run, stage, backward, run.subject)
             for stage, backward in stages
@@ -90,7 +93,7 @@ class Functions:
         if isinstance(item, Loop):
             return [write_loop(item, self.addresses, self.target)]
         # An export's products know that they have one row.
-        return write_routine(item, self.addresses, piece.stage.stepwise and not self.target.one_row)
+        return self._routines(item, self.addresses, piece.stage.stepwise and not self.target.one_row).statements()
 
 
 def _is_large_nest(item: Work) -> bool:

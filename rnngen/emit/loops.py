@@ -1,278 +1,42 @@
-"""Writes a fused `Loop` as C, in the SIMD vocabulary of simd.h and maths.h.
+"""Writes a fused `Loop` as C, in the SIMD vocabulary of simd.h and maths.h, for each choice of its lanes."""
 
-A statement's *depth* is the number of the loop's axes around it. What does not move along the inner axes is read
-outside them. Within the innermost, every load comes before every store.
-"""
-
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from fractions import Fraction
-from itertools import groupby
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 from rnngen.emit import c
-from rnngen.emit.addresses import Addresses, is_optional
-from rnngen.emit.equations import equation, equations_of, in_reading_order
-from rnngen.emit.text import Namer, literal
+from rnngen.emit.addresses import Addresses, is_optional, is_shared, slots
+from rnngen.emit.nest import Nest, neutral
 from rnngen.ir.graph import Level
-from rnngen.ir.ops import Compare, Function
-from rnngen.schedule.memory import NEXT, STILL, Access, Buffer, Port, Store
+from rnngen.schedule.memory import NEXT, STILL, Access, Buffer, Port
 from rnngen.schedule.target import Target
-from rnngen.schedule.work import (
-    Apply,
-    Constant,
-    Coordinate,
-    Intrinsic,
-    Lanes,
-    Loop,
-    Need,
-    Read,
-    Reduction,
-    Running,
-    Value,
-    Write,
-)
+from rnngen.schedule.work import Lanes, Loop, Read, Reduction, Value
 
-CONDITIONS = {Need.GRADIENTS: "at->gradients", Need.INPUT_GRADIENTS: "at->input_gradients"}
-
-_OPERATORS = ("+", "-", "*", "/")  # those that a `vec` takes
-_RESULTS = {
-    **dict.fromkeys(("add", "fma", "fma_no_nan"), "sum"),
-    **dict.fromkeys(("mul", "mul_no_nan"), "product"),
-    "sub": "difference",
-    "div": "quotient",
-    "select": "chosen",
-}
-_LONGEST_INLINED = 76  # characters
-_INDEX_LETTERS = "ijklmnpqrs"
-_ZERO = c.call("vec_splat", 0)
-
-
-def index_names(rank: int, name: Namer, avoided: Iterable[str] = ()) -> list[str]:
-    """Letters for so many axes, from those that mean nothing else here."""
-    used = set(avoided)
-    free = [letter for letter in _INDEX_LETTERS if letter not in name and letter not in used]
-    return [name(letter) for letter in [*free, *"i" * rank][:rank]]
-
-
-def over_rows(level: Level, body: Sequence[c.Statement], in_lanes: bool = False) -> c.Block:
-    return c.Block("ONCE" if level <= Level.CALL else "FOR_ROWS_IN_LANES" if in_lanes else "FOR_EACH_ROW", body)
+_MOST_CARRIED = 4  # steps of a delay that stay in registers
 
 
 def write_loop(loop: Loop, addresses: Addresses, target: Target) -> c.Statement:
-    return _Writer(loop, addresses, target).statement()
+    return _WRITERS[loop.lanes](loop, addresses, target).statement()
 
 
-class _Writer:
+def each_row(level: Level, body: Sequence[c.Statement]) -> c.Block:
+    return c.Block("ONCE" if level <= Level.CALL else "FOR_EACH_ROW", body)
+
+
+class _AlongLastAxis(Nest):
+    step = "LANES"
+
     def __init__(self, loop: Loop, addresses: Addresses, target: Target) -> None:
-        self.loop, self.addresses, self.dtype = loop, addresses, target.dtype
-        self.values, self.stores = in_reading_order(loop), addresses.symbols.stores
-        self.rank = len(loop.shape)
-        self.rows_in_lanes = loop.lanes is Lanes.ROWS or not loop.shape
-        self.name = addresses.symbols.local_namer()
-        names = (self.stores[access.store] for access in (*loop.sources, *loop.results))
-        self.indices = index_names(self.rank, self.name, [*names, *(value.name for value in self.values)])
-        self.ragged = not self.rows_in_lanes and loop.shape[-1] % target.widest_vector != 0
-        self.lanes_left = self._lanes_left()
-        self.pointers: dict[tuple[Store, int], str] = {}
-        self.travels: dict[c.Expr, str] = {}
-        self.code: dict[Value, c.Expr] = {
-            value: c.call("vec_splat", self._literal(value.value))
-            for value in self.values
-            if isinstance(value, Constant)
-        }
-        self.is_fused, self.explained = len(equations_of(loop)) > 1, ""
-        # At each depth, the statements before the next axis's loop and after it.
-        self.before: list[list[c.Statement]] = [[] for _ in range(self.rank + 1)]
-        self.after: list[list[c.Statement]] = [[] for _ in range(self.rank + 1)]
+        super().__init__(loop, addresses, target)
+        self.ragged = loop.shape[-1] % target.widest_vector != 0
+        left = c.Binary("-", addresses.size(loop.shape[-1]), self.indices[-1])
+        self.lanes_left: c.Expr = left if self.ragged else "LANES"
 
-    def _lanes_left(self) -> c.Expr:
-        return c.Binary("-", self.addresses.size(self.loop.shape[-1]), self.indices[-1]) if self.ragged else "LANES"
+    def over_rows(self, body: Sequence[c.Statement]) -> c.Statement:
+        return each_row(self.loop.level, body)
 
-    def statement(self) -> c.Statement:
-        self._declare_pointers()
-        in_registers = [each for each in self.loop.reductions if self.rank - 1 in each.axes]
-        in_memory = [each for each in self.loop.reductions if each not in in_registers]
-        for reduction in in_registers:
-            self._start_in_register(reduction)
-        for reduction in in_memory:
-            self._clear(reduction)
-        self._declare_travels()
-        for reduction in in_memory:
-            self.code[reduction.running] = self._load(reduction.to, reduction.exact)
-        writes = [*self.loop.writes, *(Write(each.update, each.to, Need.ALWAYS, each.exact) for each in in_memory)]
-        self._compute(writes, in_registers)
-        self._write(writes)
-        body = [*self.before[-1], *self.after[-1]]
-        for axis in reversed(range(self.rank)):
-            body = [*self.before[axis], self._along(axis, body), *self.after[axis]]
-        return over_rows(self.loop.level, body, self.rows_in_lanes)
-
-    def _along(self, axis: int, body: Sequence[c.Statement]) -> c.For:
-        innermost = axis == self.rank - 1
-        step: c.Expr = "LANES" if innermost and not self.rows_in_lanes else 1
-        length = self.addresses.size(self.loop.shape[axis])
-        index_type = "ptrdiff_t" if self.rank > 1 else "int"  # in a nest, GCC finds worse addressing from ints
-        return c.For(self.indices[axis], length, body, step, innermost and self.loop.unrolled, index_type)
-
-    # ---- Values ----
-
-    def _compute(self, writes: Sequence[Write], in_registers: Sequence[Reduction]) -> None:
-        uses = Counter(arg for value in self.values for arg in value.args)
-        # A lone store may hold its own loads. With several, all that they store is ready before the first.
-        uses.update([write.value for write in writes] * min(2, len(writes)))
-        destinations = {write.value: self.stores[write.to.store] for write in reversed(writes)}
-        updates = {reduction.update: reduction for reduction in in_registers}
-        for value in (value for value in self.values if not isinstance(value, Running | Constant)):
-            code = self.code[value] = self._expression(value)
-            depth = _depth(value.source) if isinstance(value, Read) else self.rank
-            stored_as = destinations.get(value) or (self._pointer_name(value.source) if isinstance(value, Read) else "")
-            is_unwieldy = uses[value] > 1 or depth < self.rank or len(c.spell(code)) > _LONGEST_INLINED
-            if value in updates:  # at once, so that its terms need not stay in registers
-                self._update_in_register(updates[value])
-            elif is_unwieldy or self._tells_more(value, stored_as):
-                self._explain(value)
-                is_test = isinstance(value, Apply) and isinstance(value.function, Compare)
-                name = self.code[value] = self._variable(value.name or stored_as or _description(value), depth)
-                self.before[depth].append(c.Declare("const vec_mask" if is_test else "const vec", [(name, code)]))
-
-    def _tells_more(self, value: Value, stored_as: str) -> bool:
-        """Whether a variable for it would read better than its code, in which `stored_as` names where it lies."""
-        if isinstance(value, Read) and self.rows_in_lanes:
-            return len(self.values) > 3
-        return value.name not in ("", stored_as)
-
-    def _explain(self, value: Value) -> None:
-        """In a loop of several equations, says where each starts."""
-        if self.is_fused and isinstance(value, Apply) and value.origin and equation(value.origin) != self.explained:
-            self.explained = equation(value.origin)
-            self.before[-1].append(c.Comment(self.explained))
-
-    def _variable(self, name: str, depth: int) -> str:
-        """Where h is the pointer, h_i is the vector at i."""
-        suffix = "".join(self.indices[:depth])
-        return self.name(f"{name.rstrip('_')}_{suffix}" if name in self.name and suffix else name)
-
-    def _expression(self, value: Value) -> c.Expr:
-        args = [self.code[arg] for arg in value.args]
-        match value:
-            case Read(source=source):
-                return self._load(source, exact=False)
-            case Coordinate():
-                return self._position(value)
-            case Apply(function=Function(symbol=symbol)) if symbol in _OPERATORS:
-                return c.Binary(symbol, *args) if len(args) == 2 else c.Unary(symbol, *args)
-            case Apply(function=function):
-                return c.call(f"vec_{_function_name(function)}", *args)
-        raise TypeError(f"no C for {value}")
-
-    def _literal(self, number: Fraction) -> c.Expr:
-        if number.denominator == 1 and abs(number) < 2**24:
-            return int(number)
-        return literal(np.dtype(self.dtype).type(float(number)))
-
-    def _position(self, position: Coordinate) -> c.Expr:
-        steps = [self.addresses.size(step) for step in position.steps]
-        first = c.plus(self.addresses.size(position.start), *map(c.product, self.indices, steps))
-        if self.rows_in_lanes or steps[-1] == 0:
-            return c.call("vec_splat", c.Unary("(real)", first))
-        return c.call("vec_positions", first, steps[-1])
-
-    # ---- Reductions ----
-
-    def _register_depth(self, reduction: Reduction) -> int:
-        """From here inwards, all axes are reduced."""
-        return max((axis + 1 for axis in range(self.rank) if axis not in reduction.axes), default=0)
-
-    def _start_in_register(self, reduction: Reduction) -> None:
-        depth = self._register_depth(reduction)
-        wanted = reduction.running.name or self.stores[reduction.to.store]
-        running = self.code[reduction.running] = self._variable(wanted, depth)
-        total: c.Expr = running
-        self.before[depth].append(c.Declare("vec", [(running, _neutral(reduction))]))
-        if reduction.carry:
-            axis, period = reduction.carry
-            earlier = self.name(f"{running}_earlier")
-            total = c.Binary("+", earlier, running)
-            is_due = c.Binary("==", c.Binary("%", self.indices[axis], int(period)), 0)
-            self.before[depth].append(c.Declare("vec", [(earlier, _ZERO)]))
-            self.after[axis + 1].append(c.If(is_due, [c.Assign(earlier, total), c.Assign(running, _ZERO)]))
-        is_partial = min(reduction.axes) < depth  # outer axes are reduced too, in memory
-        if is_partial:
-            self._clear(reduction)
-        self.after[depth].append(self._finished(reduction, total, is_partial))
-
-    def _finished(self, reduction: Reduction, total: c.Expr, is_partial: bool) -> c.Statement:
-        to = reduction.to
-        if is_partial and not reduction.is_sum:
-            total = c.call("vec_larger", self._load(to, exact=True), total)
-        adds = is_partial and reduction.is_sum
-        if self.rows_in_lanes:
-            return self._store(to, c.Binary("+", self._load(to, exact=True), total) if adds else total, exact=True)
-        result: c.Expr = c.call("vec_sum" if reduction.is_sum else "vec_largest", total)
-        return self._store_one(to, c.Binary("+", self._element(to), result) if adds else result)
-
-    def _update_in_register(self, reduction: Reduction) -> None:
-        running, updated = self.code[reduction.running], self.code[reduction.update]
-        if self.ragged:  # lanes past the end hold anything
-            updated = c.call("vec_select", c.call("vec_first", self.lanes_left), updated, running)
-        self._explain(reduction.update)
-        self.before[-1].append(c.Assign(running, updated))
-
-    def _clear(self, reduction: Reduction) -> None:
-        """Sets the results that are held in memory to their neutral value, just outside the first reduced axis."""
-        depth = min(reduction.axes, default=self.rank)
-        if self.rank - 1 in reduction.axes and not self.rows_in_lanes:
-            statement = self._store_one(reduction.to, _neutral(reduction).args[0])
-        else:
-            statement = self._store(reduction.to, _neutral(reduction), reduction.exact)
-        for axis in reversed(range(depth, self.rank)):
-            statement = statement if axis in reduction.axes else self._along(axis, [statement])
-        self.before[depth].append(statement)
-
-    # ---- Memory ----
-
-    def _declare_pointers(self) -> None:
-        """Once for each row, since the C compiler cannot always tell that the stores leave the addresses alone."""
-        if self.rows_in_lanes:
-            return
-        written = {(access.store, access.time) for access in self.loop.results}
-        declared: dict[str, list[tuple[str, c.Expr]]] = {"const real": [], "real": []}
-        for access in (*self.loop.sources, *self.loop.results):
-            key = access.store, access.time
-            if key not in self.pointers and _depth(access):
-                self.pointers[key] = self.name(self._pointer_name(access))
-                variables = declared["real" if key in written else "const real"]
-                variables.append((self.pointers[key], self.addresses.row_start(access)))
-        self.before[0] += [c.Declare(kind, each, pointers=True) for kind, each in declared.items() if each]
-
-    def _declare_travels(self) -> None:
-        """Where accesses move alike along several axes, `ij` is how far they have come."""
-        accesses = (access for access in (*self.loop.sources, *self.loop.results) if _depth(access) == self.rank)
-        travels = Counter(self.addresses.travel(access, self.indices) for access in accesses)
-        for travel, uses in travels.items():
-            if uses > 1 and isinstance(travel, c.Binary) and travel.operator == "+" and not self.rows_in_lanes:
-                self.travels[travel] = self.name("".join(self.indices))
-                self.before[-1].append(c.Declare("const ptrdiff_t", [(self.travels[travel], travel)]))
-
-    def _pointer_name(self, access: Access) -> str:
-        name = self.stores[access.store]
-        if isinstance(access.store, Buffer) and access.store.delay:
-            when = "now" if access.time == 0 else "earlier" if access.time < 0 else "later"
-            return f"{name.removesuffix('_delay')}_{when}"
-        return name
-
-    def _element(self, access: Access) -> c.Index:
-        pointer = self.pointers.get((access.store, access.time)) or self.addresses.row_start(access)
-        if travel := self.travels.get(self.addresses.travel(access, self.indices)):
-            return c.Index(pointer, c.plus(self.addresses.offset(access), travel))
-        return c.Index(pointer, self.addresses.offset(access, self.indices))
-
-    def _load(self, access: Access, exact: bool) -> c.Expr:
-        if self.rows_in_lanes:
-            return c.call("load_rows", self.addresses.in_rows(access, self.indices))
-        element, stride = self._element(access), self.addresses.stride(access, -1)
+    def load(self, access: Access, exact: bool) -> c.Expr:
+        element, stride = self.element(access), self.addresses.stride(access, -1)
         address = c.plus(element.pointer, element.index)
         if is_optional(access.store):
             return c.call("load_optional", element.pointer, element.index, stride, self._lanes(access))
@@ -284,13 +48,8 @@ class _Writer:
             return c.call("vec_load_first", address, self.lanes_left)
         return c.call("vec_load", address)
 
-    def _lanes(self, access: Access) -> c.Expr:
-        return 1 if access.strides[-1] == STILL else self.lanes_left
-
-    def _store(self, access: Access, value: c.Expr, exact: bool) -> c.Statement:
-        if self.rows_in_lanes:
-            return self._if_passed(access, c.call("store_rows", self.addresses.in_rows(access, self.indices), value))
-        element, stride = self._element(access), self.addresses.stride(access, -1)
+    def store(self, access: Access, value: c.Expr, exact: bool) -> c.Statement:
+        element, stride = self.element(access), self.addresses.stride(access, -1)
         address = c.plus(element.pointer, element.index)
         if is_optional(access.store):
             return c.call("store_optional", element.pointer, element.index, stride, value, self._lanes(access))
@@ -300,38 +59,115 @@ class _Writer:
             return c.call("vec_store_first", address, value, self.lanes_left)
         return c.call("vec_store", address, value)
 
+    def finished(self, reduction: Reduction, total: c.Expr, is_partial: bool) -> c.Statement:
+        to = reduction.to
+        if reduction.is_sum:
+            result = c.call("vec_sum", total)
+            return self._store_one(to, c.Binary("+", self.element(to), result) if is_partial else result)
+        total = c.call("vec_larger", self.load(to, exact=True), total) if is_partial else total
+        return self._store_one(to, c.call("vec_largest", total))
+
+    def updated(self, reduction: Reduction) -> c.Expr:
+        running, updated = self.code[reduction.running], self.code[reduction.update]
+        if self.ragged:  # lanes past the end hold anything
+            return c.call("vec_select", c.call("vec_first", self.lanes_left), updated, running)
+        return updated
+
+    def cleared(self, reduction: Reduction) -> c.Statement:
+        if self.rank - 1 in reduction.axes:
+            return self._store_one(reduction.to, neutral(reduction).args[0])
+        return super().cleared(reduction)
+
+    def _lanes(self, access: Access) -> c.Expr:
+        return 1 if access.strides[-1] == STILL else self.lanes_left
+
     def _store_one(self, access: Access, value: c.Expr) -> c.Statement:
-        return self._if_passed(access, c.Assign(self._element(access), value))
-
-    def _if_passed(self, access: Access, statement: c.Statement) -> c.Statement:
-        return c.If(self.addresses.array(access.store), [statement]) if is_optional(access.store) else statement
-
-    def _write(self, writes: Sequence[Write]) -> None:
-        def need(write: Write) -> Need:
-            """An array that is not wanted is not passed."""
-            return write.need if write.need > self.loop.need and not is_optional(write.to.store) else Need.ALWAYS
-
-        for when, alike in groupby(sorted(writes, key=need), need):
-            stores = [self._store(write.to, self.code[write.value], write.exact) for write in alike]
-            self.before[-1] += [c.If(CONDITIONS[when], stores)] if when in CONDITIONS else stores
+        return self.if_passed(access, c.Assign(self.element(access), value))
 
 
-def _depth(access: Access) -> int:
-    """From here inwards, it does not move."""
-    return max((axis + 1 for axis, stride in enumerate(access.strides) if stride != STILL), default=0)
+class _AlongRows(Nest):
+    def over_rows(self, body: Sequence[c.Statement]) -> c.Statement:
+        return c.Block("ONCE" if self.loop.level <= Level.CALL else "FOR_ROWS_IN_LANES", body)
+
+    def declare_pointers(self) -> None:
+        """Each lane has a row, and so an address, of its own."""
+
+    declare_travels = declare_pointers
+
+    def tells_more(self, value: Value, stored_as: str) -> bool:
+        return len(self.values) > 3 if isinstance(value, Read) else super().tells_more(value, stored_as)
+
+    def load(self, access: Access, exact: bool) -> c.Expr:
+        return c.call("load_rows", self.addresses.in_rows(access, self.indices))
+
+    def store(self, access: Access, value: c.Expr, exact: bool) -> c.Statement:
+        return self.if_passed(access, c.call("store_rows", self.addresses.in_rows(access, self.indices), value))
 
 
-def _neutral(reduction: Reduction) -> c.Call:
-    return _ZERO if reduction.is_sum else c.call("vec_splat", c.Unary("-", "INFINITY"))
+class _AlongSequences(Nest):
+    """As bundles.h has it."""
+
+    def over_rows(self, body: Sequence[c.Statement]) -> c.Statement:
+        return each_row(self.loop.level, body)
+
+    def load(self, access: Access, exact: bool) -> c.Expr:
+        return c.call("vec_splat", self.element(access)) if is_shared(access.store) else self.element(access)
+
+    def store(self, access: Access, value: c.Expr, exact: bool) -> c.Statement:
+        element = self.element(access)
+        if isinstance(access.store, Buffer) and access.store.delay:
+            return c.call("store_live", c.plus(element.pointer, element.index), value, "LIVE")
+        return c.Assign(element, value)
+
+    def declare_running(self, reduction: Reduction, name: str, depth: int) -> c.Expr:
+        self.code[reduction.running] = c.call("PART", name, self.indices[-1])
+        self.before[depth].append(c.Declare("struct parts", [(name, c.call("parts_from", neutral(reduction)))]))
+        joined = "sum_of_parts" if reduction.is_sum else "largest_of_parts"
+        return c.call(joined, name, self.addresses.size(self.loop.shape[-1]))
 
 
-def _function_name(function: Function | Compare | Intrinsic) -> str:
-    return function.name.lower()
+class _Carried(Nest):
+    """As carried.h has it. A short delay is a variable for each of its steps, from the current one on."""
+
+    def __init__(self, loop: Loop, addresses: Addresses, target: Target) -> None:
+        super().__init__(loop, addresses, target)
+        self.lines: list[list[Access]] = []
+        self.variables: dict[Access, str] = {}
+        for now in loop.results:
+            ring = now.store
+            if isinstance(ring, Buffer) and ring.delay and abs(ring.delay.offset) <= _MOST_CARRIED:
+                sign, stem = 1 if ring.delay.offset > 0 else -1, self.stores[ring].replace("_delay", "")
+                self.lines.append([replace(now, time=sign * distance) for distance in range(slots(ring))])
+                for step in self.lines[-1]:
+                    when = f"{abs(step.time)}_{'later' if sign > 0 else 'earlier'}" if step.time else "now"
+                    self.variables[step] = self.name(f"{stem}_{when}")
+
+    def over_rows(self, body: Sequence[c.Statement]) -> c.Statement:
+        held = {self.variables[step]: self._place(step) for line in self.lines for step in line[1:]}
+        before = [c.Declare("vec", [(name, c.call("vec_splat", place))]) for name, place in held.items()]
+        after = [c.Assign(place, c.call("vec_lane", name, 0)) for name, place in held.items()]
+        pairs = (pair for line in self.lines for pair in pairwise(reversed(line)))
+        moves = [c.Assign(self.variables[further], self.variables[nearer]) for further, nearer in pairs]
+        return c.Block("FOR_EACH_SEQUENCE", [*before, c.Block("FOR_ITS_STEPS", [*body, *moves]), *after])
+
+    def load(self, access: Access, exact: bool) -> c.Expr:
+        if is_optional(access.store):
+            return c.call("load_optional", self.addresses.row_start(access), self.addresses.offset(access), 0, 1)
+        return self.variables.get(access) or c.call("vec_splat", self._place(access))
+
+    def store(self, access: Access, value: c.Expr, exact: bool) -> c.Statement:
+        if access in self.variables:
+            return c.Declare("const vec", [(self.variables[access], value)])
+        return self.if_passed(access, c.Assign(self._place(access), c.call("vec_lane", value, 0)))
+
+    def _place(self, access: Access) -> c.Index:
+        is_ring = isinstance(access.store, Buffer) and access.store.delay
+        return c.Index(c.call("HELD", self.addresses.subject(access)), 0) if is_ring else self.element(access)
 
 
-def _description(value: Value) -> str:
-    """A name for a value that has none."""
-    if not isinstance(value, Apply):
-        return "position"
-    name = _function_name(value.function)
-    return "test" if isinstance(value.function, Compare) else _RESULTS.get(name, f"{name}_value")
+_WRITERS: dict[Lanes, type[Nest]] = {
+    Lanes.INNERMOST: _AlongLastAxis,
+    Lanes.ROWS: _AlongRows,
+    Lanes.SEQUENCES: _AlongSequences,
+    Lanes.NONE: _Carried,
+}

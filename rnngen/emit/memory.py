@@ -42,11 +42,11 @@ def _view_macro(addresses: Addresses, store: Store) -> str:
     if is_shared(store):
         view = c.call("shared_row", start)
     elif isinstance(store, Port):
-        view = c.call("rows_listed", start, "at->place", stride)
+        view = c.call("rows_by_place", start, stride)
     elif store.delay:
         name, view = f"{name}(t)", c.call("rows_of_step", start, "t", slots(store), stride)
     elif store.scope is Scope.SEQUENCE:
-        view = c.call("rows_listed", start, "at->sequence", stride)
+        view = c.call("rows_by_sequence", start, stride)
     else:
         view = c.call("rows_from", start, _FIRST_ROW[store.scope], stride)
     return f"#define VIEW_{name} {c.spell(c.call('optional_rows', view) if is_optional(store) else view)}"

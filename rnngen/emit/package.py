@@ -33,6 +33,13 @@ def emit_package(model: Model, plans: Mapping[Objective, Plan], name: str, dtype
         context, title = program_context(plan), comment(f"{name}, in {dtype}: {_TITLES[objective]}")
         files[code] = template("program.c.j2").render(context, title=title, equations=equations, header=header)
         files[header] = template("memory.h.j2").render(context, source=code, objective=objective)
+        if plan.bundled:
+            bundled = program_context(plan.bundled) | {"bundle_costs": context["bundle_costs"]}
+            files[f"{name}_{objective}_bundles.c"] = template("bundles.c.j2").render(
+                bundled, title=title, source=code, objective=objective
+            )
+    if not any(plan.bundled for plan in plans.values()):
+        files = {path: text for path, text in files.items() if not path.startswith(f"{RUNTIME}/bundle")}
     context = module_context(model, plans)
     files["__init__.py"] = template("module.py.j2").render(context, name=name, dtype=dtype, settings=settings)
     return dict(sorted(files.items()))

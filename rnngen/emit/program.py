@@ -5,10 +5,12 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from rnngen.emit import c, memory
+from rnngen.emit.addresses import is_shared
 from rnngen.emit.functions import Functions
+from rnngen.schedule.costs import bundle_cost
 from rnngen.schedule.memory import Buffer, Port
 from rnngen.schedule.plan import Phase, Plan, Ring, Stage
-from rnngen.schedule.sizing import sizing
+from rnngen.schedule.sizing import call_sizing, sizing
 from rnngen.schedule.work import Kind, Routine
 
 _DELAYS = {
@@ -31,14 +33,15 @@ class Pass:
 
 
 def program_context(plan: Plan) -> dict[str, Any]:
-    """What program.c.j2 and memory.h.j2 need."""
+    """What program.c.j2 and memory.h.j2 need, or for a plan in bundles, bundles.c.j2."""
     return _Writer(plan).context()
 
 
 class _Writer:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.prepare, self.finish = Stage(False, plan.prepare), Stage(False, plan.finish)
+        # Both layouts use the plain one's work for the whole call.
+        self.prepare, self.finish = (Stage(False, () if plan.in_bundles else work) for work in (plan.prepare, plan.finish))
         stages = [(stage, phase in plan.backward) for phase in plan.forward + plan.backward for stage in phase.stages]
         self.functions = Functions(plan, [(self.prepare, False), *stages, (self.finish, True)])
         self.addresses, self.symbols = self.functions.addresses, self.functions.symbols
@@ -46,12 +49,11 @@ class _Writer:
 
     def context(self) -> dict[str, Any]:
         plan, addresses = self.plan, self.addresses
-        algorithm = [
-            c.Function("prepare", self.functions.calls(self.prepare), ["Once a call, before all else."]),
-            *self._computation("forward", plan.forward),
-            *self._computation("backward", plan.backward),
-            c.Function("finish", self.functions.calls(self.finish), ["Once a call, when all gradients are summed."]),
-        ]
+        algorithm = [*self._computation("forward", plan.forward), *self._computation("backward", plan.backward)]
+        if not plan.in_bundles:
+            prepare, finish = map(self.functions.calls, (self.prepare, self.finish))
+            algorithm.insert(0, c.Function("prepare", prepare, ["Once a call, before all else."]))
+            algorithm.append(c.Function("finish", finish, ["Once a call, when all gradients are summed."]))
         rings = (ring for phase in plan.forward + plan.backward for ring in phase.rings)
         return {
             "sizes": self.symbols.enumerators,
@@ -61,6 +63,8 @@ class _Writer:
             "views": memory.view_macros(addresses, [*plan.ports, *plan.buffers]),
             "passes": list(self.passes.values()),
             "sizing": asdict(sizing(plan)),
+            "call_sizing": asdict(call_sizing(plan)),
+            "bundle_costs": plan.bundled and {lanes: round(bundle_cost(plan, lanes), 1) for lanes in (2, 4, 8, 16)},
             "transfers": [c.function_text(function) for function in self.functions.transfers],
             "functions": [c.function_text(function) for function in self.functions.equations],
             "algorithm": [c.function_text(function) for function in algorithm],
@@ -104,13 +108,20 @@ class _Writer:
 
     def _opening(self, ring: Ring) -> c.Statement:
         args = "at", self.addresses.delay(ring.buffer), self.addresses.array(ring.entering)
+        if self.plan.in_bundles:
+            if not ring.boundary:
+                return c.call("open_bundled_delay", *args, "NO_ROWS", 0, "true")
+            shared = "true" if is_shared(ring.boundary.store) else "false"
+            rows, pitch = self.addresses.in_rows(ring.boundary), self.addresses.stride(ring.boundary, 0)
+            return c.call("open_bundled_delay", *args, rows, pitch, shared)
         if not ring.boundary:
             return c.call("open_delay", *args)
         boundary = self.addresses.in_rows(ring.boundary), self.addresses.stride(ring.boundary, 0)
         return c.call("open_delay_with", *args, *boundary)
 
     def _closing(self, ring: Ring) -> c.Statement:
-        return c.call("close_delay", "at", self.addresses.delay(ring.buffer), self.addresses.array(ring.leaving))
+        function = "close_bundled_delay" if self.plan.in_bundles else "close_delay"
+        return c.call(function, "at", self.addresses.delay(ring.buffer), self.addresses.array(ring.leaving))
 
     def _clearing(self, phase: Phase) -> Iterator[c.Statement]:
         for item in phase.work:

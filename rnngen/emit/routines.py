@@ -1,28 +1,27 @@
 """Writes each `Routine` as calls into the C that all models share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rnngen.emit import c
 from rnngen.emit.addresses import Addresses, is_optional
-from rnngen.emit.loops import index_names, over_rows
+from rnngen.emit.loops import each_row
+from rnngen.emit.nest import index_names
 from rnngen.ir.graph import Level
 from rnngen.schedule.memory import NEXT, Access, Buffer, Distance, Scope
 from rnngen.schedule.work import Kind, Routine
 
-_ADJOINTS = {0: "ADJOINT_LEFT", 1: "ADJOINT_RIGHT", None: "ADJOINT_NEITHER"}
+ADJOINTS = {0: "ADJOINT_LEFT", 1: "ADJOINT_RIGHT", None: "ADJOINT_NEITHER"}
 _SUMS = (Kind.OUTER_SUM, Kind.SCATTER_SUM, Kind.ROW_SUM, Kind.ACCUMULATE)
 _VECTOR_BY_VECTOR = (Kind.ACCUMULATE, Kind.TOTAL, Kind.FINAL)  # their C knows no matrices, so m is one more repeat
 
-
-def write_routine(routine: Routine, addresses: Addresses, stepwise: bool) -> list[c.Statement]:
-    statements = _Writer(routine, addresses, stepwise).statements()
-    # The formula of a sum says what it adds to.
-    result = "" if routine.kind in _SUMS else f"{c.spell(addresses.subject(routine.result))} = "
-    return [c.Comment(result + routine.formula), *statements] if routine.formula else statements
+Written = Iterator[c.Statement] | c.Statement
 
 
-class _Writer:
-    """Each kind's method writes one repeat: for all the rows, which `self.rows` names, or for the current one."""
+class Writer:
+    """Each kind's method writes one repeat: for all the rows, which `self.rows` names, or for the current one.
+
+    A method for all the rows gives any number of statements, and one for a single row gives one.
+    """
 
     def __init__(self, routine: Routine, addresses: Addresses, stepwise: bool) -> None:
         self.routine, self.addresses, self.stepwise = routine, addresses, stepwise
@@ -34,13 +33,17 @@ class _Writer:
         self.rows = "each" if self.is_repeated else "at"
 
     def statements(self) -> list[c.Statement]:
-        kind = self.routine.kind
-        if kind in _ON_ONE_ROW:
-            body: list[c.Statement] = [over_rows(self.routine.level, self._repeated([_ON_ONE_ROW[kind](self)]))]
-        else:
-            body = self._repeated(list(_ON_ALL_ROWS[kind](self)))
+        routine = self.routine
+        written = getattr(self, routine.kind.name.lower())()
+        if isinstance(written, Iterator):
+            body = self._repeated(list(written))
             body = [c.Block(c.call("INDEPENDENTLY", self.rows), body)] if self.is_repeated else body
-        return [c.If(self.addresses.array(self.out.store), body)] if is_optional(self.out.store) else body
+        else:
+            body = [each_row(routine.level, self._repeated([written]))]
+        body = [c.If(self.addresses.array(self.out.store), body)] if is_optional(self.out.store) else body
+        # The formula of a sum says what it adds to.
+        result = "" if routine.kind in _SUMS else f"{c.spell(self.addresses.subject(self.out))} = "
+        return [c.Comment(result + routine.formula), *body] if routine.formula else body
 
     def _repeated(self, body: list[c.Statement]) -> list[c.Statement]:
         for index, length in reversed(list(zip(self.indices, self.repeats, strict=True))):
@@ -87,7 +90,7 @@ class _Writer:
         for matrix, (_, column) in zip(self.operands, self.routine.corners, strict=True):
             yield c.call("fill_table", self.rows, table, n, self.size(column), *self._block(matrix))
 
-    def product(self) -> Iterator[c.Statement]:
+    def product(self) -> Written:
         weights, vector = self.operands
         function = "multiply" + "_adjoint" * (self.routine.adjoint is not None) + "_step" * self.stepwise
         views = self._view(self.out), self._view(vector)
@@ -95,7 +98,7 @@ class _Writer:
 
     def outer_sum(self) -> Iterator[c.Statement]:
         a, b = self.operands
-        total, adjoint = self._pointer(self.out), _ADJOINTS[self.routine.adjoint]
+        total, adjoint = self._pointer(self.out), ADJOINTS[self.routine.adjoint]
         (k, m), (n,) = self._lengths(a, 2), self._lengths(b, 1)
         has_plain_rows = self.out.strides[-2] == Distance(pitches=1) and self.out.store.shape[-1] == b.shape[-1]
         if k == 1 and a.strides[-1] == NEXT and has_plain_rows:
@@ -148,27 +151,33 @@ class _Writer:
         return c.call("round_totals", *map(self._pointer, (self.out, *self.operands)), *self._lengths(self.out, 1))
 
     def final(self) -> c.Statement:
+        return c.Call("final_value", self._final_arguments())
+
+    def _final_arguments(self) -> tuple[c.Expr, ...]:
         (ring,) = self.operands
         held = self.addresses.delay(ring.store), self.addresses.offset(ring, self.indices)
-        return c.call("final_value", "at", "row", self._pointer(self.out), *held, *self._lengths(self.out, 1))
+        return "at", "row", self._pointer(self.out), *held, *self._lengths(self.out, 1)
 
     def cumsum(self) -> c.Statement:
+        return c.Call("running_sum", self._cumsum_arguments())
+
+    def _cumsum_arguments(self) -> tuple[c.Expr, ...]:
         args: list[c.Expr] = []
         for access in (self.out, *self.operands):
             first = self.size(access.shape[-1] - 1) if self.routine.from_end else 0
             stride = c.product(-1 if self.routine.from_end else 1, self._stride(access, -1))
             args += [self.addresses.in_row(access, [*self.indices, first]), stride]
-        return c.call("running_sum", *args, *self._lengths(self.out, 1))
+        return *args, *self._lengths(self.out, 1)
 
     def transpose(self) -> c.Statement:
         (matrix,), (m, n) = self.operands, self._lengths(self.out, 2)
         out = self._pointer(self.out), self._stride(self.out, -2)
         return c.call("transpose_matrix", *out, self._pointer(matrix), self._stride(matrix, -1), n, m)
 
-    def label(self) -> c.Statement:
+    def label(self) -> Written:
         return c.Assign(self._element(self.out), c.call("LABEL", self._port()))
 
-    def length(self) -> c.Statement:
+    def length(self) -> Written:
         return c.Assign(self._element(self.out), "LENGTH")
 
     def state_passed(self) -> c.Statement:
@@ -176,26 +185,3 @@ class _Writer:
 
     def _port(self) -> str:
         return self.addresses.symbols.stores[self.operands[0].store]
-
-
-_ON_ALL_ROWS: dict[Kind, Callable[[_Writer], Iterator[c.Statement]]] = {
-    Kind.PACK: _Writer.pack,
-    Kind.TABLE: _Writer.table,
-    Kind.PRODUCT: _Writer.product,
-    Kind.OUTER_SUM: _Writer.outer_sum,
-    Kind.SCATTER_SUM: _Writer.scatter_sum,
-    Kind.ROW_SUM: _Writer.row_sum,
-    Kind.ACCUMULATE: _Writer.accumulate,
-}
-_ON_ONE_ROW: dict[Kind, Callable[[_Writer], c.Statement]] = {
-    Kind.LOOKUP: _Writer.lookup,
-    Kind.GATHER: _Writer.gather,
-    Kind.MATMUL: _Writer.matmul,
-    Kind.TOTAL: _Writer.total,
-    Kind.FINAL: _Writer.final,
-    Kind.CUMSUM: _Writer.cumsum,
-    Kind.TRANSPOSE: _Writer.transpose,
-    Kind.LABEL: _Writer.label,
-    Kind.LENGTH: _Writer.length,
-    Kind.STATE_PASSED: _Writer.state_passed,
-}

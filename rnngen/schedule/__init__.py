@@ -4,11 +4,15 @@ lowering/                     the graph, in loop operations and routines
 tasks, place, fuse, order     what runs in which pass and stage, and in which loop
 allocate, assemble            the buffers, and the records of the plan
 lanes, veil, multiply_adds, stagger   passes over the plan's loops
+bundles, costs                a second plan for a small model, and for which batches it is the faster
 """
+
+from dataclasses import replace
 
 from rnngen.schedule.allocate import Storage
 from rnngen.schedule.assemble import assemble
-from rnngen.schedule.lanes import choose_lanes
+from rnngen.schedule.bundles import in_bundles
+from rnngen.schedule.lanes import carry_in_registers, choose_lanes
 from rnngen.schedule.lowering import expanded, lowered
 from rnngen.schedule.lowering.graph import Graph
 from rnngen.schedule.multiply_adds import fuse_multiply_adds
@@ -31,4 +35,7 @@ def planned(graph: Graph, target: Target) -> Plan:
     if target.fast_math:
         plan = plan.with_loops(lambda loop: [veil(loop)])
     plan = plan.with_loops(lambda loop: [fuse_multiply_adds(loop, target)])
-    return stagger(plan) if target.one_row else plan
+    if target.one_row:
+        return stagger(plan)
+    bundled = in_bundles(plan)
+    return replace(carry_in_registers(plan), bundled=bundled) if bundled else plan

@@ -13,6 +13,8 @@ _IN_ORDER = {  # the operand whose last axis must have a stride of one element
 
 
 def check_plan(plan: Plan) -> None:
+    if plan.bundled:
+        check_plan(plan.bundled)
     stores = {*plan.ports, *plan.buffers}
     written = {store for store in stores if (store.scope is Scope.DELAY if isinstance(store, Buffer) else True)}
     for item in plan.work:
@@ -35,7 +37,7 @@ def _described(item: Work) -> str:
 def _loop_fault(loop: Loop) -> str | None:
     if any(access.shape != loop.shape for access in (*loop.sources, *loop.results)):
         return "has an access of another shape"
-    if not loop.shape and loop.lanes is not Lanes.ROWS:
+    if not loop.shape and loop.lanes is Lanes.INNERMOST:
         return "has no axis for its lanes"
     if any(STILL in write.to.strides for write in loop.writes):
         return "writes one place many times"

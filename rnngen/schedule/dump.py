@@ -9,6 +9,12 @@ from rnngen.schedule.plan import Phase, Plan
 from rnngen.schedule.work import Apply, Constant, Coordinate, Lanes, Loop, Need, Read, Value, Work
 
 _Names = Mapping[Buffer, str]
+_LANES = {
+    Lanes.INNERMOST: "lanes along the last axis",
+    Lanes.ROWS: "lanes along the rows",
+    Lanes.SEQUENCES: "lanes along the sequences",
+    Lanes.NONE: "each sequence step by step",
+}
 
 
 def dump_plan(plan: Plan) -> str:
@@ -24,6 +30,8 @@ def dump_plan(plan: Plan) -> str:
     for part, phases in (("forward", plan.forward), ("backward", plan.backward)):
         lines += (line for phase in phases for line in _phase(part, phase, names))
     lines += ["finish:", *_indented(line for item in plan.finish for line in _work(item, names))]
+    if plan.bundled:
+        lines += ["in bundles:", *_indented(iter(dump_plan(plan.bundled).split("\n")))]
     return "\n".join(lines)
 
 
@@ -44,8 +52,7 @@ def _work(item: Work, names: _Names) -> Iterator[str]:
         repeats = f" for {_shape(item.repeats)}" * bool(item.repeats)
         yield f"{_access(item.result, names)} = {item.kind.name.lower()}({operands}){repeats}{_when(item.need)}"
         return
-    lanes = "the rows" if item.lanes is Lanes.ROWS else "the last axis"
-    yield f"loop {_shape(item.shape)}, lanes along {lanes}{_when(item.need)}:"
+    yield f"loop {_shape(item.shape)}, {_LANES[item.lanes]}{_when(item.need)}:"
     words: dict[Value, str] = {each.running: _access(each.to, names) for each in item.reductions}
     for number, value in enumerate(item.values):
         match value:

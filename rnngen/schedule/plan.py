@@ -61,10 +61,20 @@ class Plan:
     forward: tuple[Phase, ...]
     backward: tuple[Phase, ...]
     finish: tuple[Work, ...]  # once a call, from the gradient sums
+    in_bundles: bool = False  # whether each row is a step of several sequences, one in each lane
+    bundled: "Plan | None" = None  # the same work in bundles, if that is faster for some batches
 
     @property
     def work(self) -> list[Work]:
         return [*self.prepare, *(item for phase in self.forward + self.backward for item in phase.work), *self.finish]
+
+    def with_stages(self, change: Callable[[Stage], Stage]) -> "Plan":
+        """With each stage of its phases replaced by what `change` gives for it."""
+        forward, backward = (
+            tuple(replace(phase, stages=tuple(map(change, phase.stages))) for phase in phases)
+            for phases in (self.forward, self.backward)
+        )
+        return replace(self, forward=forward, backward=backward)
 
     def with_loops(self, change: Callable[[Loop], Iterable[Loop]]) -> "Plan":
         """With each loop replaced by those that `change` gives for it."""
@@ -72,9 +82,5 @@ class Plan:
         def changed(work: Iterable[Work]) -> tuple[Work, ...]:
             return tuple(new for item in work for new in (change(item) if isinstance(item, Loop) else [item]))
 
-        forward, backward = (
-            tuple(replace(p, stages=tuple(Stage(s.stepwise, changed(s.work)) for s in p.stages)) for p in phases)
-            for phases in (self.forward, self.backward)
-        )
-        prepare, finish = changed(self.prepare), changed(self.finish)
-        return replace(self, prepare=prepare, forward=forward, backward=backward, finish=finish)
+        plan = self.with_stages(lambda stage: replace(stage, work=changed(stage.work)))
+        return replace(plan, prepare=changed(self.prepare), finish=changed(self.finish))

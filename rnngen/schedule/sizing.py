@@ -18,13 +18,21 @@ _SIMPLE_WORK, _FUNCTION_WORK, _FETCH_WORK = 2, 16, 128  # for an element, in mul
 
 @dataclass(frozen=True)
 class Sizing:
+    """The fields of a `struct layout`."""
+
     least_width: int
     most_width: int
     chunk_rows: int
-    sum_count: int
     spill_rows: int
     row_work: int
     step_work: int
+
+
+@dataclass(frozen=True)
+class CallSizing:
+    """The same in each of a program's layouts."""
+
+    sum_count: int
     call_work: int
     table_work: int
     label_work: int
@@ -35,31 +43,45 @@ def sizing(plan: Plan) -> Sizing:
     stages = [stage for phase in plan.forward if phase.direction for stage in phase.stages]
     stepwise = [item for stage in stages if stage.stepwise for item in stage.work]
     step_weights = _work(item for item in stepwise if isinstance(item, Routine) and item.kind is Kind.PRODUCT)
-    carried, per_row, sums = (
-        sum(count(buffer.shape) for buffer in plan.buffers if buffer.scope in scopes)
-        for scopes in ((Scope.DELAY, Scope.STEP), (Scope.CHUNK, Scope.SAVED, Scope.RECOMPUTABLE), (Scope.GRADIENT,))
-    )
+    carried, sums = _elements(plan, Scope.DELAY, Scope.STEP), _elements(plan, Scope.GRADIENT)
+    per_row = _elements(plan, Scope.CHUNK, Scope.SAVED, Scope.RECOMPUTABLE)
+    row_work, step_work = _work(item for stage in stages for item in stage.work), _work(stepwise)
+    if plan.in_bundles:
+        import os
+        w = int(os.environ.get("BW", 2))
+        return Sizing(w, 2 * w, int(os.environ.get("BR", 64)), 1024, 4 * row_work, 4 * step_work)
     # The further away a step's weights are, the more rows it takes to hide the time of fetching them.
     width = 8 if step_weights <= cache // 2 else 16 if step_weights <= cache * 4 else 32
     if any(isinstance(item, Loop) and not item.shape for item in stepwise):
         width = max(width, 16 if carried <= 256 else 8)  # scalars fill their vectors from rows
     # A large state should stay in cache from one step to the next.
     fitting = max(1, cache // 8 // max(carried, 1)) if carried > step_weights else 64
+    if plan.bundled and not stepwise:  # the arrays of one sequence are read a vector at a time
+        fitting = 1
     # Two chunks should fit in cache, this one and the next. But large gradient sums are read anew for each chunk.
     rows = 128 if 2 * 128 * per_row <= cache or sums > cache else 64
-    tables = [item for item in plan.prepare if isinstance(item, Routine) and item.kind is Kind.TABLE]
     return Sizing(
         least_width=min(width, fitting),
         most_width=min(2 * width, fitting),
         chunk_rows=max(1, min(rows, 16 * cache // max(per_row, 1))),
-        sum_count=sums,
         spill_rows=1024 if sums <= cache // 2 else 4096,
-        row_work=_work(item for stage in stages for item in stage.work),
-        step_work=_work(stepwise),
+        row_work=row_work,
+        step_work=step_work,
+    )
+
+
+def call_sizing(plan: Plan) -> CallSizing:
+    tables = [item for item in plan.prepare if isinstance(item, Routine) and item.kind is Kind.TABLE]
+    return CallSizing(
+        sum_count=_elements(plan, Scope.GRADIENT),
         call_work=_work(plan.prepare) - _work(tables),
         table_work=_work(tables),
         label_work=sum(int(table.result.shape[1]) for table in tables) * _FETCH_WORK,
     )
+
+
+def _elements(plan: Plan, *scopes: Scope) -> int:
+    return sum(count(buffer.shape) for buffer in plan.buffers if buffer.scope in scopes)
 
 
 def _work(items: Iterable[Work]) -> int:

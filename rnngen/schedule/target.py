@@ -16,6 +16,10 @@ class Target:
     most_unrolled: int = 0  # elements in a loop that is marked for unrolling
 
     @property
+    def widest_lanes(self) -> int:
+        return self.widest_vector if self.dtype == "float32" else self.widest_vector // 2
+
+    @property
     def safe_exponent(self) -> int:
         """The largest that leaves a gradient eight digits of room."""
         return {"float32": 70, "float64": 690}[self.dtype]

@@ -101,6 +101,8 @@ class Lanes(Enum):
 
     INNERMOST = auto()  # the last axis of the loop
     ROWS = auto()
+    SEQUENCES = auto()  # those of a bundle, which is one row. Reductions take their terms in the order of INNERMOST
+    NONE = auto()  # for a recurrence of scalars that takes a whole chunk, one sequence at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,6 +169,8 @@ class Kind(Enum):
     LABEL = auto()  # result [] = the operand, a port of integers
     LENGTH = auto()  # result [] = the sequence's number of steps
     STATE_PASSED = auto()  # result [] = 1 if the caller passed the operand, a port, and else 0
+    INTERLEAVE = auto()  # result [n'], in bundles = the operand, a port
+    DEINTERLEAVE = auto()  # the other way
 
 
 @dataclass(frozen=True, eq=False)

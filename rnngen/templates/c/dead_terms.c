@@ -3,21 +3,21 @@
 
 static real live_term(real a, real b) { return a == 0 || b == 0 ? 0 : a * b; }
 
+void mend_product(real *result, const real *a, int64_t a_stride, const real *b, int64_t b_stride, int64_t k) {
+    if (*result == *result) return;
+    double sum = 0;
+    for (int64_t term = 0; term < k && sum == sum; term++) sum += live_term(a[term * a_stride], b[term * b_stride]);
+    *result = (real)sum;
+}
+
 /* Sums each NaN among columns `first` to `end` of out[m][] = a[m][k] @ b[k][] again, without its dead terms.
  * In b the next row is `b_down` further on, and the next LANES columns `b_across`. */
 static void sum_live_terms(real *out, int64_t out_down, const real *a, int64_t a_down, int64_t a_across, const real *b,
                            int64_t b_down, int64_t b_across, int64_t m, int64_t k, int64_t first, int64_t end) {
     if (first >= end || all_finite(out + first, out_down, m, end - first)) return;
     for (int64_t i = 0; i < m; i++) {
-        for (int64_t j = first; j < end; j++) {
-            real *result = out + i * out_down + j;
-            if (*result == *result) continue;
-            const real *row = a + i * a_down, *column = b + j / LANES * b_across + j % LANES;
-            double sum = 0;
-            for (int64_t term = 0; term < k && sum == sum; term++)
-                sum += live_term(row[term * a_across], column[term * b_down]);
-            *result = (real)sum;
-        }
+        for (int64_t j = first; j < end; j++)
+            mend_product(out + i * out_down + j, a + i * a_down, a_across, b + j / LANES * b_across + j % LANES, b_down, k);
     }
 }
 

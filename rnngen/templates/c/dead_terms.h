@@ -37,6 +37,9 @@ ALWAYS_INLINE bool all_finite(const real *values, int64_t stride, int64_t rows, 
 
 /* ---- The products of products.h, for where one operand is an adjoint ---- */
 
+/* If the result of a[k] @ b[k] is NaN, sums it again without its dead terms. */
+void mend_product(real *result, const real *a, int64_t a_stride, const real *b, int64_t b_stride, int64_t k);
+
 /* Sums each NaN among the results of a `multiply` again, without its dead terms. */
 void drop_dead_terms(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
                      const real *packed, int64_t k, int64_t n);

@@ -22,22 +22,27 @@ static void add_to_job(struct job *job, const struct group *group, int64_t numbe
     if (team->rank == 0) count_to(&job->groups_added, (uint32_t)number + 1);
 }
 
-static void clear_padding(const struct job *job, const struct rows *sequences) {
+/* Of one sequence's outputs and input gradients. `cleared` counts the bytes since the last check. */
+static void clear_after(const struct job *job, struct ranked sequence, int64_t *cleared) {
     const int64_t steps = job->division.steps;
-    int64_t cleared = 0;
-    for (int64_t index = 0; index < job->program->port_count; index++) {
+    for (int64_t index = 0; sequence.length < steps && index < job->program->port_count; index++) {
         const struct port *port = &job->program->ports[index];
         if ((port->role != OUTPUT && port->role != INPUT_GRADIENT) || port->axes < 2 || !job->arrays[index]) continue;
         const int64_t bytes = port_bytes(port);
-        for (int64_t row = sequences->first; row < sequences->end; row++) {
-            const int64_t length = sequences->lengths[row];
-            char *end = (char *)job->arrays[index] + (sequences->place[row] * steps + length) * bytes;
-            for (int64_t left = (steps - length) * bytes, part; left > 0; left -= part) {
-                part = left < BYTES_TO_CHECK_IN ? left : BYTES_TO_CHECK_IN;
-                memset(take(&end, part), 0, (size_t)part);
-                if ((cleared += part) >= BYTES_TO_CHECK_IN) check_in(), cleared = 0;
-            }
+        char *end = (char *)job->arrays[index] + (sequence.index * steps + sequence.length) * bytes;
+        for (int64_t left = (steps - sequence.length) * bytes, part; left > 0; left -= part) {
+            part = left < BYTES_TO_CHECK_IN ? left : BYTES_TO_CHECK_IN;
+            memset(take(&end, part), 0, (size_t)part);
+            if ((*cleared += part) >= BYTES_TO_CHECK_IN) check_in(), *cleared = 0;
         }
+    }
+}
+
+static void clear_padding(const struct job *job, int64_t number, const struct rows *sequences) {
+    int64_t cleared = 0;
+    for (int64_t row = sequences->first; row < sequences->end; row++) {
+        const struct ranked *lanes = job->order + (number + row * job->division.groups) * job->division.lanes;
+        for (int64_t lane = 0; lane < sequences->live[row]; lane++) clear_after(job, lanes[lane], &cleared);
     }
 }
 
@@ -62,18 +67,21 @@ static struct group gather_group(const struct job *job, int64_t number, struct t
     const struct division *division = &job->division;
     char *own = job->private_memory + thread * job->private_size;
     const int64_t word = sizeof(int64_t);
-    struct group group = {.job = job, .memory = take(&own, word * job->program->buffer_count)};
+    struct group group = {.job = job, .memory = take(&own, word * job->layout->buffer_count)};
     int64_t *lengths = take(&own, word * division->width), *places = take(&own, word * division->width);
-    int64_t *identity = take(&own, word * division->width), count = 0;
-    for (int64_t rank = number; rank < division->batch; rank += division->groups, count++) {
+    int64_t *identity = take(&own, word * division->width), *live = take(&own, word * division->width), count = 0;
+    const int64_t lanes = division->lanes;
+    for (int64_t rank = number * lanes; rank < division->batch; rank += division->groups * lanes, count++) {
         lengths[count] = job->order[rank].length;
-        places[count] = job->order[rank].index;
+        places[count] = lanes > 1 ? rank : job->order[rank].index; /* a bundle's place is in the sorted order */
+        live[count] = division->batch - rank < lanes ? division->batch - rank : lanes;
         identity[count] = count;
     }
     group.sequences = rows_for(job, team, count, group.memory);
     group.sequences.lengths = lengths;
     group.sequences.place = places;
     group.sequences.sequence = identity;
+    group.sequences.live = live;
     group.starts = take(&own, word * (division->chunk_rows + 1));
     group.sequence = take(&own, word * division->chunk_rows);
     group.place = take(&own, word * division->chunk_rows);
@@ -105,14 +113,12 @@ static void run_group(struct job *job, int64_t number, struct team team, char *w
     group.sums = (struct sums){(real *)areas[SUMS], (double *)far, count, false};
     group.sequences.group = &group;
 
-    if (group.sequences.count && group.sequences.lengths[group.sequences.count - 1] < job->division.steps) {
-        clear_padding(job, &group.sequences);
-    }
-    if (runs_forward(job->mode)) job->program->forward(&group.sequences);
+    if (job->division.rows < job->division.batch * job->division.steps) clear_padding(job, number, &group.sequences);
+    if (runs_forward(job->mode)) job->layout->forward(&group.sequences);
     if (runs_backward(job->mode)) {
         clear_sums(&group.sums, &team);
         group.backward = true;
-        job->program->backward(&group.sequences);
+        job->layout->backward(&group.sequences);
         add_to_job(job, &group, number);
     }
 }

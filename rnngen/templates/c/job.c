@@ -25,31 +25,32 @@ int64_t work_to_prepare(const struct program *program, int64_t rows) {
     return program->call_work + least(program->table_work, times(rows, program->label_work));
 }
 
-static int64_t work_of(const struct job *job, int64_t rows) {
+static int64_t work_of(const struct job *job, const struct layout *layout, int64_t rows) {
     const int64_t passes = runs_forward(job->mode) + 2 * runs_backward(job->mode);
-    const int64_t once = prepares(job->mode) ? work_to_prepare(job->program, rows) : 0;
-    return times(rows, job->program->row_work * passes) + once;
+    const int64_t once = prepares(job->mode) ? work_to_prepare(job->program, times(rows, layout->lanes)) : 0;
+    return times(rows, layout->row_work * passes) + once;
 }
 
 bool is_worth_threads(const struct job *job, int64_t batch, int64_t steps) {
-    return work_of(job, times(batch, steps)) >= 2 * WORK_FOR_A_THREAD;
+    return work_of(job, &job->program->plain, times(batch, steps)) >= 2 * WORK_FOR_A_THREAD;
 }
 
 static int64_t useful_threads(const struct job *job, int64_t threads) {
-    const int64_t work = work_of(job, job->division.rows);
+    const int64_t work = work_of(job, job->layout, job->division.all_rows);
     if (job->crew.gives_way && work < WORK_IN_A_CROWD && is_crowded()) return 1;
     return most(1, least(threads, work / WORK_FOR_A_THREAD));
 }
 
 static int64_t count_groups(const struct job *job, int64_t threads) {
-    const struct program *program = job->program;
-    const int64_t batch = job->division.batch, efficient = most(1, batch / program->least_width);
+    const struct layout *layout = job->layout;
+    const int64_t batch = job->division.sequences, efficient = most(1, batch / layout->least_width);
     if (!wants_gradients(job->mode)) { /* rows are independent, so any division gives the same bits */
         const int64_t teams = least(threads, efficient);
-        return most(1, least(batch, teams * parts(batch, teams * program->most_width)));
+        return most(1, least(batch, teams * parts(batch, teams * layout->most_width)));
     }
     /* Each group clears and adds up sums of its own, which should cost a small part of its work. */
-    const int64_t affordable = times(job->division.rows, program->row_work) / (WORK_FOR_A_SUM * program->sum_count + 1);
+    const int64_t work = times(job->division.all_rows, layout->row_work);
+    const int64_t affordable = work / (WORK_FOR_A_SUM * job->program->sum_count + 1);
     int64_t groups = 1; /* a power of two, which most thread counts divide */
     while (2 * groups <= least(efficient, affordable)) groups *= 2;
     return groups;
@@ -59,8 +60,8 @@ static int64_t count_groups(const struct job *job, int64_t threads) {
 static int64_t choose_segment(const struct job *job, int64_t threads, int64_t budget) {
     const struct division *division = &job->division;
     int64_t saved = 0, delays = 0;
-    for (int64_t index = 0; index < job->program->buffer_count; index++) {
-        const struct buffer *buffer = &job->program->buffers[index];
+    for (int64_t index = 0; index < job->layout->buffer_count; index++) {
+        const struct buffer *buffer = &job->layout->buffers[index];
         if (buffer->scope == RECOMPUTABLE) saved += buffer->stride * (int64_t)sizeof(real);
         if (buffer->checkpoint) delays += buffer->stride * buffer->slots * (int64_t)sizeof(real);
     }
@@ -69,6 +70,19 @@ static int64_t choose_segment(const struct job *job, int64_t threads, int64_t bu
     const double balance =
         (double)division->chunks * (double)(delays * division->width) / (double)(saved * division->chunk_rows);
     return most(1, least(division->chunks, (int64_t)sqrt(balance * (double)at_once)));
+}
+
+/* Of sorted sequences, a bundle is no longer than the shortest in the bundle before it. */
+static void choose_layout(struct job *job) {
+    struct division *division = &job->division;
+    const struct layout *bundled = job->program->bundled;
+    const int64_t bundles = parts(division->batch, LANES);
+    const int64_t rows = least(times(bundles, division->longest), division->rows / LANES + division->longest);
+    const bool pays = bundled && bundled->row_cost > 0 && (double)rows * bundled->row_cost < (double)division->rows;
+    job->layout = pays ? bundled : &job->program->plain;
+    division->lanes = job->layout->lanes;
+    division->sequences = pays ? bundles : division->batch;
+    division->all_rows = pays ? rows : division->rows;
 }
 
 void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads, int64_t budget) {
@@ -82,13 +96,14 @@ void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads
         division->rows += job->lengths[index];
         division->longest = most(division->longest, job->lengths[index]);
     }
+    choose_layout(job);
     threads = useful_threads(job, threads);
     division->groups = count_groups(job, threads);
-    division->width = most(1, parts(batch, division->groups));
+    division->width = most(1, parts(division->sequences, division->groups));
     /* Sorted sequences are dealt in turn, so no group has more than its share and one more. */
     division->group_rows =
-        least(division->width * division->longest, division->rows / division->groups + division->longest);
-    division->chunk_rows = most(division->width, least(job->program->chunk_rows, division->group_rows));
+        least(division->width * division->longest, division->all_rows / division->groups + division->longest);
+    division->chunk_rows = most(division->width, least(job->layout->chunk_rows, division->group_rows));
     division->chunks =
         least(division->longest, division->group_rows / (division->chunk_rows - division->width + 1) + 1);
     if (wants_gradients(job->mode)) division->segment = choose_segment(job, threads, budget);
@@ -125,8 +140,8 @@ static enum area area_of(const struct job *job, const struct buffer *buffer) {
 
 void lay_out(const struct job *job, char *const *areas, real **memory, int64_t *sizes) {
     for (int area = 0; area < AREAS; area++) sizes[area] = 0;
-    for (int64_t index = 0; index < job->program->buffer_count; index++) {
-        const struct buffer *buffer = &job->program->buffers[index];
+    for (int64_t index = 0; index < job->layout->buffer_count; index++) {
+        const struct buffer *buffer = &job->layout->buffers[index];
         const enum area area = area_of(job, buffer);
         if (memory) memory[index] = (real *)(areas[area] + sizes[area]);
         if (!buffer->backward || runs_backward(job->mode))
@@ -136,16 +151,17 @@ void lay_out(const struct job *job, char *const *areas, real **memory, int64_t *
 
 /* Threads beyond the number of groups help within one, by sharing each operation. */
 static void form_teams(struct job *job, int64_t threads) {
-    const struct program *program = job->program;
+    const struct layout *layout = job->layout;
     const struct division *division = &job->division;
     job->threads = useful_threads(job, threads);
     job->teams = least(job->threads, division->groups);
     /* With few rows a product waits for its weights, and takes as long as it would for more. */
-    const int64_t by_step = most(division->width, 3) * program->step_work / WORK_FOR_A_STEP;
-    const int64_t by_chunk = division->chunk_rows * (program->row_work - program->step_work) / WORK_FOR_A_CHUNK;
+    const int64_t by_step = most(division->width, 3) * layout->step_work / WORK_FOR_A_STEP;
+    const int64_t by_chunk = division->chunk_rows * (layout->row_work - layout->step_work) / WORK_FOR_A_CHUNK;
     job->share_steps = by_step >= 2;
     job->members = most(1, least(job->threads / job->teams, job->share_steps ? by_step : by_chunk));
-    job->long_chunks = times(division->chunk_rows, program->row_work) + program->call_work >= WORK_TO_CHECK_IN;
+    if (layout->lanes > 1) job->members = 1; /* the routines of bundles.h know no teams */
+    job->long_chunks = times(division->chunk_rows, layout->row_work) + job->program->call_work >= WORK_TO_CHECK_IN;
 }
 
 static int64_t order_size(const struct job *job) {
@@ -156,6 +172,7 @@ static int64_t head_size(const struct job *job) { return whole_cache_lines(sizeo
 
 void measure_job(struct job *job, int64_t threads) {
     const struct division *division = &job->division;
+    job->layout = division->lanes > 1 ? job->program->bundled : &job->program->plain;
     form_teams(job, threads);
     count_scope_rows(job);
     lay_out(job, NULL, NULL, job->area_size);
@@ -163,9 +180,9 @@ void measure_job(struct job *job, int64_t threads) {
     job->classes = job->checkpoint_size = 0;
     for (int64_t index = 0; index < job->program->port_count; index++)
         job->classes = most(job->classes, job->program->ports[index].classes);
-    for (int64_t index = 0; division->segment && index < job->program->buffer_count; index++) {
-        if (job->program->buffers[index].checkpoint)
-            job->checkpoint_size += buffer_size(job, &job->program->buffers[index]);
+    for (int64_t index = 0; division->segment && index < job->layout->buffer_count; index++) {
+        if (job->layout->buffers[index].checkpoint)
+            job->checkpoint_size += buffer_size(job, &job->layout->buffers[index]);
     }
     const int64_t checkpoints =
         division->segment ? times(parts(division->chunks, division->segment), job->checkpoint_size) : 0;
@@ -173,7 +190,7 @@ void measure_job(struct job *job, int64_t threads) {
     job->area_size[RECORDED] = recorded;
     job->team_size = 64 + size[WORKING] + size[SUMS] + doubles + (tapes_groups(job->mode) ? 0 : recorded);
     job->private_size = whole_cache_lines(
-        8 * (job->program->buffer_count + 3 * division->width + 3 * division->chunk_rows + 2 * division->chunks + 3));
+        8 * (job->layout->buffer_count + 4 * division->width + 3 * division->chunk_rows + 2 * division->chunks + 3));
     job->tape_size = size[WEIGHTS] + (tapes_groups(job->mode) ? head_size(job) + times(division->groups, recorded) : 0);
     job->scratch_size = size[FINISHED] + size[SUMS] + doubles + times(job->teams, job->team_size) +
                         times(job->threads, job->private_size) + whole_cache_lines(job->classes) +

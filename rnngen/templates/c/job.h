@@ -32,6 +32,8 @@ enum area {
 struct division {
     int64_t batch, steps;
     int64_t rows, longest;      /* in the whole batch */
+    int64_t lanes;              /* the layout's. From here on, a whole bundle counts as one sequence. */
+    int64_t sequences, all_rows;
     int64_t groups, width;      /* width: the most sequences in a group */
     int64_t group_rows, chunks; /* the most in a group */
     int64_t chunk_rows;
@@ -44,6 +46,7 @@ struct ranked {
 
 struct job {
     const struct program *program;
+    const struct layout *layout;
     enum mode mode;
     const int64_t *lengths; /* NULL if all are `steps` */
     void *const *arrays;
@@ -89,7 +92,8 @@ int64_t work_to_prepare(const struct program *program, int64_t rows);
 /* Whether any call with these sizes could use a second thread. */
 bool is_worth_threads(const struct job *job, int64_t batch, int64_t steps);
 
-/* Sets `division` for a new batch. Past `budget` bytes of saved values, it plans to recompute them. */
+/* Chooses the layout, and sets `division` for a new batch.
+ * Past `budget` bytes of saved values, it plans to recompute them. */
 void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads, int64_t budget);
 
 /* Shares the groups among at most `threads`, and sets the sizes. */

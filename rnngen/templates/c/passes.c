@@ -44,6 +44,19 @@ static int64_t list_rows(const struct group *group, int64_t first_step, int64_t 
     return starts[steps] = row;
 }
 
+/* Puts the number of lanes in use in the place of each row's place. */
+static void list_live_lanes(const struct group *group, int64_t first_step, int64_t steps) {
+    const struct rows *bundles = &group->sequences;
+    for (int64_t index = 0; index < group->starts[1]; index++) {
+        const struct ranked *lanes = group->job->order + bundles->place[index];
+        int64_t live = bundles->live[index];
+        for (int64_t step = 0; step < steps && first_step + step < lanes[0].length; step++) {
+            while (lanes[live - 1].length <= first_step + step) live--;
+            group->place[group->starts[step] + index] = live;
+        }
+    }
+}
+
 static bool is_whole(const struct job *job, const struct buffer *buffer) {
     return buffer->scope == WHOLE || wants_gradients(job->mode);
 }
@@ -55,7 +68,7 @@ static int64_t pass_bytes(const struct job *job, const struct pass *pass) {
         if (job->arrays[*port]) bytes += port_bytes(&job->program->ports[*port]);
     }
     for (const int *number = pass->buffers; *number != END; number++) {
-        const struct buffer *buffer = &job->program->buffers[*number];
+        const struct buffer *buffer = &job->layout->buffers[*number];
         if (is_whole(job, buffer)) bytes += buffer->stride * (int64_t)sizeof(real);
     }
     return bytes * job->division.rows;
@@ -77,7 +90,7 @@ static void expect_chunk(struct ahead *ahead, const struct group *group, const s
         }
     }
     for (const int *number = pass->buffers; *number != END; number++) {
-        const struct buffer *buffer = &job->program->buffers[*number];
+        const struct buffer *buffer = &job->layout->buffers[*number];
         const int64_t bytes = buffer->stride * (int64_t)sizeof(real);
         const int64_t first = buffer->scope == RECOMPUTABLE ? row - group->chunk_row[segment] : row;
         if (is_whole(job, buffer)) expect(ahead, group->memory[*number], first * bytes, rows * bytes);
@@ -94,7 +107,7 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
     const struct rows *sequences = &group->sequences;
     struct rows chunk = *sequences;
     chunk.team = next_turn(group, false);
-    if (group->unspilled_rows >= group->job->program->spill_rows) {
+    if (group->unspilled_rows >= group->job->layout->spill_rows) {
         if (chunk.team.size) spill(&group->sums, &chunk.team);
         group->sums.spilled = true; /* also for a member that sits out */
         group->unspilled_rows = 0;
@@ -103,7 +116,9 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
     chunk.step = group->chunk_step[index];
     chunk.steps = group->chunk_step[index + 1] - chunk.step;
     chunk.count = list_rows(group, chunk.step, chunk.steps);
-    group->unchecked_work += chunk.count * (group->job->program->row_work + 1);
+    if (group->job->layout->lanes > 1) list_live_lanes(group, chunk.step, chunk.steps);
+    chunk.alone = chunk.count == chunk.steps;
+    group->unchecked_work += chunk.count * (group->job->layout->row_work + 1);
     if (group->unchecked_work >= WORK_BETWEEN_CHECKS) check_in(), group->unchecked_work = 0;
     chunk.first = team_first(&chunk.team, chunk.count);
     chunk.end = team_end(&chunk.team, chunk.count);
@@ -112,7 +127,7 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
     chunk.recomputable = chunk.gradients ? chunk.whole - group->chunk_row[segment] : 0;
     chunk.starts = group->starts;
     chunk.sequence = group->sequence;
-    chunk.place = group->place;
+    chunk.place = chunk.live = group->place;
     chunk.direction = pass->direction;
     struct ahead ahead;
     const int64_t next = index + pass->direction;
@@ -128,8 +143,8 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
 static void copy_delays(struct group *group, const struct pass *pass, int64_t segment, bool restore) {
     const struct job *job = group->job;
     char *checkpoint = group->checkpoints + segment * job->checkpoint_size;
-    for (int64_t index = 0; group->sequences.team.rank == 0 && index < job->program->buffer_count; index++) {
-        const struct buffer *buffer = &job->program->buffers[index];
+    for (int64_t index = 0; group->sequences.team.rank == 0 && index < job->layout->buffer_count; index++) {
+        const struct buffer *buffer = &job->layout->buffers[index];
         if (!buffer->checkpoint) continue;
         const size_t size = (size_t)buffer_size(job, buffer);
         char *ring = (char *)group->memory[index];
@@ -146,8 +161,8 @@ void sweep(const struct rows *sequences, const struct pass *pass) {
     struct group *group = sequences->group;
     const int64_t segment = group->job->division.segment, span = segment ? segment : group->chunks;
     const int64_t segments = span ? (group->chunks + span - 1) / span : 0;
-    const bool alone = group->sequences.team.size == 1;
-    group->looks_ahead = alone && group->chunks > 1 && pass_bytes(group->job, pass) > FAR_BYTES;
+    const bool can_look_ahead = group->sequences.team.size == 1 && group->job->layout->lanes == 1;
+    group->looks_ahead = can_look_ahead && group->chunks > 1 && pass_bytes(group->job, pass) > FAR_BYTES;
     for (int64_t turn = 0; turn < segments; turn++) {
         const int64_t number = in_order(turn, segments, pass), first = number * span;
         const int64_t count = group->chunks - first < span ? group->chunks - first : span;

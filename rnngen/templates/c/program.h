@@ -60,18 +60,28 @@ static inline int64_t port_bytes(const struct port *port) {
 
 typedef void work_on_rows(const struct rows *);
 
+/* One way to lay a program's values out in memory, and its code for that. */
+struct layout {
+    const struct buffer *buffers; /* those of scope CALL and GRADIENT are the same in each layout of a program */
+    int64_t buffer_count;
+    work_on_rows *forward, *backward; /* on the sequences of each group */
+    int64_t lanes;                    /* sequences in a row: 1, or LANES as in bundles.h */
+    double row_cost;                  /* the time for a row, over the plain layout's */
+    int64_t least_width, most_width;  /* rows in a step that make an efficient group */
+    int64_t chunk_rows;
+    int64_t spill_rows;          /* rows to add up in `real` before moving the sum to doubles */
+    int64_t row_work, step_work; /* in multiply-adds: a row, and its stepwise part */
+};
+
 struct program {
     const struct port *ports;
-    const struct buffer *buffers;
-    int64_t port_count, buffer_count;
-    work_on_rows *prepare, *finish;   /* once a call */
-    work_on_rows *forward, *backward; /* on the sequences of each group */
-    int64_t least_width, most_width; /* sequences that make an efficient group */
-    int64_t chunk_rows;
-    int64_t sum_count;                      /* elements in all the gradient sums */
-    int64_t spill_rows;                     /* rows to add up in `real` before moving the sum to doubles */
-    int64_t row_work, step_work, call_work; /* in multiply-adds: a row, its stepwise part, and `prepare` */
-    int64_t table_work, label_work;         /* besides, to copy the look-up tables, or one row of each */
+    int64_t port_count;
+    work_on_rows *prepare, *finish; /* once a call */
+    struct layout plain;
+    const struct layout *bundled;   /* NULL if it would never be the faster */
+    int64_t sum_count;              /* elements in all the gradient sums */
+    int64_t call_work;              /* in multiply-adds, for `prepare` */
+    int64_t table_work, label_work; /* besides, to copy the look-up tables, or one row of each */
 };
 
 #define PORT(name) (int)(offsetof(struct arrays, name) / sizeof(void *))

@@ -15,6 +15,15 @@ ALWAYS_INLINE void add_columns(real *sum, const real *in, int64_t stride, int64_
     for (int j = 0; j < vectors; j++) vec_store(sum + j * LANES, vec_load(sum + j * LANES) + sums[j]);
 }
 
+static inline void add_scalars(const struct rows *at, real *sum, const real *in) {
+    if (at->team.rank == 0 && at->count) {
+        vec lanes = vec_splat(0);
+        for (int64_t row = 0; row < at->count; row += LANES) lanes = lanes + vec_load_first(in + row, at->count - row);
+        *sum += vec_sum(lanes);
+    }
+    team_wait(&at->team);
+}
+
 /* sum[m][n] += each row's matrix */
 ALWAYS_INLINE void add_matrices(const struct rows *at, real *sum, int64_t sum_pitch, struct view in, int64_t pitch,
                                 int64_t m, int64_t n) {
@@ -30,9 +39,13 @@ ALWAYS_INLINE void add_matrices(const struct rows *at, real *sum, int64_t sum_pi
     team_wait(&at->team);
 }
 
-/* sum[n] += each row */
+/* sum[n] += each row. Scalars that lie side by side fill vectors of their own. */
 ALWAYS_INLINE void add_rows(const struct rows *at, real *sum, struct view in, int64_t n) {
-    add_matrices(at, sum, 0, in, 0, 1, n);
+    if (in.stride == 1) {
+        add_scalars(at, sum, in.start);
+    } else {
+        add_matrices(at, sum, 0, in, 0, 1, n);
+    }
 }
 
 /* sum[label] += each row: the gradient of look_up. Rows with one label are added up first, for accuracy. */
@@ -77,6 +90,14 @@ ALWAYS_INLINE void clear_totals(const struct rows *at, struct view totals) {
 
 /* totals[n] of each row's sequence += that row */
 ALWAYS_INLINE void add_to_totals(const struct rows *at, struct view totals, struct view in, int64_t n) {
+    if (n == 1 && at->alone && at->team.size == 1) { /* in a register */
+        double *total = (double *)row_of(totals, 0), sum = *total;
+        const real *term = row_of(in, at->direction == FORWARD ? 0 : at->count - 1);
+        for (int64_t index = 0; index < at->count; index++) sum += (double)term[index * at->direction * in.stride];
+        *total = sum;
+        team_wait(&at->team);
+        return;
+    }
     for (int64_t index = 0; index < at->count; index++) {
         const int64_t row = at->direction == FORWARD ? index : at->count - 1 - index;
         if (at->team.size > 1 && at->sequence[row] % at->team.size != at->team.rank) continue;

@@ -39,6 +39,7 @@ struct rows {
     int64_t chunk, recomputable, saved, whole; /* where row 0 is in a buffer of each scope */
     const int64_t *sequence;                   /* each row's sequence within the group */
     const int64_t *place;                      /* each row's position in the caller's arrays */
+    const int64_t *live;                       /* for bundles, in place of that: the lanes in use in each row */
     int64_t step, steps;                       /* from step `step`, counting from 0, there are `steps` */
     const int64_t *starts;                     /* the first row of each of them, and then the end */
     int64_t width;                             /* the most sequences in a group */
@@ -46,6 +47,7 @@ struct rows {
     enum direction direction;
     bool gradients, input_gradients; /* whether this call is after them */
     bool careful;                    /* whether to keep out what is dead: see dead_terms.h */
+    bool alone;                      /* whether these are consecutive steps of one sequence */
     bool share_steps;                /* whether one step is enough work for the whole team */
     struct team team;
     const char *labels;  /* in `prepare`, 1 for each label that the call has; NULL if it may have any */
@@ -106,6 +108,7 @@ ALWAYS_INLINE bool next_step(struct rows *step, const struct rows *chunk) {
     step->whole = chunk->whole + start[0];
     step->sequence = chunk->sequence + start[0];
     step->place = chunk->place + start[0];
+    step->live = chunk->live + start[0];
     return true;
 }
 

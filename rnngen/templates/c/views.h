@@ -26,16 +26,20 @@ struct view {
     int64_t stride;
     const int64_t *list;
     bool listed, optional; /* an optional view may start at NULL */
+    int advance;           /* how much the list grows from one step of a sequence to the next */
 };
 
 ALWAYS_INLINE struct view rows_from(const real *start, int64_t first, int64_t stride) {
-    return (struct view){(real *)start + first * stride, stride, NULL, false, false};
+    return (struct view){(real *)start + first * stride, stride, NULL, false, false, 0};
 }
 
-ALWAYS_INLINE struct view rows_listed(const real *start, const int64_t *list, int64_t stride) {
-    return (struct view){(real *)start, stride, list, true, false};
+ALWAYS_INLINE struct view rows_listed(const real *start, const int64_t *list, int64_t stride, int advance) {
+    return (struct view){(real *)start, stride, list, true, false, advance};
 }
 
+#define rows_by_place(start, stride) rows_listed(start, at->place, stride, 1)
+#define rows_by_sequence(start, stride) rows_listed(start, at->sequence, stride, 0)
+#define NO_ROWS ((struct view){.optional = true})
 #define shared_row(start) rows_from(start, 0, 0)
 #define rows_of_step(start, step, slots, stride) rows_from(start, delay_slot(at, step, slots), stride)
 
@@ -62,30 +66,32 @@ ALWAYS_INLINE real *row_of(struct view view, int64_t row) {
 
 /* ---- Within FOR_ROWS_IN_LANES: the first element of each of the next rows, as one vector ---- */
 
-#define load_rows(view) gather_rows(view, row, at->end - row)
-#define store_rows(view, v) scatter_rows(view, row, at->end - row, v)
+#define load_rows(view) gather_rows(view, row, at->end - row, at->alone)
+#define store_rows(view, v) scatter_rows(view, row, at->end - row, at->alone, v)
 
-ALWAYS_INLINE vec gather_rows(const struct view view, int64_t row, int64_t n) {
+/* The first n lanes, or all of them. These are calls, since a loop may have hundreds of accesses. */
+vec gather_slowly(const real *start, int64_t stride, const int64_t *list, int64_t n);
+void scatter_slowly(real *start, int64_t stride, const int64_t *list, int64_t n, vec v);
+
+ALWAYS_INLINE vec gather_rows(const struct view view, int64_t row, int64_t n, bool alone) {
     if (view.optional && !view.start) return vec_splat(0);
-    const real *start = view.start;
-    if (view.stride == 0) return vec_splat(*start);
-    if (n == 1) return vec_splat(start[(view.listed ? view.list[row] : row) * view.stride]);
-    if (view.stride == 1 && !view.listed) return vec_load_first(start + row, n);
-    real lanes[LANES] = {0};
-    for (int64_t i = 0; i < n && i < LANES; i++)
-        lanes[i] = start[(view.listed ? view.list[row + i] : row + i) * view.stride];
-    return vec_load(lanes);
+    if (view.stride == 0) return vec_splat(*view.start);
+    const real *first = row_of(view, row);
+    if (n == 1 || (view.listed && alone && !view.advance)) return vec_splat(*first);
+    if (view.stride == 1 && (!view.listed || alone) && __builtin_expect(n >= LANES, 1)) return vec_load(first);
+    return view.listed ? gather_slowly(view.start, view.stride, view.list + row, n)
+                       : gather_slowly(first, view.stride, NULL, n);
 }
 
-ALWAYS_INLINE void scatter_rows(const struct view view, int64_t row, int64_t n, vec v) {
-    if (view.stride == 1 && !view.listed) {
-        vec_store_first(view.start + row, v, n);
-        return;
+ALWAYS_INLINE void scatter_rows(const struct view view, int64_t row, int64_t n, bool alone, vec v) {
+    real *first = row_of(view, row);
+    if (view.stride == 1 && (!view.listed || alone) && __builtin_expect(n >= LANES, 1)) {
+        vec_store(first, v);
+    } else if (n == 1) {
+        *first = vec_lane(v, 0);
+    } else {
+        scatter_slowly(view.listed ? view.start : first, view.stride, view.listed ? view.list + row : NULL, n, v);
     }
-    real lanes[LANES];
-    vec_store(lanes, v);
-    for (int64_t i = 0; i < n && i < LANES; i++)
-        view.start[(view.listed ? view.list[row + i] : row + i) * view.stride] = lanes[i];
 }
 
 #endif

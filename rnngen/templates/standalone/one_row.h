@@ -51,7 +51,8 @@ struct rows {
 
 #define shared_row(start) (start)
 #define rows_from(start, first, stride) (start)
-#define rows_listed(start, list, stride) (start)
+#define rows_by_place(start, stride) (start)
+#define rows_by_sequence(start, stride) (start)
 #define rows_of_step(start, step, slots, stride) ((start) + delay_slot(at, step, slots) * (stride))
 #define optional_rows(view) (view)
 #define shifted(view, offset) ((view) + (offset))

@@ -1,0 +1,197 @@
+/* The layout for small models, in which each lane of a vector is a sequence.
+ *
+ * LANES sequences of similar length form a bundle, which the engine treats as one sequence. So a row is one step of
+ * one bundle, and each of its elements is a whole vec. The parameters and their gradient sums stay as they are.
+ *
+ * The longest sequence is in lane 0. In a row, the lanes from `at->live[row]` on have no such step. They compute
+ * anything at all, which is kept out of the delays, the sums and the caller's arrays.
+ *
+ * A sequence must get the same bits here as in the plain layout, so each sum takes its terms in that layout's order. */
+#ifndef RNNGEN_BUNDLES_H
+#define RNNGEN_BUNDLES_H
+
+#include "dead_terms.h"
+#include "cumsum.h"
+#include "delays.h"
+#include "row_sums.h"
+
+#define BUNDLE(name) ((vec *)ROW(name))
+#define LIVE vec_first(at->live[row])
+#define UNROLL_VECTORS VEC_UNROLL
+
+/* What a generated program says of vectors with 2, 4, 8 and 16 lanes. */
+#define BY_LANES(two, four, eight, sixteen) \
+    (LANES == 1 ? 0 : LANES == 2 ? two : LANES == 4 ? four : LANES == 8 ? eight : sixteen)
+
+/* A sequence that is over keeps its state, and so does one that has yet to start. */
+ALWAYS_INLINE void store_live(vec *to, vec value, vec_mask live) { *to = vec_select(live, value, *to); }
+
+/* ---- Reductions along the axis that the plain layout has in its lanes: one part for each lane, then by halving ---- */
+
+struct parts {
+    vec of[LANES];
+};
+
+#define PART(parts, index) (parts).of[(index) % LANES]
+
+ALWAYS_INLINE struct parts parts_from(vec start) {
+    struct parts parts;
+    VEC_UNROLL
+    for (int i = 0; i < LANES; i++) parts.of[i] = start;
+    return parts;
+}
+
+/* Only the first n parts have any terms. */
+ALWAYS_INLINE vec join_parts(struct parts parts, const int n, const bool add) {
+    VEC_UNROLL
+    for (int halving = 1; halving <= 4; halving++) {
+        const int distance = LANES >> halving;
+        VEC_UNROLL
+        for (int i = 0; i < distance; i++) {
+            const vec a = parts.of[i], b = parts.of[i + distance];
+            if (i + distance < n) parts.of[i] = add ? a + b : vec_larger(a, b);
+        }
+    }
+    return parts.of[0];
+}
+
+#define sum_of_parts(parts, n) join_parts(parts, n, true)
+#define largest_of_parts(parts, n) join_parts(parts, n, false)
+
+/* ---- Products ---- */
+
+/* An operand. The element (i, j) is the `i * down + j * across`th vec from `start`, or real if all sequences share it. */
+struct matrix {
+    const real *start;
+    ptrdiff_t down, across;
+    bool shared;
+};
+
+#define own_matrix(start, down, across) ((struct matrix){(const real *)(start), down, across, false})
+#define shared_matrix(start, down, across) ((struct matrix){start, down, across, true})
+
+ALWAYS_INLINE const real *address_in(const struct matrix m, ptrdiff_t i, ptrdiff_t j) {
+    return m.start + (i * m.down + j * m.across) * (m.shared ? 1 : LANES);
+}
+
+ALWAYS_INLINE vec element_of(const struct matrix m, ptrdiff_t i, ptrdiff_t j) {
+    return m.shared ? vec_splat(*address_in(m, i, j)) : *(const vec *)address_in(m, i, j);
+}
+
+/* Sums each NaN in out[n] = a[0][k] @ b[k][n] again, without its dead terms. */
+void drop_dead_lanes(vec *out, struct matrix a, struct matrix b, int64_t k, int64_t n);
+
+ALWAYS_INLINE int step_depth(const int k, const int n) {
+    const int vectors = PAD(n) / LANES, wanted = vectors > 4 ? 1 : vectors > 2 ? 2 : 4, share = (k + wanted - 1) / wanted;
+    return share < 16 ? 16 : share > DEPTH ? DEPTH : share;
+}
+
+#define WIDEST_STRIP 12
+
+/* out[n] = a[0][k] @ b[k][n], in runs of `depth` terms. */
+ALWAYS_INLINE void multiply_strip(vec *out, const struct matrix a, const struct matrix b, const int k, const int n,
+                                  const int depth) {
+    for (int first = 0; first < k; first += depth) {
+        vec sums[WIDEST_STRIP];
+        VEC_UNROLL
+        for (int j = 0; j < n; j++) sums[j] = vec_splat(0);
+        for (ptrdiff_t term = first; term < k && term < first + depth; term++) {
+            const vec left = element_of(a, 0, term);
+            VEC_UNROLL
+            for (int j = 0; j < n; j++) sums[j] = vec_fma(left, element_of(b, term, j), sums[j]);
+        }
+        VEC_UNROLL
+        for (int j = 0; j < n; j++) out[j] = first ? sums[j] + out[j] : sums[j];
+    }
+}
+
+ALWAYS_INLINE struct matrix from_column(struct matrix m, ptrdiff_t j) { return m.start = address_in(m, 0, j), m; }
+
+/* The same for any n, in strips of `width`. The next strip of b is `further` on. */
+ALWAYS_INLINE void multiply_strips(vec *out, const struct matrix a, const struct matrix b, const int k, const int n,
+                                   const int depth, const int width, const ptrdiff_t further, const bool careful) {
+    for (int j = 0; j + width <= n; j += width)
+        multiply_strip(out + j, a, from_column(b, j / width * further), k, width, depth);
+    if (n % width) multiply_strip(out + n - n % width, a, from_column(b, n / width * further), k, n % width, depth);
+    for (int j = 0; __builtin_expect(careful, 0) && j < n; j += width)
+        drop_dead_lanes(out + j, a, from_column(b, j / width * further), k, n - j < width ? n - j : width);
+}
+
+/* out[m][n] = a[m][k] @ b[k][n] */
+ALWAYS_INLINE void multiply_bundles(vec *out, ptrdiff_t pitch, struct matrix a, const struct matrix b, const int m,
+                                    const int k, const int n, const bool careful) {
+    const int strips = (n + WIDEST_STRIP - 1) / WIDEST_STRIP, width = (n + strips - 1) / strips;
+    for (int i = 0; i < m; i++, a.start = address_in(a, 1, 0))
+        multiply_strips(out + i * pitch, a, b, k, n, DEPTH, width, width, careful);
+}
+
+/* out[n] = in[k] @ packed[k][n]. A panel of 16 lanes is too wide for one strip. */
+ALWAYS_INLINE void multiply_packed(vec *out, const vec *in, const real *packed, const int k, const int n,
+                                   const int depth, const bool careful) {
+    const struct matrix a = own_matrix(in, 0, 1);
+    if (LANES <= WIDEST_STRIP) {
+        multiply_strips(out, a, shared_matrix(packed, LANES, 1), k, n, depth, LANES, PANEL(k), careful);
+        return;
+    }
+    for (int j = 0; j + LANES <= n; j += LANES, packed += PANEL(k))
+        multiply_strips(out + j, a, shared_matrix(packed, LANES, 1), k, LANES, depth, 8, 8, careful);
+    multiply_strips(out + n - n % LANES, a, shared_matrix(packed, LANES, 1), k, n % LANES, depth, 8, 8, careful);
+}
+
+/* ---- Sums over the live lanes of all rows. The strides of `a`, `b` and `in` within a row count vecs. ---- */
+
+/* sum[m][n] += transpose(a[k][m]) @ b[k][n] */
+void add_bundled_products(const struct rows *at, real *sum, int64_t pitch, struct view a, int64_t a_down,
+                          int64_t a_across, struct view b, int64_t b_pitch, int64_t m, int64_t k, int64_t n,
+                          enum adjoint adjoint);
+
+/* sum[m][n] += in[m][n] */
+void add_bundles(const struct rows *at, real *sum, int64_t sum_pitch, struct view in, int64_t pitch, int64_t m,
+                 int64_t n);
+
+/* sum[label][n] += in[n] */
+void add_bundles_by_label(const struct rows *at, real *sum, int64_t pitch, struct view labels, struct view in,
+                          int64_t classes, int64_t n);
+
+/* totals[n][LANES] of each row's bundle += in[n] */
+void add_bundles_to_totals(const struct rows *at, struct view totals, struct view in, int64_t n);
+
+/* ---- The rest of the routines, for one row ---- */
+
+ALWAYS_INLINE void look_up_lanes(vec *out, const real *table, ptrdiff_t pitch, vec labels, ptrdiff_t classes,
+                                 ptrdiff_t n) {
+    for (int lane = 0; lane < LANES; lane++) {
+        for (ptrdiff_t j = 0; j < n; j++)
+            ((real *)(out + j))[lane] = element_at(table + j, pitch, vec_lane(labels, lane), classes);
+    }
+}
+
+/* values[0][label] */
+ALWAYS_INLINE vec pick_lanes(const struct matrix values, vec labels, ptrdiff_t classes) {
+    vec picked = vec_splat(0);
+    for (ptrdiff_t j = 0; j < classes; j++)
+        picked = vec_select(vec_eq(labels, vec_splat((real)j)), element_of(values, 0, j), picked);
+    return picked;
+}
+
+ALWAYS_INLINE void running_sum_lanes(vec *out, ptrdiff_t out_stride, const vec *in, ptrdiff_t in_stride, ptrdiff_t n) {
+    for (int lane = 0; lane < LANES; lane++)
+        running_sum((real *)out + lane, out_stride * LANES, (const real *)in + lane, in_stride * LANES, n);
+}
+
+/* ---- From the caller's arrays and to them, for all rows. NULL reads as zeros, and is not written. ---- */
+
+void read_bundles(const struct rows *at, struct view to, const real *array, int64_t n);
+void write_bundles(const struct rows *at, real *array, struct view from, int64_t n);
+void read_bundled_labels(const struct rows *at, struct view to, const label_type *array);
+void read_bundled_lengths(const struct rows *at, struct view to);
+
+/* ---- As in delays.h. The boundary value, if there is one, is in the bundles' layout unless it is `shared`. ---- */
+
+void open_bundled_delay(const struct rows *at, const struct delay *delay, const real *state, struct view boundary,
+                        int64_t pitch, bool shared);
+void close_bundled_delay(const struct rows *at, const struct delay *delay, real *state);
+void bundled_final_value(const struct rows *at, int64_t row, vec *out, const struct delay *delay, int64_t first,
+                         int64_t n);
+
+#endif
