@@ -95,6 +95,9 @@ class Addresses:
         view, offset = c.call("ROWS", self.subject(access)), self.offset(access, indices)
         return view if offset == 0 else c.call("shifted", view, offset)
 
+    def each_row(self, level: Level, body: Sequence[c.Statement]) -> c.Statement:
+        return c.Block("ONCE" if level <= Level.CALL else "FOR_EACH_ROW", body)
+
     def array(self, port: Store | None) -> c.Expr:
         return c.call("ARRAY", self.symbols.stores[port]) if port else "NULL"
 
@@ -122,7 +125,17 @@ class BundledAddresses(Addresses):
             return super().row_stride(store)
         return c.product(self.size(math.prod(store.shape)), "DOUBLE" if store.layout == "double" else 1, "LANES")
 
+    def each_row(self, level: Level, body: Sequence[c.Statement]) -> c.Statement:
+        """The work of a step is all within one loop over the steps."""
+        if level < Level.STEP:
+            return super().each_row(level, body)
+        return body[0] if len(body) == 1 else c.Block("", body)
+
     def row_start(self, access: Access) -> c.Expr:
+        store = access.store
+        if isinstance(store, Buffer) and store.scope in (Scope.STEP, Scope.DELAY):
+            earlier = c.product(abs(int(access.time)), self.size(math.prod(store.shape)))
+            return c.plus(c.call("LOCAL", self.symbols.stores[store]), earlier)
         return c.call("BUNDLE", self.subject(access)) if _is_bundled(access.store) else super().row_start(access)
 
     def in_rows(self, access: Access, indices: Sequence[c.Expr] = ()) -> c.Expr:

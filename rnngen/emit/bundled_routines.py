@@ -15,7 +15,7 @@ class BundledWriter(Writer):
         return c.call(kind, self._pointer(access), down, self._stride(access, -1))
 
     def _careful(self) -> str:
-        return "false" if self.routine.adjoint is None else "at->careful"
+        return "false" if self.routine.adjoint is None else "careful"
 
     # ---- For all the rows ----
 
@@ -83,7 +83,7 @@ class BundledWriter(Writer):
         return c.call("round_totals", *pointers, c.product(*self._lengths(self.out, 1), "LANES"))
 
     def final(self) -> c.Statement:
-        return c.Call("bundled_final_value", self._final_arguments())
+        return c.call("bundled_final_value", "at", *self._final_arguments())
 
     def cumsum(self) -> c.Statement:
         return c.Call("running_sum_lanes", self._cumsum_arguments())

@@ -100,6 +100,13 @@ class Declare:
 
 
 @dataclass(frozen=True)
+class DeclareArray:
+    type: str
+    name: Expr
+    length: Expr
+
+
+@dataclass(frozen=True)
 class Assign:
     target: Expr
     value: Expr
@@ -131,7 +138,7 @@ class Block:
     body: Sequence["Statement"]
 
 
-Statement = Call | Unary | Comment | Declare | Assign | If | For | Block
+Statement = Call | Unary | Comment | Declare | DeclareArray | Assign | If | For | Block
 
 
 @dataclass(frozen=True)
@@ -143,6 +150,7 @@ class Function:
     remarks: Sequence[str] = ()
     rows: str = "at"
     inlined: bool = True  # whether the C compiler may
+    flag: str = ""  # a further argument. Each call is inlined, and so compiled for its own value of it
 
 
 # ---- As text ----
@@ -174,6 +182,8 @@ def spell(expr: Expr, binding: int = 0) -> str:
 def function_text(function: Function) -> str:
     hint = "" if function.inlined else "NOT_INLINED "
     head = f"{hint}static void {function.name}(const struct rows *{function.rows}) {{"
+    if function.flag:
+        head = f"ALWAYS_INLINE void {function.name}(const struct rows *{function.rows}, const bool {function.flag}) {{"
     body = function.body or [Unary("(void)", function.rows)]
     return "\n".join([*_comment_lines(function.remarks, ""), head, *lines(body, _INDENT), "}"])
 
@@ -196,11 +206,13 @@ def lines(statements: Iterable[Statement], indent: str = "") -> Iterator[str]:
                 yield from _wrapped(_simple(statement), indent)
 
 
-def _simple(statement: Call | Unary | Declare | Assign) -> str:
+def _simple(statement: Call | Unary | Declare | DeclareArray | Assign) -> str:
     match statement:
         case Declare(type_name, variables, pointers):
             declarators = (f"{'*' * pointers}{name} = {spell(value)}" for name, value in variables)
             return f"{type_name} {', '.join(declarators)};"
+        case DeclareArray(type_name, name, length):
+            return f"{type_name} {spell(name)}[{spell(length)}];"
         case Assign(target, value):
             return f"{spell(target)} = {spell(value)};"
     return f"{spell(statement)};"
@@ -215,7 +227,7 @@ def _compound(head: str, body: Sequence[Statement], indent: str) -> list[str]:
 
 
 def _braced(head: str, body: Sequence[Statement], indent: str) -> list[str]:
-    return [f"{indent}{head} {{", *lines(body, indent + _INDENT), f"{indent}}}"]
+    return [indent + f"{head} {{".lstrip(), *lines(body, indent + _INDENT), f"{indent}}}"]
 
 
 def _wrapped(text: str, indent: str) -> Iterator[str]:

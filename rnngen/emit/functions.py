@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from rnngen.emit import c
-from rnngen.emit.addresses import Addresses, BundledAddresses
-from rnngen.emit.bundled_routines import BundledWriter
+from rnngen.emit.addresses import Addresses
 from rnngen.emit.equations import Run, ports_in, runs_of
 from rnngen.emit.loops import write_loop
 from rnngen.emit.nest import CONDITIONS
@@ -35,8 +34,7 @@ class Functions:
 
     def __init__(self, plan: Plan, stages: Iterable[tuple[Stage, bool]], taken: Iterable[str] = ()) -> None:
         self.target, self.symbols = plan.target, Symbols(plan, taken)
-        self.addresses = (BundledAddresses if plan.in_bundles else Addresses)(self.symbols)
-        self._routines = BundledWriter if plan.in_bundles else Writer
+        self.addresses = Addresses(self.symbols)
         pieces = [
             _Piece(run, stage, backward, run.subject)
             for stage, backward in stages
@@ -84,16 +82,16 @@ class Functions:
     def _function(self, piece: _Piece, name: str) -> c.Function:
         body: list[c.Statement] = []
         for need, alike in groupby(piece.run.work, lambda item: item.need):
-            statements = [each for item in alike for each in self._statements(item, piece)]
+            statements = [each for item in alike for each in self._statements(item)]
             body += [c.If(CONDITIONS[need], statements)] if need in CONDITIONS else statements
         inlined = self.target.one_row or not any(map(_is_large_nest, piece.run.work))
         return c.Function(name, body, piece.run.remarks, inlined=inlined)
 
-    def _statements(self, item: Work, piece: _Piece) -> Sequence[c.Statement]:
+    def _statements(self, item: Work) -> Sequence[c.Statement]:
         if isinstance(item, Loop):
             return [write_loop(item, self.addresses, self.target)]
         # An export's products know that they have one row.
-        return self._routines(item, self.addresses, piece.stage.stepwise and not self.target.one_row).statements()
+        return Writer(item, self.addresses, item.stepwise and not self.target.one_row).statements()
 
 
 def _is_large_nest(item: Work) -> bool:

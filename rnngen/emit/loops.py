@@ -19,10 +19,6 @@ def write_loop(loop: Loop, addresses: Addresses, target: Target) -> c.Statement:
     return _WRITERS[loop.lanes](loop, addresses, target).statement()
 
 
-def each_row(level: Level, body: Sequence[c.Statement]) -> c.Block:
-    return c.Block("ONCE" if level <= Level.CALL else "FOR_EACH_ROW", body)
-
-
 class _AlongLastAxis(Nest):
     step = "LANES"
 
@@ -33,7 +29,7 @@ class _AlongLastAxis(Nest):
         self.lanes_left: c.Expr = left if self.ragged else "LANES"
 
     def over_rows(self, body: Sequence[c.Statement]) -> c.Statement:
-        return each_row(self.loop.level, body)
+        return self.addresses.each_row(self.loop.level, body)
 
     def load(self, access: Access, exact: bool) -> c.Expr:
         element, stride = self.element(access), self.addresses.stride(access, -1)
@@ -108,16 +104,13 @@ class _AlongSequences(Nest):
     """As bundles.h has it."""
 
     def over_rows(self, body: Sequence[c.Statement]) -> c.Statement:
-        return each_row(self.loop.level, body)
+        return self.addresses.each_row(self.loop.level, body)
 
     def load(self, access: Access, exact: bool) -> c.Expr:
         return c.call("vec_splat", self.element(access)) if is_shared(access.store) else self.element(access)
 
     def store(self, access: Access, value: c.Expr, exact: bool) -> c.Statement:
-        element = self.element(access)
-        if isinstance(access.store, Buffer) and access.store.delay:
-            return c.call("store_live", c.plus(element.pointer, element.index), value, "LIVE")
-        return c.Assign(element, value)
+        return c.Assign(self.element(access), value)
 
     def declare_running(self, reduction: Reduction, name: str, depth: int) -> c.Expr:
         self.code[reduction.running] = c.call("PART", name, self.indices[-1])
@@ -131,6 +124,8 @@ class _Carried(Nest):
 
     def __init__(self, loop: Loop, addresses: Addresses, target: Target) -> None:
         super().__init__(loop, addresses, target)
+        delays = (now.store.delay for now in loop.results if isinstance(now.store, Buffer))
+        self.direction = -next(delay for delay in delays if delay).offset
         self.lines: list[list[Access]] = []
         self.variables: dict[Access, str] = {}
         for now in loop.results:
@@ -148,7 +143,8 @@ class _Carried(Nest):
         after = [c.Assign(place, c.call("vec_lane", name, 0)) for name, place in held.items()]
         pairs = (pair for line in self.lines for pair in pairwise(reversed(line)))
         moves = [c.Assign(self.variables[further], self.variables[nearer]) for further, nearer in pairs]
-        return c.Block("FOR_EACH_SEQUENCE", [*before, c.Block("FOR_ITS_STEPS", [*body, *moves]), *after])
+        steps = "WITH_STEPS_FORWARD" if self.direction > 0 else "WITH_STEPS_BACKWARD"
+        return c.Block(steps, [*before, c.Block("FOR_EACH_OF_THEM", [*body, *moves]), *after])
 
     def load(self, access: Access, exact: bool) -> c.Expr:
         if is_optional(access.store):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rnngen.emit import c
-from rnngen.emit.addresses import Addresses, as_matrix, is_optional, is_shared, slots
+from rnngen.emit.addresses import Addresses, BundledAddresses, as_matrix, is_optional, is_shared, slots
 from rnngen.ir.graph import Level
 from rnngen.schedule.memory import Buffer, Port, Role, Scope, Store
 from rnngen.schedule.plan import Ring
@@ -45,6 +45,8 @@ def _view_macro(addresses: Addresses, store: Store) -> str:
         view = c.call("rows_by_place", start, stride)
     elif store.delay:
         name, view = f"{name}(t)", c.call("rows_of_step", start, "t", slots(store), stride)
+    elif store.scope is Scope.SEQUENCE and isinstance(addresses, BundledAddresses):
+        view = c.call("shared_row", start)  # a group is one bundle
     elif store.scope is Scope.SEQUENCE:
         view = c.call("rows_by_sequence", start, stride)
     else:

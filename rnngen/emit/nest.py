@@ -108,11 +108,10 @@ class Nest(ABC):
     def store(self, access: Access, value: c.Expr, exact: bool) -> c.Statement: ...
 
     def _along(self, axis: int, body: Sequence[c.Statement]) -> c.For:
-        innermost = axis == self.rank - 1
-        step = self.step if innermost else 1
+        step = self.step if axis == self.rank - 1 else 1
         length = self.addresses.size(self.loop.shape[axis])
         index_type = "ptrdiff_t" if self.rank > 1 else "int"  # in a nest, GCC finds worse addressing from ints
-        return c.For(self.indices[axis], length, body, step, innermost and self.loop.unrolled, index_type)
+        return c.For(self.indices[axis], length, body, step, axis >= self.rank - self.loop.unrolled, index_type)
 
     # ---- Values ----
 

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from importlib import resources
 
 from rnngen.derivation import Objective
+from rnngen.emit.bundled_program import bundled_context
 from rnngen.emit.module import module_context
 from rnngen.emit.program import program_context
 from rnngen.emit.text import comment, listing, templates
 from rnngen.layout import CONFIG, RUNTIME
 from rnngen.model.graph import Model
+from rnngen.schedule.costs import bundle_cost
 from rnngen.schedule.plan import Plan
 from rnngen.syntax.numbers import spell
 
@@ -34,9 +36,9 @@ def emit_package(model: Model, plans: Mapping[Objective, Plan], name: str, dtype
         files[code] = template("program.c.j2").render(context, title=title, equations=equations, header=header)
         files[header] = template("memory.h.j2").render(context, source=code, objective=objective)
         if plan.bundled:
-            bundled = program_context(plan.bundled) | {"bundle_costs": context["bundle_costs"]}
+            costs = {lanes: round(bundle_cost(plan, lanes), 1) for lanes in (2, 4, 8, 16)}
             files[f"{name}_{objective}_bundles.c"] = template("bundles.c.j2").render(
-                bundled, title=title, source=code, objective=objective
+                bundled_context(plan.bundled), title=title, source=code, objective=objective, bundle_costs=costs
             )
     if not any(plan.bundled for plan in plans.values()):
         files = {path: text for path, text in files.items() if not path.startswith(f"{RUNTIME}/bundle")}

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from rnngen.emit import c
 from rnngen.emit.addresses import Addresses, is_optional
-from rnngen.emit.loops import each_row
 from rnngen.emit.nest import index_names
 from rnngen.ir.graph import Level
 from rnngen.schedule.memory import NEXT, Access, Buffer, Distance, Scope
@@ -39,7 +38,7 @@ class Writer:
             body = self._repeated(list(written))
             body = [c.Block(c.call("INDEPENDENTLY", self.rows), body)] if self.is_repeated else body
         else:
-            body = [each_row(routine.level, self._repeated([written]))]
+            body = [self.addresses.each_row(routine.level, self._repeated([written]))]
         body = [c.If(self.addresses.array(self.out.store), body)] if is_optional(self.out.store) else body
         # The formula of a sum says what it adds to.
         result = "" if routine.kind in _SUMS else f"{c.spell(self.addresses.subject(self.out))} = "
@@ -96,6 +95,10 @@ class Writer:
         views = self._view(self.out), self._view(vector)
         yield c.call(function, self.rows, *views, self._pointer(weights), *self._lengths(weights, 2))
 
+    def shift(self) -> Iterator[c.Statement]:
+        source, ring = self.operands
+        yield c.call("shift_rows", self.rows, self._view(self.out), self._view(source), self.addresses.delay(ring.store))
+
     def outer_sum(self) -> Iterator[c.Statement]:
         a, b = self.operands
         total, adjoint = self._pointer(self.out), ADJOINTS[self.routine.adjoint]
@@ -151,12 +154,12 @@ class Writer:
         return c.call("round_totals", *map(self._pointer, (self.out, *self.operands)), *self._lengths(self.out, 1))
 
     def final(self) -> c.Statement:
-        return c.Call("final_value", self._final_arguments())
+        return c.call("final_value", "at", "row", *self._final_arguments())
 
     def _final_arguments(self) -> tuple[c.Expr, ...]:
         (ring,) = self.operands
         held = self.addresses.delay(ring.store), self.addresses.offset(ring, self.indices)
-        return "at", "row", self._pointer(self.out), *held, *self._lengths(self.out, 1)
+        return self._pointer(self.out), *held, *self._lengths(self.out, 1)
 
     def cumsum(self) -> c.Statement:
         return c.Call("running_sum", self._cumsum_arguments())

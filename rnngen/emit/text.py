@@ -19,12 +19,12 @@ _TAKEN = """
     linux unix i386 errno stdin stdout stderr assert complex imaginary math_errhandling noreturn offsetof
     L_tmpnam L_tmpnam_s L_ctermid L_cuserid P_tmpdir
     real vec at row t each load_optional store_optional guarded_product guarded_fma row_of rows_from rows_listed
-    optional_rows shifted delay_slot has_row gather_rows scatter_rows rows_by_place rows_by_sequence walk walk_end next_walk steps_in_chunk
-    store_live parts_from join_parts sum_of_parts largest_of_parts
+    optional_rows shifted delay_slot has_row gather_rows scatter_rows rows_by_place rows_by_sequence rows_within stop turn once
+    careful count chunk_rows parts_from join_parts sum_of_parts largest_of_parts
 """
 _NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
-_OUR_PREFIXES = ("_", "VIEW_")  # any name may follow these, so that no suffix makes one safe
-_LOOKS_RESERVED = re.compile(r"_|[A-Z]{3}|[A-Z]{2}_[A-Z]|M_|vec_|atomic_|.*_t$")
+_OUR_PREFIXES = ("_", "VIEW_", "local_", "room_")  # any name may follow these, so that no suffix makes one safe
+_LOOKS_RESERVED = re.compile(r"_|local_|room_|[A-Z]{3}|[A-Z]{2}_[A-Z]|M_|vec_|atomic_|.*_t$")
 
 
 class Namer:

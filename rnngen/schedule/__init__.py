@@ -12,10 +12,11 @@ from dataclasses import replace
 from rnngen.schedule.allocate import Storage
 from rnngen.schedule.assemble import assemble
 from rnngen.schedule.bundles import in_bundles
-from rnngen.schedule.lanes import carry_in_registers, choose_lanes
+from rnngen.schedule.lanes import choose_lanes
 from rnngen.schedule.lowering import expanded, lowered
 from rnngen.schedule.lowering.graph import Graph
 from rnngen.schedule.multiply_adds import fuse_multiply_adds
+from rnngen.schedule.one_sequence import one_sequence_at_a_time
 from rnngen.schedule.order import Order
 from rnngen.schedule.place import place
 from rnngen.schedule.plan import Plan
@@ -37,5 +38,4 @@ def planned(graph: Graph, target: Target) -> Plan:
     plan = plan.with_loops(lambda loop: [fuse_multiply_adds(loop, target)])
     if target.one_row:
         return stagger(plan)
-    bundled = in_bundles(plan)
-    return replace(carry_in_registers(plan), bundled=bundled) if bundled else plan
+    return one_sequence_at_a_time(replace(plan, bundled=in_bundles(plan)))

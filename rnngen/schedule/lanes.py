@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from rnngen.ir.types import count
 from rnngen.schedule.memory import NEXT, STILL, Access, Buffer
-from rnngen.schedule.plan import Plan, Stage
 from rnngen.schedule.sizing import value_work
 from rnngen.schedule.target import Target
 from rnngen.schedule.work import Coordinate, Lanes, Loop, Read, Reduction, Value
@@ -37,20 +36,8 @@ def with_lanes(loop: Loop, axis: int | None, target: Target) -> Loop:
         reductions=tuple(
             replace(_settled(each, loop), exact=not _ends_in_padding(each.to)) for each in loop.reductions
         ),
-        unrolled=loop.shape[-1] <= target.most_unrolled,
+        unrolled=int(loop.shape[-1] <= target.most_unrolled),
     )
-
-
-def carry_in_registers(plan: Plan) -> Plan:
-    """For where wide batches have another plan. The rows of a step are then too few to share a vector."""
-
-    def change(stage: Stage) -> Stage:
-        match stage:
-            case Stage(True, [Loop(shape=()) as loop]):
-                return Stage(False, (replace(loop, lanes=Lanes.NONE),))
-        return stage
-
-    return plan.with_stages(change)
 
 
 def _cost(loop: Loop, axis: int, lanes: int) -> float:

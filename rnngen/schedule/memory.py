@@ -5,6 +5,7 @@ all of its rows.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Literal, NamedTuple
@@ -105,6 +106,9 @@ class Access:
 
     def permuted(self, axes: tuple[int, ...]) -> "Access":
         return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
+
+    def moved(self, stores: Mapping[Store, Store]) -> "Access":
+        return replace(self, store=stores.get(self.store, self.store))
 
     def as_matrix(self) -> "Access":
         """As [m][n], for a value whose leading axes follow one another evenly. For a vector m is 1."""

@@ -1,7 +1,7 @@
 """Joins a product that has no other use to the sum that it feeds, as one multiply-add.
 
 It is done here and not left to the C compiler, whose choice depends on its flags. In a batch only matrices and
-reductions have enough to gain, but a single step is as slow as its longest chain of operations.
+reductions have enough to gain, but a single step or a recurrence of scalars is as slow as its longest chain.
 """
 
 from collections import Counter
@@ -21,17 +21,24 @@ def fuse_multiply_adds(loop: Loop, target: Target) -> Loop:
         depth[value] = 1 + max((depth[arg] for arg in value.args), default=0)
 
     def change(value: Value, args: tuple[Value, ...]) -> Value | None:
-        if not (isinstance(value, Apply) and value.function is ops.ADD):
+        if not (isinstance(value, Apply) and value.function in (ops.ADD, ops.SUB)):
             return None
-        if not (target.one_row or len(loop.shape) > 1 or isinstance(args[0], Running)):
+        if not (target.one_row or len(loop.shape) != 1 or isinstance(args[0], Running)):
             return None
         products = [place for place in (1, 0) if _fused(args[place]) and uses[value.args[place]] == 1]
         if not products:
             return None
         last = max(products, key=lambda place: depth[value.args[place]])  # the other has time to finish
-        return replace(value, function=_fused(args[last]) or value.function, args=(*args[last].args, args[1 - last]))
+        (first, second), term = args[last].args, args[1 - last]
+        if value.function is ops.SUB:  # the C compiler makes the sign part of the instruction
+            second, term = (_negative(second), term) if last else (second, _negative(term))
+        return replace(value, function=_fused(args[last]) or value.function, args=(first, second, term))
 
     return loop.rewritten(change)
+
+
+def _negative(value: Value) -> Value:
+    return Apply(ops.NEG, args=(value,))
 
 
 def _fused(value: Value) -> Intrinsic | None:

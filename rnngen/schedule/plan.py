@@ -7,11 +7,20 @@ through its *stages*: those that are `stepwise` go step by step, the others take
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 from rnngen.ir.graph import Level
 from rnngen.schedule.memory import Access, Buffer, Port, Scope, Store
 from rnngen.schedule.target import Target
 from rnngen.schedule.work import Loop, Work
+
+
+class Layout(Enum):
+    """What a group is."""
+
+    SIDE_BY_SIDE = auto()  # several sequences, each with a row of its own in every step
+    ONE_SEQUENCE = auto()
+    BUNDLE = auto()  # several sequences that share each row, one in each lane
 
 
 @dataclass(frozen=True)
@@ -61,7 +70,7 @@ class Plan:
     forward: tuple[Phase, ...]
     backward: tuple[Phase, ...]
     finish: tuple[Work, ...]  # once a call, from the gradient sums
-    in_bundles: bool = False  # whether each row is a step of several sequences, one in each lane
+    layout: Layout = Layout.SIDE_BY_SIDE
     bundled: "Plan | None" = None  # the same work in bundles, if that is faster for some batches
 
     @property

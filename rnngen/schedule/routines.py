@@ -51,6 +51,7 @@ def routine_of(task: Node, storage: Storage, position: Position, need: Need) -> 
         call.corners,
         call.from_end,
         row_by_row=call.kind is Kind.OUTER_SUM and operands[0].shape[-2] >= _LEAST_DEPTH,
+        stepwise=position.stepwise,
         formula=_formula(task, storage.names, notes.names),
         origin=notes.origins.get(task),
     )

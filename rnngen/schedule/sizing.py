@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from rnngen.ir import ops
 from rnngen.ir.types import count
 from rnngen.schedule.memory import Scope
-from rnngen.schedule.plan import Plan
+from rnngen.schedule.plan import Layout, Plan
 from rnngen.schedule.work import Apply, Intrinsic, Kind, Loop, Need, Routine, Value, Work
 
 _SIMPLE_WORK, _FUNCTION_WORK, _FETCH_WORK = 2, 16, 128  # for an element, in multiply-adds
@@ -26,6 +26,7 @@ class Sizing:
     spill_rows: int
     row_work: int
     step_work: int
+    one_sequence: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,18 +47,17 @@ def sizing(plan: Plan) -> Sizing:
     carried, sums = _elements(plan, Scope.DELAY, Scope.STEP), _elements(plan, Scope.GRADIENT)
     per_row = _elements(plan, Scope.CHUNK, Scope.SAVED, Scope.RECOMPUTABLE)
     row_work, step_work = _work(item for stage in stages for item in stage.work), _work(stepwise)
-    if plan.in_bundles:
+    if plan.layout is Layout.BUNDLE:
         import os
-        w = int(os.environ.get("BW", 2))
-        return Sizing(w, 2 * w, int(os.environ.get("BR", 64)), 1024, 4 * row_work, 4 * step_work)
+        return Sizing(1, 1, int(os.environ.get("BR", 64)), 1024, 4 * row_work, 4 * step_work, one_sequence=True)
+    if plan.layout is Layout.ONE_SEQUENCE:  # whole vectors of steps, and few enough for the L1 cache
+        return Sizing(1, 1, 512 if 512 * per_row <= cache // 16 else 128, 1024, row_work, step_work, one_sequence=True)
     # The further away a step's weights are, the more rows it takes to hide the time of fetching them.
     width = 8 if step_weights <= cache // 2 else 16 if step_weights <= cache * 4 else 32
     if any(isinstance(item, Loop) and not item.shape for item in stepwise):
         width = max(width, 16 if carried <= 256 else 8)  # scalars fill their vectors from rows
     # A large state should stay in cache from one step to the next.
     fitting = max(1, cache // 8 // max(carried, 1)) if carried > step_weights else 64
-    if plan.bundled and not stepwise:  # the arrays of one sequence are read a vector at a time
-        fitting = 1
     # Two chunks should fit in cache, this one and the next. But large gradient sums are read anew for each chunk.
     rows = 128 if 2 * 128 * per_row <= cache or sums > cache else 64
     return Sizing(

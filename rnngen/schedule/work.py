@@ -1,6 +1,6 @@
 """The two kinds of work in a plan: fused loops, and routines such as the tuned product. Nothing is particular to C."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
 from fractions import Fraction
@@ -10,7 +10,7 @@ from rnngen.ir.notes import Origin
 from rnngen.ir.ops import Compare, Function
 from rnngen.ir.types import Axes, Shape
 from rnngen.ordering import postorder
-from rnngen.schedule.memory import Access
+from rnngen.schedule.memory import Access, Store
 
 
 class Need(IntEnum):
@@ -102,7 +102,7 @@ class Lanes(Enum):
     INNERMOST = auto()  # the last axis of the loop
     ROWS = auto()
     SEQUENCES = auto()  # those of a bundle, which is one row. Reductions take their terms in the order of INNERMOST
-    NONE = auto()  # for a recurrence of scalars that takes a whole chunk, one sequence at a time
+    NONE = auto()  # for a recurrence of scalars that takes a whole chunk of one sequence
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,7 @@ class Loop:
     reductions: tuple[Reduction, ...]
     need: Need
     lanes: Lanes = Lanes.INNERMOST
-    unrolled: bool = False  # whether to ask the C compiler to unroll the innermost loop
+    unrolled: int = 0  # how many of the innermost axes the C compiler is asked to unroll
 
     @property
     def values(self) -> list[Value]:
@@ -132,6 +132,13 @@ class Loop:
         writes = tuple(replace(write, value=new[write.value]) for write in self.writes)
         reductions = tuple(replace(each, update=new[each.update]) for each in self.reductions)
         return replace(self, writes=writes, reductions=reductions)
+
+    def moved(self, stores: Mapping[Store, Store]) -> "Loop":
+        """With each of these stores replaced by another that has the same layout."""
+        loop = self.rewritten(lambda v, _: replace(v, source=v.source.moved(stores)) if isinstance(v, Read) else None)
+        writes = tuple(replace(write, to=write.to.moved(stores)) for write in loop.writes)
+        reductions = tuple(replace(each, to=each.to.moved(stores)) for each in loop.reductions)
+        return replace(loop, writes=writes, reductions=reductions)
 
     @property
     def sources(self) -> Iterator[Access]:
@@ -169,6 +176,7 @@ class Kind(Enum):
     LABEL = auto()  # result [] = the operand, a port of integers
     LENGTH = auto()  # result [] = the sequence's number of steps
     STATE_PASSED = auto()  # result [] = 1 if the caller passed the operand, a port, and else 0
+    SHIFT = auto()  # result [] = operand 0 [] as it comes out of the delay whose ring is operand 1, for one sequence
     INTERLEAVE = auto()  # result [n'], in bundles = the operand, a port
     DEINTERLEAVE = auto()  # the other way
 
@@ -187,8 +195,12 @@ class Routine:
     from_end: bool = False
     # For an OUTER_SUM: one product for each row, k deep; or else one for each of the k, as deep as there are rows.
     row_by_row: bool = False
+    stepwise: bool = False  # a PRODUCT for the few rows of one step adds up its terms in another order
     formula: str = ""  # what it computes, in the user's names, where they say it: "dW += outer(dh_pre, h_prev)"
     origin: Origin | None = None
+
+    def moved(self, stores: Mapping[Store, Store]) -> "Routine":
+        return replace(self, result=self.result.moved(stores), operands=tuple(a.moved(stores) for a in self.operands))
 
     @property
     def sources(self) -> Iterator[Access]:

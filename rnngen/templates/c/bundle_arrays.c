@@ -2,12 +2,7 @@
 #include "bundles.h"
 #include "group.h"
 
-/* The sequences of a group's `number`th bundle. The batch's last bundle may have fewer than LANES. */
-static const struct ranked *lanes_of(const struct rows *at, int64_t number) {
-    return at->group->job->order + at->group->sequences.place[number];
-}
-
-static int64_t lane_count(const struct rows *at, int64_t number) { return at->group->sequences.live[number]; }
+static const struct ranked *lanes_of(const struct rows *at) { return at->group->job->order + at->place[0]; }
 
 /* ---- Inputs, outputs and their gradients ---- */
 
@@ -44,124 +39,75 @@ ALWAYS_INLINE void transpose_block(vec block[LANES]) {
     (void)block;
 }
 
-/* Where the rows `at` of one bundle are in an array with n values a row: each lane's are consecutive. */
-struct spans {
-    int64_t start[LANES], count[LANES];
-};
-
-static struct spans spans_of(const struct rows *at, int64_t number, int64_t n) {
-    const struct ranked *lanes = lanes_of(at, number);
-    struct spans spans = {{0}, {0}};
-    for (int64_t lane = 0; lane < lane_count(at, number); lane++) {
-        const int64_t left = lanes[lane].length - at->step, steps = left < at->steps ? left : at->steps;
-        spans.start[lane] = n * (at->steps ? lanes[lane].index * at->group->job->division.steps + at->step
-                                           : lanes[lane].index);
-        spans.count[lane] = n * (!at->steps ? 1 : steps > 0 ? steps : 0);
-    }
-    return spans;
+/* A lane's rows `at` are consecutive in an array with n values a row, from this offset on. */
+static int64_t offset_of(const struct rows *at, int64_t lane, int64_t n) {
+    const int64_t sequence = lanes_of(at)[lane].index;
+    return n * (at->steps ? sequence * at->group->job->division.steps + at->step : sequence);
 }
 
-static int64_t bundle_count(const struct rows *at) { return at->steps ? at->starts[1] : at->count; }
-
-/* Goes through one bundle's elements, step after step. */
-struct cursor {
-    real *first, *next, *end;
-    const int64_t *start;
-    int64_t stride, n;
-};
-
-ALWAYS_INLINE struct cursor cursor_at(const struct rows *at, struct view view, int64_t number, int64_t n) {
-    real *first = view.start + number * view.stride;
-    return (struct cursor){first, first, first + n * LANES, at->starts, view.stride, n};
-}
-
-ALWAYS_INLINE vec *advance(struct cursor *cursor) {
-    if (cursor->next == cursor->end) {
-        cursor->next = cursor->first + *++cursor->start * cursor->stride;
-        cursor->end = cursor->next + cursor->n * LANES;
-    }
-    cursor->next += LANES;
-    return (vec *)cursor->next - 1;
-}
+/* Whole squares of LANES values from each lane. The last overlaps the one before it, unless there are too few values.
+ * Lanes that are not live repeat the last that is. */
+#define FOR_EACH_SQUARE(first, count) \
+    for (int64_t next = 0, first; next < count && (first = next + LANES <= count ? next : count - LANES, true); next += LANES)
 
 void read_bundles(const struct rows *at, struct view to, const real *array, int64_t n) {
-    if (!array) memset(to.start, 0, (size_t)(at->count * to.stride) * sizeof(real));
-    for (int64_t number = 0; array && number < bundle_count(at); number++) {
-        const struct spans spans = spans_of(at, number, n);
-        struct cursor cursor = cursor_at(at, to, number, n);
-        int64_t done = 0;
-        for (; done + LANES <= spans.count[0]; done += LANES) {
-            vec block[LANES];
-            VEC_UNROLL for (int lane = 0; lane < LANES; lane++) {
-                const int64_t left = spans.count[lane] - done;
-                const real *from = array + spans.start[lane] + (left > 0 ? done : 0);
-                block[lane] = left >= LANES ? vec_load(from) : left > 0 ? vec_load_first(from, left) : vec_splat(0);
-            }
-            transpose_block(block);
-            VEC_UNROLL for (int i = 0; i < LANES; i++) *advance(&cursor) = block[i];
-        }
-        for (; done < spans.count[0]; done++) {
-            real *element = (real *)advance(&cursor);
-            for (int lane = 0; lane < LANES; lane++)
-                element[lane] = done < spans.count[lane] ? array[spans.start[lane] + done] : 0;
-        }
+    const int64_t count = at->count * n;
+    if (!array) {
+        memset(to.start, 0, (size_t)count * sizeof(vec));
+        return;
+    }
+    const real *from[LANES];
+    for (int lane = 0; lane < LANES; lane++) from[lane] = lane < at->live ? array + offset_of(at, lane, n) : from[lane - 1];
+    if (count < LANES) {
+        for (int64_t i = 0; i < count * LANES; i++) to.start[i] = from[i % LANES][i / LANES];
+        return;
+    }
+    FOR_EACH_SQUARE(first, count) {
+        vec block[LANES];
+        VEC_UNROLL for (int lane = 0; lane < LANES; lane++) block[lane] = vec_load(from[lane] + first);
+        transpose_block(block);
+        VEC_UNROLL for (int i = 0; i < LANES; i++) vec_store(to.start + (first + i) * LANES, block[i]);
     }
 }
 
-static NOT_INLINED void store_last(real *to, vec values, int64_t n) { vec_store_first(to, values, n); }
-
 void write_bundles(const struct rows *at, real *array, struct view from, int64_t n) {
-    for (int64_t number = 0; array && number < bundle_count(at); number++) {
-        const struct spans spans = spans_of(at, number, n);
-        struct cursor cursor = cursor_at(at, from, number, n);
-        int64_t done = 0;
-        for (; done + LANES <= spans.count[0]; done += LANES) {
-            vec block[LANES];
-            VEC_UNROLL for (int i = 0; i < LANES; i++) block[i] = *advance(&cursor);
-            transpose_block(block);
-            VEC_UNROLL for (int lane = 0; lane < LANES; lane++) {
-                const int64_t left = spans.count[lane] - done;
-                if (__builtin_expect(left >= LANES, 1)) {
-                    vec_store(array + spans.start[lane] + done, block[lane]);
-                } else if (left > 0) {
-                    store_last(array + spans.start[lane] + done, block[lane], left);
-                }
-            }
+    if (!array) return;
+    const int64_t count = at->count * n, live = at->live;
+    real *to[LANES];
+    for (int lane = 0; lane < LANES; lane++) to[lane] = lane < live ? array + offset_of(at, lane, n) : NULL;
+    if (count < LANES) {
+        for (int64_t lane = 0; lane < live; lane++) {
+            for (int64_t i = 0; i < count; i++) to[lane][i] = from.start[i * LANES + lane];
         }
-        for (; done < spans.count[0]; done++) {
-            const real *element = (const real *)advance(&cursor);
-            for (int lane = 0; lane < LANES && done < spans.count[lane]; lane++)
-                array[spans.start[lane] + done] = element[lane];
+        return;
+    }
+    FOR_EACH_SQUARE(first, count) {
+        vec block[LANES];
+        VEC_UNROLL for (int i = 0; i < LANES; i++) block[i] = vec_load(from.start + (first + i) * LANES);
+        transpose_block(block);
+        VEC_UNROLL for (int lane = 0; lane < LANES; lane++) {
+            if (lane < live) vec_store(to[lane] + first, block[lane]);
         }
     }
 }
 
 void read_bundled_labels(const struct rows *at, struct view to, const label_type *array) {
-    for (int64_t number = 0; number < bundle_count(at); number++) {
-        const struct spans spans = spans_of(at, number, 1);
-        struct cursor cursor = cursor_at(at, to, number, 1);
-        for (int64_t done = 0; done < spans.count[0]; done++) {
-            real *element = (real *)advance(&cursor);
-            for (int lane = 0; lane < LANES; lane++)
-                element[lane] = done < spans.count[lane] ? (real)array[spans.start[lane] + done] : -1;
-        }
+    for (int lane = 0; lane < LANES; lane++) {
+        const label_type *labels = lane < at->live ? array + offset_of(at, lane, 1) : NULL;
+        for (int64_t row = 0; row < at->count; row++) to.start[row * LANES + lane] = labels ? (real)labels[row] : -1;
     }
 }
 
 void read_bundled_lengths(const struct rows *at, struct view to) {
-    for (int64_t row = 0; row < at->count; row++) {
-        for (int lane = 0; lane < LANES; lane++)
-            row_of(to, row)[lane] = lane < at->live[row] ? (real)lanes_of(at, row)[lane].length : 0;
-    }
+    for (int lane = 0; lane < LANES; lane++) to.start[lane] = lane < at->live ? (real)lanes_of(at)[lane].length : 0;
 }
 
-/* ---- Delays. Each lane has a length of its own, and so its own slots at the end of the sequence. ---- */
+/* ---- Delays ---- */
 
-static real *ring_slot(const struct rows *at, const struct delay *delay, int64_t length, int64_t index, bool after) {
-    const int64_t held = steps_held(delay), edge = (delay->offset < 0) == after ? length : 0;
-    const int64_t step = delay->offset < 0 ? edge - held + index : edge + index;
+/* Where the `index`th step that a delay holds, in time order, is in its ring. */
+static real *held_step(const struct rows *at, const struct delay *delay, int64_t index) {
     real *ring = ((real *const *)at->memory)[delay->buffer];
-    return ring + (step + held + 1) % (held + 1) * at->width * delay->stride;
+    return ring + (delay->offset < 0 ? steps_held(delay) - 1 - index : index) * delay->stride;
 }
 
 static int64_t place_in_state(const struct delay *delay, int64_t sequence, int64_t index) {
@@ -170,51 +116,37 @@ static int64_t place_in_state(const struct delay *delay, int64_t sequence, int64
     return (sequence * delay->depth + skipped + index) * delay->m * delay->n;
 }
 
-static real *ring_lane(const struct rows *at, const struct delay *delay, int64_t row, int64_t lane, int64_t index,
-                       bool after) {
-    return ring_slot(at, delay, lanes_of(at, row)[lane].length, index, after) + row * delay->stride + lane;
-}
-
 void open_bundled_delay(const struct rows *at, const struct delay *delay, const real *state, struct view boundary,
                         int64_t pitch, bool shared) {
-    const int64_t apart = shared ? 1 : LANES;
-    for (int64_t row = 0; row < at->count; row++) {
-        const real *start = row_of(boundary, row);
-        for (int64_t lane = 0; lane < at->live[row]; lane++) {
-            for (int64_t index = 0; index < steps_held(delay); index++) {
-                real *slot = ring_lane(at, delay, row, lane, index, false);
-                const real *passed = optional(state, place_in_state(delay, lanes_of(at, row)[lane].index, index));
-                for (int64_t i = 0; i < delay->m; i++) {
-                    for (int64_t j = 0; j < delay->n; j++, slot += LANES) {
-                        *slot = passed ? passed[i * delay->n + j] : 0;
-                        if (start) *slot += start[(i * pitch + j) * apart + lane % apart];
-                    }
-                }
-            }
+    const struct matrix start = {boundary.start, pitch, 1, shared};
+    const int64_t size = delay->m * delay->n;
+    for (int64_t index = 0; index < steps_held(delay); index++) {
+        real *held = held_step(at, delay, index);
+        memset(held, 0, (size_t)size * sizeof(vec));
+        for (int64_t lane = 0; state && lane < at->live; lane++) {
+            const real *passed = state + place_in_state(delay, lanes_of(at)[lane].index, index);
+            for (int64_t j = 0; j < size; j++) held[j * LANES + lane] = passed[j];
+        }
+        for (int64_t i = 0; boundary.start && i < delay->m; i++) {
+            for (int64_t j = 0; j < delay->n; j++, held += LANES) vec_store(held, vec_load(held) + element_of(start, i, j));
         }
     }
 }
 
 void close_bundled_delay(const struct rows *at, const struct delay *delay, real *state) {
-    for (int64_t row = 0; row < at->count; row++) {
-        for (int64_t lane = 0; lane < at->live[row]; lane++) {
-            for (int64_t index = 0; index < steps_held(delay); index++) {
-                const real *slot = ring_lane(at, delay, row, lane, index, true);
-                real *out = state + place_in_state(delay, lanes_of(at, row)[lane].index, index);
-                for (int64_t j = 0; j < delay->m * delay->n; j++)
-                    out[j] = delay->adjoint ? slot[j * LANES] + out[j] : slot[j * LANES];
-            }
+    for (int64_t index = 0; index < steps_held(delay); index++) {
+        for (int64_t lane = 0; lane < at->live; lane++) {
+            const real *held = held_step(at, delay, index) + lane;
+            real *out = state + place_in_state(delay, lanes_of(at)[lane].index, index);
+            for (int64_t j = 0; j < delay->m * delay->n; j++)
+                out[j] = delay->adjoint ? held[j * LANES] + out[j] : held[j * LANES];
         }
     }
 }
 
-void bundled_final_value(const struct rows *at, int64_t row, vec *out, const struct delay *delay, int64_t first,
-                         int64_t n) {
-    for (int64_t lane = 0; lane < at->live[row]; lane++) {
-        for (int64_t index = 0; index < steps_held(delay); index++) {
-            const real *slot = ring_lane(at, delay, row, lane, index, true) + first * LANES;
-            real *sum = (real *)out + lane;
-            for (int64_t j = 0; j < n * LANES; j += LANES) sum[j] = index ? sum[j] + slot[j] : slot[j];
-        }
+void bundled_final_value(const struct rows *at, vec *out, const struct delay *delay, int64_t first, int64_t n) {
+    for (int64_t index = 0; index < steps_held(delay); index++) {
+        const vec *held = (const vec *)held_step(at, delay, index) + first;
+        for (int64_t j = 0; j < n; j++) out[j] = index ? out[j] + held[j] : held[j];
     }
 }

@@ -7,13 +7,13 @@ struct terms {
     int64_t k;
 };
 
-ALWAYS_INLINE vec unless_over(vec value, int64_t live) { return vec_select(vec_first(live), value, vec_splat(0)); }
+ALWAYS_INLINE real sum_of_live(vec lanes, vec_mask live) { return vec_sum(vec_select(live, lanes, vec_splat(0))); }
 
 /* sum[height][width] += outer(a, b), for each term of each row. */
 ALWAYS_INLINE void add_tile(const int height, const int width, const bool careful, const struct rows *at, real *sum,
                             int64_t pitch, const struct terms *terms) {
     const struct terms t = *terms;
-    const int64_t *live = at->live, rows = at->count;
+    const int64_t rows = at->count;
     vec sums[3][4];
     VEC_UNROLL for (int i = 0; i < height; i++) {
         VEC_UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_splat(0);
@@ -21,21 +21,19 @@ ALWAYS_INLINE void add_tile(const int height, const int width, const bool carefu
     for (int64_t term = 0; term < t.k; term++) {
         const real *a = t.a + term * t.a_down, *b = t.b + term * t.b_down;
         for (int64_t row = 0; row < rows; row++, a += t.a_stride, b += t.b_stride) {
-            const bool whole = __builtin_expect(live[row] == LANES, 1);
             vec left[3];
             VEC_UNROLL for (int i = 0; i < height; i++) left[i] = vec_load(a + i * t.a_across);
-            VEC_UNROLL for (int i = 0; i < height; i++) left[i] = whole ? left[i] : unless_over(left[i], live[row]);
             VEC_UNROLL for (int j = 0; j < width; j++) {
-                const vec right = whole ? vec_load(b + j * LANES) : unless_over(vec_load(b + j * LANES), live[row]);
+                const vec right = vec_load(b + j * LANES);
                 VEC_UNROLL for (int i = 0; i < height; i++) {
-                    sums[i][j] = careful ? vec_fma(unless_dead(right, left[i]), unless_dead(left[i], right), sums[i][j])
-                                         : vec_fma(left[i], right, sums[i][j]);
+                    sums[i][j] = careful ? live_fma(left[i], right, sums[i][j]) : vec_fma(left[i], right, sums[i][j]);
                 }
             }
         }
     }
+    const vec_mask live = vec_first(at->live);
     VEC_UNROLL for (int i = 0; i < height; i++) {
-        VEC_UNROLL for (int j = 0; j < width; j++) sum[i * pitch + j] += vec_sum(sums[i][j]);
+        VEC_UNROLL for (int j = 0; j < width; j++) sum[i * pitch + j] += sum_of_live(sums[i][j], live);
     }
 }
 
@@ -70,27 +68,20 @@ void add_bundled_products(const struct rows *at, real *sum, int64_t pitch, struc
     }
 }
 
-ALWAYS_INLINE void add_elements(const int n, const struct rows *at, real *sum, const real *in, int64_t stride) {
-    vec sums[4] = {vec_splat(0), vec_splat(0), vec_splat(0), vec_splat(0)};
-    for (int64_t row = 0; row < at->count; row++, in += stride) {
-        const int64_t live = at->live[row];
-        VEC_UNROLL for (int j = 0; j < n; j++) {
-            const vec term = vec_load(in + j * LANES);
-            sums[j] = sums[j] + (__builtin_expect(live == LANES, 1) ? term : unless_over(term, live));
-        }
-    }
-    VEC_UNROLL for (int j = 0; j < n; j++) sum[j] += vec_sum(sums[j]);
-}
-
+/* Four rows at a time, so that an addition need not wait for the one before. */
 void add_bundles(const struct rows *at, real *sum, int64_t sum_pitch, struct view in, int64_t pitch, int64_t m,
                  int64_t n) {
-    for (int64_t i = 0; i < m; i++, sum += sum_pitch) {
-        for (int64_t j = 0; j < n; j += 4) {
+    const vec_mask live = vec_first(at->live);
+    for (int64_t i = 0; i < m; i++) {
+        for (int64_t j = 0; j < n; j++) {
             const real *from = in.start + (i * pitch + j) * LANES;
-            if (n - j >= 4) add_elements(4, at, sum + j, from, in.stride);
-            if (n - j == 3) add_elements(3, at, sum + j, from, in.stride);
-            if (n - j == 2) add_elements(2, at, sum + j, from, in.stride);
-            if (n - j == 1) add_elements(1, at, sum + j, from, in.stride);
+            vec sums[4] = {vec_splat(0), vec_splat(0), vec_splat(0), vec_splat(0)};
+            int64_t left = at->count;
+            for (; left >= 4; left -= 4, from += 4 * in.stride) {
+                VEC_UNROLL for (int row = 0; row < 4; row++) sums[row] = sums[row] + vec_load(from + row * in.stride);
+            }
+            for (; left > 0; left--, from += in.stride) sums[0] = sums[0] + vec_load(from);
+            sum[i * sum_pitch + j] += sum_of_live((sums[0] + sums[1]) + (sums[2] + sums[3]), live);
         }
     }
 }
@@ -99,7 +90,7 @@ void add_bundles_by_label(const struct rows *at, real *sum, int64_t pitch, struc
                           int64_t classes, int64_t n) {
     for (int64_t row = 0; row < at->count; row++) {
         const real *label = row_of(labels, row), *terms = row_of(in, row);
-        for (int64_t lane = 0; lane < at->live[row]; lane++) {
+        for (int64_t lane = 0; lane < at->live; lane++) {
             if (!is_class(label[lane], classes)) continue;
             real *entry = sum + (int64_t)label[lane] * pitch;
             for (int64_t j = 0; j < n; j++) entry[j] += terms[j * LANES + lane];
@@ -108,24 +99,14 @@ void add_bundles_by_label(const struct rows *at, real *sum, int64_t pitch, struc
 }
 
 void add_bundles_to_totals(const struct rows *at, struct view totals, struct view in, int64_t n) {
-    for (int64_t index = 0; index < at->count; index++) {
-        const int64_t row = at->direction == FORWARD ? index : at->count - 1 - index, live = at->live[row];
-        double *restrict total = (double *)row_of(totals, row);
-        for (int64_t j = 0; j < n; j++, total += LANES) {
-            vec term = vec_load(row_of(in, row) + j * LANES);
-            if (live < LANES) term = unless_over(term, live);
-            VEC_UNROLL for (int lane = 0; lane < LANES; lane++) total[lane] += (double)vec_lane(term, lane);
-        }
-    }
-}
-
-void drop_dead_lanes(vec *out, struct matrix a, struct matrix b, int64_t k, int64_t n) {
-    if (all_finite((const real *)out, 0, 1, n * LANES)) return;
-    const int64_t a_lanes = a.shared ? 1 : LANES, b_lanes = b.shared ? 1 : LANES;
     for (int64_t j = 0; j < n; j++) {
-        for (int lane = 0; lane < LANES; lane++) {
-            mend_product((real *)(out + j) + lane, a.start + lane % a_lanes, a.across * a_lanes,
-                         address_in(b, 0, j) + lane % b_lanes, b.down * b_lanes, k);
+        double *total = (double *)totals.start + j * LANES, sums[LANES];
+        const real *terms = row_of(in, at->direction == FORWARD ? 0 : at->count - 1) + j * LANES;
+        const int64_t stride = at->direction * in.stride;
+        VEC_UNROLL for (int lane = 0; lane < LANES; lane++) sums[lane] = total[lane];
+        for (int64_t row = 0; row < at->count; row++) {
+            VEC_UNROLL for (int lane = 0; lane < LANES; lane++) sums[lane] += (double)terms[row * stride + lane];
         }
+        memcpy(total, sums, (size_t)at->live * sizeof *total);
     }
 }

@@ -1,10 +1,10 @@
 /* The layout for small models, in which each lane of a vector is a sequence.
  *
- * LANES sequences of similar length form a bundle, which the engine treats as one sequence. So a row is one step of
- * one bundle, and each of its elements is a whole vec. The parameters and their gradient sums stay as they are.
+ * A group is one bundle: LANES sequences of similar length, the longest in lane 0. A row is one step of it, and each
+ * element of the row is a whole vec. The parameters and their gradient sums stay as they are.
  *
- * The longest sequence is in lane 0. In a row, the lanes from `at->live[row]` on have no such step. They compute
- * anything at all, which is kept out of the delays, the sums and the caller's arrays.
+ * A chunk ends wherever a sequence does, and only its first `at->live` lanes have its steps. The others compute
+ * anything at all, which at the end of the chunk is kept out of the delays, the sums and the caller's arrays.
  *
  * A sequence must get the same bits here as in the plain layout, so each sum takes its terms in that layout's order. */
 #ifndef RNNGEN_BUNDLES_H
@@ -16,15 +16,51 @@
 #include "row_sums.h"
 
 #define BUNDLE(name) ((vec *)ROW(name))
-#define LIVE vec_first(at->live[row])
+#define LOCAL(name) local_##name /* what only the current step uses */
 #define UNROLL_VECTORS VEC_UNROLL
+
+/* Within the steps, `careful` is a constant. */
+#undef vec_mul_no_nan
+#undef vec_fma_no_nan
+#define vec_mul_no_nan(g, d) guarded_product(careful, g, d)
+#define vec_fma_no_nan(g, d, sum) guarded_fma(careful, g, d, sum)
 
 /* What a generated program says of vectors with 2, 4, 8 and 16 lanes. */
 #define BY_LANES(two, four, eight, sixteen) \
     (LANES == 1 ? 0 : LANES == 2 ? two : LANES == 4 ? four : LANES == 8 ? eight : sixteen)
 
+#define FOR_STEPS_FORWARD for (int64_t row = 0, count = at->count; row < count; row++)
+#define FOR_STEPS_BACKWARD for (int64_t row = at->count - 1; row >= 0; row--)
+
+/* ---- Delays. A ring holds `held` steps of n elements, the nearest first. ----
+ * During a chunk they follow the current step in a local array. If they are few, they move along after each step, and
+ * can stay in registers. Otherwise the current step moves, down through a longer array. */
+
+#define MOST_MOVED 4
+#define ROOM_FOR_DELAY(held, n) (((held) <= MOST_MOVED ? 1 : chunk_rows + 1) + (held)) * (n)
+
+#define TAKE_UP(name, held, n) \
+    vec room_##name[ROOM_FOR_DELAY(held, n)], *local_##name = room_##name + ROOM_FOR_DELAY(held, n) - (held + 1) * (n); \
+    copy_vectors(local_##name + (n), (const vec *)at->memory->name, (held) * (n))
+#define MOVE_ON(name, held, n) local_##name = moved_on(local_##name, held, n)
+#define PUT_DOWN(name, held, n) store_live((vec *)at->memory->name, local_##name + (n), (held) * (n), at->live)
+
+ALWAYS_INLINE void copy_vectors(vec *to, const vec *from, const int n) {
+    VEC_UNROLL
+    for (int i = n - 1; i >= 0; i--) to[i] = from[i];
+}
+
+ALWAYS_INLINE vec *moved_on(vec *now, const int held, const int n) {
+    if (held > MOST_MOVED) return now - n;
+    copy_vectors(now + n, now, held * n);
+    return now;
+}
+
 /* A sequence that is over keeps its state, and so does one that has yet to start. */
-ALWAYS_INLINE void store_live(vec *to, vec value, vec_mask live) { *to = vec_select(live, value, *to); }
+ALWAYS_INLINE void store_live(vec *to, const vec *from, const int n, int64_t live) {
+    VEC_UNROLL
+    for (int i = 0; i < n; i++) to[i] = vec_select(vec_first(live), from[i], to[i]);
+}
 
 /* ---- Reductions along the axis that the plain layout has in its lanes: one part for each lane, then by halving ---- */
 
@@ -78,64 +114,75 @@ ALWAYS_INLINE vec element_of(const struct matrix m, ptrdiff_t i, ptrdiff_t j) {
     return m.shared ? vec_splat(*address_in(m, i, j)) : *(const vec *)address_in(m, i, j);
 }
 
-/* Sums each NaN in out[n] = a[0][k] @ b[k][n] again, without its dead terms. */
-void drop_dead_lanes(vec *out, struct matrix a, struct matrix b, int64_t k, int64_t n);
-
 ALWAYS_INLINE int step_depth(const int k, const int n) {
     const int vectors = PAD(n) / LANES, wanted = vectors > 4 ? 1 : vectors > 2 ? 2 : 4, share = (k + wanted - 1) / wanted;
     return share < 16 ? 16 : share > DEPTH ? DEPTH : share;
 }
 
 #define WIDEST_STRIP 12
+#define MOST_UNROLLED 32 /* multiply-adds */
+
+ALWAYS_INLINE void add_term(vec *sums, const struct matrix a, const struct matrix b, ptrdiff_t term, const int n,
+                            const bool careful) {
+    const vec left = element_of(a, 0, term);
+    VEC_UNROLL
+    for (int j = 0; j < n; j++) {
+        const vec right = element_of(b, term, j);
+        sums[j] = careful ? live_fma(left, right, sums[j]) : vec_fma(left, right, sums[j]);
+    }
+}
 
 /* out[n] = a[0][k] @ b[k][n], in runs of `depth` terms. */
 ALWAYS_INLINE void multiply_strip(vec *out, const struct matrix a, const struct matrix b, const int k, const int n,
-                                  const int depth) {
+                                  const int depth, const bool careful) {
     for (int first = 0; first < k; first += depth) {
+        const int end = k < first + depth ? k : first + depth;
         vec sums[WIDEST_STRIP];
         VEC_UNROLL
         for (int j = 0; j < n; j++) sums[j] = vec_splat(0);
-        for (ptrdiff_t term = first; term < k && term < first + depth; term++) {
-            const vec left = element_of(a, 0, term);
+        if (k * n <= MOST_UNROLLED && k <= depth) {
             VEC_UNROLL
-            for (int j = 0; j < n; j++) sums[j] = vec_fma(left, element_of(b, term, j), sums[j]);
+            for (int term = 0; term < k; term++) add_term(sums, a, b, term, n, careful);
+        } else {
+            for (ptrdiff_t term = first; term < end; term++) add_term(sums, a, b, term, n, careful);
         }
         VEC_UNROLL
         for (int j = 0; j < n; j++) out[j] = first ? sums[j] + out[j] : sums[j];
     }
 }
 
-ALWAYS_INLINE struct matrix from_column(struct matrix m, ptrdiff_t j) { return m.start = address_in(m, 0, j), m; }
+ALWAYS_INLINE struct matrix from_element(struct matrix m, ptrdiff_t i, ptrdiff_t j) {
+    return m.start = address_in(m, i, j), m;
+}
 
 /* The same for any n, in strips of `width`. The next strip of b is `further` on. */
 ALWAYS_INLINE void multiply_strips(vec *out, const struct matrix a, const struct matrix b, const int k, const int n,
                                    const int depth, const int width, const ptrdiff_t further, const bool careful) {
     for (int j = 0; j + width <= n; j += width)
-        multiply_strip(out + j, a, from_column(b, j / width * further), k, width, depth);
-    if (n % width) multiply_strip(out + n - n % width, a, from_column(b, n / width * further), k, n % width, depth);
-    for (int j = 0; __builtin_expect(careful, 0) && j < n; j += width)
-        drop_dead_lanes(out + j, a, from_column(b, j / width * further), k, n - j < width ? n - j : width);
+        multiply_strip(out + j, a, from_element(b, 0, j / width * further), k, width, depth, careful);
+    if (n % width == 0) return;
+    multiply_strip(out + n - n % width, a, from_element(b, 0, n / width * further), k, n % width, depth, careful);
 }
 
 /* out[m][n] = a[m][k] @ b[k][n] */
-ALWAYS_INLINE void multiply_bundles(vec *out, ptrdiff_t pitch, struct matrix a, const struct matrix b, const int m,
-                                    const int k, const int n, const bool careful) {
+ALWAYS_INLINE void multiply_bundles(vec *out, ptrdiff_t pitch, const struct matrix a, const struct matrix b,
+                                    const int m, const int k, const int n, const bool careful) {
     const int strips = (n + WIDEST_STRIP - 1) / WIDEST_STRIP, width = (n + strips - 1) / strips;
-    for (int i = 0; i < m; i++, a.start = address_in(a, 1, 0))
-        multiply_strips(out + i * pitch, a, b, k, n, DEPTH, width, width, careful);
+    for (int i = 0; i < m; i++)
+        multiply_strips(out + i * pitch, from_element(a, i, 0), b, k, n, DEPTH, width, width, careful);
 }
 
 /* out[n] = in[k] @ packed[k][n]. A panel of 16 lanes is too wide for one strip. */
 ALWAYS_INLINE void multiply_packed(vec *out, const vec *in, const real *packed, const int k, const int n,
                                    const int depth, const bool careful) {
     const struct matrix a = own_matrix(in, 0, 1);
-    if (LANES <= WIDEST_STRIP) {
-        multiply_strips(out, a, shared_matrix(packed, LANES, 1), k, n, depth, LANES, PANEL(k), careful);
-        return;
-    }
+#if LANES <= WIDEST_STRIP
+    multiply_strips(out, a, shared_matrix(packed, LANES, 1), k, n, depth, LANES, PANEL(k), careful);
+#else
     for (int j = 0; j + LANES <= n; j += LANES, packed += PANEL(k))
         multiply_strips(out + j, a, shared_matrix(packed, LANES, 1), k, LANES, depth, 8, 8, careful);
     multiply_strips(out + n - n % LANES, a, shared_matrix(packed, LANES, 1), k, n % LANES, depth, 8, 8, careful);
+#endif
 }
 
 /* ---- Sums over the live lanes of all rows. The strides of `a`, `b` and `in` within a row count vecs. ---- */
@@ -153,7 +200,7 @@ void add_bundles(const struct rows *at, real *sum, int64_t sum_pitch, struct vie
 void add_bundles_by_label(const struct rows *at, real *sum, int64_t pitch, struct view labels, struct view in,
                           int64_t classes, int64_t n);
 
-/* totals[n][LANES] of each row's bundle += in[n] */
+/* totals[n][LANES] += in[n] */
 void add_bundles_to_totals(const struct rows *at, struct view totals, struct view in, int64_t n);
 
 /* ---- The rest of the routines, for one row ---- */
@@ -191,7 +238,6 @@ void read_bundled_lengths(const struct rows *at, struct view to);
 void open_bundled_delay(const struct rows *at, const struct delay *delay, const real *state, struct view boundary,
                         int64_t pitch, bool shared);
 void close_bundled_delay(const struct rows *at, const struct delay *delay, real *state);
-void bundled_final_value(const struct rows *at, int64_t row, vec *out, const struct delay *delay, int64_t first,
-                         int64_t n);
+void bundled_final_value(const struct rows *at, vec *out, const struct delay *delay, int64_t first, int64_t n);
 
 #endif

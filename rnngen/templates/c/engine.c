@@ -2,24 +2,24 @@
 #include "dead_terms.h"
 #include "group.h"
 
-#define GROUPS_BEFORE_SPILLING 16
+#define SHARES_BEFORE_SPILLING 16
 #define CALL_WORK_FOR_A_THREAD 2000000
 #define BYTES_TO_CHECK_IN (16 << 20)
 #define CAREFUL_CALLS 64 /* after one that had to run twice, since data with gaps comes again */
 
 /* ---- Groups ---- */
 
-/* Groups add their sums in order. The first has summed straight into the job's. */
+/* Shares add their sums in order. The first has summed straight into the job's. */
 static void add_to_job(struct job *job, const struct group *group, int64_t number) {
     const struct team *team = &group->sequences.team;
-    struct sums all = {(real *)job->area[SUMS], job->far_sums, group->sums.count, number > GROUPS_BEFORE_SPILLING};
+    struct sums all = {(real *)job->area[SUMS], job->far_sums, group->sums.count, number > SHARES_BEFORE_SPILLING};
     settle(&group->sums, team);
-    wait_for(&job->groups_added, (uint32_t)number);
-    if (number > 0 && number % GROUPS_BEFORE_SPILLING == 0) spill(&all, team);
+    wait_for(&job->shares_added, (uint32_t)number);
+    if (number > 0 && number % SHARES_BEFORE_SPILLING == 0) spill(&all, team);
     if (number > 0) add_sums(&all, &group->sums, team);
-    if (number == job->division.groups - 1) settle(&all, team);
+    if (number == job->division.shares - 1) settle(&all, team);
     team_wait(team);
-    if (team->rank == 0) count_to(&job->groups_added, (uint32_t)number + 1);
+    if (team->rank == 0) count_to(&job->shares_added, (uint32_t)number + 1);
 }
 
 /* Of one sequence's outputs and input gradients. `cleared` counts the bytes since the last check. */
@@ -42,7 +42,7 @@ static void clear_padding(const struct job *job, int64_t number, const struct ro
     int64_t cleared = 0;
     for (int64_t row = sequences->first; row < sequences->end; row++) {
         const struct ranked *lanes = job->order + (number + row * job->division.groups) * job->division.lanes;
-        for (int64_t lane = 0; lane < sequences->live[row]; lane++) clear_after(job, lanes[lane], &cleared);
+        for (int64_t lane = 0; lane < sequences->live; lane++) clear_after(job, lanes[lane], &cleared);
     }
 }
 
@@ -63,75 +63,72 @@ static struct rows rows_for(const struct job *job, struct team team, int64_t cou
 }
 
 /* Sets up the member's own tables, in its private memory. */
-static struct group gather_group(const struct job *job, int64_t number, struct team team, int64_t thread) {
+static void gather_group(struct group *group, int64_t number, struct team team, char *own) {
+    const struct job *job = group->job;
     const struct division *division = &job->division;
-    char *own = job->private_memory + thread * job->private_size;
-    const int64_t word = sizeof(int64_t);
-    struct group group = {.job = job, .memory = take(&own, word * job->layout->buffer_count)};
+    const int64_t word = sizeof(int64_t), lanes = division->lanes, left = division->batch - number * lanes;
     int64_t *lengths = take(&own, word * division->width), *places = take(&own, word * division->width);
-    int64_t *identity = take(&own, word * division->width), *live = take(&own, word * division->width), count = 0;
-    const int64_t lanes = division->lanes;
+    int64_t *identity = take(&own, word * division->width), count = 0;
     for (int64_t rank = number * lanes; rank < division->batch; rank += division->groups * lanes, count++) {
         lengths[count] = job->order[rank].length;
         places[count] = lanes > 1 ? rank : job->order[rank].index; /* a bundle's place is in the sorted order */
-        live[count] = division->batch - rank < lanes ? division->batch - rank : lanes;
         identity[count] = count;
     }
-    group.sequences = rows_for(job, team, count, group.memory);
-    group.sequences.lengths = lengths;
-    group.sequences.place = places;
-    group.sequences.sequence = identity;
-    group.sequences.live = live;
-    group.starts = take(&own, word * (division->chunk_rows + 1));
-    group.sequence = take(&own, word * division->chunk_rows);
-    group.place = take(&own, word * division->chunk_rows);
-    group.chunk_step = take(&own, word * (division->chunks + 1));
-    group.chunk_row = take(&own, word * (division->chunks + 1));
-    cut_into_chunks(&group);
-    return group;
+    group->sequences = rows_for(job, team, count, group->memory);
+    group->sequences.group = group;
+    group->sequences.lengths = lengths;
+    group->sequences.place = places;
+    group->sequences.sequence = identity;
+    group->sequences.live = left < lanes ? left : lanes;
+    group->starts = take(&own, word * (division->chunk_rows + 1));
+    group->sequence = take(&own, word * division->chunk_rows);
+    group->place = take(&own, word * division->chunk_rows);
+    group->chunk_step = take(&own, word * (division->chunks + 1));
+    group->chunk_row = take(&own, word * (division->chunks + 1));
+    cut_into_chunks(group);
 }
 
 static struct team team_of(const struct job *job, int64_t rank, int64_t size, struct barrier *barrier) {
     return (struct team){rank, size, size > 1 || job->long_chunks ? barrier : NULL};
 }
 
-static void run_group(struct job *job, int64_t number, struct team team, char *working, int64_t thread) {
-    if (number > 0) check_in();
-    struct group group = gather_group(job, number, team, thread);
+static void run_share(struct job *job, int64_t share, struct team team, char *working, int64_t thread) {
+    if (share > 0) check_in();
+    const struct division *division = &job->division;
     const int64_t *size = job->area_size, count = size[SUMS] / (int64_t)sizeof(real);
-    char *sums = working + size[WORKING], *far = sums + size[SUMS];
-    char *const areas[AREAS] = {
-        [WEIGHTS] = job->area[WEIGHTS],
-        [RECORDED] = tapes_groups(job->mode) ? job->area[RECORDED] + number * size[RECORDED] : far + count * 8,
-        [FINISHED] = job->area[FINISHED],
-        [SUMS] = number == 0 ? job->area[SUMS] : sums,
-        [WORKING] = working,
-    };
-    int64_t used[AREAS];
-    lay_out(job, areas, group.memory, used);
-    group.checkpoints = areas[RECORDED] + used[RECORDED];
+    char *own = job->private_memory + thread * job->private_size, *sums = working + size[WORKING], *far = sums + size[SUMS];
+    char *areas[AREAS] = {job->area[WEIGHTS], far + count * 8, job->area[FINISHED], share ? sums : job->area[SUMS], working};
+    struct group group = {.job = job, .memory = take(&own, job->layout->buffer_count * (int64_t)sizeof(real *))};
     group.sums = (struct sums){(real *)areas[SUMS], (double *)far, count, false};
-    group.sequences.group = &group;
-
-    if (job->division.rows < job->division.batch * job->division.steps) clear_padding(job, number, &group.sequences);
-    if (runs_forward(job->mode)) job->layout->forward(&group.sequences);
-    if (runs_backward(job->mode)) {
-        clear_sums(&group.sums, &team);
+    for (int64_t number = share; number < division->groups; number += division->shares) {
+        if (number == share || tapes_groups(job->mode)) {
+            int64_t used[AREAS];
+            if (tapes_groups(job->mode)) areas[RECORDED] = job->area[RECORDED] + number * size[RECORDED];
+            lay_out(job, job->layout, areas, group.memory, used);
+            group.checkpoints = areas[RECORDED] + used[RECORDED];
+        }
+        check_in_seldom(number / division->shares);
+        gather_group(&group, number, team, own);
+        if (division->rows < division->batch * division->steps) clear_padding(job, number, &group.sequences);
+        group.backward = false;
+        if (runs_forward(job->mode)) job->layout->forward(&group.sequences);
+        if (!runs_backward(job->mode)) continue;
+        if (number == share) clear_sums(&group.sums, &team);
         group.backward = true;
         job->layout->backward(&group.sequences);
-        add_to_job(job, &group, number);
     }
+    if (runs_backward(job->mode)) add_to_job(job, &group, share);
 }
 
-static void run_groups(void *context, int64_t thread, int64_t threads) {
+static void run_shares(void *context, int64_t thread, int64_t threads) {
     struct job *job = context;
     const int64_t members = threads == job->teams * job->members ? job->members : 1, index = thread / members;
     if (index >= job->teams) return;
     char *memory = job->team_memory + index * job->team_size;
     const struct team team = team_of(job, thread % members, members, take(&memory, 64));
-    if (members > 1) run_group(job, index, team, memory, thread); /* there is a team for each group */
-    for (int64_t number; members == 1 && (number = atomic_fetch_add(&job->groups_taken, 1)) < job->division.groups;)
-        run_group(job, number, team, memory, thread);
+    if (members > 1) run_share(job, index, team, memory, thread); /* there is a team for each share */
+    for (int64_t number; members == 1 && (number = atomic_fetch_add(&job->shares_taken, 1)) < job->division.shares;)
+        run_share(job, number, team, memory, thread);
 }
 
 /* ---- Once a call ---- */
@@ -141,7 +138,7 @@ static void run_once(struct job *job, work_on_rows *work, int64_t thread, int64_
     char *const areas[AREAS] = {job->area[WEIGHTS], job->area[RECORDED], job->area[FINISHED], job->area[SUMS],
                                 job->area[WORKING]};
     int64_t used[AREAS];
-    lay_out(job, areas, memory, used);
+    lay_out(job, &job->program->plain, areas, memory, used);
     struct rows once = rows_for(job, team_of(job, thread, threads, &job->barrier), 1, memory);
     once.careful = true; /* a pullback cannot prepare again */
     once.labels = job->mode == PREPARE ? NULL : job->labels;
@@ -218,8 +215,8 @@ static bool has_finite_gradients(const struct job *job) {
 }
 
 static void run_passes(struct job *job) {
-    job->groups_taken = 0;
-    memset(&job->groups_added, 0, sizeof job->groups_added);
+    job->shares_taken = 0;
+    memset(&job->shares_added, 0, sizeof job->shares_added);
     for (int64_t team = 0; team < job->teams; team++)
         memset(job->team_memory + team * job->team_size, 0, sizeof(struct barrier));
     for (int64_t index = 0; index < job->program->port_count; index++) {
@@ -227,7 +224,7 @@ static void run_passes(struct job *job) {
         if (port->role != STATE_GRADIENT || !job->arrays[index]) continue;
         memset(job->arrays[index], 0, (size_t)array_bytes(job, port)); /* delays add to it */
     }
-    in_parallel(&job->crew, job->teams * job->members, job->members == 1, run_groups, job);
+    in_parallel(&job->crew, job->teams * job->members, job->members == 1, run_shares, job);
     if (runs_backward(job->mode)) in_parallel(&job->crew, 1, false, run_finish, job);
 }
 

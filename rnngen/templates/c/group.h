@@ -11,7 +11,7 @@ struct group {
     real **memory;
     struct rows sequences;
     int64_t chunks, *chunk_step, *chunk_row; /* where each chunk starts, and then the end */
-    int64_t *starts, *sequence, *place;      /* of the current chunk; for bundles, `place` is `live` */
+    int64_t *starts, *sequence, *place;      /* of the current chunk */
     char *checkpoints;
     struct sums sums;
     bool backward;

@@ -6,6 +6,7 @@
 #define WORK_FOR_A_STEP 100000    /* a few times the cost of the barriers in one step */
 #define WORK_FOR_A_CHUNK 4000000  /* and of moving a chunk's rows between cores */
 #define WORK_FOR_A_SUM 16         /* forward work that pays for one element of a group's gradient sums */
+#define WORK_FOR_A_SHARE 500000    /* many times the cost of taking turns with other threads */
 #define WORK_TO_CHECK_IN 50000000 /* a chunk with less is over in a few milliseconds, however slow its memory */
 #define WORK_IN_A_CROWD 2000000000 /* many times the time slice that a thread may have to wait for its core */
 
@@ -41,19 +42,22 @@ static int64_t useful_threads(const struct job *job, int64_t threads) {
     return most(1, least(threads, work / WORK_FOR_A_THREAD));
 }
 
-static int64_t count_groups(const struct job *job, int64_t threads) {
+static void count_groups(struct job *job, int64_t threads) {
     const struct layout *layout = job->layout;
-    const int64_t batch = job->division.sequences, efficient = most(1, batch / layout->least_width);
+    struct division *division = &job->division;
+    const int64_t batch = division->sequences, efficient = most(1, batch / layout->least_width);
+    const int64_t work = times(division->all_rows, layout->row_work);
     if (!wants_gradients(job->mode)) { /* rows are independent, so any division gives the same bits */
         const int64_t teams = least(threads, efficient);
-        return most(1, least(batch, teams * parts(batch, teams * layout->most_width)));
+        division->groups = most(1, least(batch, teams * parts(batch, teams * layout->most_width)));
+        division->shares = least(division->groups, most(teams, work / WORK_FOR_A_SHARE));
+        return;
     }
-    /* Each group clears and adds up sums of its own, which should cost a small part of its work. */
-    const int64_t work = times(job->division.all_rows, layout->row_work);
-    const int64_t affordable = work / (WORK_FOR_A_SUM * job->program->sum_count + 1);
-    int64_t groups = 1; /* a power of two, which most thread counts divide */
-    while (2 * groups <= least(efficient, affordable)) groups *= 2;
-    return groups;
+    /* Each share clears and adds up sums of its own, which should cost a small part of its work. */
+    const int64_t affordable = work / (WORK_FOR_A_SUM * job->program->sum_count + WORK_FOR_A_SHARE);
+    division->shares = 1; /* a power of two, which most thread counts divide */
+    while (2 * division->shares <= least(efficient, affordable)) division->shares *= 2;
+    division->groups = layout->most_width == 1 ? most(1, batch) : division->shares;
 }
 
 /* The segment that needs least memory: its own rows, and a checkpoint for each. */
@@ -98,14 +102,14 @@ void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads
     }
     choose_layout(job);
     threads = useful_threads(job, threads);
-    division->groups = count_groups(job, threads);
+    count_groups(job, threads);
     division->width = most(1, parts(division->sequences, division->groups));
     /* Sorted sequences are dealt in turn, so no group has more than its share and one more. */
     division->group_rows =
         least(division->width * division->longest, division->all_rows / division->groups + division->longest);
     division->chunk_rows = most(division->width, least(job->layout->chunk_rows, division->group_rows));
-    division->chunks =
-        least(division->longest, division->group_rows / (division->chunk_rows - division->width + 1) + 1);
+    division->chunks = least(division->longest,
+                             division->group_rows / (division->chunk_rows - division->width + 1) + division->lanes);
     if (wants_gradients(job->mode)) division->segment = choose_segment(job, threads, budget);
 }
 
@@ -138,10 +142,10 @@ static enum area area_of(const struct job *job, const struct buffer *buffer) {
     }
 }
 
-void lay_out(const struct job *job, char *const *areas, real **memory, int64_t *sizes) {
+void lay_out(const struct job *job, const struct layout *layout, char *const *areas, real **memory, int64_t *sizes) {
     for (int area = 0; area < AREAS; area++) sizes[area] = 0;
-    for (int64_t index = 0; index < job->layout->buffer_count; index++) {
-        const struct buffer *buffer = &job->layout->buffers[index];
+    for (int64_t index = 0; index < layout->buffer_count; index++) {
+        const struct buffer *buffer = &layout->buffers[index];
         const enum area area = area_of(job, buffer);
         if (memory) memory[index] = (real *)(areas[area] + sizes[area]);
         if (!buffer->backward || runs_backward(job->mode))
@@ -154,13 +158,13 @@ static void form_teams(struct job *job, int64_t threads) {
     const struct layout *layout = job->layout;
     const struct division *division = &job->division;
     job->threads = useful_threads(job, threads);
-    job->teams = least(job->threads, division->groups);
+    job->teams = least(job->threads, division->shares);
     /* With few rows a product waits for its weights, and takes as long as it would for more. */
     const int64_t by_step = most(division->width, 3) * layout->step_work / WORK_FOR_A_STEP;
     const int64_t by_chunk = division->chunk_rows * (layout->row_work - layout->step_work) / WORK_FOR_A_CHUNK;
     job->share_steps = by_step >= 2;
     job->members = most(1, least(job->threads / job->teams, job->share_steps ? by_step : by_chunk));
-    if (layout->lanes > 1) job->members = 1; /* the routines of bundles.h know no teams */
+    if (layout->one_sequence) job->members = 1;
     job->long_chunks = times(division->chunk_rows, layout->row_work) + job->program->call_work >= WORK_TO_CHECK_IN;
 }
 
@@ -175,7 +179,7 @@ void measure_job(struct job *job, int64_t threads) {
     job->layout = division->lanes > 1 ? job->program->bundled : &job->program->plain;
     form_teams(job, threads);
     count_scope_rows(job);
-    lay_out(job, NULL, NULL, job->area_size);
+    lay_out(job, job->layout, NULL, NULL, job->area_size);
     const int64_t *size = job->area_size;
     job->classes = job->checkpoint_size = 0;
     for (int64_t index = 0; index < job->program->port_count; index++)
@@ -189,8 +193,9 @@ void measure_job(struct job *job, int64_t threads) {
     const int64_t recorded = size[RECORDED] + checkpoints, doubles = size[SUMS] / (int64_t)sizeof(real) * 8;
     job->area_size[RECORDED] = recorded;
     job->team_size = 64 + size[WORKING] + size[SUMS] + doubles + (tapes_groups(job->mode) ? 0 : recorded);
+    const int64_t buffers = most(job->layout->buffer_count, job->program->plain.buffer_count);
     job->private_size = whole_cache_lines(
-        8 * (job->layout->buffer_count + 4 * division->width + 3 * division->chunk_rows + 2 * division->chunks + 3));
+        8 * (buffers + 3 * division->width + 3 * division->chunk_rows + 2 * division->chunks + 3));
     job->tape_size = size[WEIGHTS] + (tapes_groups(job->mode) ? head_size(job) + times(division->groups, recorded) : 0);
     job->scratch_size = size[FINISHED] + size[SUMS] + doubles + times(job->teams, job->team_size) +
                         times(job->threads, job->private_size) + whole_cache_lines(job->classes) +

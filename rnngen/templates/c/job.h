@@ -1,8 +1,8 @@
 /* One call of a program: how its batch is divided, and where its memory is.
  *
- * The batch is dealt into groups, which share nothing but the weights. When gradients are wanted the
- * groups depend only on the batch and the model, and their sums are added in order, so the bits do not
- * depend on the number of threads. A team of threads, usually of one, takes a group through all passes. */
+ * The batch is dealt into groups, which share nothing but the weights, and the groups into shares. A team of threads,
+ * usually of one, takes each group of a share through all passes. When gradients are wanted the shares depend only on
+ * the batch and the model, and their sums are added in order, so the bits do not depend on the number of threads. */
 #ifndef RNNGEN_JOB_H
 #define RNNGEN_JOB_H
 
@@ -35,6 +35,7 @@ struct division {
     int64_t lanes;              /* the layout's. From here on, a whole bundle counts as one sequence. */
     int64_t sequences, all_rows;
     int64_t groups, width;      /* width: the most sequences in a group */
+    int64_t shares;             /* the groups are dealt into so many, each with gradient sums of its own */
     int64_t group_rows, chunks; /* the most in a group */
     int64_t chunk_rows;
     int64_t segment; /* chunks between checkpoints; 0 if everything is saved */
@@ -66,8 +67,8 @@ struct job {
     char *labels;    /* whether the call has each */
 
     struct ranked *order, *unsorted; /* the sequences, longest first, and room to sort them */
-    _Atomic int64_t groups_taken;
-    struct counter groups_added;
+    _Atomic int64_t shares_taken;
+    struct counter shares_added;
     struct barrier barrier;
 };
 
@@ -103,7 +104,7 @@ void measure_job(struct job *job, int64_t threads);
 void place_job(struct job *job, char *tape, char *scratch);
 
 /* Points `memory` at the buffers within `areas`, if both are given, and adds up the areas' sizes. */
-void lay_out(const struct job *job, char *const *areas, real **memory, int64_t *sizes);
+void lay_out(const struct job *job, const struct layout *layout, char *const *areas, real **memory, int64_t *sizes);
 
 /* A buffer's size in bytes. */
 int64_t buffer_size(const struct job *job, const struct buffer *buffer);

@@ -6,19 +6,29 @@
 #endif
 #define WORK_BETWEEN_CHECKS 1000000 /* in multiply-adds: the chunks of a tiny model are too short to check in each */
 
+/* How many of a bundle's lanes have this step. */
+static int64_t live_lanes(const struct group *group, int64_t step) {
+    const struct ranked *lanes = group->job->order + group->sequences.place[0];
+    int64_t live = group->sequences.live;
+    while (lanes[live - 1].length <= step) live--;
+    return live;
+}
+
 void cut_into_chunks(struct group *group) {
     const struct rows *sequences = &group->sequences;
+    const struct job *job = group->job;
     int64_t count = sequences->count, row = 0, step = 0, room = 0;
     group->chunks = 0;
     while ((count = still_running(sequences, count, step)) > 0) {
-        if (room < count) {
+        if (room < count || job->division.lanes > 1) {
             check_in_seldom(group->chunks);
             group->chunk_step[group->chunks] = step;
             group->chunk_row[group->chunks++] = row;
-            room = group->job->division.chunk_rows;
+            room = job->division.chunk_rows;
         }
-        const int64_t until_one_ends = sequences->lengths[count - 1] - step;
-        const int64_t steps = until_one_ends < room / count ? until_one_ends : room / count;
+        const int64_t shortest = job->division.lanes > 1 ? job->order[sequences->place[0] + live_lanes(group, step) - 1].length
+                                                         : sequences->lengths[count - 1];
+        const int64_t steps = shortest - step < room / count ? shortest - step : room / count;
         step += steps;
         row += steps * count;
         room -= steps * count;
@@ -27,11 +37,13 @@ void cut_into_chunks(struct group *group) {
     group->chunk_row[group->chunks] = row;
 }
 
-/* Fills in the tables of a chunk's rows, and returns their number. */
-static int64_t list_rows(const struct group *group, int64_t first_step, int64_t steps) {
+/* Fills in the tables of a chunk's rows. */
+static void list_rows(const struct group *group, struct rows *chunk) {
     int64_t *restrict starts = group->starts, *restrict sequence = group->sequence, *restrict place = group->place;
     const struct rows sequences = group->sequences;
-    const int64_t longest = group->job->division.steps;
+    const int64_t longest = group->job->division.steps, first_step = chunk->step;
+    const int64_t steps = group->job->layout->one_sequence ? 1 : chunk->steps; /* its code needs only the first row's */
+    chunk->starts = starts, chunk->sequence = sequence, chunk->place = place;
     int64_t row = 0, count = sequences.count;
     for (int64_t step = 0; step < steps; step++) {
         starts[step] = row;
@@ -41,20 +53,7 @@ static int64_t list_rows(const struct group *group, int64_t first_step, int64_t 
             place[row] = sequences.place[index] * longest + first_step + step;
         }
     }
-    return starts[steps] = row;
-}
-
-/* Puts the number of lanes in use in the place of each row's place. */
-static void list_live_lanes(const struct group *group, int64_t first_step, int64_t steps) {
-    const struct rows *bundles = &group->sequences;
-    for (int64_t index = 0; index < group->starts[1]; index++) {
-        const struct ranked *lanes = group->job->order + bundles->place[index];
-        int64_t live = bundles->live[index];
-        for (int64_t step = 0; step < steps && first_step + step < lanes[0].length; step++) {
-            while (lanes[live - 1].length <= first_step + step) live--;
-            group->place[group->starts[step] + index] = live;
-        }
-    }
+    starts[steps] = row;
 }
 
 static bool is_whole(const struct job *job, const struct buffer *buffer) {
@@ -115,9 +114,13 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
     if (!chunk.team.size) return;
     chunk.step = group->chunk_step[index];
     chunk.steps = group->chunk_step[index + 1] - chunk.step;
-    chunk.count = list_rows(group, chunk.step, chunk.steps);
-    if (group->job->layout->lanes > 1) list_live_lanes(group, chunk.step, chunk.steps);
+    chunk.count = group->chunk_row[index + 1] - group->chunk_row[index];
     chunk.alone = chunk.count == chunk.steps;
+    if (group->job->division.lanes > 1) {
+        chunk.live = live_lanes(group, chunk.step);
+    } else {
+        list_rows(group, &chunk);
+    }
     group->unchecked_work += chunk.count * (group->job->layout->row_work + 1);
     if (group->unchecked_work >= WORK_BETWEEN_CHECKS) check_in(), group->unchecked_work = 0;
     chunk.first = team_first(&chunk.team, chunk.count);
@@ -125,9 +128,6 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
     chunk.whole = group->chunk_row[index];
     chunk.saved = chunk.gradients ? chunk.whole : 0;
     chunk.recomputable = chunk.gradients ? chunk.whole - group->chunk_row[segment] : 0;
-    chunk.starts = group->starts;
-    chunk.sequence = group->sequence;
-    chunk.place = chunk.live = group->place;
     chunk.direction = pass->direction;
     struct ahead ahead;
     const int64_t next = index + pass->direction;

@@ -71,6 +71,7 @@ struct layout {
     int64_t chunk_rows;
     int64_t spill_rows;          /* rows to add up in `real` before moving the sum to doubles */
     int64_t row_work, step_work; /* in multiply-adds: a row, and its stepwise part */
+    bool one_sequence;           /* whether the code takes a group to be one sequence or bundle, on one thread */
 };
 
 struct program {

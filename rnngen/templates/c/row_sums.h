@@ -81,21 +81,26 @@ static inline void add_by_label(const struct rows *at, real *sum, int64_t pitch,
 
 #define DOUBLE ((int)(sizeof(double) / sizeof(real))) /* the room that one takes in a buffer */
 
-ALWAYS_INLINE void clear_totals(const struct rows *at, struct view totals) {
-    double *all = (double *)totals.start;
-    const int64_t size = totals.stride / DOUBLE;
+ALWAYS_INLINE void clear_totals(const struct rows *at, real *totals, int64_t stride) {
+    double *all = (double *)totals;
+    const int64_t size = stride / DOUBLE;
     for (int64_t index = at->first * size; index < at->end * size; index++) all[index] = 0;
+    team_wait(&at->team);
+}
+
+/* For the steps of one sequence, whose sum can stay in a register. */
+ALWAYS_INLINE void add_to_one_total(const struct rows *at, double *total, struct view in) {
+    const real *first = row_of(in, at->direction == FORWARD ? 0 : at->count - 1);
+    double sum = *total;
+    for (int64_t index = 0; index < at->count; index++) sum += (double)first[index * at->direction * in.stride];
+    *total = sum;
     team_wait(&at->team);
 }
 
 /* totals[n] of each row's sequence += that row */
 ALWAYS_INLINE void add_to_totals(const struct rows *at, struct view totals, struct view in, int64_t n) {
-    if (n == 1 && at->alone && at->team.size == 1) { /* in a register */
-        double *total = (double *)row_of(totals, 0), sum = *total;
-        const real *term = row_of(in, at->direction == FORWARD ? 0 : at->count - 1);
-        for (int64_t index = 0; index < at->count; index++) sum += (double)term[index * at->direction * in.stride];
-        *total = sum;
-        team_wait(&at->team);
+    if (n == 1 && at->alone && at->team.size == 1) {
+        add_to_one_total(at, (double *)row_of(totals, 0), in);
         return;
     }
     for (int64_t index = 0; index < at->count; index++) {

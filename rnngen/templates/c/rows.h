@@ -39,7 +39,7 @@ struct rows {
     int64_t chunk, recomputable, saved, whole; /* where row 0 is in a buffer of each scope */
     const int64_t *sequence;                   /* each row's sequence within the group */
     const int64_t *place;                      /* each row's position in the caller's arrays */
-    const int64_t *live;                       /* for bundles, in place of that: the lanes in use in each row */
+    int64_t live;                              /* for a bundle, how many of its lanes have these rows */
     int64_t step, steps;                       /* from step `step`, counting from 0, there are `steps` */
     const int64_t *starts;                     /* the first row of each of them, and then the end */
     int64_t width;                             /* the most sequences in a group */
@@ -108,7 +108,6 @@ ALWAYS_INLINE bool next_step(struct rows *step, const struct rows *chunk) {
     step->whole = chunk->whole + start[0];
     step->sequence = chunk->sequence + start[0];
     step->place = chunk->place + start[0];
-    step->live = chunk->live + start[0];
     return true;
 }
 

@@ -1,0 +1,87 @@
+"""Writes a plan in bundles as one C file. All the work of a step is in one function, so that it can stay in registers."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from rnngen.emit import c
+from rnngen.emit.addresses import BundledAddresses, is_shared
+from rnngen.emit.bundled_routines import BundledWriter
+from rnngen.emit.equations import runs_of
+from rnngen.emit.loops import write_loop
+from rnngen.emit.memory import view_macros
+from rnngen.emit.nest import CONDITIONS
+from rnngen.emit.passes import Passes
+from rnngen.emit.symbols import Symbols
+from rnngen.schedule.memory import Buffer, Scope
+from rnngen.schedule.plan import Phase, Plan, Ring, Stage
+from rnngen.schedule.work import Loop
+
+
+def bundled_context(plan: Plan) -> dict[str, Any]:
+    """What bundles.c.j2 needs."""
+    passes = _Bundled(plan, BundledAddresses(Symbols(plan)))
+    buffers = [buffer for buffer in plan.buffers if buffer.scope is not Scope.STEP]
+    views = view_macros(passes.addresses, [buffer for buffer in buffers if not buffer.delay])
+    return passes.layout(buffers, list(passes.computation())) | {"views": views}
+
+
+class _Bundled(Passes):
+    def between_passes(self, phase: Phase) -> Sequence[c.Statement]:
+        careful = c.Declare("const bool", [("careful", "at->careful")])
+        return [c.Block("", [careful, c.Unary("(void)", "careful"), *self._work(phase, phase.stages[0])])]
+
+    def chunk(self, phase: Phase, name: str) -> Sequence[c.Function]:
+        before, step, after = phase.stages
+        size, names = self.addresses.size, self.symbols.stores
+        stores = dict.fromkeys(access.store for item in step.work for access in item.results)
+        locals_ = [
+            c.DeclareArray("vec", c.call("LOCAL", names[store]), size(math.prod(store.shape)))
+            for store in stores
+            if isinstance(store, Buffer) and store.scope is Scope.STEP
+        ]
+        loop = "FOR_STEPS_FORWARD" if phase.direction > 0 else "FOR_STEPS_BACKWARD"
+        body = [
+            c.Unary("(void)", "careful"),
+            *self._for_rings("TAKE_UP", phase),
+            c.Block(loop, [*locals_, *self._work(phase, step), *self._for_rings("MOVE_ON", phase)]),
+            *self._for_rings("PUT_DOWN", phase),
+        ]
+        steps = c.Function(self.symbols.name(name.replace("chunk", "steps")), body, flag="careful")
+        import os
+        calls: list[c.Statement] = [c.call(steps.name, "at", "false")]
+        if phase in self.plan.backward and os.environ.get("CARE") == "branch":
+            calls = [c.call(steps.name, "at", "at->careful")]
+        elif phase in self.plan.backward and os.environ.get("CARE") != "no":
+            calls = [c.If("at->careful", [c.call(steps.name, "at", "true")]), c.If("!at->careful", calls)]
+        return [steps, c.Function(name, [*self._work(phase, before), *calls, *self._work(phase, after)])]
+
+    def opening(self, ring: Ring) -> c.Statement:
+        args = "at", self.addresses.delay(ring.buffer), self.addresses.array(ring.entering)
+        if not ring.boundary:
+            return c.call("open_bundled_delay", *args, "NO_ROWS", 0, "true")
+        rows, pitch = self.addresses.in_rows(ring.boundary), self.addresses.stride(ring.boundary, 0)
+        return c.call("open_bundled_delay", *args, rows, pitch, "true" if is_shared(ring.boundary.store) else "false")
+
+    def closing(self, ring: Ring) -> c.Statement:
+        delay, state = self.addresses.delay(ring.buffer), self.addresses.array(ring.leaving)
+        return c.call("close_bundled_delay", "at", delay, state)
+
+    def _for_rings(self, macro: str, phase: Phase) -> Iterator[c.Statement]:
+        for ring in phase.rings:
+            assert ring.buffer.delay
+            held, size = abs(int(ring.buffer.delay.offset)), self.addresses.size(math.prod(ring.buffer.shape))
+            yield c.call(macro, self.symbols.stores[ring.buffer], held, size)
+
+    def _work(self, phase: Phase, stage: Stage) -> Iterator[c.Statement]:
+        for run in runs_of(stage.work, phase in self.plan.backward):
+            yield from map(c.Comment, run.remarks)
+            for need, alike in groupby(run.work, lambda item: item.need):
+                statements: list[c.Statement] = []
+                for item in alike:
+                    if isinstance(item, Loop):
+                        statements.append(write_loop(item, self.addresses, self.plan.target))
+                    else:
+                        statements += BundledWriter(item, self.addresses, item.stepwise).statements()
+                yield from [c.If(CONDITIONS[need], statements)] if need in CONDITIONS else statements

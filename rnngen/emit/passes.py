@@ -1,0 +1,99 @@
+"""What the C of a program has in either layout: its passes in order, and the tables that describe it to the engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rnngen.emit import c, memory
+from rnngen.emit.addresses import Addresses
+from rnngen.schedule.memory import Buffer, Port
+from rnngen.schedule.plan import Phase, Plan, Ring
+from rnngen.schedule.sizing import sizing
+from rnngen.schedule.work import Kind, Routine
+
+_DELAYS = {
+    "forward": "A delay carries a value from step to step. It starts with the caller's state, or the boundary value.",
+    "backward": "The gradient by a delayed value goes through a delay too, in the other direction.",
+}
+
+
+@dataclass(frozen=True)
+class Pass:
+    """What the engine is told about one: a `struct pass`."""
+
+    name: str
+    function: str
+    direction: str
+    number: int
+    replays: str
+    ports: list[str]
+    buffers: list[str]
+
+
+class Passes(ABC):
+    def __init__(self, plan: Plan, addresses: Addresses) -> None:
+        self.plan, self.addresses, self.symbols = plan, addresses, addresses.symbols
+        self.passes: dict[int, Pass] = {}
+
+    @abstractmethod
+    def between_passes(self, phase: Phase) -> Sequence[c.Statement]: ...
+
+    @abstractmethod
+    def chunk(self, phase: Phase, name: str) -> Sequence[c.Function]:
+        """The last of them has this name, and takes a chunk through the pass."""
+
+    @abstractmethod
+    def opening(self, ring: Ring) -> c.Statement: ...
+
+    @abstractmethod
+    def closing(self, ring: Ring) -> c.Statement: ...
+
+    def layout(self, buffers: Sequence[Buffer], functions: Sequence[c.Function]) -> dict[str, Any]:
+        """What layout.h.j2 needs, once `computation` has made the functions."""
+        plan, addresses = self.plan, self.addresses
+        rings = (ring for phase in plan.forward + plan.backward for ring in phase.rings)
+        return {
+            "sizes": self.symbols.enumerators,
+            "ports": [memory.port_member(addresses, port) for port in plan.ports],
+            "buffers": [memory.buffer_member(addresses, buffer) for buffer in buffers],
+            "delays": [memory.delay_member(addresses, ring) for ring in rings],
+            "passes": list(self.passes.values()),
+            "sizing": asdict(sizing(plan)),
+            "algorithm": [c.function_text(function) for function in functions],
+        }
+
+    def computation(self) -> Iterator[c.Function]:
+        for part, phases in (("forward", self.plan.forward), ("backward", self.plan.backward)):
+            body: list[c.Statement] = []
+            for phase in phases:
+                if not phase.direction:
+                    body += self.between_passes(phase)
+                    continue
+                described = self.passes[phase.number] = self._pass(part, phase)
+                yield from self.chunk(phase, described.function)
+                body += [c.Comment(_DELAYS[part])] * bool(phase.rings)
+                body += map(self.opening, phase.rings)
+                body += self._clearing(phase)
+                body.append(c.call("sweep", "at", c.Unary("&", described.name)))
+                body += [self.closing(ring) for ring in phase.rings if ring.leaving]
+            yield c.Function(part, body, [f"The {part} computation, for one group of sequences."])
+
+    def _pass(self, part: str, phase: Phase) -> Pass:
+        series, names = phase.series, self.symbols.stores
+        return Pass(
+            self.symbols.name(f"{part}_pass"),
+            self.symbols.name(f"{part}_chunk"),
+            "FORWARD" if phase.direction > 0 else "BACKWARD",
+            phase.number,
+            "NULL" if phase.replays is None else f"&{self.passes[phase.replays].name}",
+            [names[store] for store in series if isinstance(store, Port)],
+            [names[store] for store in series if isinstance(store, Buffer)],
+        )
+
+    def _clearing(self, phase: Phase) -> Iterator[c.Statement]:
+        for item in phase.work:
+            if isinstance(item, Routine) and item.kind is Kind.ACCUMULATE:
+                totals = item.result.store
+                start = f"at->memory->{self.symbols.stores[totals]}"
+                yield c.call("clear_totals", "at", start, self.addresses.row_stride(totals))
