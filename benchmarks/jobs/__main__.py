@@ -28,6 +28,11 @@ class Job(NamedTuple):
 
 
 LONG_SERIES = {"batch": 1, "steps": 20_000, "dtype": "float64"}
+ONE_FILTER = {"size": 4, "batch": 1, "steps": 2000}
+ONE_HEAD = {"name": "attention", "batch": 16, "steps": 512}
+HEADS = {"name": "attention_heads", "batch": 16, "steps": 256}
+TAGGER = {"words": 50_000, "labels": 17, "batch": 16, "steps": 20, "update": True}
+LANGUAGE = {"words": 10_000, "labels": 10_000, "batch": 20, "steps": 35, "update": False}
 JOBS = {
     "garch-loss": Job("GARCH, 1 by 20,000, float64, the loss", 1, "garch", LONG_SERIES | {"train": False}),
     "garch-train": Job("GARCH, 1 by 20,000, float64, training", 3, "garch", LONG_SERIES),
@@ -38,6 +43,14 @@ JOBS = {
     "biquad-mono": Job("Biquad, 48,000 samples", 1, "biquad", {"channels": 1}),
     "biquad-batch": Job("Biquad, 32 sequences of a scalar", 3, "biquad", {"channels": 32}),
     "biquad-vector": Job("Biquad, one sequence of a 32-vector", 3, "biquad", {"channels": 32, "vector": True}),
+    "tagger": Job("LSTM(200) tagger, 50,000 words, 16 by 20, with Adam", 1.3, "tagger", TAGGER),
+    "attention-single": Job("Gated linear attention, 64 by 64, 16 by 512, training", 2.5, "attention", ONE_HEAD),
+    "packed": Job("Converted LSTM, lengths 2,000 and 255 times 5, inference", 1.3, "packed", {}),
+    "attention-heads": Job("8 heads of 32 by 32, 16 by 256, training", 3, "attention", HEADS),
+    "kalman-single": Job("Kalman filter of 4 states, 1 by 2,000, training", 20, "kalman", ONE_FILTER),
+    "selective": Job("Selective scan, 64 by 16, 16 by 256, training", 8, "selective", {"batch": 16, "steps": 256}),
+    "language": Job("LSTM(200) language model, 10,000 words, 20 by 35, training", 2.3, "tagger", LANGUAGE),
+    **{f"frozen-{H}": Job(f"Frozen LSTM({H}), 1 by 100", 1, "frozen", {"size": H}) for H in (128, 256, 512)},
 }
 SWEPT = ["cell", "hmm", "kalman"]
 

@@ -1,4 +1,4 @@
-"""A biquad over a second of audio, against SciPy's `lfilter`. The channels are sequences, or the elements of one vector."""
+"""A biquad over a second of audio, against SciPy's `lfilter`. A channel is a sequence, or a vector's element."""
 
 import numpy as np
 from contenders import Runner, build, noise, transposed

@@ -50,11 +50,11 @@ def recomputed(step: Callable[..., Any]) -> Callable[..., Any]:
 
 def check_agreement(runners: dict[str, Runner]) -> None:
     results = {name: runner.results(runner.call()) for name, runner in runners.items()}
-    ours = {key: np.asarray(value) for key, value in results.pop("rnngen").items()}
-    tolerance = max(TOLERANCE[value.dtype.name] for value in ours.values())
+    ours = results.pop("rnngen")
     floor = FLOOR * max(np.linalg.norm(value) for value in ours.values())
     for name, found in results.items():
         for key, wanted in ours.items():
-            error = np.linalg.norm(np.asarray(found[key]) - wanted) / max(np.linalg.norm(wanted), floor)
-            if not error <= tolerance:
+            value = np.asarray(found[key])
+            error = np.linalg.norm(value - wanted) / max(np.linalg.norm(wanted), floor)
+            if not error <= TOLERANCE[value.dtype.name]:
                 raise ValueError(f"{name} and rnngen disagree on {key}, by {error:.1e}")
