@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from contenders import Runner, build, jax_training, noise, our_training, recomputed, transposed
 
 
-def scanned(p, x, y, hoisted, unroll=1):
+def scanned(p, x, y, hoisted):
     """`x` is [T, D, B], `y` is [T, B], and the state is [H, B]."""
     U, W, b = (jnp.concatenate([p[f"{kind}_z"], p[f"{kind}_n"]]) for kind in "UWb")
 
@@ -21,8 +21,7 @@ def scanned(p, x, y, hoisted, unroll=1):
         return h, p["v"] @ h
 
     start = jnp.zeros((len(p["v"]), y.shape[1]))
-    body, given = (step, project(x)) if hoisted else (recomputed(step), x)
-    _, guess = jax.lax.scan(body, start, given, unroll=unroll)
+    _, guess = jax.lax.scan(step, start, project(x)) if hoisted else jax.lax.scan(recomputed(step), start, x)
     return ((guess - y) ** 2).sum()
 
 
@@ -34,5 +33,4 @@ def contenders(size: int, batch: int, steps: int = 150) -> dict[str, Runner]:
         "rnngen": our_training(model, params, x=x, y=y),
         "JAX, hoisted": jax_training(partial(scanned, hoisted=True), params, *batch_last),
         "JAX, recomputed": jax_training(partial(scanned, hoisted=False), params, *batch_last),
-        "JAX, unrolled": jax_training(partial(scanned, hoisted=False, unroll=4), params, *batch_last),
     }
