@@ -29,8 +29,7 @@ def bundled_context(plan: Plan) -> dict[str, Any]:
 
 class _Bundled(Passes):
     def between_passes(self, phase: Phase) -> Sequence[c.Statement]:
-        careful = c.Declare("const bool", [("careful", "at->careful")])
-        return [c.Block("", [careful, c.Unary("(void)", "careful"), *self._work(phase, phase.stages[0])])]
+        return list(self._work(phase, phase.stages[0]))
 
     def chunk(self, phase: Phase, name: str) -> Sequence[c.Function]:
         before, step, after = phase.stages
@@ -43,19 +42,15 @@ class _Bundled(Passes):
         ]
         loop = "FOR_STEPS_FORWARD" if phase.direction > 0 else "FOR_STEPS_BACKWARD"
         body = [
-            c.Unary("(void)", "careful"),
             *self._for_rings("TAKE_UP", phase),
             c.Block(loop, [*locals_, *self._work(phase, step), *self._for_rings("MOVE_ON", phase)]),
             *self._for_rings("PUT_DOWN", phase),
         ]
-        steps = c.Function(self.symbols.name(name.replace("chunk", "steps")), body, flag="careful")
-        import os
-        calls: list[c.Statement] = [c.call(steps.name, "at", "false")]
-        if phase in self.plan.backward and os.environ.get("CARE") == "branch":
-            calls = [c.call(steps.name, "at", "at->careful")]
-        elif phase in self.plan.backward and os.environ.get("CARE") != "no":
-            calls = [c.If("at->careful", [c.call(steps.name, "at", "true")]), c.If("!at->careful", calls)]
-        return [steps, c.Function(name, [*self._work(phase, before), *calls, *self._work(phase, after)])]
+        if phase not in self.plan.backward:
+            return [c.Function(name, [*self._work(phase, before), *body, *self._work(phase, after)])]
+        steps = c.Function(self.symbols.name(name.replace("chunk", "steps")), body, inlined=True)
+        either = [c.call("WITH_CARE_OR_WITHOUT", steps.name)]
+        return [steps, c.Function(name, [*self._work(phase, before), *either, *self._work(phase, after)])]
 
     def opening(self, ring: Ring) -> c.Statement:
         args = "at", self.addresses.delay(ring.buffer), self.addresses.array(ring.entering)

@@ -15,7 +15,7 @@ class BundledWriter(Writer):
         return c.call(kind, self._pointer(access), down, self._stride(access, -1))
 
     def _careful(self) -> str:
-        return "false" if self.routine.adjoint is None else "careful"
+        return "false" if self.routine.adjoint is None else "at->careful"
 
     # ---- For all the rows ----
 

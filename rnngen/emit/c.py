@@ -149,8 +149,7 @@ class Function:
     body: Sequence[Statement]
     remarks: Sequence[str] = ()
     rows: str = "at"
-    inlined: bool = True  # whether the C compiler may
-    flag: str = ""  # a further argument. Each call is inlined, and so compiled for its own value of it
+    inlined: bool | None = None  # None leaves it to the C compiler
 
 
 # ---- As text ----
@@ -180,10 +179,8 @@ def spell(expr: Expr, binding: int = 0) -> str:
 
 
 def function_text(function: Function) -> str:
-    hint = "" if function.inlined else "NOT_INLINED "
-    head = f"{hint}static void {function.name}(const struct rows *{function.rows}) {{"
-    if function.flag:
-        head = f"ALWAYS_INLINE void {function.name}(const struct rows *{function.rows}, const bool {function.flag}) {{"
+    kind = {None: "static", False: "NOT_INLINED static", True: "ALWAYS_INLINE"}[function.inlined]
+    head = f"{kind} void {function.name}(const struct rows *{function.rows}) {{"
     body = function.body or [Unary("(void)", function.rows)]
     return "\n".join([*_comment_lines(function.remarks, ""), head, *lines(body, _INDENT), "}"])
 

@@ -9,6 +9,7 @@ from rnngen.schedule.memory import Buffer, Port, Role, Scope
 from rnngen.schedule.work import Apply, Kind, Loop, Read, Routine, Value, Work
 
 _LONGEST_EQUATION = 200  # characters
+MOST_ACCESSES = 64  # in one function, roughly: the C compiler's time grows faster than a function does
 _MOVES = (Kind.PACK, Kind.TABLE, Kind.TRANSPOSE, Kind.LABEL, Kind.LENGTH, Kind.STATE_PASSED, Kind.INTERLEAVE, Kind.DEINTERLEAVE)
 _TRANSFERS = {
     Role.PARAM: "read_params",
@@ -81,11 +82,16 @@ def runs_of(work: Iterable[Work], backward: bool) -> list[Run]:
     for item in work:
         transfer = _transfer(item)
         own = [] if transfer else [origin for origin in equations_of(item) if origin.backward == backward]
-        if not runs or runs[-1].transfer != transfer or not _continues(runs[-1], item, own):
+        is_full = bool(runs) and accesses(runs[-1].work) >= MOST_ACCESSES
+        if not runs or is_full or runs[-1].transfer != transfer or not _continues(runs[-1], item, own):
             runs.append(Run(transfer))
         runs[-1].work.append(item)
         runs[-1].equations = _distinct([*runs[-1].equations, *own])
     return runs
+
+
+def accesses(work: Iterable[Work]) -> int:
+    return sum(len([*item.sources, *item.results]) for item in work)
 
 
 def ports_in(item: Work) -> list[Port]:

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from rnngen.emit import c
 from rnngen.emit.addresses import Addresses
-from rnngen.emit.equations import Run, ports_in, runs_of
+from rnngen.emit.equations import MOST_ACCESSES, Run, accesses, ports_in, runs_of
 from rnngen.emit.loops import write_loop
 from rnngen.emit.nest import CONDITIONS
 from rnngen.emit.routines import Writer
@@ -32,7 +32,7 @@ class _Piece:
 class Functions:
     """For all of a program's stages, each with whether it is part of the backward computation."""
 
-    def __init__(self, plan: Plan, stages: Iterable[tuple[Stage, bool]], taken: Iterable[str] = ()) -> None:
+    def __init__(self, plan: Plan, stages: Sequence[tuple[Stage, bool]], taken: Iterable[str] = ()) -> None:
         self.target, self.symbols = plan.target, Symbols(plan, taken)
         self.addresses = Addresses(self.symbols)
         pieces = [
@@ -44,6 +44,7 @@ class Functions:
         self._finished = {origin.name for piece in pieces for origin in piece.run.finished}
         self._transfers = Counter(piece.run.transfer for piece in pieces)
         names = {piece.run: self._name(piece) for piece in sorted(pieces, key=lambda piece: not piece.stage.stepwise)}
+        self._long = {id(stage) for stage, _ in stages if accesses(stage.work) > 3 * MOST_ACCESSES}
         self._called: dict[int, list[str]] = {}
         for piece in pieces:
             self._called.setdefault(id(piece.stage), []).append(names[piece.run])
@@ -84,8 +85,8 @@ class Functions:
         for need, alike in groupby(piece.run.work, lambda item: item.need):
             statements = [each for item in alike for each in self._statements(item)]
             body += [c.If(CONDITIONS[need], statements)] if need in CONDITIONS else statements
-        inlined = self.target.one_row or not any(map(_is_large_nest, piece.run.work))
-        return c.Function(name, body, piece.run.remarks, inlined=inlined)
+        is_apart = id(piece.stage) in self._long or (not self.target.one_row and any(map(_is_large_nest, piece.run.work)))
+        return c.Function(name, body, piece.run.remarks, inlined=False if is_apart else None)
 
     def _statements(self, item: Work) -> Sequence[c.Statement]:
         if isinstance(item, Loop):

@@ -15,8 +15,7 @@ from rnngen.schedule.plan import Layout, Phase, Plan, Stage
 from rnngen.schedule.sizing import value_work
 from rnngen.schedule.work import Kind, Lanes, Loop, Need, Read, Routine, Work, Write
 
-import os
-_MOST_UNROLLED = int(os.environ.get("BU", 400))  # in the units of `value_work`
+_MOST_UNROLLED = 400  # in the units of `value_work`
 _BEFORE_THE_STEPS = (Kind.LABEL,)
 _AFTER_THE_STEPS = (Kind.OUTER_SUM, Kind.SCATTER_SUM, Kind.ROW_SUM, Kind.ACCUMULATE)
 

@@ -13,6 +13,8 @@ from rnngen.ir.types import Shape
 from rnngen.ordering import postorder
 from rnngen.schedule.tasks import can_share_loop, is_loop, loop_shape
 
+_MOST_FUSED = 96  # operations; the C compiler's time grows faster than a loop does
+
 
 def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Iterator[list[Node]]:
     """Each routine alone, and each loop's tasks together. `tasks` come after their inputs."""
@@ -59,8 +61,9 @@ def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Ite
             whole = next(loop for loop in loops if group[0] in loop)
             if len(whole) == left[shape]:  # no later loop has this shape
                 group = list(whole)
+            group = sorted(group, key=rank.__getitem__)[:_MOST_FUSED]
             left[shape] -= len(group)
-        yield (group := sorted(group, key=rank.__getitem__))
+        yield group
         for task in group:
             del ready[task]
             for consumer in consumers[task]:

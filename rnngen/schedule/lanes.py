@@ -18,7 +18,7 @@ def choose_lanes(loop: Loop, target: Target) -> Loop:
     last = len(loop.shape) - 1
 
     def cost(axis: int) -> float:
-        return _cost(loop, axis, target.widest_vector // 2) / (_WORTH_A_CHANGE if axis == last else 1)
+        return loop_cost(loop, axis, target.widest_vector // 2) / (_WORTH_A_CHANGE if axis == last else 1)
 
     return with_lanes(loop, min(range(last, -1, -1), key=cost) if last > 0 else last if loop.shape else None, target)
 
@@ -40,7 +40,7 @@ def with_lanes(loop: Loop, axis: int | None, target: Target) -> Loop:
     )
 
 
-def _cost(loop: Loop, axis: int, lanes: int) -> float:
+def loop_cost(loop: Loop, axis: int, lanes: int) -> float:
     length = int(loop.shape[axis])
     vectors = -(-length // lanes)
 

@@ -6,9 +6,10 @@ The other loops over scalars then have consecutive steps in their lanes, and rea
 from collections.abc import Iterator
 from dataclasses import replace
 
+from rnngen.ir.graph import Level
 from rnngen.schedule.memory import Access, Buffer, Scope, Store
 from rnngen.schedule.plan import Layout, Plan, Stage
-from rnngen.schedule.work import Kind, Lanes, Loop, Read, Routine, Work, Write
+from rnngen.schedule.work import Kind, Lanes, Loop, Read, Routine, Write
 
 _OF_THE_CALL = (Scope.CALL, Scope.GRADIENT)
 _SERIES = (Scope.CHUNK, Scope.WHOLE, Scope.SAVED, Scope.RECOMPUTABLE)
@@ -16,34 +17,47 @@ _SERIES = (Scope.CHUNK, Scope.WHOLE, Scope.SAVED, Scope.RECOMPUTABLE)
 
 def one_sequence_at_a_time(plan: Plan) -> Plan:
     """A wide batch would lose by it, unless that has bundles or there is nothing but scalars."""
-    stages = [stage for phase in plan.forward + plan.backward if phase.direction for stage in phase.stages]
-    recurrences = [stage.work for stage in stages if stage.stepwise]
-    if not all(len(work) == 1 and isinstance(work[0], Loop) and not work[0].shape for work in recurrences):
-        return plan
     if not plan.bundled and any(buffer.shape for buffer in plan.buffers if buffer.scope not in _OF_THE_CALL):
         return plan
-    plan = plan.with_stages(lambda stage: Stage(False, tuple(_apart(*stage.work))) if stage.stepwise else stage)
-    return replace(plan, layout=Layout.ONE_SEQUENCE)
+    changed = plan.with_stages(lambda stage: _for_a_chunk(stage) if stage.stepwise else stage)
+    if any(stage.stepwise for phase in changed.forward + changed.backward for stage in phase.stages):
+        return plan
+    return replace(changed, layout=Layout.ONE_SEQUENCE)
 
 
-def _apart(loop: Work) -> Iterator[Work]:
-    """A delay of what is known beforehand, such as an input, is on no cycle. It only shifts a buffer."""
-    assert isinstance(loop, Loop)
-    copied = [(write, write.value.source) for write in loop.writes if isinstance(write.value, Read)]
-    fed = {write.to.store: (write, source) for write, source in copied if _is_ring(write.to) and _is_series(source)}
-    computed_with = {arg.source.store for value in loop.values for arg in value.args if isinstance(arg, Read)}
-    readers: dict[Store, list[Write]] = {}
+def _for_a_chunk(stage: Stage) -> Stage:
+    """The stage as it is, unless it comes down to shifts and one loop."""
+    loops = [item for item in stage.work if isinstance(item, Loop) and not item.shape]
+    if len(loops) < len(stage.work):
+        return stage
+    shifts: list[Routine] = []
+    replaced: set[Write] = set()
+    for feeding, source, copy in _on_no_cycle(loops):
+        shifts.append(Routine(Kind.SHIFT, Level.STEP, (), copy.to, (source, feeding.to), feeding.need))
+        replaced |= {feeding, copy}
+    left = [replace(loop, writes=tuple(w for w in loop.writes if w not in replaced)) for loop in loops]
+    match [loop for loop in left if loop.writes]:
+        case []:
+            return Stage(False, tuple(shifts))
+        case [loop] if any(_is_ring(write.to) for write in loop.writes):
+            return Stage(False, (*shifts, replace(loop, lanes=Lanes.NONE)))
+    return stage
+
+
+def _on_no_cycle(loops: list[Loop]) -> Iterator[tuple[Write, Access, Write]]:
+    """A delay of what is known beforehand, such as an input, only takes a buffer in and copies it out later."""
+    written = {result.store for loop in loops for result in loop.results}
+    values = (value for loop in loops for value in loop.values)
+    computed_with = {arg.source.store for value in values for arg in value.args if isinstance(arg, Read)}
+    copied = [(write, write.value.source) for loop in loops for write in loop.writes if isinstance(write.value, Read)]
+    copies: dict[Store, list[Write]] = {}
     for write, source in copied:
-        readers.setdefault(source.store, []).append(write)
-    left = dict.fromkeys(loop.writes)
-    for ring, (feeding, source) in fed.items():
-        copies = readers.get(ring, [])
-        if ring not in computed_with and len(copies) == 1 and _is_series(copies[0].to):
-            yield Routine(Kind.SHIFT, loop.level, (), copies[0].to, (source, feeding.to), loop.need)
-            del left[feeding], left[copies[0]]
-    if left:
-        is_recurrence = any(_is_ring(write.to) for write in left)
-        yield replace(loop, writes=tuple(left), lanes=Lanes.NONE if is_recurrence else Lanes.ROWS)
+        copies.setdefault(source.store, []).append(write)
+    for feeding, source in copied:
+        if _is_ring(feeding.to) and _is_series(source) and source.store not in written:
+            match copies.get(feeding.to.store):
+                case [copy] if feeding.to.store not in computed_with and _is_series(copy.to):
+                    yield feeding, source, copy
 
 
 def _is_ring(access: Access) -> bool:

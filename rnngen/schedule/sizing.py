@@ -14,6 +14,8 @@ from rnngen.schedule.plan import Layout, Plan
 from rnngen.schedule.work import Apply, Intrinsic, Kind, Loop, Need, Routine, Value, Work
 
 _SIMPLE_WORK, _FUNCTION_WORK, _FETCH_WORK = 2, 16, 128  # for an element, in multiply-adds
+_BUNDLED_WORK = 3  # a typical row of a bundle, in rows of one sequence
+BUNDLED_CHUNK = 64  # steps
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,8 @@ def sizing(plan: Plan) -> Sizing:
     per_row = _elements(plan, Scope.CHUNK, Scope.SAVED, Scope.RECOMPUTABLE)
     row_work, step_work = _work(item for stage in stages for item in stage.work), _work(stepwise)
     if plan.layout is Layout.BUNDLE:
-        import os
-        return Sizing(1, 1, int(os.environ.get("BR", 64)), 1024, 4 * row_work, 4 * step_work, one_sequence=True)
+        work = row_work * _BUNDLED_WORK
+        return Sizing(1, 1, BUNDLED_CHUNK, 1024, work, work, one_sequence=True)
     if plan.layout is Layout.ONE_SEQUENCE:  # whole vectors of steps, and few enough for the L1 cache
         return Sizing(1, 1, 512 if 512 * per_row <= cache // 16 else 128, 1024, row_work, step_work, one_sequence=True)
     # The further away a step's weights are, the more rows it takes to hide the time of fetching them.

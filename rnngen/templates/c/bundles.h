@@ -19,11 +19,13 @@
 #define LOCAL(name) local_##name /* what only the current step uses */
 #define UNROLL_VECTORS VEC_UNROLL
 
-/* Within the steps, `careful` is a constant. */
-#undef vec_mul_no_nan
-#undef vec_fma_no_nan
-#define vec_mul_no_nan(g, d) guarded_product(careful, g, d)
-#define vec_fma_no_nan(g, d, sum) guarded_fma(careful, g, d, sum)
+/* Inlines a function twice, on rows whose `careful` the C compiler knows, so that it is not tested at each product. */
+#define WITH_CARE_OR_WITHOUT(steps) \
+    do { \
+        struct rows known = *at; \
+        if (at->careful) known.careful = true, steps(&known); \
+        if (!at->careful) known.careful = false, steps(&known); \
+    } while (0)
 
 /* What a generated program says of vectors with 2, 4, 8 and 16 lanes. */
 #define BY_LANES(two, four, eight, sixteen) \
@@ -45,9 +47,15 @@
 #define MOVE_ON(name, held, n) local_##name = moved_on(local_##name, held, n)
 #define PUT_DOWN(name, held, n) store_live((vec *)at->memory->name, local_##name + (n), (held) * (n), at->live)
 
+#define MOST_IN_REGISTERS 16
+
 ALWAYS_INLINE void copy_vectors(vec *to, const vec *from, const int n) {
-    VEC_UNROLL
-    for (int i = n - 1; i >= 0; i--) to[i] = from[i];
+    if (n <= MOST_IN_REGISTERS) {
+        VEC_UNROLL
+        for (int i = n - 1; i >= 0; i--) to[i] = from[i];
+    } else {
+        for (int i = n - 1; i >= 0; i--) to[i] = from[i];
+    }
 }
 
 ALWAYS_INLINE vec *moved_on(vec *now, const int held, const int n) {
@@ -58,8 +66,12 @@ ALWAYS_INLINE vec *moved_on(vec *now, const int held, const int n) {
 
 /* A sequence that is over keeps its state, and so does one that has yet to start. */
 ALWAYS_INLINE void store_live(vec *to, const vec *from, const int n, int64_t live) {
-    VEC_UNROLL
-    for (int i = 0; i < n; i++) to[i] = vec_select(vec_first(live), from[i], to[i]);
+    if (n <= MOST_IN_REGISTERS) {
+        VEC_UNROLL
+        for (int i = 0; i < n; i++) to[i] = vec_select(vec_first(live), from[i], to[i]);
+    } else {
+        for (int i = 0; i < n; i++) to[i] = vec_select(vec_first(live), from[i], to[i]);
+    }
 }
 
 /* ---- Reductions along the axis that the plain layout has in its lanes: one part for each lane, then by halving ---- */
@@ -112,11 +124,6 @@ ALWAYS_INLINE const real *address_in(const struct matrix m, ptrdiff_t i, ptrdiff
 
 ALWAYS_INLINE vec element_of(const struct matrix m, ptrdiff_t i, ptrdiff_t j) {
     return m.shared ? vec_splat(*address_in(m, i, j)) : *(const vec *)address_in(m, i, j);
-}
-
-ALWAYS_INLINE int step_depth(const int k, const int n) {
-    const int vectors = PAD(n) / LANES, wanted = vectors > 4 ? 1 : vectors > 2 ? 2 : 4, share = (k + wanted - 1) / wanted;
-    return share < 16 ? 16 : share > DEPTH ? DEPTH : share;
 }
 
 #define WIDEST_STRIP 12

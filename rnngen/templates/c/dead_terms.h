@@ -8,6 +8,11 @@
 
 #include "products.h"
 
+ALWAYS_INLINE int step_depth(const int k, const int n) {
+    const int vectors = PAD(n) / LANES, wanted = vectors > 4 ? 1 : vectors > 2 ? 2 : 4, share = (k + wanted - 1) / wanted;
+    return share < 16 ? 16 : share > DEPTH ? DEPTH : share;
+}
+
 ALWAYS_INLINE vec unless_dead(vec g, vec d) {
     return vec_select(vec_eq(g, vec_splat(0)) & ~vec_eq(d - d, vec_splat(0)), vec_splat(0), d);
 }
@@ -40,23 +45,20 @@ ALWAYS_INLINE bool all_finite(const real *values, int64_t stride, int64_t rows, 
 
 /* ---- The products of products.h, for where one operand is an adjoint ---- */
 
-/* If the result of a[k] @ b[k] is NaN, sums it again without its dead terms. */
-void mend_product(real *result, const real *a, int64_t a_stride, const real *b, int64_t b_stride, int64_t k);
-
 /* Sums each NaN among the results of a `multiply` again, without its dead terms. */
 void drop_dead_terms(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
-                     const real *packed, int64_t k, int64_t n);
+                     const real *packed, int64_t k, int64_t n, int64_t depth);
 
 ALWAYS_INLINE void multiply_adjoint(const struct rows *at, struct view out, struct view in, const real *packed,
                                     int64_t k, int64_t n) {
     multiply(at, out, in, packed, k, n);
-    if (at->careful) drop_dead_terms(at, out.start, out.stride, in.start, in.stride, packed, k, n);
+    if (at->careful) drop_dead_terms(at, out.start, out.stride, in.start, in.stride, packed, k, n, DEPTH);
 }
 
 ALWAYS_INLINE void multiply_adjoint_step(const struct rows *at, struct view out, struct view in, const real *packed,
                                          const int k, const int n) {
     multiply_step(at, out, in, packed, k, n);
-    if (at->careful) drop_dead_terms(at, out.start, out.stride, in.start, in.stride, packed, k, n);
+    if (at->careful) drop_dead_terms(at, out.start, out.stride, in.start, in.stride, packed, k, n, step_depth(k, n));
 }
 
 void multiply_adjoint_matrices(const struct rows *at, real *out, int64_t out_pitch, const real *a, int64_t a_down,
