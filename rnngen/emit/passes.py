@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from rnngen.emit import c, memory
-from rnngen.emit.addresses import Addresses
+from rnngen.emit.addresses import Addresses, as_matrix
 from rnngen.schedule.memory import Buffer, Port
-from rnngen.schedule.plan import Phase, Plan, Ring
+from rnngen.schedule.plan import Part, Phase, Plan, Ring
 from rnngen.schedule.sizing import sizing
 from rnngen.schedule.work import Kind, Routine
 
@@ -16,6 +16,7 @@ _DELAYS = {
     "forward": "A delay carries a value from step to step. It starts with the caller's state, or the boundary value.",
     "backward": "The gradient by a delayed value goes through a delay too, in the other direction.",
 }
+_IN_ITS_PLACE = {Part.COMMON: "take_common_values", Part.COMMON_BACKWARD: "give_common_gradients"}
 
 
 @dataclass(frozen=True)
@@ -58,26 +59,31 @@ class Passes(ABC):
             "ports": [memory.port_member(addresses, port) for port in plan.ports],
             "buffers": [memory.buffer_member(addresses, buffer) for buffer in buffers],
             "delays": [memory.delay_member(addresses, ring) for ring in rings],
+            "common": [(self.symbols.stores[b], *map(c.spell, map(addresses.size, as_matrix(b.shape)))) for b in plan.handed_over],
             "passes": list(self.passes.values()),
             "sizing": asdict(sizing(plan)),
             "algorithm": [c.function_text(function) for function in functions],
         }
 
     def computation(self) -> Iterator[c.Function]:
-        for part, phases in (("forward", self.plan.forward), ("backward", self.plan.backward)):
-            body: list[c.Statement] = []
+        for name, phases in (("forward", self.plan.forward), ("backward", self.plan.backward)):
+            parts: dict[Part, list[c.Statement]] = {}
             for phase in phases:
+                body = parts.setdefault(phase.part, [])
                 if not phase.direction:
                     body += self.between_passes(phase)
                     continue
-                described = self.passes[phase.number] = self._pass(part, phase)
+                described = self.passes[phase.number] = self._pass(name, phase)
                 yield from self.chunk(phase, described.function)
-                body += [c.Comment(_DELAYS[part])] * bool(phase.rings)
+                body += [c.Comment(_DELAYS[name])] * bool(phase.rings)
                 body += map(self.opening, phase.rings)
                 body += self._clearing(phase)
                 body.append(c.call("sweep", "at", c.Unary("&", described.name)))
-                body += [self.closing(ring) for ring in phase.rings if ring.leaving]
-            yield c.Function(part, body, [f"The {part} computation, for one group of sequences."])
+                body += self.closings(phase)
+            yield c.Function(name, _in_turn(parts), [f"The {name} computation, for one group of sequences."])
+
+    def closings(self, phase: Phase) -> list[c.Statement]:
+        return [self.closing(ring) for ring in phase.rings if ring.leaving]
 
     def _pass(self, part: str, phase: Phase) -> Pass:
         series, names = phase.series, self.symbols.stores
@@ -97,3 +103,16 @@ class Passes(ABC):
                 totals = item.result.store
                 start = f"at->memory->{self.symbols.stores[totals]}"
                 yield c.call("clear_totals", "at", start, self.addresses.row_stride(totals))
+
+
+def _in_turn(parts: dict[Part, list[c.Statement]]) -> list[c.Statement]:
+    """A call may leave the common parts to one sequence: see common.h."""
+    if Part.COMMON not in parts and Part.COMMON_BACKWARD not in parts:
+        return [statement for body in parts.values() for statement in body]
+    statements: list[c.Statement] = []
+    for part, body in parts.items():
+        if part in _IN_ITS_PLACE:
+            statements.append(c.If("at->duty == OWN_PART", [c.call(_IN_ITS_PLACE[part], "at")]))
+        duty = "OWN_PART" if part in _IN_ITS_PLACE else "COMMON_PART"
+        statements += body if part is Part.LENGTHS else [c.If(f"at->duty != {duty}", body)]
+    return statements

@@ -7,7 +7,7 @@ from typing import Any
 from rnngen.emit import c, memory
 from rnngen.emit.functions import Functions
 from rnngen.emit.passes import Passes
-from rnngen.schedule.plan import Phase, Plan, Ring, Stage
+from rnngen.schedule.plan import Part, Phase, Plan, Ring, Stage
 from rnngen.schedule.sizing import call_sizing
 
 
@@ -22,9 +22,17 @@ def program_context(plan: Plan) -> dict[str, Any]:
         *passes.computation(),
         c.Function("finish", functions.calls(finish), ["Once a call, when all gradients are summed."]),
     ]
+    common = [phase for phase in plan.forward if phase.part is Part.COMMON]
+    if common:
+        remark = "For a sequence that leaves the common pass to a longer one, when that reaches its end."
+        algorithm.append(c.Function("close_common", [each for p in common for each in passes.closings(p)], [remark]))
+    entering = (ring.entering for phase in common for ring in phase.rings if ring.entering)
     return passes.layout(plan.buffers, algorithm) | {
         "views": memory.view_macros(functions.addresses, [*plan.ports, *plan.buffers]),
         "call_sizing": asdict(call_sizing(plan)),
+        "has_common": bool(common),
+        "common_states": list(dict.fromkeys(functions.symbols.stores[port] for port in entering)),
+        "has_common_backward": any(phase.part is Part.COMMON_BACKWARD for phase in plan.backward),
         "has_bundles": bool(plan.bundled),
         "transfers": [c.function_text(function) for function in functions.transfers],
         "functions": [c.function_text(function) for function in functions.equations],

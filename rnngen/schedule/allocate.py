@@ -14,6 +14,7 @@ from rnngen.schedule.lowering.operations import GRADIENT_SUMS, Array, Join, Put,
 from rnngen.schedule.memory import Access, Buffer, Scope, Store, access
 from rnngen.schedule.order import Order
 from rnngen.schedule.place import Period, Position
+from rnngen.schedule.plan import Part
 from rnngen.schedule.tasks import destination_of, is_loop
 from rnngen.schedule.work import Kind
 
@@ -91,8 +92,12 @@ class Storage:
             if task.level == Level.STEP and len(forward) == len(backward) == 1 and kind_of(task) is not Kind.ACCUMULATE:
                 saved[backward[0], forward[0]] += task.size
         pairs: dict[Period, Period] = {}
+        parts = self.order.part_of
+        is_shared = Part.COMMON_BACKWARD in parts.values()
         for (later, earlier), _ in saved.most_common():
-            if later not in pairs and earlier not in pairs.values():
+            # A common pass may be run by another sequence.
+            is_apart = (parts[later] is Part.COMMON_BACKWARD) != (parts[earlier] is Part.COMMON)
+            if later not in pairs and earlier not in pairs.values() and not (is_apart and is_shared):
                 pairs[later] = earlier
         return pairs
 

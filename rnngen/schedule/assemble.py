@@ -26,7 +26,7 @@ def assemble(order: Order, storage: Storage, target: Target) -> Plan:
         delays = (delay for delay, reader in order.tasks.reader.items() if order.position[reader].phase == period)
         rings = tuple(_ring(order, storage, delay) for delay in delays)
         replays = storage.numbers[storage.replayed[period]] if period in storage.replayed else None
-        phases[period] = Phase(storage.numbers[period], period.direction, stages, rings, replays)
+        phases[period] = Phase(storage.numbers[period], period.direction, stages, rings, replays, order.part_of[period])
     prepare, finish = (tuple(phases.pop(p.phase).work) if p.phase in phases else () for p in (PREPARE, FINISH))
     forward = tuple(phase for period, phase in phases.items() if period < order.backward_from.phase)
     backward = tuple(phase for period, phase in phases.items() if period >= order.backward_from.phase)

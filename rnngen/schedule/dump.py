@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from rnngen.ir.sizes import spell
 from rnngen.ir.types import Shape, Type
 from rnngen.schedule.memory import STILL, Access, Buffer, Distance, Port
-from rnngen.schedule.plan import Phase, Plan
+from rnngen.schedule.plan import Part, Phase, Plan
 from rnngen.schedule.work import Apply, Constant, Coordinate, Lanes, Loop, Need, Read, Value, Work
 
 _Names = Mapping[Buffer, str]
@@ -40,6 +40,7 @@ def _indented(lines: Iterator[str]) -> Iterator[str]:
 
 
 def _phase(part: str, phase: Phase, names: _Names) -> Iterator[str]:
+    part += ", common to all sequences" * (phase.part in (Part.COMMON, Part.COMMON_BACKWARD))
     yield f"{part}, {('for each sequence', 'from the first step', 'from the last step')[phase.direction]}:"
     for stage in phase.stages:
         lines = _indented(line for item in stage.work for line in _work(item, names))

@@ -19,6 +19,7 @@ class Order:
         self.need = dict(tasks.need)
         backward = (p for task, p in positions.items() if task not in tasks.forward and p > PREPARE)
         self.backward_from = min(backward, default=FINISH)
+        self.part_of = {position.phase: tasks.part[task] for task, position in positions.items()}
         self.join_of = {put: task for task in tasks.all if isinstance(task.op, Join) for put in task.args}
 
         # A delay is opened by its reader, which so reads the boundary.

@@ -15,6 +15,7 @@ from rnngen.ir import ops
 from rnngen.ir.graph import Level, Node
 from rnngen.ordering import components, postorder
 from rnngen.schedule.lowering.operations import ENDS_OF_LOOPS, GRADIENT_SUMS, Join, Load, Put, kind_of
+from rnngen.schedule.plan import Part
 from rnngen.schedule.tasks import Tasks, is_loop, loop_shape, puts_a_gradient
 from rnngen.schedule.work import Kind
 
@@ -67,11 +68,12 @@ def place(tasks: Tasks) -> dict[Node, Position]:
     # A look-ahead of inputs alone, such as the next token as the target, goes first, so that one pass does the rest.
     ahead = [put.args[0] for delay, put in tasks.writer.items() if delay.offset > 0 and not delay.adjoint]
     are_inputs = all(isinstance(source.op, Load) or kind_of(source) is Kind.LABEL for source in ahead)
-    start = Period(0, Turn.BETWEEN if ahead and are_inputs else Turn.BEFORE)
-    for forward in (True, False):
-        part = _place_part(tasks, [unit for unit in units if (unit[0] in tasks.forward) == forward], start)
-        positions |= part
-        start = Period(max((position.phase.lap for position in part.values()), default=0) + 1)
+    lap = 0
+    for part in Part:
+        start = Period(lap, Turn.BETWEEN if part is Part.FORWARD and ahead and are_inputs else Turn.BEFORE)
+        placed = _place_part(tasks, [unit for unit in units if tasks.part[unit[0]] is part], start)
+        positions |= placed
+        lap = max((position.phase.lap + 1 for position in placed.values()), default=lap)
     return positions
 
 

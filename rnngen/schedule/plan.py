@@ -7,12 +7,22 @@ through its *stages*: those that are `stepwise` go step by step, the others take
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 
 from rnngen.ir.graph import Level
 from rnngen.schedule.memory import Access, Buffer, Port, Scope, Store
 from rnngen.schedule.target import Target
 from rnngen.schedule.work import Loop, Work
+
+
+class Part(IntEnum):
+    """Of a program, in the order in which they run. Few have more than FORWARD and BACKWARD: see common.py."""
+
+    LENGTHS = auto()
+    COMMON = auto()
+    FORWARD = auto()
+    BACKWARD = auto()
+    COMMON_BACKWARD = auto()
 
 
 class Layout(Enum):
@@ -48,6 +58,7 @@ class Phase:
     stages: tuple[Stage, ...]
     rings: tuple[Ring, ...] = ()
     replays: int | None = None  # the number of the forward pass that writes the RECOMPUTABLE buffers that this reads
+    part: Part = Part.FORWARD
 
     @property
     def work(self) -> Iterator[Work]:
@@ -76,6 +87,20 @@ class Plan:
     @property
     def work(self) -> list[Work]:
         return [*self.prepare, *(item for phase in self.forward + self.backward for item in phase.work), *self.finish]
+
+    @property
+    def handed_over(self) -> list[Buffer]:
+        """The values that go from the common part to the sequences, and the gradients that come back."""
+
+        def stores(part: Part, written: bool) -> set[Store]:
+            work = (item for phase in self.forward + self.backward if phase.part is part for item in phase.work)
+            return {access.store for item in work for access in (item.results if written else item.sources)}
+
+        gradients = stores(Part.BACKWARD, True) & stores(Part.COMMON_BACKWARD, False)
+        trains = any(phase.part is Part.COMMON_BACKWARD for phase in self.backward)
+        read = stores(Part.FORWARD, False) | (stores(Part.BACKWARD, False) if trains else set())
+        crossing = stores(Part.COMMON, True) & read | gradients
+        return [buffer for buffer in self.buffers if buffer in crossing]
 
     def with_stages(self, change: Callable[[Stage], Stage]) -> "Plan":
         """With each stage of its phases replaced by what `change` gives for it."""

@@ -8,10 +8,12 @@ from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops import views
 from rnngen.ir.types import Shape, resized
 from rnngen.ordering import postorder
+from rnngen.schedule.common import common_parts, with_summed_gradients
 from rnngen.schedule.lowering.arrange import squeezed
 from rnngen.schedule.lowering.graph import Graph, rebuilt
 from rnngen.schedule.lowering.operations import ENDS_OF_LOOPS, FREE, IN_LOOPS, Join, Put, Slot, behind_views
 from rnngen.schedule.memory import Port, Role
+from rnngen.schedule.plan import Part
 from rnngen.schedule.work import Need
 
 
@@ -51,8 +53,9 @@ def can_share_loop(producer: Node, consumer: Node) -> bool:
 
 
 class Tasks:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph = _with_slots(graph)
+    def __init__(self, graph: Graph, shares: bool = True) -> None:
+        """If it `shares`, what is common to all sequences is set apart."""
+        self.graph = graph = _with_slots(with_summed_gradients(graph) if shares else graph)
         self.reader = {delay: ops.delayed(delay) for delay in graph.delays}
         self.writer = {delay: Put(delay, Level.STEP)(feed.source) for delay, feed in graph.delays.items()}
         forward_roots, backward_roots = graph.roots(False), graph.roots(True)
@@ -64,6 +67,10 @@ class Tasks:
                 self.consumers[producer].append(task)
         early = (task for task in graph.forward_nodes if task in self.consumers)
         self.forward = set(postorder(early, self.waits_for))
+        special = common_parts(graph) if shares else {}
+        special |= {self.writer[delay]: special[read] for delay, read in self.reader.items() if read in special}
+        self.part = {task: special.get(task, Part.FORWARD if task in self.forward else Part.BACKWARD) for task in self.all}
+        self.forward = {task for task in self.all if self.part[task] <= Part.FORWARD}
         for_parameters = [root for root in backward_roots if not destination_of(root) or puts_a_gradient(root)]
         self.need = dict.fromkeys(self.all, Need.INPUT_GRADIENTS)
         self.need |= dict.fromkeys(postorder(for_parameters, self.waits_for), Need.GRADIENTS)

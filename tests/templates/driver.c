@@ -1,8 +1,9 @@
 /* Runs one call of a generated program without Python, so that sanitizers and emulators can watch it.
  *
- *     driver PROGRAM CALL BATCH STEPS THREADS SHARING BUDGET FILL < arrays > results
+ *     driver PROGRAM CALL BATCH STEPS THREADS SHARING BUDGET FILL LAYOUT < arrays > results
  *
  * SHARING is what a team shares: "chunks", "steps", or "crowded" for steps on a machine that seems busy.
+ * LAYOUT is "plain", or "bundles" for that layout if the program has it.
  * Standard input has the lengths, then for each port a byte that says whether it is passed, and its data if
  * the program reads it. Standard output has how the job was divided, then the arrays that were written.
  * Every block is allocated at its exact size, starts full of the byte FILL, and is freed as soon as the
@@ -41,12 +42,12 @@ static int64_t port_size(const struct port *port, int64_t batch, int64_t steps) 
 }
 
 /* Small groups and chunks, and work that looks large, send a small batch down the paths of a large one. */
-static struct program magnified(struct program program, const char *sharing) {
-    program.least_width = program.most_width = 8;
-    program.chunk_rows = program.spill_rows = 16;
-    program.row_work = program.call_work = MUCH_WORK;
-    program.step_work = strcmp(sharing, "chunks") ? MUCH_WORK : 0;
-    return program;
+static struct layout magnified(struct layout layout, const char *sharing) {
+    if (!layout.one_sequence) layout.least_width = layout.most_width = 8;
+    layout.chunk_rows = layout.spill_rows = 16;
+    layout.row_work = MUCH_WORK;
+    layout.step_work = strcmp(sharing, "chunks") ? MUCH_WORK : 0;
+    return layout;
 }
 
 static void come_late(void *context, int64_t rank, int64_t count) {
@@ -79,8 +80,13 @@ static void release(const struct job *job, void **arrays, enum role first, enum 
 }
 
 int main(int count, char **words) {
-    if (count != 9) return 2;
-    const struct program program = magnified(*programs[atoi(words[1])], words[6]);
+    if (count != 10) return 2;
+    struct program program = *programs[atoi(words[1])];
+    struct layout bundled = magnified(program.bundled ? *program.bundled : program.plain, words[6]);
+    bundled.row_cost = 0.01; /* so that any batch takes them */
+    program.bundled = program.bundled && program.bundled->row_cost && !strcmp(words[9], "bundles") ? &bundled : NULL;
+    program.plain = magnified(program.plain, words[6]);
+    program.call_work = MUCH_WORK;
     const char *call = words[2];
     const int64_t batch = atoll(words[3]), steps = atoll(words[4]), threads = atoll(words[5]), budget = atoll(words[7]);
     fill = atoi(words[8]);
@@ -100,7 +106,7 @@ int main(int count, char **words) {
     struct job job = {.program = &program, .mode = mode, .lengths = lengths, .arrays = arrays};
     divide_batch(&job, batch, steps, threads, budget);
     char *tape = run(&job, threads, NULL);
-    const int64_t shown[] = {job.teams, job.members, job.share_steps, job.division.segment};
+    const int64_t shown[] = {job.teams, job.members, job.share_steps, job.division.segment, job.division.lanes};
     fwrite(shown, sizeof shown, 1, stdout);
 
     if (resumes) {

@@ -111,6 +111,7 @@ class Copy(_Same):
     name = "copy"
     level: Level = Level.CONSTANT
     for_later: bool = False  # of what a delay gives, which is gone by the next step
+    summed: bool = False  # whether the engine may add up those of all sequences
 
     def level_of(self, *args: Node) -> Level:
         return max(self.level, args[0].level)

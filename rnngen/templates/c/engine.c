@@ -17,6 +17,7 @@ static void add_to_job(struct job *job, const struct group *group, int64_t numbe
     wait_for(&job->shares_added, (uint32_t)number);
     if (number > 0 && number % SHARES_BEFORE_SPILLING == 0) spill(&all, team);
     if (number > 0) add_sums(&all, &group->sums, team);
+    for (int64_t index = 0; number > 0 && index < job->step_sum_count; index++) job->step_sums[index] += group->step_sums[index];
     if (number == job->division.shares - 1) settle(&all, team);
     team_wait(team);
     if (team->rank == 0) count_to(&job->shares_added, (uint32_t)number + 1);
@@ -55,6 +56,7 @@ static struct rows rows_for(const struct job *job, struct team team, int64_t cou
         .end = team_end(&team, count),
         .width = job->division.width,
         .team = team,
+        .duty = job->division.duty,
         .share_steps = job->share_steps,
         .careful = job->careful,
         .gradients = wants_gradients(job->mode),
@@ -92,23 +94,40 @@ static struct team team_of(const struct job *job, int64_t rank, int64_t size, st
     return (struct team){rank, size, size > 1 || job->long_chunks ? barrier : NULL};
 }
 
+/* Where a team has the memory for its share. */
+struct workplace {
+    char *areas[AREAS], *tables;
+};
+
+static struct workplace open_share(struct group *group, const struct job *job, int64_t share, char *working,
+                                   int64_t thread) {
+    const int64_t *size = job->area_size, count = size[SUMS] / (int64_t)sizeof(real);
+    char *own = job->private_memory + thread * job->private_size;
+    double *step_sums = take(&working, (job->step_sum_count * 8 + 63) & ~63);
+    char *sums = working + size[WORKING], *far = sums + size[SUMS];
+    if (share == 0) sums = job->area[SUMS], step_sums = job->step_sums;
+    *group = (struct group){.job = job, .sums = {(real *)sums, (double *)far, count, false}, .step_sums = step_sums};
+    group->memory = take(&own, job->layout->buffer_count * (int64_t)sizeof(real *));
+    memset(step_sums, 0, (size_t)job->step_sum_count * sizeof *step_sums);
+    return (struct workplace){{job->area[WEIGHTS], far + count * 8, job->area[FINISHED], sums, working}, own};
+}
+
+static void place_group(struct group *group, const struct workplace *place) {
+    int64_t used[AREAS];
+    lay_out(group->job, group->job->layout, place->areas, group->memory, used);
+    group->checkpoints = place->areas[RECORDED] + used[RECORDED];
+}
+
 static void run_share(struct job *job, int64_t share, struct team team, char *working, int64_t thread) {
     if (share > 0) check_in();
     const struct division *division = &job->division;
-    const int64_t *size = job->area_size, count = size[SUMS] / (int64_t)sizeof(real);
-    char *own = job->private_memory + thread * job->private_size, *sums = working + size[WORKING], *far = sums + size[SUMS];
-    char *areas[AREAS] = {job->area[WEIGHTS], far + count * 8, job->area[FINISHED], share ? sums : job->area[SUMS], working};
-    struct group group = {.job = job, .memory = take(&own, job->layout->buffer_count * (int64_t)sizeof(real *))};
-    group.sums = (struct sums){(real *)areas[SUMS], (double *)far, count, false};
+    struct group group;
+    struct workplace place = open_share(&group, job, share, working, thread);
     for (int64_t number = share; number < division->groups; number += division->shares) {
-        if (number == share || tapes_groups(job->mode)) {
-            int64_t used[AREAS];
-            if (tapes_groups(job->mode)) areas[RECORDED] = job->area[RECORDED] + number * size[RECORDED];
-            lay_out(job, job->layout, areas, group.memory, used);
-            group.checkpoints = areas[RECORDED] + used[RECORDED];
-        }
+        if (tapes_groups(job->mode)) place.areas[RECORDED] = job->area[RECORDED] + number * job->area_size[RECORDED];
+        if (number == share || tapes_groups(job->mode)) place_group(&group, &place);
         check_in_seldom(number / division->shares);
-        gather_group(&group, number, team, own);
+        gather_group(&group, number, team, place.tables);
         if (division->rows < division->batch * division->steps) clear_padding(job, number, &group.sequences);
         group.backward = false;
         if (runs_forward(job->mode)) job->layout->forward(&group.sequences);
@@ -129,6 +148,39 @@ static void run_shares(void *context, int64_t thread, int64_t threads) {
     if (members > 1) run_share(job, index, team, memory, thread); /* there is a team for each share */
     for (int64_t number; members == 1 && (number = atomic_fetch_add(&job->shares_taken, 1)) < job->division.shares;)
         run_share(job, number, team, memory, thread);
+}
+
+/* ---- What is common to all sequences ---- */
+
+struct common {
+    struct job job;
+    struct group group;
+};
+
+static void run_common_forward(void *context, int64_t thread, int64_t threads) {
+    (void)thread, (void)threads;
+    struct common *common = context;
+    struct job *job = &common->job;
+    place_job(job, NULL, job->whole->common_memory);
+    job->area[WEIGHTS] = job->whole->area[WEIGHTS];
+    job->area[SUMS] = job->whole->area[SUMS];
+    job->order[0] = job->whole->order[0];
+    job->careful = job->whole->careful;
+    const struct workplace place = open_share(&common->group, job, 0, job->team_memory, 0);
+    place_group(&common->group, &place);
+    gather_group(&common->group, 0, (struct team){0, 1, NULL}, place.tables);
+    common->group.unended = job->whole->division.batch;
+    job->layout->forward(&common->group.sequences);
+}
+
+/* It adds to the sums of the whole batch. */
+static void run_common_backward(void *context, int64_t thread, int64_t threads) {
+    (void)thread, (void)threads;
+    struct group *group = &((struct common *)context)->group;
+    receive_common_gradients(group, group->job->whole->step_sums);
+    group->backward = true;
+    group->job->layout->backward(&group->sequences);
+    settle(&group->sums, &group->sequences.team);
 }
 
 /* ---- Once a call ---- */
@@ -224,7 +276,16 @@ static void run_passes(struct job *job) {
         if (port->role != STATE_GRADIENT || !job->arrays[index]) continue;
         memset(job->arrays[index], 0, (size_t)array_bytes(job, port)); /* delays add to it */
     }
+    struct common common;
+    const bool shares = job->division.duty == OWN_PART;
+    if (shares) {
+        common.job = common_job(job);
+        job->common = &common.group;
+        in_parallel(&job->crew, 1, false, run_common_forward, &common);
+    }
     in_parallel(&job->crew, job->teams * job->members, job->members == 1, run_shares, job);
+    if (shares && runs_backward(job->mode)) in_parallel(&job->crew, 1, false, run_common_backward, &common);
+    job->common = NULL;
     if (runs_backward(job->mode)) in_parallel(&job->crew, 1, false, run_finish, job);
 }
 

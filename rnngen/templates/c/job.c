@@ -82,11 +82,28 @@ static void choose_layout(struct job *job) {
     const struct layout *bundled = job->program->bundled;
     const int64_t bundles = parts(division->batch, LANES);
     const int64_t rows = least(times(bundles, division->longest), division->rows / LANES + division->longest);
-    const bool pays = bundled && bundled->row_cost > 0 && (double)rows * bundled->row_cost < (double)division->rows;
+    const bool pays = bundled && bundled->row_cost > 0 && !job->whole && (double)rows * bundled->row_cost < (double)division->rows;
     job->layout = pays ? bundled : &job->program->plain;
     division->lanes = job->layout->lanes;
     division->sequences = pays ? bundles : division->batch;
     division->all_rows = pays ? rows : division->rows;
+}
+
+static bool starts_alike(const struct job *job) {
+    for (const int *port = job->program->common_states; *port != END; port++) {
+        const char *state = job->arrays[*port];
+        const int64_t bytes = port_bytes(&job->program->ports[*port]);
+        if (state && memcmp(state, state + bytes, (size_t)((job->division.batch - 1) * bytes))) return false;
+    }
+    return true;
+}
+
+static enum duty duty_of(const struct job *job) {
+    const struct program *program = job->program;
+    if (job->whole) return COMMON_PART;
+    if (!program->close_common || job->division.rows < 2 * job->division.longest || !job->division.rows) return ALL_PARTS;
+    const bool can = wants_gradients(job->mode) ? job->mode == TRAIN && program->common_backward : true;
+    return can && starts_alike(job) ? OWN_PART : ALL_PARTS;
 }
 
 void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads, int64_t budget) {
@@ -100,6 +117,8 @@ void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads
         division->rows += job->lengths[index];
         division->longest = most(division->longest, job->lengths[index]);
     }
+    division->duty = duty_of(job);
+    division->budget = budget;
     choose_layout(job);
     threads = useful_threads(job, threads);
     count_groups(job, threads);
@@ -110,6 +129,7 @@ void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads
     division->chunk_rows = most(division->width, least(job->layout->chunk_rows, division->group_rows));
     division->chunks = least(division->longest,
                              division->group_rows / (division->chunk_rows - division->width + 1) + division->lanes);
+    if (job->whole) division->chunks = least(steps, division->chunks + job->whole->division.batch);
     if (wants_gradients(job->mode)) division->segment = choose_segment(job, threads, budget);
 }
 
@@ -164,7 +184,7 @@ static void form_teams(struct job *job, int64_t threads) {
     const int64_t by_chunk = division->chunk_rows * (layout->row_work - layout->step_work) / WORK_FOR_A_CHUNK;
     job->share_steps = by_step >= 2;
     job->members = most(1, least(job->threads / job->teams, job->share_steps ? by_step : by_chunk));
-    if (layout->one_sequence) job->members = 1;
+    if (layout->one_sequence || division->duty != ALL_PARTS) job->members = 1;
     job->long_chunks = times(division->chunk_rows, layout->row_work) + job->program->call_work >= WORK_TO_CHECK_IN;
 }
 
@@ -173,6 +193,25 @@ static int64_t order_size(const struct job *job) {
 }
 
 static int64_t head_size(const struct job *job) { return whole_cache_lines(sizeof(struct division)) + order_size(job); }
+
+struct job common_job(const struct job *whole) {
+    struct job job = {.program = whole->program, .mode = whole->mode == TRAIN ? TRAIN : EVALUATE, .whole = whole};
+    job.arrays = whole->arrays;
+    divide_batch(&job, 1, whole->division.longest, 1, whole->division.budget);
+    measure_job(&job, 1);
+    return job;
+}
+
+static void measure_common(struct job *job) {
+    job->common_size = job->step_sum_count = 0;
+    if (job->division.duty != OWN_PART) return;
+    job->common_size = common_job(job).scratch_size;
+    for (const struct common_value *value = job->layout->common; job->mode == TRAIN && value->buffer != END; value++) {
+        if (job->layout->buffers[value->buffer].backward) job->step_sum_count += job->division.longest * value->m * value->n;
+    }
+}
+
+static int64_t step_sums_size(const struct job *job) { return whole_cache_lines(job->step_sum_count * 8); }
 
 void measure_job(struct job *job, int64_t threads) {
     const struct division *division = &job->division;
@@ -192,12 +231,13 @@ void measure_job(struct job *job, int64_t threads) {
         division->segment ? times(parts(division->chunks, division->segment), job->checkpoint_size) : 0;
     const int64_t recorded = size[RECORDED] + checkpoints, doubles = size[SUMS] / (int64_t)sizeof(real) * 8;
     job->area_size[RECORDED] = recorded;
-    job->team_size = 64 + size[WORKING] + size[SUMS] + doubles + (tapes_groups(job->mode) ? 0 : recorded);
+    measure_common(job);
+    job->team_size = 64 + step_sums_size(job) + size[WORKING] + size[SUMS] + doubles + (tapes_groups(job->mode) ? 0 : recorded);
     const int64_t buffers = most(job->layout->buffer_count, job->program->plain.buffer_count);
     job->private_size = whole_cache_lines(
         8 * (buffers + 3 * division->width + 3 * division->chunk_rows + 2 * division->chunks + 3));
     job->tape_size = size[WEIGHTS] + (tapes_groups(job->mode) ? head_size(job) + times(division->groups, recorded) : 0);
-    job->scratch_size = size[FINISHED] + size[SUMS] + doubles + times(job->teams, job->team_size) +
+    job->scratch_size = job->common_size + step_sums_size(job) + size[FINISHED] + size[SUMS] + doubles + times(job->teams, job->team_size) +
                         times(job->threads, job->private_size) + whole_cache_lines(job->classes) +
                         (tapes_groups(job->mode) ? 0 : head_size(job)) + (job->lengths ? order_size(job) : 0);
     if (!has_tape(job->mode)) {
@@ -216,6 +256,8 @@ void place_job(struct job *job, char *tape, char *scratch) {
     job->area[FINISHED] = take(&scratch, size[FINISHED]);
     job->area[SUMS] = take(&scratch, size[SUMS]);
     job->far_sums = take(&scratch, size[SUMS] / (int64_t)sizeof(real) * 8);
+    job->common_memory = take(&scratch, job->common_size);
+    job->step_sums = take(&scratch, step_sums_size(job));
     job->labels = take(&scratch, whole_cache_lines(job->classes));
     job->unsorted = take(&scratch, job->lengths ? order_size(job) : 0);
     job->private_memory = take(&scratch, job->threads * job->private_size);

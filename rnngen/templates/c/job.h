@@ -38,6 +38,8 @@ struct division {
     int64_t shares;             /* the groups are dealt into so many, each with gradient sums of its own */
     int64_t group_rows, chunks; /* the most in a group */
     int64_t chunk_rows;
+    enum duty duty;
+    int64_t budget;  /* in bytes, for saved values */
     int64_t segment; /* chunks between checkpoints; 0 if everything is saved */
 };
 
@@ -65,6 +67,13 @@ struct job {
     double *far_sums;
     int64_t classes; /* the most of any port */
     char *labels;    /* whether the call has each */
+
+    /* If one sequence runs the common passes for all: */
+    const struct job *whole;    /* in its job, that of the batch */
+    const struct group *common; /* and in that, its group */
+    int64_t common_size, step_sum_count;
+    char *common_memory;
+    double *step_sums; /* of the gradients that go back to it */
 
     struct ranked *order, *unsorted; /* the sequences, longest first, and room to sort them */
     _Atomic int64_t shares_taken;
@@ -99,6 +108,9 @@ void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads
 
 /* Shares the groups among at most `threads`, and sets the sizes. */
 void measure_job(struct job *job, int64_t threads);
+
+/* The job of the sequence that runs the common passes for a whole one, divided and measured. */
+struct job common_job(const struct job *whole);
 
 /* Sets the pointers into two blocks of those sizes, each aligned to a cache line. */
 void place_job(struct job *job, char *tape, char *scratch);

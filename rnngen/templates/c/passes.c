@@ -6,29 +6,29 @@
 #endif
 #define WORK_BETWEEN_CHECKS 1000000 /* in multiply-adds: the chunks of a tiny model are too short to check in each */
 
-/* How many of a bundle's lanes have this step. */
-static int64_t live_lanes(const struct group *group, int64_t step) {
-    const struct ranked *lanes = group->job->order + group->sequences.place[0];
-    int64_t live = group->sequences.live;
-    while (lanes[live - 1].length <= step) live--;
-    return live;
+/* The sequences that a group of one stands for, longest first: those of a bundle, or the whole batch. */
+static int64_t represented(const struct group *group, const struct ranked **sequences) {
+    const struct job *job = group->job;
+    if (job->whole) return *sequences = job->whole->order, job->whole->division.batch;
+    return job->division.lanes > 1 ? *sequences = job->order + group->sequences.place[0], group->sequences.live : 0;
 }
 
+/* A chunk also ends wherever one of those does. */
 void cut_into_chunks(struct group *group) {
     const struct rows *sequences = &group->sequences;
-    const struct job *job = group->job;
-    int64_t count = sequences->count, row = 0, step = 0, room = 0;
+    const struct ranked *others = NULL;
+    int64_t count = sequences->count, row = 0, step = 0, room = 0, running = count ? represented(group, &others) : 0;
     group->chunks = 0;
     while ((count = still_running(sequences, count, step)) > 0) {
-        if (room < count || job->division.lanes > 1) {
+        if (room < count || others) {
             check_in_seldom(group->chunks);
             group->chunk_step[group->chunks] = step;
             group->chunk_row[group->chunks++] = row;
-            room = job->division.chunk_rows;
+            room = group->job->division.chunk_rows;
         }
-        const int64_t shortest = job->division.lanes > 1 ? job->order[sequences->place[0] + live_lanes(group, step) - 1].length
-                                                         : sequences->lengths[count - 1];
-        const int64_t steps = shortest - step < room / count ? shortest - step : room / count;
+        while (others && others[running - 1].length <= step) running--;
+        const int64_t until_one_ends = (others ? others[running - 1].length : sequences->lengths[count - 1]) - step;
+        const int64_t steps = until_one_ends < room / count ? until_one_ends : room / count;
         step += steps;
         row += steps * count;
         room -= steps * count;
@@ -161,6 +161,7 @@ void sweep(const struct rows *sequences, const struct pass *pass) {
     struct group *group = sequences->group;
     const int64_t segment = group->job->division.segment, span = segment ? segment : group->chunks;
     const int64_t segments = span ? (group->chunks + span - 1) / span : 0;
+    const bool hands_out = group->job->whole && !group->backward;
     const bool can_look_ahead = group->sequences.team.size == 1 && group->job->layout->lanes == 1;
     group->looks_ahead = can_look_ahead && group->chunks > 1 && pass_bytes(group->job, pass) > FAR_BYTES;
     for (int64_t turn = 0; turn < segments; turn++) {
@@ -174,9 +175,11 @@ void sweep(const struct rows *sequences, const struct pass *pass) {
         }
         for (int64_t i = 0; i < count; i++) {
             const int64_t index = first + in_order(i, count, pass);
+            if (hands_out) hand_out_common_states(group, group->chunk_step[index]);
             run_chunk(group, pass, index, first);
             if (group->backward) group->unspilled_rows += group->chunk_row[index + 1] - group->chunk_row[index];
         }
     }
+    if (hands_out) hand_out_common_states(group, group->chunk_step[group->chunks]);
     next_turn(group, true); /* those who sat out wait here */
 }

@@ -60,11 +60,18 @@ static inline int64_t port_bytes(const struct port *port) {
 
 typedef void work_on_rows(const struct rows *);
 
+/* A buffer [m][n] that goes from the common passes to the others, or back: see common.h. */
+struct common_value {
+    int buffer;
+    int64_t m, n;
+};
+
 /* One way to lay a program's values out in memory, and its code for that. */
 struct layout {
     const struct buffer *buffers; /* those of scope CALL and GRADIENT are the same in each layout of a program */
     int64_t buffer_count;
     work_on_rows *forward, *backward; /* on the sequences of each group */
+    const struct common_value *common; /* up to END */
     int64_t lanes;                    /* sequences in a row: 1, or LANES as in bundles.h */
     double row_cost;                  /* the time for a row, over the plain layout's */
     int64_t least_width, most_width;  /* rows in a step that make an efficient group */
@@ -80,6 +87,9 @@ struct program {
     work_on_rows *prepare, *finish; /* once a call */
     struct layout plain;
     const struct layout *bundled;   /* NULL if it would never be the faster */
+    work_on_rows *close_common;     /* NULL if no pass is common to all sequences */
+    const int *common_states;       /* the ports that those passes start from, up to END */
+    bool common_backward;           /* whether the backward pass has such a part too */
     int64_t sum_count;              /* elements in all the gradient sums */
     int64_t call_work;              /* in multiply-adds, for `prepare` */
     int64_t table_work, label_work; /* besides, to copy the look-up tables, or one row of each */

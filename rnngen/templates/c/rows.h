@@ -23,6 +23,9 @@ typedef int64_t label_type;
 
 enum direction { BACKWARD = -1, FORWARD = 1 };
 
+/* Which passes a group runs: see common.h. */
+enum duty { ALL_PARTS, COMMON_PART, OWN_PART };
+
 /* Each program defines these two for itself. To the engine they are lists of pointers. */
 struct memory; /* one for each of its buffers */
 struct arrays; /* one for each of its ports */
@@ -45,6 +48,7 @@ struct rows {
     int64_t width;                             /* the most sequences in a group */
     const int64_t *lengths;                    /* of the group's sequences */
     enum direction direction;
+    enum duty duty;
     bool gradients, input_gradients; /* whether this call is after them */
     bool careful;                    /* whether to keep out what is dead: see dead_terms.h */
     bool alone;                      /* whether these are consecutive steps of one sequence */
