@@ -17,6 +17,7 @@ from rnngen.schedule.check import check_plan
 from rnngen.schedule.lowering.check import check_expanded, check_lowered
 from rnngen.schedule.lowering.graph import Graph
 from rnngen.stabilise import stabilise
+from rnngen.stabilise.association import associate
 from rnngen.syntax.tree import Source
 
 
@@ -31,10 +32,10 @@ class Program:
 
 
 def models_of(source: Source) -> tuple[Model, Model]:
-    """As it was written, and in its stable forms. Raises `ModelError`."""
+    """As it was written, and with its products regrouped and in its stable forms. Raises `ModelError`."""
     written = analyse(source)
     check_model(written)
-    stable = stabilise(written)
+    stable = stabilise(associate(written))
     check_model(stable)
     return written, stable
 

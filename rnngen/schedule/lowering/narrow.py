@@ -1,14 +1,41 @@
-"""Where only parts of an elementwise result are read, computes each part in the loop that reads it."""
+"""Where only parts of an elementwise result or of a parameter are read, does no work for the rest."""
 
 from rnngen.ir import ops
-from rnngen.ir.graph import Node
+from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops import views
 from rnngen.ordering import postorder
-from rnngen.schedule.lowering.arrange import apply, is_part
+from rnngen.schedule.lowering.arrange import apply, distinct_size, is_part, moving_axes
 from rnngen.schedule.lowering.graph import Graph, rebuilt
+from rnngen.schedule.lowering.operations import Array, Copy, Load
+
+_MUCH_SMALLER = 4  # parts are loaded one by one if together they are this many times smaller than the parameter
 
 
 def narrow_slices(graph: Graph) -> Graph:
+    return _load_parts(_compute_parts(graph))
+
+
+def _load_parts(graph: Graph) -> Graph:
+    """As for the one column of a large table that is not looked up."""
+
+    def is_mostly_unread(load: Node) -> bool:
+        read = (distinct_size(user) if user and is_part(user) else load.size for user in graph.users[load])
+        return load.level == Level.CALL and sum(read) * _MUCH_SMALLER <= load.size
+
+    narrowed = {node for node in graph.nodes if isinstance(node.op, Load) and is_mostly_unread(node)}
+
+    def change(node: Node, args: list[Node]) -> Node | None:
+        if not (args and args[0] in narrowed and isinstance(load := args[0].op, Load)):
+            return None
+        axes = moving_axes(node)
+        part = Copy()(views.permuted(rebuilt(node, [Array(load.port, load.shape)()]), axes))
+        return views.arranged(part, node.shape, [axes.index(a) if a in axes else None for a in range(node.rank)])
+
+    return graph.rewrite(change)
+
+
+def _compute_parts(graph: Graph) -> Graph:
+    """Each in the loop that reads it."""
     only_parts: set[Node] = set()
     for node in reversed(graph.nodes):
         read_in_parts = all(user and (is_part(user) or user in only_parts) for user in graph.users[node])
