@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rnngen.builder.store import blocks
 from rnngen.errors import ModelError
 from rnngen.reference import Reference
 from rnngen.reference.initial import initial_value
 from rnngen.reference.structure import Job
-from rnngen.syntax.tree import Declaration, Expr
+from rnngen.syntax.tree import Declaration
 
 Arrays = dict[str, np.ndarray]
 
@@ -49,10 +50,10 @@ class Batch:
 
 @dataclass(frozen=True)
 class Draw:
-    params: Arrays
+    params: Mapping[str, Any]  # these and the cotangents may be `Stored`
     inputs: Arrays  # NaN, or the label -1, past each sequence's end
     state: Arrays
-    cotangents: Arrays  # likewise NaN
+    cotangents: Mapping[str, Any]  # likewise NaN
     state_cotangents: Arrays
     lengths: np.ndarray
     threads: int
@@ -71,14 +72,9 @@ class _Cost(NamedTuple):
 
 
 def _cost(reference: Reference) -> _Cost:
-    parts = {part: shape for part, shape in reference.shapes.items() if isinstance(part, Expr)}
-    per_step: set[Expr] = set()
-    for part in parts:  # arguments come first
-        if part.op == "step" or (part.op != "total" and not per_step.isdisjoint(part.args)):
-            per_step.add(part)
-    elements = sum(math.prod(parts[part]) for part in per_step)
+    per_step = reference.step_sizes
     weights = sum(math.prod(declared.shape) for declared in reference.source.declarations.values())
-    return _Cost(len(per_step) or 1, elements or 1, weights or 1)
+    return _Cost(len(per_step) or 1, sum(per_step) or 1, weights or 1)
 
 
 def choose_batches(reference: Reference) -> tuple[Batch, Batch]:
@@ -99,8 +95,8 @@ def lengthened(draw: Draw, reference: Reference) -> Draw:
     steps = max(3, min(_LONGER, _COMPILED_WEIGHTS // cost.weights, _MOST_ELEMENTS // (3 * cost.elements)))
     picked = np.random.default_rng(0).integers(draw.lengths[real].min(), size=steps)
 
-    def longer(arrays: Arrays) -> Arrays:
-        return {n: a.take(picked, axis=1) if reference.source.is_series(n) else a for n, a in arrays.items()}
+    def longer(arrays: Mapping[str, Any]) -> Arrays:
+        return {n: np.take(a, picked, axis=1) if reference.source.is_series(n) else a for n, a in arrays.items()}
 
     lengths = np.where(real, draw.lengths - draw.lengths.max() + steps, 0)
     return replace(draw, inputs=longer(draw.inputs), cotangents=longer(draw.cotangents), lengths=lengths)
@@ -139,7 +135,7 @@ class Drawer:
             return (len(lengths), steps) if source.is_series(name) else (len(lengths),)
 
         def normal(shape: tuple[int, ...]) -> np.ndarray:
-            return random.standard_normal(shape, np.float32).astype(self.dtype)
+            return random.standard_normal(shape, np.float32).astype(self.dtype, copy=False)
 
         params, inputs = {}, {}
         # A stream for each name, so that one name's range leaves the others' values alone.
@@ -188,17 +184,22 @@ class Drawer:
     def _parameter(self, random: np.random.Generator, declared: Declaration, chosen: Range, gain: float) -> np.ndarray:
         """Never the initial value itself: zero biases and unit gains would hide faults."""
         fan_in = math.prod(declared.shape[1:])  # the most terms that a product or a convolution sums over it
-        if isinstance(chosen, tuple):
-            return np.asarray(random.uniform(*chosen, declared.shape) / fan_in, self.dtype)
-        noise = random.uniform(-1, 1, declared.shape)
-        if declared.initialiser is None:
+        values = np.empty(declared.shape, self.dtype)  # filled by blocks, since doubles take twice the memory
+        if isinstance(chosen, tuple) or declared.initialiser is None:
             width = math.sqrt(3 / fan_in) if len(declared.shape) >= 2 else 0.9
-            return np.asarray(noise * (width * (gain if chosen == WIDE else gain / 10)), self.dtype)
-        start = initial_value(self.source, declared, random)
-        if not np.isfinite(start.astype(self.dtype)).all():
-            raise ModelError(f"the initial value of {declared.name} is not finite in {self.dtype}", declared.span)
-        value = gain * (start + noise * (0.5 / math.sqrt(fan_in))) if chosen == WIDE else start * (1 + noise / 10)
-        return self._in_range(value)
+            scale = 1 / fan_in if isinstance(chosen, tuple) else width * (gain if chosen == WIDE else gain / 10)
+            low, high = chosen if isinstance(chosen, tuple) else (-1, 1)
+            for block in blocks(values):
+                block[:] = random.uniform(low, high, block.size) * scale
+            return values
+        for block in blocks(values):
+            block[:] = random.uniform(-1, 1, block.size)
+        for noise, start in zip(blocks(values), blocks(initial_value(self.source, declared, random)), strict=True):
+            if not np.isfinite(start.astype(self.dtype)).all():
+                raise ModelError(f"the initial value of {declared.name} is not finite in {self.dtype}", declared.span)
+            moved = gain * (start + noise * (0.5 / math.sqrt(fan_in))) if chosen == WIDE else start * (1 + noise / 10)
+            noise[:] = self._in_range(moved)
+        return values
 
     def _in_range(self, values: np.ndarray) -> np.ndarray:
         """For values that come from the model, which may be at the end of the type's range already."""

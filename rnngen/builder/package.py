@@ -28,7 +28,7 @@ def build_package(source: Source, name: str, dtype: str, destination: Path, cach
             package = scratch / "package"
             package.mkdir()
             with compiling(files, package, scratch, toolchain):
-                verifier = Verifier(source, dtype)
+                verifier = Verifier(source, dtype, scratch)
             report = _check(package, verifier, alias=scratch.name.lstrip("."))
             if cached:
                 seal(package, report.warning)

@@ -1,10 +1,16 @@
 """Collects everything that a module's public functions, or the reference's, return for one draw."""
 
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rnngen.builder.draws import Draw
+from rnngen.builder.memory import return_freed_memory, sparing
+from rnngen.builder.store import Array, Stored, loaded
 from rnngen.reference import Reference
 
 OUTPUT, LOSS, STATE = "output", "loss", "final state"
@@ -25,11 +31,16 @@ class Key(NamedTuple):
         return " ".join(filter(None, (self.kind, self.name, "from", self.call)))
 
 
-Results = dict[Key, np.ndarray]
+Results = dict[Key, Array]
+Keep = Callable[[Results], Results]  # takes the results of each call before the next is made, and may store them
 
 
-def of_reference(reference: Reference, draw: Draw) -> Results:
-    results = _full_calls(reference, reference, draw, None)
+def of_reference(reference: Reference, draw: Draw, keep: Keep = dict) -> Results:
+    results: Results = {}
+    for call in (_reference_outputs, partial(_loss_and_grad, reference)):
+        results |= call(reference, draw, keep)
+        if _is_large(draw):
+            return_freed_memory()
     for part, whole in _PART_OF.items():
         left_out = BY_PARAM if part == "loss" else BY_INPUT
         results |= {
@@ -37,9 +48,17 @@ def of_reference(reference: Reference, draw: Draw) -> Results:
             for key, value in results.items()
             if key.call == whole and key.kind != left_out
         }
-    for name in _streamed(reference, draw):
-        results[Key(STREAM, OUTPUT, name)] = results[Key("vjp", OUTPUT, name)][0, : draw.lengths[0]]
     return results
+
+
+def _reference_outputs(reference: Reference, draw: Draw, keep: Keep) -> Results:
+    if not reference.source.outputs:
+        return {}
+    arguments = draw.arguments(reference.outputs_job)
+    outputs, state, g = reference.pulled(draw.params, draw.cotangents, draw.state_cotangents, **arguments)
+    streamed = {name: outputs[name][0, : draw.lengths[0]].copy() for name in _streamed(reference, draw)}
+    results = _keyed("vjp", {OUTPUT: outputs, STATE: state}) | _gradients(_PART_OF["pullback"], g)
+    return keep(results | _keyed(STREAM, {OUTPUT: streamed}))
 
 
 def without_vanished_states(results: Results, reference: Reference, draw: Draw, dtype: str) -> Results:
@@ -54,21 +73,36 @@ def without_vanished_states(results: Results, reference: Reference, draw: Draw, 
     }
 
 
-def of_module(module: Any, reference: Reference, draw: Draw) -> Results:
-    parts: Results = {}
+def of_module(module: Any, reference: Reference, draw: Draw, keep: Keep = dict) -> Results:
+    return _in_turn([_evaluated, _streams, _pullbacks, _loss_and_grad], module, reference, draw, keep)
+
+
+def gradients_of_module(module: Any, reference: Reference, draw: Draw, keep: Keep = dict) -> Results:
+    return _in_turn([partial(_pullbacks, calls=[_PART_OF["pullback"]]), _loss_and_grad], module, reference, draw, keep)
+
+
+def _in_turn(calls: list[Callable[..., Results]], module: Any, reference: Reference, draw: Draw, keep: Keep) -> Results:
+    results: Results = {}
+    whole = replace(draw, params=loaded(draw.params))
+    for call in calls:
+        with sparing(module) if _is_large(draw) else nullcontext():
+            results |= call(module, reference, whole, keep)
+    return results
+
+
+def _is_large(draw: Draw) -> bool:
+    return any(isinstance(array, Stored) for array in draw.params.values())
+
+
+def _evaluated(module: Any, reference: Reference, draw: Draw, keep: Keep) -> Results:
+    results: Results = {}
     if reference.source.outputs:
         outputs, state = module.forward(draw.params, **draw.arguments(reference.outputs_job))
-        parts |= _keyed("forward", {OUTPUT: outputs, STATE: state})
+        results |= _keyed("forward", {OUTPUT: outputs, STATE: state})
     if reference.loss_job:
         loss, state = module.loss(draw.params, **draw.arguments(reference.loss_job))
-        parts |= _keyed("loss", {LOSS: {"": loss}, STATE: state})
-    if _streamed(reference, draw) and not module.spec.cannot_stream:
-        parts |= _keyed(STREAM, {OUTPUT: _stream(module, reference, draw)})
-    return _full_calls(module, reference, draw, parts) | parts
-
-
-def gradients_of_module(module: Any, reference: Reference, draw: Draw) -> Results:
-    return _full_calls(module, reference, draw, None)
+        results |= _keyed("loss", {LOSS: {"": loss}, STATE: state})
+    return keep(results)
 
 
 def _streamed(reference: Reference, draw: Draw) -> list[str]:
@@ -76,30 +110,38 @@ def _streamed(reference: Reference, draw: Draw) -> list[str]:
     return [] if draw.state else [name for name in reference.source.outputs if reference.source.is_series(name)]
 
 
-def _stream(module: Any, reference: Reference, draw: Draw) -> dict[str, np.ndarray]:
+def _streams(module: Any, reference: Reference, draw: Draw, keep: Keep) -> Results:
     """The first sequence: one step, and then a block."""
+    if not (names := _streamed(reference, draw)) or module.spec.cannot_stream:
+        return {}
     inputs = {name: draw.inputs[name][0] for name in reference.outputs_job.inputs}
     series = {name: inputs.pop(name) for name in list(inputs) if reference.source.is_series(name)}
     stream, length = module.stream(draw.params, **inputs), int(draw.lengths[0])
     first = stream.step(**{name: steps[0] for name, steps in series.items()})
     rest = stream.run(length - 1, **{name: steps[1:length] for name, steps in series.items()})
-    return {name: np.concatenate([first[name][None], rest[name]]) for name in _streamed(reference, draw)}
+    return keep(_keyed(STREAM, {OUTPUT: {name: np.concatenate([first[name][None], rest[name]]) for name in names}}))
 
 
-def _full_calls(model: Any, reference: Reference, draw: Draw, parts: Results | None) -> Results:
-    """Also adds to `parts`, if it is given, what the pullback gives without `inputs=True`."""
-    results: Results = {}
-    if reference.source.outputs:
-        outputs, state, pullback = model.vjp(draw.params, **draw.arguments(reference.outputs_job))
-        results |= _keyed("vjp", {OUTPUT: outputs, STATE: state})
-        if parts is not None:
-            parts |= _gradients("pullback", pullback(draw.cotangents, state=draw.state_cotangents))
-        g = pullback(draw.cotangents, state=draw.state_cotangents, inputs=True)
-        results |= _gradients(_PART_OF["pullback"], g)
-    if reference.loss_job:
-        loss, grads, state = model.loss_and_grad(draw.params, **draw.arguments(reference.loss_job))
-        results |= _keyed("loss_and_grad", {LOSS: {"": loss}, BY_PARAM: grads, STATE: state})
+def _pullbacks(
+    module: Any, reference: Reference, draw: Draw, keep: Keep, calls: Sequence[str] = ("pullback", _PART_OF["pullback"])
+) -> Results:
+    if not reference.source.outputs:
+        return {}
+    outputs, state, pullback = module.vjp(draw.params, **draw.arguments(reference.outputs_job))
+    results = keep(_keyed("vjp", {OUTPUT: outputs, STATE: state}))
+    del outputs
+    cotangents = loaded(draw.cotangents)
+    for call in calls:
+        options = {} if call == "pullback" else {"inputs": True}
+        results |= keep(_gradients(call, pullback(cotangents, state=draw.state_cotangents, **options)))
     return results
+
+
+def _loss_and_grad(model: Any, reference: Reference, draw: Draw, keep: Keep) -> Results:
+    if not reference.loss_job:
+        return {}
+    loss, grads, state = model.loss_and_grad(draw.params, **draw.arguments(reference.loss_job))
+    return keep(_keyed("loss_and_grad", {LOSS: {"": loss}, BY_PARAM: grads, STATE: state}))
 
 
 def _gradients(call: str, g: Any) -> Results:

@@ -6,6 +6,8 @@ tolerance.py says what passes. Where rounding drowns a result, or the equations 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
@@ -27,6 +29,7 @@ from rnngen.builder.results import (
     of_reference,
     without_vanished_states,
 )
+from rnngen.builder.store import Array, extent, stored
 from rnngen.builder.tolerance import ULPS, Expected, differing_bits, rounded_references
 from rnngen.errors import VerificationError
 from rnngen.reference import Reference
@@ -66,8 +69,10 @@ class _Trial(NamedTuple):
 class Verifier:
     """Making one does the reference's share of the usual case, which a build overlaps with compiling."""
 
-    def __init__(self, source: Source, dtype: str) -> None:
+    def __init__(self, source: Source, dtype: str, scratch: Path | None = None) -> None:
+        """Large arrays wait in `scratch`, or else among the system's temporary files."""
         self.source = source
+        self._keep = partial(stored, folder=scratch)
         self.dtype = dtype
         self.reference = Reference(source)
         self.drawer = Drawer(self.reference, dtype)
@@ -115,11 +120,12 @@ class Verifier:
             last = attempt == len(_ATTEMPTS) - 1
             while True:
                 draw = self.drawer.draw(short, ranges or {}, gain, seed=2 * attempt + batch.with_state)
-                expected = of_reference(self.reference, draw)
+                draw = replace(draw, params=self._keep(draw.params), cotangents=self._keep(draw.cotangents))
+                expected = of_reference(self.reference, draw, self._keep)
                 finite = self._is_finite(expected, draw)
                 if not finite and draw.state_cotangents and not draw.state:  # a boundary may be a mean over no steps
                     draw = ignoring_empty_sequences(draw)
-                    finite = self._is_finite(expected := of_reference(self.reference, draw), draw)
+                    finite = self._is_finite(expected := of_reference(self.reference, draw, self._keep), draw)
                 if finite or ranges is not None:
                     break
                 ranges = self.drawer.find_ranges(batch.with_state)
@@ -129,7 +135,7 @@ class Verifier:
     def _is_finite(self, results: Results, draw: Draw) -> bool:
         """But for what correct models have: a mean over no steps, or the slope of sqrt at a boundary of 0."""
         return all(
-            np.isfinite(value[draw.lengths > 0] if key.kind == STATE else value).all()
+            extent(np.asarray(value)[draw.lengths > 0] if key.kind == STATE else value).is_finite
             for key, value in results.items()
             if draw.state or key.kind != BY_STATE
         )
@@ -155,14 +161,14 @@ class Verifier:
             return None
         return {key: expected[key].relative_error(actual[key]) for key in confirmed}
 
-    def _is_beyond_the_dtype(self, values: np.ndarray) -> bool:
+    def _is_beyond_the_dtype(self, values: Array) -> bool:
         """The reference computes in float64, and finds results that float32 cannot hold."""
-        return bool((np.abs(values[np.isfinite(values)]) > np.finfo(self.dtype).max).any())
+        return extent(values).largest > float(np.finfo(self.dtype).max)
 
-    def _is_beyond_the_reference(self, draw: Draw, suspects: Sequence[np.ndarray]) -> bool:
+    def _is_beyond_the_reference(self, draw: Draw, suspects: Sequence[Array]) -> bool:
         """The reference has no stable forms, and a function such as tanh can make its infinity an ordinary number."""
         arguments = draw.inputs | {"lengths": draw.lengths, "state": draw.state}
-        are_finite = all(np.isfinite(values).all() for values in suspects)
+        are_finite = all(extent(values).is_finite for values in suspects)
         return are_finite and self.reference.leaves_its_range(draw.params, **arguments)
 
     def _comparable(self, trial: _Trial, actual: Results) -> Results:
@@ -172,12 +178,10 @@ class Verifier:
         if not all(Expected(results[key], self.dtype).admits(actual[key]) for key in by_state):
             results = without_vanished_states(results, self.reference, trial.draw, self.dtype)  # takes a run
         # The zeros of padding are finite in any case, and confirm nothing where all the rest is not.
-        finite = {key: np.isfinite(value) for key, value in results.items()}
-        return {key: value for key, value in results.items() if finite[key].all() or value[finite[key]].any()}
+        return {key: value for key, value in results.items() if (own := extent(value)).is_finite or own.largest}
 
     def _with_tolerances(self, results: Results) -> dict[Key, Expected]:
-        sizes = (np.max(np.abs(value), where=np.isfinite(value), initial=0) for value in results.values())
-        usual = min(1.0, float(max(sizes, default=0)))
+        usual = min(1.0, max((extent(value).largest for value in results.values()), default=0))
         floor = float(np.finfo(self.dtype).tiny / np.finfo(self.dtype).eps)  # below it, flushing to zero costs digits
         return {key: Expected(value, self.dtype, usual=usual, floor=floor) for key, value in results.items()}
 
@@ -187,14 +191,14 @@ class Verifier:
         """Each rounding takes a run of the reference, so this goes on only while a result is under suspicion."""
         references = rounded_references(self.source, self.dtype, ulps, in_range)
         while (keys := _suspects(trial, expected, actual)) and (reference := next(references, None)):
-            rounded = of_reference(reference, trial.draw)
+            rounded = of_reference(reference, trial.draw, self._keep)
             for key in keys:
                 expected[key].allow_for(rounded[key])
 
     def _call(self, module: ModuleType, draw: Draw, calls: Callable[..., Results] = of_module) -> Results:
         try:
-            return calls(module, self.reference, draw)
-        except MemoryError:
+            return calls(module, self.reference, draw, self._keep)
+        except (MemoryError, OSError):
             raise
         except Exception as error:
             raise self._failure([f"a valid call raised {type(error).__name__}: {error}"]) from error

@@ -1,19 +1,24 @@
 """The calls of a generated module, answered by the reference. Arguments are trusted, not checked."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rnngen.reference.batch import Batch, Piece
 from rnngen.reference.rounding import Rounding
-from rnngen.reference.shapes import find_shapes
+from rnngen.reference.shapes import Shapes, find_shapes
 from rnngen.reference.structure import Job, Structure
-from rnngen.reference.tape import Tape, Value, with_rank
+from rnngen.reference.tape import Tape, Value
 from rnngen.reference.unroll import Unrolled
-from rnngen.syntax.tree import Source
+from rnngen.syntax.tree import Expr, Source
 
 Arrays = dict[str, np.ndarray]
 ByName = Mapping[str, Any]
+Seeds = list[tuple[Value, np.ndarray]]
+
+_MOST_ON_TAPE = 2**20  # elements; a batch with more goes a few sequences at a time
 
 
 class Forward(NamedTuple):
@@ -44,6 +49,12 @@ class Vjp(NamedTuple):
     pullback: Callable[..., Gradients]
 
 
+class Pulled(NamedTuple):
+    outputs: Arrays
+    state: Arrays
+    gradients: Gradients
+
+
 class Reference:
     """Each call takes the inputs by name, and `lengths=`, `state=` and `threads=` (which it ignores).
 
@@ -57,34 +68,53 @@ class Reference:
         self.shapes = find_shapes(source)
         self.outputs_job = self.structure.job(source.outputs)
         self.loss_job = self.structure.job(["loss"]) if "loss" in source.equations else None
+        self.step_sizes = _step_sizes(self.shapes)
 
     def forward(self, params: ByName, /, **arguments: Any) -> Forward:
-        call = _Call(self, self.outputs_job, params, arguments, differentiate=False)
+        call = self._call(self.outputs_job, params, arguments, differentiate=False)
         return Forward(_arrays(call.results(self.source.outputs)), call.state())
 
     def vjp(self, params: ByName, /, **arguments: Any) -> Vjp:
-        call = _Call(self, self.outputs_job, params, arguments, differentiate=True)
+        call = self._call(self.outputs_job, params, arguments, differentiate=True)
         outputs = call.results(self.source.outputs)
 
         def pullback(cotangents: ByName | None = None, state: ByName | None = None, inputs: bool = False) -> Gradients:
-            seeds = [(outputs[name], np.array(g, float)) for name, g in (cotangents or {}).items()]
-            seeds += [(call.final[name], call.stacked(name, g)) for name, g in (state or {}).items()]
-            gradients = call.gradients(seeds)
-            return gradients if inputs else gradients._replace(inputs={})
+            by_state, by_inputs = call.sweep(call.seeds(outputs, cotangents or {}, state or {}))
+            return Gradients(_gradients(call.weights), by_state, by_inputs if inputs else {})
 
         return Vjp(_arrays(outputs), call.state(), pullback)
 
+    def pulled(self, params: ByName, cotangents: ByName, state_cotangents: ByName, /, **arguments: Any) -> Pulled:
+        """What `vjp` and one call of its pullback give, in much less memory."""
+        weights, batch = self._weights(params, differentiate=True), Batch(self.source, arguments)
+        by_outputs = {name: np.asarray(g) for name, g in cotangents.items()}
+
+        def run(piece: Piece) -> list[Arrays]:
+            call = _Call(self, self.outputs_job, weights, piece.arguments, differentiate=True)
+            outputs = call.results(self.source.outputs)
+            seeds = call.seeds(outputs, piece.of_values(by_outputs), piece.of_state(state_cotangents))
+            by_state, by_inputs = call.sweep(seeds)
+            return [{name: value.data for name, value in outputs.items()}, by_inputs, call.state(), by_state]
+
+        (outputs, by_inputs), (state, by_state) = batch.gathered(run, self._rows(batch), values=2)
+        by_outputs.clear()
+        return Pulled(outputs, state, Gradients(_gradients(_emptied(weights)), by_state, by_inputs))
+
     def loss(self, params: ByName, /, **arguments: Any) -> Loss:
-        call, loss = self._loss(params, arguments, differentiate=False)
-        return Loss(_total(loss), call.state())
+        loss, _, state = self._loss(params, arguments, differentiate=False)
+        return Loss(loss, state)
 
     def loss_and_grad(self, params: ByName, /, **arguments: Any) -> LossAndGrad:
-        call, loss = self._loss(params, arguments, differentiate=True)
-        return LossAndGrad(_total(loss), call.gradients([(loss, np.ones(loss.data.shape))]).params, call.state())
+        return self._loss(params, arguments, differentiate=True)
 
     def initial_state(self, params: ByName, /, **arguments: Any) -> Arrays:
         """What the outputs start from: the state that is passed, or else the boundary values."""
-        return _Call(self, self.outputs_job, params, arguments, differentiate=False).initial_state()
+        weights, batch = self._weights(params, differentiate=False), Batch(self.source, arguments)
+
+        def run(piece: Piece) -> list[Arrays]:
+            return [_Call(self, self.outputs_job, weights, piece.arguments, differentiate=False).initial_state()]
+
+        return batch.gathered(run, self._rows(batch), values=0)[1][0]
 
     def count_non_finite(self, params: ByName, /, **arguments: Any) -> int:
         """How many of the numbers computed on the way to the outputs and the loss are infinite or NaN."""
@@ -101,36 +131,78 @@ class Reference:
 
     def _everything(self, params: ByName, arguments: ByName) -> "_Call":
         job = self.structure.job([*self.source.outputs, *(["loss"] if self.loss_job else [])])
-        return _Call(self, job, params, arguments, differentiate=True)
+        return self._call(job, params, arguments, differentiate=True)
 
-    def _loss(self, params: ByName, arguments: ByName, differentiate: bool) -> tuple["_Call", Value]:
-        if self.loss_job is None:
+    def _call(self, job: Job, params: ByName, arguments: ByName, differentiate: bool) -> "_Call":
+        return _Call(self, job, self._weights(params, differentiate), arguments, differentiate)
+
+    @np.errstate(all="ignore")
+    def _loss(self, params: ByName, arguments: ByName, differentiate: bool) -> LossAndGrad:
+        if (job := self.loss_job) is None:
             raise TypeError("this model defines no loss")
-        call = _Call(self, self.loss_job, params, arguments, differentiate)
-        return call, call.results(("loss",))["loss"]
+        weights, batch = self._weights(params, differentiate), Batch(self.source, arguments)
+
+        def run(piece: Piece) -> list[Arrays]:
+            call = _Call(self, job, weights, piece.arguments, differentiate)
+            loss = call.results(("loss",))["loss"]
+            call.sweep([(loss, np.ones(loss.data.shape))])
+            return [{"loss": loss.data}, call.state()]
+
+        (losses,), (state,) = batch.gathered(run, self._rows(batch), values=1)
+        return LossAndGrad(float(losses["loss"].sum()), _gradients(_emptied(weights)), state)
+
+    def _rows(self, batch: Batch) -> int:
+        """How many sequences go on one tape."""
+        return max(1, _MOST_ON_TAPE // max(1, batch.steps * sum(self.step_sizes)))
+
+    @np.errstate(all="ignore")
+    def _weights(self, params: ByName, differentiate: bool) -> dict[str, Value]:
+        weights = {}
+        for name, declared in self.source.declarations.items():
+            if declared.kind in ("param", "fixed"):
+                data = np.array(params[name], float, order="C")[None]
+                data = self.rounding.in_place(data) if self.rounding else data
+                weights[name] = Value(data, differentiate and declared.kind == "param")
+        return weights
+
+
+def _step_sizes(shapes: Shapes) -> list[int]:
+    """The elements of each value that changes with the step."""
+    per_step: dict[Expr, int] = {}
+    for part, shape in shapes.items():  # arguments come first
+        if isinstance(part, Expr) and (part.op == "step" or (part.op != "total" and per_step.keys() & part.args)):
+            per_step[part] = math.prod(shape)
+    return list(per_step.values())
 
 
 def _arrays(values: Mapping[str, Value]) -> Arrays:
     return {name: value.data.copy() for name, value in values.items()}
 
 
+def _emptied(weights: dict[str, Value]) -> dict[str, Value]:
+    """Once no tape needs them, their memory can go to their gradients."""
+    for value in weights.values():
+        value.data = np.broadcast_to(0.0, value.data.shape)
+    return weights
+
+
 @np.errstate(all="ignore")
-def _total(loss: Value) -> float:
-    return float(loss.data.sum())
+def _gradients(weights: Mapping[str, Value]) -> Arrays:
+    return {name: value.take_gradient()[0, ...] for name, value in weights.items() if value.wanted}
 
 
 class _Call:
     @np.errstate(all="ignore")
-    def __init__(self, reference: Reference, job: Job, params: ByName, arguments: ByName, differentiate: bool) -> None:
+    def __init__(
+        self, reference: Reference, job: Job, weights: dict[str, Value], arguments: ByName, differentiate: bool
+    ) -> None:
         self.reference = reference
         self.differentiate = differentiate
         self.tape = Tape(reference.rounding)
-        self.lengths, steps = self._extent(arguments)
-        declarations = reference.source.declarations
-        self.declared = {name: self._input(name, arguments[name], steps) for name in job.inputs}
-        for name, declared in declarations.items():
-            if declared.kind in ("param", "fixed"):
-                self.declared[name] = self._leaf(np.array(params[name], float)[None], declared.kind == "param")
+        batch = Batch(reference.source, arguments)
+        self.lengths, steps = batch.lengths, batch.steps
+        self.weights = weights
+        self.inputs = {name: self._input(name, arguments[name], steps) for name in job.inputs}
         passed = arguments.get("state") or {}
         state = {name: self._leaf(self.stacked(name, entry), False) for name, entry in passed.items()}
         self.offsets = {
@@ -141,7 +213,7 @@ class _Call:
         self.unrolled = Unrolled(reference.structure, reference.shapes, self.tape, self.lengths, steps)
         self.left_its_range = False
         with np.errstate(over="call", under="call", call=lambda *_: setattr(self, "left_its_range", True)):
-            self.unrolled.run(job, self.declared, state, self.offsets)
+            self.unrolled.run(job, self.inputs | weights, state, self.offsets)
         self.final = {name: self.unrolled.final_state(name) for name in job.states}
 
     def results(self, names: tuple[str, ...]) -> dict[str, Value]:
@@ -155,16 +227,16 @@ class _Call:
         starts = {name: self.unrolled.boundaries[name, entries[name].side] for name in self.final}
         return {name: self._unstacked(name, start.data) for name, start in starts.items()}
 
+    def seeds(self, outputs: Mapping[str, Value], cotangents: ByName, state: ByName) -> Seeds:
+        seeds = [(outputs[name], np.asarray(g)) for name, g in cotangents.items()]
+        return seeds + [(self.final[name], self.stacked(name, g)) for name, g in state.items()]
+
     @np.errstate(all="ignore")
-    def gradients(self, seeds: list[tuple[Value, np.ndarray]]) -> Gradients:
-        leaves = [*self.declared.values(), *self.offsets.values()]
-        found = self.tape.sweep(seeds, leaves)
-        kinds = {name: self.reference.source.declarations[name].kind for name in self.declared}
-        return Gradients(
-            {name: found[value][0, ...] for name, value in self.declared.items() if kinds[name] == "param"},
-            {name: self._unstacked(name, found[value]) for name, value in self.offsets.items()},
-            {name: found[value] for name, value in self.declared.items() if kinds[name] == "input"},
-        )
+    def sweep(self, seeds: Seeds) -> tuple[Arrays, Arrays]:
+        """The gradients by the state and by the real inputs. The weights keep their terms."""
+        self.tape.sweep(seeds)
+        by_state = {name: self._unstacked(name, value.take_gradient()) for name, value in self.offsets.items()}
+        return by_state, {name: value.take_gradient() for name, value in self.inputs.items() if value.wanted}
 
     def stacked(self, name: str, entry: Any) -> np.ndarray:
         """A state entry as [B, k, ...], with labels as one-hot vectors."""
@@ -178,22 +250,10 @@ class _Call:
             data = np.where(data.any(-1), data.argmax(-1), -1)
         return data[:, 0] if data.shape[1] == 1 else data
 
-    def _extent(self, arguments: ByName) -> tuple[np.ndarray, int]:
-        """Each sequence's length, and the number of steps in the arrays."""
-        source, lengths = self.reference.source, arguments.get("lengths")
-        shapes = {name: np.shape(array) for name, array in arguments.items() if name in source.declarations}
-        steps = next((shape[1] for name, shape in shapes.items() if source.is_series(name)), None)
-        if lengths is not None:
-            lengths = np.array(lengths, int)
-            return lengths, int(lengths.max(initial=0)) if steps is None else steps
-        if steps is None:
-            raise TypeError("with no input per step, a call needs lengths=")
-        return np.full(next(iter(shapes.values()))[0], steps), steps
-
     def _input(self, name: str, array: Any, steps: int) -> Value:
         data = self._dense(name, array)
         if self.reference.source.is_series(name):
-            data = np.where(with_rank(np.arange(steps) < self.lengths[:, None], data.ndim), data, 0.0)
+            data[np.arange(steps) >= self.lengths[:, None]] = 0
         return self._leaf(data, not self.reference.classes(name))
 
     def _dense(self, name: str, array: Any) -> np.ndarray:

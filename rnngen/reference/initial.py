@@ -30,9 +30,10 @@ def initial_value(source: Source, declared: Declaration, random: np.random.Gener
             value = args[0]
         elif expr.op == "uniform":
             low, high = (with_rank(arg, len(drawn)) for arg in args)
-            value = low + (high - low) * random.random(drawn)
+            value = _scaled(random.random(drawn), high - low)
+            value += low
         elif expr.op == "normal":
-            value = with_rank(args[0], len(drawn)) * random.standard_normal(drawn)
+            value = _scaled(random.standard_normal(drawn), with_rank(args[0], len(drawn)))
         elif expr.op == "orthogonal":
             tall = np.linalg.qr(random.standard_normal((*shape[:-2], *sorted(shape[-2:], reverse=True))))[0]
             value = tall if tall.shape == shape else tall.swapaxes(-2, -1)
@@ -40,3 +41,8 @@ def initial_value(source: Source, declared: Declaration, random: np.random.Gener
             value = OPERATIONS[expr.op].apply(*args, **options_of(expr))[0]
         values[expr] = value
     return np.broadcast_to(with_rank(values[declared.initialiser], len(shape)), shape)[0, ...]
+
+
+def _scaled(draws: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """In place where it can be, since a table may be large."""
+    return np.multiply(draws, scale, out=draws if scale.size == 1 else None)

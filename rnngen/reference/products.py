@@ -14,6 +14,8 @@ from rnngen.reference.tape import Outer, Pull, multiply, product
 
 PerAxis = int | tuple[int, ...]
 
+_LEAST_SPARSE = 2048  # elements of a vector
+
 
 def _einsum(*operands: Array, subscripts: str) -> Result:
     terms, result = _labels(subscripts, [operand.ndim - 1 for operand in operands])
@@ -52,11 +54,27 @@ def _labels(subscripts: str, ranks: Sequence[int]) -> tuple[list[str], str]:
 def _matmul(a: Array, b: Array) -> Result:
     # The usual case, a shared matrix and a vector, leaves the matrix's gradient to one product over all steps.
     if (a.ndim, b.ndim, len(a)) == (3, 2, 1):
-        return multiply(b, a[0].T), [lambda g, y: Outer(g, b, False), lambda g, y: product(g, a[0])]
+        return _with_shared_matrix(a[0], b, transposed=False)
     if (a.ndim, b.ndim, len(b)) == (2, 3, 1):
-        return multiply(a, b[0]), [lambda g, y: product(g, b[0].T), lambda g, y: Outer(g, a, True)]
+        result, pulls = _with_shared_matrix(b[0].T, a, transposed=True)
+        return result, pulls[::-1]
     row, column = "i" * (a.ndim > 2), "j" * (b.ndim > 2)
     return _einsum(a, b, subscripts=f"...{row}k,...k{column}->...{row}{column}")
+
+
+def _with_shared_matrix(matrix: Array, vectors: Array, transposed: bool) -> Result:
+    """Where the vectors are long and nearly all zeros, as one-hot ones are, it reads only the columns that count."""
+    length = vectors.shape[1]
+    used = np.flatnonzero(vectors.any(0)) if length >= _LEAST_SPARSE else np.arange(length)
+    is_sparse = len(used) * 16 <= length
+
+    def to_matrix(g: Array, y: Array) -> Outer:
+        if is_sparse and np.isfinite(g).all():
+            return Outer(g, vectors[:, used], transposed, used)
+        return Outer(g, vectors, transposed)
+
+    result = multiply(vectors[:, used], matrix[:, used].T) if is_sparse else multiply(vectors, matrix.T)
+    return result, [to_matrix, lambda g, y: product(g, matrix)]
 
 
 def _matmul_shape(a: Shape, b: Shape) -> Shape:

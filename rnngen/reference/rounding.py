@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # odd, with no pattern in its bits: 2^64 over the golden ratio
+_BLOCK = 2**15  # elements
 _GRID = 256  # multiples of 1/256 are taken to be exact, so that counters and masks stay whole
 
 
@@ -23,6 +24,8 @@ class Rounding:
 
     def __call__(self, data: np.ndarray, may_be_exact: bool = True) -> np.ndarray:
         """As with real rounding, equal numbers move equally."""
+        if data.size > _BLOCK:  # its temporaries are many
+            return self.in_place(np.array(data, order="C"), may_be_exact)
         kind = np.finfo(self.dtype)
         size = np.abs(data)
         hashed = (size.view(np.uint64) + np.uint64(self.seed)) * _MIX
@@ -34,3 +37,9 @@ class Rounding:
         if not self.in_range:
             return moved
         return np.where(size > kind.max, data * np.inf, np.where(size < kind.tiny, 0, moved))
+
+    def in_place(self, data: np.ndarray, may_be_exact: bool = True) -> np.ndarray:
+        """For an array whose elements lie in order."""
+        for block in np.split(data.reshape(-1), range(_BLOCK, data.size, _BLOCK)):
+            block[:] = self(block, may_be_exact)
+        return data

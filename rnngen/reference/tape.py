@@ -5,7 +5,7 @@ Every array has the batch as its first axis, of length 1 where all sequences sha
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class Outer:
     adjoint: np.ndarray
     vectors: np.ndarray
     transposed: bool
+    columns: np.ndarray | None = None  # the only ones that `vectors` has, if all others are zero
 
 
 Term = np.ndarray | Scatter | Outer
@@ -64,17 +65,21 @@ def with_rank(data: np.ndarray, rank: int) -> np.ndarray:
 
 
 class Value:
-    __slots__ = ("_outers", "_sum", "data", "wanted")
+    __slots__ = ("_outers", "_sum", "data", "transpose_of", "wanted")
 
     def __init__(self, data: np.ndarray, wanted: bool = False) -> None:
         self.data = data
         self.wanted = wanted  # whether a gradient is to reach it
+        self.transpose_of: Value | None = None  # a shared matrix, which then takes the `Outer` terms of both
         self._sum: np.ndarray | None = None
         self._outers: list[Outer] = []
 
     def add(self, term: Term) -> None:
         if isinstance(term, Outer):
-            self._outers.append(term)
+            if self.transpose_of:
+                self.transpose_of.add(replace(term, transposed=not term.transposed))
+            else:
+                self._outers.append(term)
             return
         if self._sum is None:
             self._sum = np.zeros(self.data.shape)
@@ -92,12 +97,23 @@ class Value:
         """The sum of the terms added so far, which are then forgotten. None if there were none."""
         outers, self._outers = self._outers, []
         for transposed in (False, True):
-            if terms := [term for term in outers if term.transposed == transposed]:
+            if terms := [term for term in outers if term.transposed == transposed and term.columns is None]:
                 adjoints = np.concatenate([term.adjoint for term in terms])
-                matrix = product(adjoints.T, np.concatenate([term.vectors for term in terms]))
-                self.add((matrix.T if transposed else matrix)[None])
+                vectors = np.concatenate([term.vectors for term in terms])
+                matrix = product(adjoints.T, vectors)
+                matrix = (matrix.T if transposed else matrix)[None]
+                self._sum = matrix if self._sum is None else np.add(self._sum, matrix, out=self._sum)
+        for term in (term for term in outers if term.columns is not None):
+            part, every = product(term.adjoint.T, term.vectors)[None], slice(None)
+            index = (every, term.columns) if term.transposed else (every, every, term.columns)
+            self.add(Scatter(index, part.swapaxes(1, 2) if term.transposed else part))
         adjoint, self._sum = self._sum, None
         return adjoint
+
+    def take_gradient(self) -> np.ndarray:
+        """As `take_adjoint`, with zeros for None."""
+        adjoint = self.take_adjoint()
+        return np.zeros(self.data.shape) if adjoint is None else adjoint
 
 
 class Tape:
@@ -116,8 +132,8 @@ class Tape:
     def count_non_finite(self) -> int:
         return sum(int(np.sum(~np.isfinite(value.data))) for value, _ in self._entries)
 
-    def sweep(self, seeds: Sequence[tuple[Value, np.ndarray]], leaves: Sequence[Value]) -> dict[Value, np.ndarray]:
-        """The adjoint of each leaf, given those of some results. It can be run again."""
+    def sweep(self, seeds: Sequence[tuple[Value, np.ndarray]]) -> None:
+        """Adds to the adjoint of each leaf, given those of some results. It can be run again."""
         for value, adjoint in seeds:
             if value.wanted:
                 value.add(adjoint)
@@ -128,5 +144,3 @@ class Tape:
                 g = self.rounding(g) if self.rounding else g
                 for arg, pull in links:
                     arg.add(pull(g * self.rounding.factor(next(places)) if self.rounding else g, value.data))
-        found = {leaf: leaf.take_adjoint() for leaf in leaves}
-        return {leaf: np.zeros(leaf.data.shape) if g is None else g for leaf, g in found.items()}

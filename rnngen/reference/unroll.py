@@ -163,7 +163,10 @@ class Unrolled:
         data, pulls = primitive.apply(*(arg.data for arg in args), **options)
         if self.tape.rounding and primitive.accuracy != Accuracy.EXACT:
             data = self.tape.rounding(data, may_be_exact=primitive.accuracy == Accuracy.ROUNDED)
-        return self.tape.record(data, args, pulls)
+        result = self.tape.record(data, args, pulls)
+        if op == "transpose" and data.shape[:-2] == (1,) and options["axes"] in ((), (1, 0)):
+            result.transpose_of = args[0]
+        return result
 
     def _constant(self, number: float) -> Value:
         data = np.array([number])
@@ -179,7 +182,8 @@ class Unrolled:
 
     def _masked(self, value: Value, rows: np.ndarray, shape: Shape) -> Value:
         rows = with_rank(rows, 1 + len(shape))
-        data = np.broadcast_to(np.where(rows, with_rank(value.data, rows.ndim), 0.0), (len(rows), *shape))
+        data = with_rank(value.data, rows.ndim)
+        data = np.broadcast_to(data if rows.all() else np.where(rows, data, 0.0), (len(rows), *shape))
         return self.tape.record(data, [value], [lambda g, y: np.where(rows, g, 0)])
 
 

@@ -1,5 +1,7 @@
 """How verification judges: awkward but correct models pass, and the same models with a fault do not."""
 
+import gc
+import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
@@ -153,3 +155,38 @@ def test_what_the_draws_cover():
         assert np.array_equal(np.isnan(draw.inputs["x"]), padding)
         assert np.array_equal(draw.inputs["y"] == -1, padding)
         assert np.array_equal(np.isnan(draw.cotangents["h"][..., 0]), padding)
+
+
+TABLE = """
+word[t]: onehot[20000]
+next[t]: onehot[20000]
+E: param[32, 20000]
+h[t] = tanh(E @ (word[t] - word[t-1]) + h[t-1] / 2)
+loss[t] = -sum(next[t] * log_softmax(E.T @ h[t]))
+return h
+"""
+
+
+def test_large_arrays_wait_in_files_that_go_with_the_verifier(tmp_path):
+    tracemalloc.start()
+    verifier = Verifier(parse(TABLE), "float32", tmp_path)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 32 * 20000 * 4 / 2 and list(tmp_path.iterdir())
+    del verifier
+    gc.collect()
+    assert not list(tmp_path.iterdir())
+
+
+def test_one_wrong_element_of_a_stored_gradient_is_found():
+    module = stand_in(TABLE)
+    loss_and_grad = module.loss_and_grad
+
+    def faulty(*args, **arguments):
+        results = loss_and_grad(*args, **arguments)
+        results.grads["E"][-1, -1] += 0.01 * np.abs(results.grads["E"]).max()
+        return results
+
+    module.loss_and_grad = faulty
+    with pytest.raises(VerificationError, match="gradient by parameter E from loss_and_grad: off by"):
+        verify(parse(TABLE), module)

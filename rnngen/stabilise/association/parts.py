@@ -56,7 +56,8 @@ def _added(terms: Sequence[Node]) -> Node:
 
 def _terms(total: Node) -> list[tuple[Node, bool]]:
     """From left to right, each with whether it is added."""
-    terms, waiting = [], [(total, True)]
+    terms: list[tuple[Node, bool]] = []
+    waiting = [(total, True)]
     while waiting:
         term, adds = waiting.pop()
         inner = ops.bare(term)

@@ -134,12 +134,16 @@ class _Search:
             way = way._replace(cost=way.cost + _RULED_OUT)
         yield way
         for first, other in ((a, b), (b, a)):
-            is_summed = not kept.issuperset(set(first.labels).intersection(other.labels))
-            if first.whole and is_summed and self.tried < _MOST_PRODUCTS and self.depth < _DEEPEST:
-                if not isinstance(first.whole.node.op, ops.Total) or other.operand.level <= Level.CALL:
-                    self.depth += 1
-                    yield self.part_by_part(first.whole, other, way.operand)
-                    self.depth -= 1
+            if first.whole and self.distributes(first.whole, other, kept):
+                self.depth += 1
+                yield self.part_by_part(first.whole, other, way.operand)
+                self.depth -= 1
+
+    def distributes(self, whole: Labelled, other: _Way, kept: set[Label]) -> bool:
+        if isinstance(whole.node.op, ops.Total) and other.operand.level > Level.CALL:
+            return False
+        is_summed = not kept.issuperset(set(whole.labels).intersection(other.labels))
+        return is_summed and self.tried < _MOST_PRODUCTS and self.depth < _DEEPEST
 
     def part_by_part(self, whole: Labelled, other: _Way, result: Operand) -> _Way:
         parts, share = parts_of(whole.node), self.shares[whole]
