@@ -17,6 +17,7 @@ def sparing(module: Any) -> Iterator[None]:
     """
     core = importlib.import_module("numpy._core.multiarray" if np.__version__ >= "2" else "numpy.core.multiarray")
     advise_huge_pages = getattr(core, "_set_madvise_hugepage", bool)
+    return_freed_memory()
     before = advise_huge_pages(False)
     try:
         yield

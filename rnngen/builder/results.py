@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -83,10 +82,9 @@ def gradients_of_module(module: Any, reference: Reference, draw: Draw, keep: Kee
 
 def _in_turn(calls: list[Callable[..., Results]], module: Any, reference: Reference, draw: Draw, keep: Keep) -> Results:
     results: Results = {}
-    whole = replace(draw, params=loaded(draw.params))
     for call in calls:
         with sparing(module) if _is_large(draw) else nullcontext():
-            results |= call(module, reference, whole, keep)
+            results |= call(module, reference, draw, keep)
     return results
 
 
@@ -97,10 +95,10 @@ def _is_large(draw: Draw) -> bool:
 def _evaluated(module: Any, reference: Reference, draw: Draw, keep: Keep) -> Results:
     results: Results = {}
     if reference.source.outputs:
-        outputs, state = module.forward(draw.params, **draw.arguments(reference.outputs_job))
+        outputs, state = module.forward(loaded(draw.params), **draw.arguments(reference.outputs_job))
         results |= _keyed("forward", {OUTPUT: outputs, STATE: state})
     if reference.loss_job:
-        loss, state = module.loss(draw.params, **draw.arguments(reference.loss_job))
+        loss, state = module.loss(loaded(draw.params), **draw.arguments(reference.loss_job))
         results |= _keyed("loss", {LOSS: {"": loss}, STATE: state})
     return keep(results)
 
@@ -116,7 +114,7 @@ def _streams(module: Any, reference: Reference, draw: Draw, keep: Keep) -> Resul
         return {}
     inputs = {name: draw.inputs[name][0] for name in reference.outputs_job.inputs}
     series = {name: inputs.pop(name) for name in list(inputs) if reference.source.is_series(name)}
-    stream, length = module.stream(draw.params, **inputs), int(draw.lengths[0])
+    stream, length = module.stream(loaded(draw.params), **inputs), int(draw.lengths[0])
     first = stream.step(**{name: steps[0] for name, steps in series.items()})
     rest = stream.run(length - 1, **{name: steps[1:length] for name, steps in series.items()})
     return keep(_keyed(STREAM, {OUTPUT: {name: np.concatenate([first[name][None], rest[name]]) for name in names}}))
@@ -127,7 +125,7 @@ def _pullbacks(
 ) -> Results:
     if not reference.source.outputs:
         return {}
-    outputs, state, pullback = module.vjp(draw.params, **draw.arguments(reference.outputs_job))
+    outputs, state, pullback = module.vjp(loaded(draw.params), **draw.arguments(reference.outputs_job))
     results = keep(_keyed("vjp", {OUTPUT: outputs, STATE: state}))
     del outputs
     cotangents = loaded(draw.cotangents)
@@ -140,7 +138,8 @@ def _pullbacks(
 def _loss_and_grad(model: Any, reference: Reference, draw: Draw, keep: Keep) -> Results:
     if not reference.loss_job:
         return {}
-    loss, grads, state = model.loss_and_grad(draw.params, **draw.arguments(reference.loss_job))
+    params = draw.params if model is reference else loaded(draw.params)  # the reference makes its own copy
+    loss, grads, state = model.loss_and_grad(params, **draw.arguments(reference.loss_job))
     return keep(_keyed("loss_and_grad", {LOSS: {"": loss}, BY_PARAM: grads, STATE: state}))
 
 

@@ -107,7 +107,7 @@ class Verifier:
             finally:
                 program.saved_bytes = None
 
-        for each in (draw, lengthened(draw, self.reference)):  # only the first is known to stay finite
+        for each in (draw, self._stored(lengthened(draw, self.reference))):  # only the first is known to stay finite
             kept, recomputed = results(each, sys.maxsize), results(each, 0)
             if keys := differing_bits(kept, recomputed):
                 raise self._failure([f"{key}: differs when recomputed from checkpoints" for key in keys])
@@ -119,8 +119,7 @@ class Verifier:
             short = replace(batch, lengths=tuple(min(length, steps or length) for length in batch.lengths))
             last = attempt == len(_ATTEMPTS) - 1
             while True:
-                draw = self.drawer.draw(short, ranges or {}, gain, seed=2 * attempt + batch.with_state)
-                draw = replace(draw, params=self._keep(draw.params), cotangents=self._keep(draw.cotangents))
+                draw = self._stored(self.drawer.draw(short, ranges or {}, gain, seed=2 * attempt + batch.with_state))
                 expected = of_reference(self.reference, draw, self._keep)
                 finite = self._is_finite(expected, draw)
                 if not finite and draw.state_cotangents and not draw.state:  # a boundary may be a mean over no steps
@@ -131,6 +130,9 @@ class Verifier:
                 ranges = self.drawer.find_ranges(batch.with_state)
             if finite or last:
                 yield _Trial(draw, expected, last)
+
+    def _stored(self, draw: Draw) -> Draw:
+        return replace(draw, params=self._keep(draw.params), cotangents=self._keep(draw.cotangents))
 
     def _is_finite(self, results: Results, draw: Draw) -> bool:
         """But for what correct models have: a mean over no steps, or the slope of sqrt at a boundary of 0."""
