@@ -4,6 +4,8 @@ The exit status is 0 if all is well, 1 if a claim, a proof or verification faile
 """
 
 import argparse
+import atexit
+import gc
 import io
 import math
 import os
@@ -19,10 +21,14 @@ from rnngen.syntax.tree import Source
 
 FINE, FAILED, BAD_INPUT = 0, 1, 2
 STAGES = ("model", "stable", "adjoint", "expanded", "lowered", "plan", "c")
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # the process is ours, and most of its objects are modules and graphs that stay to the end
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a model's names may be beyond the terminal

@@ -1,9 +1,9 @@
 """The whole compiler, from a parsed model file to the sources of its package. Each stage is validated as it is made.
 
-Source -analyse-> model -stabilise-> stable -differentiate-> adjoint -> expanded -> lowered -> plan -emit-> C
+Source -analyse-> model -associate, stabilise-> stable -differentiate-> adjoint -> expanded -> lowered -> plan -emit-> C
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rnngen.adjoints import objectives
 from rnngen.derivation import Adjoint, Objective, differentiate
@@ -35,7 +35,9 @@ def models_of(source: Source) -> tuple[Model, Model]:
     """As it was written, and with its products regrouped and in its stable forms. Raises `ModelError`."""
     written = analyse(source)
     check_model(written)
-    stable = stabilise(associate(written))
+    # A claim's nodes would lend their names and places to equal ones in the code, which must not depend on it.
+    equations = analyse(replace(source, claims=())) if source.claims else written
+    stable = stabilise(associate(equations))
     check_model(stable)
     return written, stable
 

@@ -3,7 +3,8 @@
 The binary is named by a hash of its sources and toolchain, so a process that has loaded an earlier build
 never takes it for this one. It also holds the record of its sources that `runtime/_native.py` checks.
 
-The runtime is over half of the work, so its object files are kept in the user's cache.
+Object files are kept in the user's cache. The wrapper has blanks for the name and the record, which are filled in its
+object file, so that one serves all models and an edited comment compiles nothing.
 """
 
 import contextlib
@@ -15,16 +16,17 @@ import sysconfig
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import cffi
-
 from rnngen.builder import cpu
 from rnngen.builder.compiler import Unit, building
-from rnngen.builder.locate import cache_folder
+from rnngen.builder.objects import Objects
 from rnngen.builder.toolchain import Toolchain, require_python_headers
-from rnngen.layout import CONFIG, RUNTIME, in_runtime, write_files
+from rnngen.layout import RUNTIME, write_files
 
 _SLOWEST = f"{RUNTIME}/products.c"  # for its size; it starts first, and then the longest files
 _API = f"{RUNTIME}/api.h"
+_RECORD = "rnngen sources: "
+_BLANK_NAME = f"_binary_{'x' * 20}"
+_RECORD_BLOCK = 2**14  # the record is padded to a multiple of this
 
 
 @contextlib.contextmanager
@@ -34,12 +36,11 @@ def compiling(files: Mapping[str, str], package: Path, scratch: Path, toolchain:
     write_files(files, package)
     hashes = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in sorted(files.items())}
     module = f"_binary_{hashlib.sha256(repr((hashes, toolchain)).encode()).hexdigest()[:20]}"
-    _write_wrapper(scratch / "wrapper.c", module, files[_API], hashes, toolchain)
-
     names = sorted((name for name in files if name.endswith(".c")), key=lambda n: (n != _SLOWEST, -len(files[n])))
-    units = [Unit(toolchain.compile_model(), package / name, _kept_object(name, hashes, toolchain)) for name in names]
-    wrapper = Unit([*toolchain.compile_wrapper(), "-iquote", str(package)], scratch / "wrapper.c")
-    with building([*units, wrapper], toolchain.link(), package / f"{module}{_suffix()}", scratch):
+    command, objects = toolchain.compile_model(), Objects(files, toolchain)
+    units = [Unit(command, package / name, objects.place_of(name, command)) for name in names]
+    with building(units, toolchain.link(), package / f"{module}{_suffix()}", scratch) as start:
+        start(_wrapper(files, hashes, module, package, scratch / "wrapper.c", toolchain))
         yield
 
 
@@ -53,29 +54,32 @@ def recorded_sources(binary: Path) -> list[str]:
     return list(json.loads(record[1])) if record else []
 
 
-def _write_wrapper(path: Path, module: str, api: str, hashes: Mapping[str, str], toolchain: Toolchain) -> None:
+def _wrapper(
+    files: Mapping[str, str], hashes: Mapping[str, str], module: str, package: Path, path: Path, toolchain: Toolchain
+) -> Unit:
+    record = json.dumps(hashes)
+    record = f"{_RECORD}{record[:-1]}{' ' * (-len(record) % _RECORD_BLOCK)}}}"
+    blank, command = "x" * len(record), toolchain.compile_wrapper()
+    text = _write_wrapper(path, files[_API], blank, toolchain)
+    kept = Objects({**files, path.name: text}, toolchain).place_of(path.name, command)
+    return Unit([*command, "-iquote", str(package)], path, kept, [(blank, record), (_BLANK_NAME, module)])
+
+
+def _write_wrapper(path: Path, api: str, record: str, toolchain: Toolchain) -> str:
     """The C of the extension module, written by cffi in its API mode."""
+    import cffi  # while the compiler runs
+
     declarations = [line for line in api.split("\n") if not line.startswith("#")]
-    record = json.dumps(f"rnngen sources: {json.dumps(hashes)}")  # JSON's escapes of ASCII text are also C's
     checks = cpu.check_source(toolchain.defined())
     builder = cffi.FFI()
     builder.cdef("\n".join([*declarations, cpu.DECLARATION, "static char *const rnngen_sources;"]))
-    preamble = f'#include "{_API}"\n#define rnngen_sources {record}\n{checks}'
+    preamble = f'#include "{_API}"\n#define rnngen_sources "{record}"\n{checks}'
     # cffi hands the keyword on to its generator, which would otherwise print a line on the user's stdout.
-    builder.set_source(module, preamble, compiler_verbose=False)
+    builder.set_source(_BLANK_NAME, preamble, compiler_verbose=False)
     builder.emit_c_code(str(path))
+    return path.read_text()
 
 
 def _suffix() -> str:
     """cffi keeps to Python's stable ABI where it can, and then one binary serves every version of Python."""
     return sysconfig.get_config_var("EXT_SUFFIX") if sys.abiflags else ".abi3.so"
-
-
-def _kept_object(unit: str, hashes: Mapping[str, str], toolchain: Toolchain) -> Path | None:
-    """Where the cache has, or would have, the object file of a unit that is the same in many packages."""
-    if not in_runtime(unit):
-        return None
-    headers = [name for name in hashes if in_runtime(name) and name.endswith(".h")]
-    read = {name: hashes[name] for name in (unit, CONFIG, *headers)}
-    key = hashlib.sha256(repr((read, toolchain, sys.version)).encode()).hexdigest()[:24]
-    return cache_folder() / "objects" / f"{key}.o"

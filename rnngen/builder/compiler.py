@@ -1,47 +1,59 @@
 """Runs the C compiler, for packages and exports alike: compiles files side by side, and links them."""
 
 import contextlib
-import hashlib
 import os
 import subprocess
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from rnngen.builder.objects import fetch, keep
 from rnngen.builder.toolchain import Toolchain
 from rnngen.errors import BuildError
 
 _MOST_LINES = 40  # of a compiler's complaint
-_CHECKSUM = 32  # bytes of SHA-256
 
 
 class Unit(NamedTuple):
     command: Sequence[str]  # all but the two files
     source: Path
     kept: Path | None = None  # where a cache has, or is to have, its object file
+    filled: Sequence[tuple[str, str]] = ()  # blanks in the object file, and what goes there, of the same length
 
 
 @contextlib.contextmanager
-def building(units: Sequence[Unit], link: Sequence[str], output: Path, scratch: Path) -> Iterator[None]:
-    """Compiles the units, starting in their order, while the body runs. On leaving, `output` is there.
+def building(
+    units: Sequence[Unit], link: Sequence[str], output: Path, scratch: Path
+) -> Iterator[Callable[[Unit], None]]:
+    """Compiles the units in their order while the body runs, which can start more. On leaving, `output` is there.
 
     Raises `BuildError`.
     """
     children = _Children()
+    jobs: list[Future[Path]] = []
 
-    def compile_unit(number: int, unit: Unit) -> Path:
-        compiled = scratch / f"{number}.o"
-        if not (unit.kept and _fetch(unit.kept, compiled)):
+    def compile_unit(unit: Unit, compiled: Path) -> Path:
+        if not (content := unit.kept and fetch(unit.kept)):
             children.run([*unit.command, unit.source, "-o", compiled])
+            content = compiled.read_bytes()
             if unit.kept:
-                _keep(compiled, unit.kept)
+                keep(content, unit.kept)
+        for blank, text in unit.filled:
+            if blank.encode() not in content:
+                raise BuildError(f"compiling failed: {unit.command[0]} made no plain object file of {unit.source.name}")
+            content = content.replace(blank.encode(), text.encode())
+        compiled.write_bytes(content)
         return compiled
+
+    def start(unit: Unit) -> None:
+        jobs.append(pool.submit(compile_unit, unit, scratch / f"{len(jobs)}.o"))
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         try:
-            jobs = [pool.submit(compile_unit, number, unit) for number, unit in enumerate(units)]
-            yield
+            for unit in units:
+                start(unit)
+            yield start
             children.run([*link, *(job.result() for job in jobs), "-lm", "-o", output])
         finally:
             children.stop()
@@ -52,23 +64,6 @@ def compile_c(toolchain: Toolchain, folder: Path, flags: Sequence[str], sources:
     units = [Unit(toolchain.compile_standalone(flags), folder / source) for source in sources]
     with building(units, toolchain.link(library=output.endswith(".so")), folder / output, folder):
         return folder / output
-
-
-def _fetch(kept: Path, output: Path) -> bool:
-    with contextlib.suppress(OSError):
-        content = kept.read_bytes()
-        if content[:_CHECKSUM] == hashlib.sha256(content[_CHECKSUM:]).digest():
-            output.write_bytes(content[_CHECKSUM:])
-            return True
-    return False
-
-
-def _keep(output: Path, kept: Path) -> None:
-    """With a checksum first, so that a file cut short, or half written by another build, is not used."""
-    content = output.read_bytes()
-    with contextlib.suppress(OSError):  # `rnngen build` works without a cache
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        kept.write_bytes(hashlib.sha256(content).digest() + content)
 
 
 class _Children:

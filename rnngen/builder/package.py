@@ -4,6 +4,7 @@ from pathlib import Path
 
 from rnngen import pipeline
 from rnngen.builder.binary import compiling
+from rnngen.builder.derivatives import recall_derivatives
 from rnngen.builder.entry import seal
 from rnngen.builder.install import check_destination, install, install_entry, staging
 from rnngen.builder.load import forget_package, load_package
@@ -18,6 +19,7 @@ def build_package(source: Source, name: str, dtype: str, destination: Path, cach
 
     If `cached`, it is an entry of the cache, where all that is in the way is rnngen's own.
     """
+    recall_derivatives()
     files = pipeline.generate(source, name, dtype)
     toolchain = find_toolchain()
     try:

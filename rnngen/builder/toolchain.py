@@ -45,8 +45,12 @@ class Toolchain:
         return [*self.command, *flags, *_python_includes(), "-c"]
 
     def compile_wrapper(self) -> list[str]:
-        """For any CPU of this kind, since the wrapper is what finds out whether the rest can run."""
-        return [*self.command, *self._portable_flags(), "-O1", "-w", *_ALWAYS, *_python_includes(), "-c"]
+        """For any CPU of this kind, since the wrapper is what finds out whether the rest can run.
+
+        Link-time optimisation would compress the blanks that are filled in its object file.
+        """
+        flags = [*self._portable_flags(), "-O1", "-fno-lto", "-w", *_ALWAYS]
+        return [*self.command, *flags, *_python_includes(), "-c"]
 
     def compile_standalone(self, flags: Sequence[str]) -> list[str]:
         """Without the flags that keep arithmetic exact, since whoever compiles an export will not pass them."""

@@ -1,6 +1,6 @@
 """What one operation passes back to one of its arguments.
 
-Functions and matrix products apply SymPy's results from `calculus`. Any other operation states its own transpose.
+Functions and matrix products apply SymPy's results from `formulas`. Any other operation states its own transpose.
 
 An adjoint is zero in a branch that is not taken, in an element that nothing reads, behind a saturated function
 and at an output without a cotangent. The forward values there may be infinite or NaN and yet harm no result. So
@@ -11,16 +11,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 
-import sympy
-
-from rnngen.derivation import calculus
+from rnngen.derivation import formulas
 from rnngen.derivation.algebra import add_up, negate, plus, scale, unbroadcast
+from rnngen.derivation.formulas import Formula
 from rnngen.ir import ops
 from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops import MUL_NO_NAN, constant
 from rnngen.ir.types import Element, common_shape
 
-_Symbols = Mapping[sympy.Symbol, Node]
+_Symbols = Mapping[str, Node]  # by their names in `calculus`
 _COMPARISONS = {test.symbol: test for test in ops.COMPARISONS.values()}
 
 
@@ -29,7 +28,7 @@ def passes_gradient(node: Node, position: int) -> bool:
     if arg.level == Level.CONSTANT or {node.type.element, arg.type.element} != {Element.REAL}:
         return False
     if isinstance(node.op, ops.Function):
-        return calculus.partial(node.op, position) != 0
+        return formulas.partial(node.op, position) != formulas.ZERO
     return node.op.passes_gradient(position)
 
 
@@ -38,13 +37,13 @@ def pull_back(node: Node, position: int, g: Node) -> Node:
     arg = node.args[position]
     match node.op:
         case ops.Function():
-            symbols = dict(zip(calculus.ARGUMENTS, node.args, strict=False)) | {calculus.RESULT: node}
-            symbols[calculus.SIGMOID], symbols[calculus.SIGMOID_OF_MINUS] = map(ops.SIGMOID, (arg, negate(arg)))
-            return _chain(g, calculus.partial(node.op, position), symbols, arg)
+            symbols = dict(zip("ab", node.args, strict=False)) | {"y": node}
+            symbols["sigmoid(a)"], symbols["sigmoid(-a)"] = map(ops.SIGMOID, (arg, negate(arg)))
+            return _chain(g, formulas.partial(node.op, position), symbols, arg)
         case ops.Normalising(axes):
             softmax = ops.Softmax(axes)(arg)
-            symbols = {calculus.SOFTMAX: softmax, calculus.a: arg}
-            direct, shared = (_chain(g, d, symbols, g) for d in calculus.coupled_partials(node.op.definition))
+            symbols = {"softmax(a)": softmax, "a": arg}
+            direct, shared = (_chain(g, d, symbols, g) for d in formulas.coupled_partials(node.op.definition))
             shared = shared if isinstance(node.op, ops.Reduction) else add_up(shared, axes)
             term = scale(node.op.restored(shared, arg), softmax, MUL_NO_NAN)
             return term if constant(direct) == 0 else plus(direct, term)
@@ -59,9 +58,8 @@ def _product(node: Node, position: int, g: Node) -> Node:
     """SymPy's formula is for matrices. A vector is a column, or a row where it is an outer product's second."""
     other = node.args[1 - position]
     factors = []
-    for factor in calculus.product_adjoint(position).args:
-        transposed = isinstance(factor, sympy.Transpose)
-        if (factor.T if transposed else factor) == calculus.INCOMING:
+    for is_incoming, transposed in formulas.product_adjoint(position):
+        if is_incoming:
             value, is_row = g, False
         else:
             value, is_row = other, isinstance(node.op, ops.Outer) and position == 0
@@ -73,71 +71,53 @@ def _product(node: Node, position: int, g: Node) -> Node:
     return replace(term.op, adjoint=int(term.args[1] in (g, ops.transpose(g))))(*term.args)
 
 
-def _chain(g: Node, derivative: sympy.Expr, symbols: _Symbols, arg: Node) -> Node:
+def _chain(g: Node, derivative: Formula, symbols: _Symbols, arg: Node) -> Node:
     """`g` times a local derivative, summed down to the shape of `arg`."""
-    if isinstance(derivative, sympy.Piecewise):
+    if derivative[0] == "cases":
         # Select: multiplying by 0 or 1 would let an infinity in the other branch through as NaN.
-        branches = [(_chain(g, value, symbols, g), test) for value, test in derivative.args]
-        result = branches[-1][0]
-        for value, test in branches[-2::-1]:
-            holds = _COMPARISONS[test.rel_op](*(_node(side, symbols) for side in test.args))
-            result = ops.where(holds, *(ops.ZERO if constant(choice) == 0 else choice for choice in (value, result)))
+        _, cases, otherwise = derivative
+        result = _chain(g, otherwise, symbols, g)
+        for case, comparison, *sides in reversed(cases):
+            holds = _COMPARISONS[comparison](*(_node(side, symbols) for side in sides))
+            choices = _chain(g, case, symbols, g), result
+            result = ops.where(holds, *(ops.ZERO if constant(choice) == 0 else choice for choice in choices))
         return unbroadcast(ops.broadcast(result, g.shape), arg.shape)
-    coefficient, factors = _factors(derivative)
+    _, numerator, denominator, factors = derivative
     # Factors that do not vary along the summed axes wait until after the sum.
     waits = [common_shape(_node(f, symbols).shape, arg.shape) == arg.shape for f in factors]
     for waiting in (False, True):
         for factor in (f for f, wait in zip(factors, waits, strict=True) if wait == waiting):
             g = _multiplied(g, factor, symbols)
         g = unbroadcast(g, arg.shape)
-    return scale(g, ops.number(coefficient))
+    return scale(g, ops.number(Fraction(numerator, denominator)))
 
 
-def _factors(derivative: sympy.Expr) -> tuple[Fraction, list[sympy.Expr]]:
-    """A number and the other factors, plain values first, with `y - 1` turned round to `1 - y`."""
-    coefficient, rest = derivative.as_coeff_mul()
-    factors = []
-    for factor in sorted(rest, key=lambda f: (not f.is_Symbol, sympy.default_sort_key(f))):
-        if factor.is_Add and factor.as_coeff_Add()[0] < 0:
-            coefficient, factor = -coefficient, -factor
-        factors.append(factor)
-    return Fraction(coefficient.p, coefficient.q), factors
-
-
-def _multiplied(g: Node, factor: sympy.Expr, symbols: _Symbols) -> Node:
+def _multiplied(g: Node, factor: Formula, symbols: _Symbols) -> Node:
     value = _node(factor, symbols)
     if constant(value) is not None:
         return scale(g, value)
-    if _is_reciprocal(factor) and constant(value.args[1]) is not None:
+    if factor[0] == "reciprocal" and constant(value.args[1]) is not None:
         return scale(g, value.args[1], ops.DIV)
     return scale(g, value, MUL_NO_NAN)
 
 
-def _is_reciprocal(expr: sympy.Expr) -> bool:
-    return bool(expr.is_Pow and expr.exp == -1)
-
-
-def _node(expr: sympy.Expr, symbols: _Symbols) -> Node:
-    """A SymPy expression as nodes."""
-    if expr.is_Symbol:
-        return symbols[expr]
-    if expr.is_Rational:
-        return ops.number(Fraction(expr.p, expr.q))
-    if expr is sympy.pi:
-        return ops.Pi()()
-    if _is_reciprocal(expr):
-        return ops.DIV(ops.ONE, _node(expr.base, symbols))
-    first, *others = (_node(arg, symbols) for arg in expr.args)
-    if expr.is_Add or expr.is_Mul:
+def _node(expr: Formula, symbols: _Symbols) -> Node:
+    match expr:
+        case "symbol", name:
+            return symbols[name]
+        case "number", numerator, denominator:
+            return ops.number(Fraction(numerator, denominator))
+        case ("pi",):
+            return ops.Pi()()
+        case "reciprocal", base:
+            return ops.DIV(ops.ONE, _node(base, symbols))
+    function, (first, *others) = expr[0], [_node(arg, symbols) for arg in expr[1:]]
+    if function in ("add", "mul"):
         for other in others:
             known = constant(first), constant(other)
-            if expr.is_Add and known[0] is not None and known[1] is not None:
+            if function == "add" and known[0] is not None and known[1] is not None:
                 first = ops.broadcast(ops.number(known[0] + known[1]), other.shape)
             else:
-                first = plus(first, other) if expr.is_Add else scale(first, other)
+                first = plus(first, other) if function == "add" else scale(first, other)
         return first
-    if expr.is_Pow:
-        if expr.base == calculus.a and expr.exp == calculus.b:
-            return symbols[calculus.RESULT]
-        return first if constant(others[0]) == 1 else ops.POW(first, *others)
-    return ops.FUNCTIONS[type(expr).__name__.lower()](first, *others)
+    return first if function == "pow" and constant(others[0]) == 1 else ops.FUNCTIONS[function](first, *others)

@@ -1,8 +1,10 @@
-"""Replaces formulas that overflow as written with equal ones that do not. No other arithmetic is rewritten.
+"""Replaces formulas that overflow as written with equal ones that do not.
 
 functions     a library function that the file spells out becomes that function
 exponentials  finds the values that are built from exponentials, along `paths`, and what reads them
 rescale       computes those as `factor * exp(exponent)`, in the arithmetic of `scaled`, `products` and `across_steps`
+
+`association` is a pass of its own, which a build runs first. It puts products in their cheapest order.
 
 Each step that is taken is left in `Model.identities`, for `rnngen check` to prove.
 """

@@ -104,7 +104,7 @@ def entry(tmp_path, monkeypatch):
 
 def use():
     """The result, and whether it was built."""
-    return in_fresh_process("print(rnngen.compile_text(MODEL).forward({}, x=[[1]])[0]['h'], 'sympy' in sys.modules)")
+    return in_fresh_process("print(rnngen.compile_text(MODEL).forward({}, x=[[1]])[0]['h'], 'jinja2' in sys.modules)")
 
 
 @pytest.mark.parametrize(

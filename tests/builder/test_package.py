@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import random
 import shutil
 import signal
 import subprocess
@@ -11,7 +12,10 @@ import time
 
 import pytest
 
+import rnngen
 from rnngen import BuildError, VerificationError, pipeline
+from rnngen.builder import compiler
+from rnngen.builder.locate import cache_folder
 from rnngen.builder.package import build_package
 from rnngen.layout import write_files
 from rnngen.syntax import parse
@@ -127,12 +131,41 @@ def test_only_the_models_own_files_are_at_the_top(original):
     assert {name for name in names if not name.startswith("m_")} == {"__init__.py", "config.h", "runtime"}
 
 
-def test_a_models_own_header_does_not_spoil_the_runtimes_objects(original, tmp_path, monkeypatch):
-    generate, kept = pipeline.generate, []
-    monkeypatch.setattr(pipeline, "generate", lambda *args: generate(*args) | {"m_more.h": "/* its own */"})
-    monkeypatch.setattr("rnngen.builder.compiler._keep", lambda output, _: kept.append(output.name))
-    build(tmp_path, G=7)
-    assert kept == []
+@pytest.fixture
+def compiled(monkeypatch):
+    """The files that the C compiler's compile step is run on."""
+    names, run = [], compiler._Children.run
+
+    def recorded(self, command):
+        names.extend([command[-3].name] if "-c" in command else [])
+        run(self, command)
+
+    monkeypatch.setattr(compiler._Children, "run", recorded)
+    return names
+
+
+def test_another_model_compiles_only_its_own_files(original, tmp_path, monkeypatch, compiled):
+    generate = pipeline.generate
+    monkeypatch.setattr(pipeline, "generate", lambda *args: generate(*args) | {"m_more.h": "int its_own;"})
+    build(tmp_path, G=random.randrange(10, 2**20))
+    assert compiled and all(name.startswith("m_") for name in compiled)
+
+
+def test_an_edited_comment_or_claim_compiles_nothing(tmp_path, compiled):
+    lines = ["x[t]: input[3]", "W: param[3, 3]", "h[t] = tanh(W @ h[t-1] + x[t])", "loss[t] = sum(h[t])", "return h"]
+    claims = "assert grad(h[t]) == 1 + W.T @ ((1 - h[t+1]**2) * grad(h[t+1]))\nassert 1 - h[t]**2 == h[t-3]"
+    edited = '"""Its new docstring."""\n' + '  # a remark */ with "a quote\n\n'.join(lines) + f"\n{claims}\n"
+    build_package(parse("\n".join(lines)), "m", "float32", tmp_path / "m")
+    rnngen.compile_text("\n".join(lines))
+    compiled.clear()
+    build_package(parse(edited), "m", "float32", tmp_path / "m")
+    assert rnngen.compile_text(edited).spec.text == edited
+    assert compiled == []
+    assert run(tmp_path, "import m; print(m.__doc__[:18])") == "Its new docstring.\n"
+    code = tmp_path / "m" / "m_loss.c"
+    assert "a remark" in code.read_text()
+    code.write_text(code.read_text().replace("a remark", "another"))
+    assert "stale, since m_loss.c changed" in run(tmp_path, "import m")
 
 
 def test_failed_rebuilds_keep_the_last_good_build(built, monkeypatch):
@@ -208,3 +241,19 @@ def test_an_older_cpu_is_told_to_rebuild(built):
         pytest.skip("this CPU is no newer than the emulated one")
     script = "import runpy; runpy.run_path('m/runtime/_native.py')"
     assert "which this CPU lacks; rebuild" in run(built, script, under=["qemu-x86_64", "-cpu", "Nehalem"])
+
+
+def test_a_later_build_does_without_sympy(original, tmp_path, monkeypatch):
+    shutil.copytree(cache_folder() / "objects", tmp_path / "cache" / "objects")
+    monkeypatch.setenv("RNNGEN_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "m.rnn").write_text("x[t]: input\nw: param\nh[t] = tanh(w * h[t-1] + x[t])\nreturn h")
+    script = "import sys, rnngen.cli; print(rnngen.cli.main(['build', *sys.argv[1:]]), 'sympy' in sys.modules)"
+
+    def last_line():
+        command = [sys.executable, "-c", script, tmp_path / "m.rnn", "-o", tmp_path]
+        return subprocess.run(command, capture_output=True, text=True).stdout.splitlines()[-1]
+
+    assert [last_line(), last_line()] == ["0 True", "0 False"]
+    (kept,) = (tmp_path / "cache" / "derivatives").iterdir()
+    kept.write_bytes(kept.read_bytes().replace(b"-1", b"-2"))
+    assert last_line() == "0 True"

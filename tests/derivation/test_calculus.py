@@ -1,9 +1,11 @@
 """SymPy's derivatives, against differences of the same definitions, and their conventions at kinks."""
 
+import ast
+
 import pytest
 import sympy
 
-from rnngen.derivation import calculus
+from rnngen.derivation import calculus, formulas
 from rnngen.derivation.calculus import a, b, formula, partial
 from rnngen.ir.ops import FUNCTIONS, GradientOverride
 
@@ -45,3 +47,9 @@ def test_the_derivative_needs_only_the_saved_result(name):
 def test_the_adjoints_of_a_product():
     left, right, incoming = calculus.LEFT, calculus.RIGHT, calculus.INCOMING
     assert [calculus.product_adjoint(position) for position in (0, 1)] == [incoming * right.T, left.T * incoming]
+
+
+def test_every_derivative_can_be_written_down_and_read_back():
+    answers = {question: formulas.answer(question) for question in formulas.questions()}
+    assert ast.literal_eval(repr(answers)) == answers
+    assert formulas.partial(FUNCTIONS["stop_grad"], 0) == formulas.ZERO
