@@ -1,6 +1,7 @@
 """`model.stream`: steps and blocks equal one long call, and a bad call changes nothing."""
 
 import copy
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -151,6 +152,60 @@ def test_a_model_without_inputs_takes_a_number_of_steps():
     assert [stream.step()["n"], *stream.run(3)["n"]] == [3, 4, 5, 6]
     with pytest.raises(TypeError, match="number of steps"):
         stream.run()
+
+
+ECHOES = """
+    x[t]: input[3]
+    k[t]: onehot[4]
+    E: param[3, 4]
+    s0: param[3] = uniform(-1, 1)
+    s[0] = s0
+    s[t] = x[t] + 0.3 * s[t-1] - 0.2 * s[t-7] + 0.4 * s[t-40] + E @ k[t-9]
+    M[t] = outer(s[t], x[t-13]) + 0.5 * M[t-5]
+    return s, M
+"""
+
+
+def test_long_delays_in_blocks_of_any_size():
+    """The blocks are shorter and longer than each delay, and go many times around its history."""
+    model, random = rnngen.compile_text(ECHOES), np.random.default_rng(0)
+    ends = np.cumsum(random.choice([0, 1, 1, 1, 2, 5, 7, 13, 39, 40, 41, 100], 200))
+    inputs = {"x": random.normal(size=(ends[-1], 3)), "k": random.integers(4, size=ends[-1])}
+    stream = model.stream(model.init())
+    blocks = [stream.run(**at(inputs, slice(*span))) for span in zip([0, *ends], ends, strict=False)]
+    for name, expected in forward(model, inputs, {}).items():
+        np.testing.assert_array_equal(np.concatenate([each[name] for each in blocks]), expected)
+
+
+@pytest.mark.parametrize("lost", [1, 8, 40, 300])
+def test_a_call_that_is_interrupted_as_it_returns_changes_nothing(lost, monkeypatch):
+    """A signal that comes during a short call is handled just after it, when its steps are already written."""
+    model, random = rnngen.compile_text(ECHOES), np.random.default_rng(0)
+    inputs = {"x": random.normal(size=(300, 3)).astype(np.float32), "k": random.integers(4, size=300)}
+    stream = model.stream(model.init())
+    stream.run(**at(inputs, slice(70)))
+    call = stream._program.call
+
+    def interrupted(*arguments):
+        assert call(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(stream._program, "call", interrupted)
+        stream.run(**at(inputs, slice(lost)))
+    rest = stream.run(**at(inputs, slice(70, None)))
+    np.testing.assert_array_equal(rest["M"], forward(model, inputs, {})["M"][70:])
+
+
+def test_a_step_allocates_nothing_like_its_delay():
+    stream = rnngen.compile_text("x[t]: input\ny[t] = x[t] + 0.5 * y[t-4800]\nreturn y").stream({})
+    stream.step(x=1)
+    tracemalloc.start()
+    try:
+        stream.step(x=1)
+        assert tracemalloc.get_traced_memory()[1] < 4800
+    finally:
+        tracemalloc.stop()
 
 
 def test_looking_ahead_is_refused_by_its_equation():

@@ -101,7 +101,7 @@ TEMPLATE_FAULTS = {
         "gradient by parameter W",
     ),
     "the loss is a mean": ("runtime/_model.py", r"(return sum\(.*, 0.0\))", r"\1 / len(losses)", "loss"),
-    "a stream forgets": ("runtime/_stream.py", r"self._state = made\[STATE\]", "pass", "output h from stream"),
+    "a stream forgets": ("runtime/_stream.py", "1 - turn", "turn", "output h from stream"),
 }
 
 
