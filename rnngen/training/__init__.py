@@ -1,4 +1,4 @@
-"""Training in NumPy alone, and weights files. All of it works through a compiled module's public calls."""
+"""Training without PyTorch, and weights files. All of it works through a compiled module's public calls."""
 
 from rnngen.training.checks import DataError
 from rnngen.training.loop import History, fit

@@ -172,7 +172,8 @@ class _Run:
                 self.descent.step(grads, 1 / (len(rows) * usual_terms))
                 count = steps if self.per_step else len(rows)
                 history.batch_loss.append(loss / count)
-                self.records.note(history.batch_loss, self.good)
+                if self.records.note(history.batch_loss, self.good):
+                    self.descent.release_previous()
                 total, terms = total + loss, terms + count
                 bar.set_postfix_str(f"loss {total / terms:.4g}{validated}", refresh=False)
                 bar.update(steps)
@@ -233,8 +234,10 @@ class _Run:
             results = (differentiate(descent.params, **call, threads=threads) for call in data.groups(rows))
             loss, grads, _ = next(results)
             for more in results:
+                loss += more.loss
                 with np.errstate(all="ignore"):
-                    loss, grads = loss + more.loss, {name: grads[name] + more.grads[name] for name in grads}
+                    for name in grads:
+                        grads[name] += more.grads[name]
             yield loss, grads, int(data.lengths[rows].sum())
 
     def _accept(self, loss: float, what: str) -> None:

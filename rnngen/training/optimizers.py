@@ -1,8 +1,8 @@
 """Gradient descent with momentum, and Adam, each with clipping.
 
-The parameters are views of one flat vector, so that an update is a few NumPy calls in place, however many arrays
-the model has. There are two such vectors, and an update writes one from the other: an interrupt cannot leave the
-parameters half changed, and those from before the update are still there if it turns out badly.
+The parameters are views of one flat vector, and each moment is another. There are two sets of these, and an update
+writes one from the other: neither an interrupt nor a refusal can leave anything half changed, and the parameters from
+before the update are still there if it turns out badly.
 """
 
 import math
@@ -12,11 +12,12 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from rnngen.training.checks import DataError, check_names, check_range
+from rnngen.training.updates import Rule, new_vector, updater_for
 
 Arrays = dict[str, np.ndarray]
 
 _FLUSH_EVERY = 32  # updates
-_NEGLIGIBLE = 1e-28
+_NEGLIGIBLE = 1e-28  # where no gradient comes, moments would decay into slow denormal numbers
 
 
 class Optimizer(ABC):
@@ -24,6 +25,8 @@ class Optimizer(ABC):
 
     Read `params` anew after each `step`, and copy its arrays to keep them: later updates reuse their memory.
     """
+
+    _MOMENTS: int
 
     def __init__(
         self,
@@ -48,10 +51,12 @@ class Optimizer(ABC):
         first = np.concatenate([params[name] for name in self._trained], axis=None)
         if first.dtype.kind != "f":
             raise DataError(f"params must hold floating-point numbers, not {first.dtype}")
-        self._vectors = (first, first.copy())
-        self._views = [self._named(vector, params) for vector in self._vectors]
-        self._gradient, self._change = np.empty_like(first), np.empty_like(first)
-        self._velocity, self._squares = np.zeros_like(first), np.zeros_like(first)
+        self._sets = [[new_vector(first) for _ in range(1 + self._MOMENTS)] for _ in range(2)]
+        for vector, start in zip(self._sets[0], (first, 0, 0), strict=False):
+            vector[:] = start
+        self._views = [self._named(vectors[0], params) for vectors in self._sets]
+        self._updater = updater_for(first)
+        self._last_norm = math.inf
         self._largest_norm = math.sqrt(np.finfo(first.dtype).max) / 32  # Adam's sums of squares stay finite
 
     @property
@@ -60,41 +65,55 @@ class Optimizer(ABC):
 
     def step(self, grads: Mapping[str, np.ndarray], scale: float = 1.0) -> None:
         """Descends along `scale * grads`. Raises `FloatingPointError`, and keeps `params`, if that is not finite."""
-        self._check(grads)
-        gradient = self._gradient
+        old, new = self._sets[self.updates % 2], self._sets[1 - self.updates % 2]
+        updater, rule = self._updater, self._rule(scale)
         with np.errstate(all="ignore"):
-            np.concatenate([grads[name] for name in self._trained], axis=None, out=gradient)
-            norm = self._norm() * scale
-            if not math.isfinite(norm) or min(norm, self.clip) > self._largest_norm:
-                raise FloatingPointError(f"the norm of the gradient is {norm:.3g}")
-            gradient *= float(scale * (self.clip / norm if norm > self.clip else 1))
-            self._velocity *= self.momentum
-            self._velocity += gradient
-            self._find_change()
-            updated = self._vectors[1 - self.updates % 2]
-            np.subtract(self._vectors[self.updates % 2], self._change, out=updated)
-        if not np.isfinite(updated).all():  # a loss can be finite though a parameter is not
+            gradient = self._parts(grads, old[0].dtype)
+            norm, finite = math.inf, False
+            if self._last_norm <= self.clip / 2:  # clipping is unlikely, and an update measures the gradient as it goes
+                squares, finite = updater.update(rule, old, new, gradient)
+                norm = math.sqrt(squares) * scale
+            if not (finite and norm < 0.99 * min(self.clip, self._largest_norm)):
+                norm = self._norm(gradient) * scale
+                if not math.isfinite(norm) or min(norm, self.clip) > self._largest_norm:
+                    raise FloatingPointError(f"the norm of the gradient is {norm:.3g}")
+                if norm > self.clip:
+                    rule = rule._replace(factor=float(scale * (self.clip / norm)))
+                _, finite = updater.update(rule, old, new, gradient)
+        if not finite:  # a loss can be finite though a parameter is not
             raise FloatingPointError("the update overflows")
+        self._last_norm = norm
         self.updates += 1
-        if self.updates % _FLUSH_EVERY == 0:  # where no gradient comes, these decay into slow denormal numbers
-            for history in (self._velocity, self._squares):
-                history[np.abs(history) < _NEGLIGIBLE] = 0
+
+    def release_previous(self) -> None:
+        """Leaves the parameters from before the last update to whoever holds them, which is quicker than a copy."""
+        previous = 1 - self.updates % 2
+        vector = new_vector(self._sets[previous][0])
+        self._views[previous], self._sets[previous][0] = self._named(vector, self.params), vector
+
+    def _rule(self, factor: float) -> Rule:
+        negligible = 0.0 if (self.updates + 1) % _FLUSH_EVERY else _NEGLIGIBLE
+        return Rule._make(map(float, (factor, self.momentum, *self._coefficients(), negligible)))
 
     @abstractmethod
-    def _find_change(self) -> None:
-        """Sets `_change` to what this update takes off the parameters."""
+    def _coefficients(self) -> tuple[float, float, float]:
+        """The `decay`, `epsilon` and `rate` of the next update's rule."""
 
-    def _check(self, grads: Mapping[str, np.ndarray]) -> None:
+    def _parts(self, grads: Mapping[str, np.ndarray], dtype: np.dtype) -> list[np.ndarray]:
         """Once flattened, a transposed gradient would pass for the right one."""
         check_names("grads", grads, self._trained, self.params)
+        parts = []
         for name, shape in self._trained.items():
-            if np.shape(grads[name]) != shape:
-                raise DataError(f"grads: {name} must have shape {shape}, not {np.shape(grads[name])}")
+            array = np.asarray(grads[name])
+            if array.shape != shape:
+                raise DataError(f"grads: {name} must have shape {shape}, not {array.shape}")
+            parts.append(array.astype(dtype, casting="same_kind", copy=not array.flags.aligned).ravel())
+        return parts
 
-    def _norm(self) -> float:
-        # Not np.dot, whose BLAS threads would compete with the kernels', and whose result depends on their number.
-        norm = math.sqrt(np.square(self._gradient, out=self._change).sum())
-        return float(np.hypot.reduce(self._gradient, dtype=np.float64, initial=0)) if norm == math.inf else norm
+    def _norm(self, gradient: list[np.ndarray]) -> float:
+        if (squares := self._updater.squares(gradient)) != math.inf:
+            return math.sqrt(squares)
+        return math.hypot(*(np.hypot.reduce(part, dtype=np.float64, initial=0) for part in gradient))
 
     def _named(self, vector: np.ndarray, params: Mapping[str, np.ndarray]) -> Arrays:
         ends = np.cumsum([np.size(params[name]) for name in self._trained])
@@ -107,8 +126,10 @@ class Optimizer(ABC):
 class SGD(Optimizer):
     """Gradient descent with momentum: velocity = momentum * velocity + gradient, and params -= lr * velocity."""
 
-    def _find_change(self) -> None:
-        np.multiply(self._velocity, self.lr, out=self._change)
+    _MOMENTS = 1
+
+    def _coefficients(self) -> tuple[float, float, float]:
+        return 0.0, 0.0, self.lr
 
 
 class Adam(Optimizer):
@@ -116,15 +137,11 @@ class Adam(Optimizer):
 
     DECAY = 0.999  # beta 2
     EPSILON = 1e-8
+    _MOMENTS = 2
 
-    def _find_change(self) -> None:
+    def _coefficients(self) -> tuple[float, float, float]:
         # The moments are kept as decaying sums. These weights make them unbiased means, without a pass over memory.
-        count, change = self.updates + 1, self._change
+        count = self.updates + 1
         weight = (1 - self.momentum) / (1 - self.momentum**count)
         root_weight = math.sqrt((1 - self.DECAY) / (1 - self.DECAY**count))
-        self._squares *= self.DECAY
-        self._squares += np.square(self._gradient, out=change)
-        np.sqrt(self._squares, out=change)
-        change += self.EPSILON / root_weight
-        np.divide(self._velocity, change, out=change)
-        change *= self.lr * weight / root_weight
+        return self.DECAY, self.EPSILON / root_weight, self.lr * weight / root_weight

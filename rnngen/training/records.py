@@ -41,13 +41,15 @@ class Records:
         self.snapshots: dict[int, Snapshot] = {}
         self._lowest = dict.fromkeys(_SPANS, math.inf)
 
-    def note(self, losses: Sequence[float], now: Snapshot) -> None:
-        """`now` gave the last of `losses`."""
+    def note(self, losses: Sequence[float], now: Snapshot) -> bool:
+        """`now` gave the last of `losses`. Says whether it is kept, and then its arrays must stay as they are."""
+        kept = False
         for span in _SPANS:
             if len(losses) % span:
                 break
             if (total := sum(losses[-span:])) < self._lowest[span]:
-                self._lowest[span], self.snapshots[span] = total, now.copy()
+                self._lowest[span], self.snapshots[span], kept = total, now, True
+        return kept
 
 
 def may_have_blown_up(losses: Sequence[float]) -> bool:

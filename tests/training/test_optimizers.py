@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 
-from rnngen.training import SGD, Adam, DataError
+from rnngen.training import SGD, Adam, DataError, updates
+
+
+@pytest.fixture(autouse=True, params=["NumPy", "C"])
+def arithmetic(request, monkeypatch):
+    """Whatever the size of the parameters."""
+    monkeypatch.setattr(updates, "_WORTH_COMPILING", 0 if request.param == "C" else np.inf)
+    monkeypatch.setattr(updates, "_FAR_BYTES", 0)
+    expected = updates.Compiled if request.param == "C" else updates.Numpy
+    assert isinstance(updates.updater_for(np.ones(1, np.float32)), expected)
 
 
 @pytest.mark.parametrize("clip", [None, 0.7])
@@ -44,7 +53,84 @@ def test_momentum_never_decays_into_denormals():
     optimizer = Adam({"w": np.ones(1, np.float32)}, 0.1)
     for count in range(1000):
         optimizer.step({"w": np.array([count == 0], np.float32)})
-        assert not 0 < optimizer._velocity[0] < np.finfo(np.float32).tiny
+        assert not 0 < optimizer._sets[optimizer.updates % 2][1][0] < np.finfo(np.float32).tiny
+
+
+SHAPES = {"a": (3,), "W": (70, 41), "b": (), "none": (0, 2), "E": (5000,), "c": (13,)}
+
+
+def drawn(rng, dtype=np.float32):
+    """Each array lies anywhere in its page."""
+    arrays = {}
+    for name, shape in SHAPES.items():
+        skipped = rng.integers(1024)
+        arrays[name] = rng.standard_normal(skipped + int(np.prod(shape)), dtype)[skipped:].reshape(shape)
+    return arrays
+
+
+def bits(optimizer):
+    return [value.tobytes() for value in optimizer.params.values()]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", [SGD, Adam])
+def test_without_a_compiler_the_bits_are_the_same(kind, dtype, monkeypatch):
+    rng = np.random.default_rng(0)
+    params = drawn(rng, dtype)
+    usual = kind(params, 0.1, clip=None)
+    with monkeypatch.context() as patch:
+        patch.setenv("CC", "no-such-compiler")
+        patch.setattr(updates, "_kernel", updates._kernel.__wrapped__)
+        plain = kind(params, 0.1, clip=None)
+    assert isinstance(plain._updater, updates.Numpy)
+    for _ in range(40):
+        grads = drawn(rng, dtype) | {"W": rng.standard_normal((41, 70)).T}
+        usual.step(grads, 0.3)
+        plain.step(grads, 0.3)
+    assert bits(usual) == bits(plain)
+
+
+def test_a_spike_after_small_gradients_is_clipped():
+    rng = np.random.default_rng(0)
+    optimizer = SGD(drawn(rng), 1, momentum=0, clip=2)
+    for scale in (1e-4, 1e-4, 1, 1e-4, 1e25, 1):
+        before, grads = np.concatenate(list(optimizer.params.values()), axis=None), drawn(rng)
+        optimizer.step(grads, scale)
+        moved = np.linalg.norm(np.concatenate(list(optimizer.params.values()), axis=None) - before)
+        assert moved == pytest.approx(min(2, scale * np.linalg.norm(np.concatenate([*grads.values()], None))), rel=1e-3)
+
+
+@pytest.mark.parametrize("fault", ["nan", "overflow", "interrupt"])
+@pytest.mark.parametrize("clip", [None, 1])
+def test_a_failed_step_leaves_the_moments_too(clip, fault, monkeypatch):
+    rng = np.random.default_rng(0)
+    params, grads = drawn(rng), drawn(rng)
+    troubled, calm = Adam(params, 0.1, clip=clip), Adam(params, 0.1, clip=clip)
+    troubled.step(grads)
+    update = troubled._updater.update
+
+    def interrupted(*arguments):
+        update(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises((FloatingPointError, KeyboardInterrupt)):
+        if fault == "interrupt":
+            patch.setattr(troubled._updater, "update", interrupted)
+        patch.setattr(troubled, "lr", 1e60 if fault == "overflow" else 0.1)
+        troubled.step(drawn(rng) | ({"b": np.nan} if fault == "nan" else {}))
+    for optimizer in (troubled, calm, calm):
+        optimizer.step(grads)
+    assert bits(troubled) == bits(calm)
+
+
+def test_released_parameters_are_not_reused():
+    optimizer = SGD({"w": np.zeros(2), "A": np.ones(1)}, 1, momentum=0, clip=None, fixed=["A"])
+    kept = optimizer.params
+    for count in range(4):
+        optimizer.step({"w": np.ones(2)})
+        if count == 0:
+            optimizer.release_previous()
+    assert (kept["w"].tolist(), optimizer.params["w"].tolist(), optimizer.params["A"]) == ([0, 0], [-4, -4], 1)
 
 
 def test_there_must_be_something_to_train():
