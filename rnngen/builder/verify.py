@@ -9,13 +9,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rnngen.builder import report
+from rnngen.builder.company import InCompany, alone, crowded
 from rnngen.builder.draws import Batch, Draw, Drawer, Ranges, choose_batches, ignoring_empty_sequences, lengthened
 from rnngen.builder.results import (
+    BY_PARAM,
     BY_STATE,
     KINDS,
     LOSS,
@@ -87,11 +89,24 @@ class Verifier:
         for trial, tamer in self._pending:
             while (found := self._judge(module, trial)) is None:
                 trial = next(tamer)
+            self._check_in_company(module, trial)
             wanted |= dict.fromkeys(_offered(trial.expected, module))
             errors |= {key: max(error, errors.get(key, 0)) for key, error in found.items()}
         if not any(key.kind in (OUTPUT, LOSS) for key in errors):
             raise report.nothing_confirmed(self.source, self.dtype, "on all values tried")
         return Report(errors, tuple(key for key in wanted if key not in errors))
+
+    def _check_in_company(self, module: Any, trial: _Trial) -> None:
+        """Where the batch decides which code runs. A sequence's own results must have the same bits in either."""
+        if not (copies := getattr(module, "_copies_to_verify", 0)):
+            return
+        found = []
+        for batches in (alone, crowded(copies)):
+            self._judge(InCompany(module, batches), trial)
+            results = self._call(InCompany(module, batches), trial.draw)
+            found.append({key: value for key, value in results.items() if key.kind not in (LOSS, BY_PARAM)})
+        if keys := differing_bits(*found):
+            raise self._failure([f"{key}: differs between a sequence alone and in a large batch" for key in keys])
 
     def check_recomputing(self, module: ModuleType) -> None:
         """A large call recomputes from checkpoints what a small one keeps, and must give the same bits.
@@ -142,7 +157,7 @@ class Verifier:
             if draw.state or key.kind != BY_STATE
         )
 
-    def _judge(self, module: ModuleType, trial: _Trial) -> dict[Key, float] | None:
+    def _judge(self, module: Any, trial: _Trial) -> dict[Key, float] | None:
         """The relative error of each result that was confirmed, or None if a tamer draw has to decide."""
         trial = trial._replace(expected=_offered(trial.expected, module))
         actual = self._run(module, trial)
@@ -197,7 +212,7 @@ class Verifier:
             for key in keys:
                 expected[key].allow_for(rounded[key])
 
-    def _call(self, module: ModuleType, draw: Draw, calls: Callable[..., Results] = of_module) -> Results:
+    def _call(self, module: Any, draw: Draw, calls: Callable[..., Results] = of_module) -> Results:
         try:
             return calls(module, self.reference, draw, self._keep)
         except (MemoryError, OSError):

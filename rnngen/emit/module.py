@@ -10,7 +10,7 @@ from rnngen.ir.graph import Level
 from rnngen.model.causality import obstacle_to_streaming
 from rnngen.model.graph import Model
 from rnngen.schedule.memory import Port, Role
-from rnngen.schedule.plan import Plan
+from rnngen.schedule.plan import Part, Plan
 
 
 def _array(shape: tuple[int, ...], per_step: bool = False, classes: int | None = None) -> str:
@@ -67,9 +67,15 @@ def module_context(model: Model, plans: Mapping[Objective, Plan]) -> dict[str, A
         },
         "outputs": {name: _array(node.shape, node.level == Level.STEP) for name, node in model.outputs.items()},
         "state": state,
+        "copies_to_verify": max(map(_copies_to_verify, plans.values())),
         "extensions": {port.name: port.extends for plan in plans.values() for port in plan.ports if port.extends},
         "statements": statements,
         "initial": initial,
         # Only the file's name: generated sources are the same wherever they are built.
         "obstacle": obstacle and PurePath(source.file).name + obstacle.removeprefix(source.file),
     }
+
+
+def _copies_to_verify(plan: Plan) -> int:
+    """Enough to fill many bundles, and not evenly, or to share a common pass."""
+    return 67 if plan.bundled else 3 * any(phase.part is Part.COMMON for phase in plan.forward)

@@ -70,6 +70,7 @@ class Way(NamedTuple):
     sharing: str
     budget: int
     fill: int  # the byte that fresh memory holds: 255 makes NaNs, and 127 huge numbers
+    layout: str = "plain"
 
 
 AMPLE = 2**40
@@ -125,8 +126,8 @@ class Driven:
 
     spec = SimpleNamespace(cannot_stream="a stream's calls are made along with those of forward")
 
-    def __init__(self, command, source, dtype):
-        self.command, self.dtype, self.seen = command, np.dtype(dtype), set()
+    def __init__(self, command, source, dtype, layout):
+        self.command, self.dtype, self.layout, self.seen = command, np.dtype(dtype), layout, set()
         self.ports = [ports_of(adjoint) for adjoint in adjoints(analyse(source)).values()]
 
     def forward(self, params, /, **arguments):
@@ -171,6 +172,7 @@ class Driven:
         first = None
         for call in calls:
             for way in ways or WAYS + RECOMPUTING * bool(gradients):
+                way = way._replace(layout=self.layout)
                 words = map(str, (program, call, *extent, *way))
                 found = self._read(run([*self.command, *words], input=b"".join(sent)), written, extent)
                 first = first or found
@@ -184,8 +186,9 @@ class Driven:
 
     def _read(self, data, ports, extent):
         stream = io.BytesIO(data)
-        teams, members, share_steps, segment = np.frombuffer(stream.read(32), np.int64)
+        teams, members, share_steps, segment, lanes = np.frombuffer(stream.read(40), np.int64)
         ways = {"groups": teams > 1, "steps" if share_steps else "chunks": members > 1, "recomputing": segment > 0}
+        ways["bundles"] = lanes > 1
         self.seen |= {name for name, used in ways.items() if used}
         found = {role: {} for role in Role if role.written}
         for port in ports:
@@ -200,9 +203,13 @@ def check(text, dtype, target, folder):
     source = parse(text)
     folder = folder / dtype
     folder.mkdir(exist_ok=True, parents=True)
-    module = Driven(build(pipeline.generate(source, "model", dtype), target, folder), source, dtype)
-    Verifier(source, dtype).check(module)
-    return module.seen
+    files = pipeline.generate(source, "model", dtype)
+    command, seen = build(files, target, folder), set()
+    for layout in ["plain", "bundles"] if any(name.endswith("_bundles.c") for name in files) else ["plain"]:
+        module = Driven(command, source, dtype, layout)
+        Verifier(source, dtype).check(module)
+        seen |= module.seen
+    return seen
 
 
 def main():

@@ -110,12 +110,6 @@ static real *held_step(const struct rows *at, const struct delay *delay, int64_t
     return ring + (delay->offset < 0 ? steps_held(delay) - 1 - index : index) * delay->stride;
 }
 
-static int64_t place_in_state(const struct delay *delay, int64_t sequence, int64_t index) {
-    const bool looks_back = (delay->offset < 0) != delay->adjoint;
-    const int64_t skipped = looks_back ? delay->depth - steps_held(delay) : 0;
-    return (sequence * delay->depth + skipped + index) * delay->m * delay->n;
-}
-
 void open_bundled_delay(const struct rows *at, const struct delay *delay, const real *state, struct view boundary,
                         int64_t pitch, bool shared) {
     const struct matrix start = {boundary.start, pitch, 1, shared};

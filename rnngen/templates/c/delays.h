@@ -5,8 +5,6 @@
 #include "views.h"
 #include "optional.h"
 
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers" /* a delay may leave out `nearest` */
-
 struct delay {
     int buffer;     /* the number of its ring */
     int64_t offset; /* -1 for h[t-1] */
@@ -14,7 +12,6 @@ struct delay {
     int64_t depth;  /* steps in the caller's state, which may be more than this delay holds */
     int64_t m, n;   /* the value is [m][n] */
     int64_t stride; /* of the ring's rows */
-    int64_t nearest; /* the fewest steps away that the ring is read, or 0 if it is read only at `offset` */
 };
 
 /* A stream's state stays in place, so that a call costs only as much as its own steps, however long the delay.
@@ -43,10 +40,10 @@ ALWAYS_INLINE real *ring_row(const struct rows *at, const struct delay *delay, i
 }
 
 /* Where that step is in the caller's state. A short delay has the steps that are nearest the sequence. */
-ALWAYS_INLINE int64_t state_row(const struct rows *at, const struct delay *delay, int64_t row, int64_t index) {
+ALWAYS_INLINE int64_t place_in_state(const struct delay *delay, int64_t sequence, int64_t index) {
     const bool looks_back = (delay->offset < 0) != delay->adjoint;
     const int64_t skipped = looks_back ? delay->depth - steps_held(delay) : 0;
-    return (at->place[row] * delay->depth + skipped + index) * delay->m * delay->n;
+    return (sequence * delay->depth + skipped + index) * delay->m * delay->n;
 }
 
 ALWAYS_INLINE int64_t on_circle(const struct delay *delay, int64_t place) {
@@ -62,8 +59,7 @@ ALWAYS_INLINE int64_t history_offset(const struct delay *delay, const real *stat
 
 /* How many of the oldest steps a stream's call reads. */
 ALWAYS_INLINE int64_t steps_read(const struct rows *at, const struct delay *delay) {
-    const int64_t held = steps_held(delay), nearest = delay->nearest ? __builtin_llabs(delay->nearest) : held;
-    return at->lengths[0] < nearest ? held - nearest + at->lengths[0] : held;
+    return at->lengths[0] < steps_held(delay) ? at->lengths[0] : steps_held(delay);
 }
 
 /* Sets where the next turn's history starts, and returns how many steps it keeps of this one's. */
@@ -82,7 +78,7 @@ static inline void open_delay_with(const struct rows *at, const struct delay *de
     FOR_EACH_ROW {
         for (int64_t index = 0; index < count; index++) {
             real *slot = ring_row(at, delay, row, index, false);
-            int64_t offset = state_row(at, delay, row, index);
+            int64_t offset = place_in_state(delay, at->place[row], index);
             if (state && turn >= 0) offset = history_offset(delay, state, turn, offset);
             const real *passed = optional(state, offset), *start = row_of(boundary, row);
             for (int64_t i = 0; i < delay->m; i++) {
@@ -108,7 +104,7 @@ static inline void close_delay(const struct rows *at, const struct delay *delay,
     FOR_EACH_ROW {
         for (int64_t index = turn < 0 ? 0 : move_history(at, delay, state, turn); index < steps_held(delay); index++) {
             const real *slot = ring_row(at, delay, row, index, true);
-            const int64_t offset = state_row(at, delay, row, index);
+            const int64_t offset = place_in_state(delay, at->place[row], index);
             real *out = state + (turn < 0 ? offset : history_offset(delay, state, !turn, offset));
             for (int64_t i = 0; i < delay->m; i++, slot += PAD(n), out += n) {
                 for (int64_t j = 0; j < n; j += LANES) {

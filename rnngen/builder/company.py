@@ -1,0 +1,75 @@
+"""A module's calls with each sequence alone, or among many copies of the batch.
+
+A small model has code for either, and the batch decides which runs. So verification must try both.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rnngen.reference.calls import Gradients
+
+Arrays = dict[str, np.ndarray]
+
+
+class InCompany:
+    """Answers as the module does. `batches` gives, for a number of sequences, which of them each call gets."""
+
+    def __init__(self, module: Any, batches: Callable[[int], Sequence[np.ndarray]]) -> None:
+        self.module, self.spec, self.stream, self._batches = module, module.spec, module.stream, batches
+
+    def forward(self, params: Any, **arguments: Any) -> tuple[Arrays, Arrays]:
+        picks, (outputs, states) = self._each(self.module.forward, params, arguments)
+        return _by_sequence(outputs, picks), _by_sequence(states, picks)
+
+    def loss(self, params: Any, **arguments: Any) -> tuple[float, Arrays]:
+        picks, (losses, states) = self._each(self.module.loss, params, arguments)
+        return sum(losses) / _copies(picks), _by_sequence(states, picks)
+
+    def loss_and_grad(self, params: Any, **arguments: Any) -> tuple[float, Arrays, Arrays]:
+        picks, (losses, grads, states) = self._each(self.module.loss_and_grad, params, arguments)
+        return sum(losses) / _copies(picks), _summed(grads, picks), _by_sequence(states, picks)
+
+    def vjp(self, params: Any, **arguments: Any) -> tuple[Arrays, Arrays, Callable[..., Gradients]]:
+        picks, (outputs, states, pullbacks) = self._each(self.module.vjp, params, arguments)
+
+        def pullback(cotangents: Arrays, state: Arrays, inputs: bool = False) -> Gradients:
+            calls = zip(pullbacks, picks, strict=True)
+            found = [each(_picked(cotangents, pick), _picked(state, pick), inputs) for each, pick in calls]
+            by_params, by_state, by_inputs = zip(*found, strict=True)
+            return Gradients(_summed(by_params, picks), _by_sequence(by_state, picks), _by_sequence(by_inputs, picks))
+
+        return _by_sequence(outputs, picks), _by_sequence(states, picks), pullback
+
+    def _each(self, call: Any, params: Any, arguments: dict[str, Any]) -> tuple[Sequence[np.ndarray], list[Any]]:
+        picks = self._batches(len(arguments["lengths"]))
+        return picks, list(zip(*(call(params, **_picked(arguments, pick)) for pick in picks), strict=True))
+
+
+def alone(count: int) -> list[np.ndarray]:
+    return list(np.arange(count)[:, None])
+
+
+def crowded(copies: int) -> Callable[[int], list[np.ndarray]]:
+    return lambda count: [np.tile(np.arange(count), copies)]
+
+
+def _picked(value: Any, pick: np.ndarray) -> Any:
+    if isinstance(value, dict):
+        return {name: _picked(each, pick) for name, each in value.items()}
+    return np.asarray(value)[pick] if hasattr(value, "shape") else value
+
+
+def _copies(picks: Sequence[np.ndarray]) -> int:
+    return sum(int((pick == 0).sum()) for pick in picks)
+
+
+def _by_sequence(found: Sequence[Arrays], picks: Sequence[np.ndarray]) -> Arrays:
+    """The last copy of each."""
+    count = len(np.concatenate(picks)) // _copies(picks)
+    return {name: np.concatenate([each[name] for each in found])[-count:] for name in found[0]}
+
+
+def _summed(found: Sequence[Arrays], picks: Sequence[np.ndarray]) -> Arrays:
+    return {name: sum(each[name].astype(np.float64) for each in found) / _copies(picks) for name in found[0]}
