@@ -14,6 +14,7 @@ from rnngen.syntax import parse
 from rnngen.torch.call import call
 from rnngen.torch.cells import directions, layer_text
 from rnngen.torch.kernel import Kernel, kernel_of, precision
+from rnngen.torch.packing import batches_of
 
 States = tuple[Tensor, ...]  # (h,) or (h, c), each [layers * directions, B, size]
 
@@ -61,19 +62,25 @@ def _as_states(module: nn.RNNBase, hx: Any) -> States:
 
 
 def _run_packed(module: nn.RNNBase, packed: PackedSequence, initial: States) -> tuple[PackedSequence, States]:
-    """Pads in the caller's order of sequences, which is also that of the states."""
+    """The states are in the caller's order of sequences, and the data has the longest first."""
     data, batch_sizes, sorted_indices, unsorted_indices = packed
     if data.dim() != 2:
         raise RuntimeError(f"a packed input must have 2 dimensions, got {data.dim()}")
-    batch, steps = int(batch_sizes[0]), len(batch_sizes)
-    step, sequence = (torch.arange(batch) < batch_sizes[:, None]).nonzero(as_tuple=True)
-    if sorted_indices is not None:
-        sequence = sorted_indices.cpu()[sequence]
-    rows = (sequence * steps + step).to(data.device)
-    padded = data.new_zeros(batch * steps, data.shape[1]).index_copy_(0, rows, data)
-    output, final = _run_padded(module, padded.view(batch, steps, -1), sequence.bincount(minlength=batch), initial)
-    data = output.flatten(0, 1).index_select(0, rows)
+    batches = batches_of(batch_sizes)
+    _check_states(module, initial, len(batches.lengths))
+    starts = [_permuted(state, sorted_indices).split(batches.sizes, 1) for state in initial]
+    results = [
+        _run_padded(module, x, lengths, tuple(states))
+        for x, lengths, *states in zip(batches.pad(data), batches.lengths.split(batches.sizes), *starts, strict=True)
+    ]
+    data = batches.pack([output for output, _ in results])
+    ends = zip(*(states for _, states in results), strict=True)
+    final = tuple(_permuted(torch.cat(parts, 1), unsorted_indices) for parts in ends)
     return PackedSequence(data, batch_sizes, sorted_indices, unsorted_indices), final
+
+
+def _permuted(state: Tensor, order: Tensor | None) -> Tensor:
+    return state if order is None else state.index_select(1, order.to(state.device))
 
 
 def _run_padded(module: Any, x: Tensor, lengths: Tensor | None, initial: States) -> tuple[Tensor, States]:
@@ -105,7 +112,11 @@ def _check(module: nn.RNNBase, x: Tensor, initial: States, dtype: torch.dtype) -
         raise RuntimeError(
             f"input.size(-1) must be equal to input_size. Expected {module.input_size}, got {x.shape[2]}"
         )
+    _check_states(module, initial, x.shape[0])
+
+
+def _check_states(module: nn.RNNBase, initial: States, batch: int) -> None:
     count = module.num_layers * len(directions(module))
     sizes = module.proj_size or module.hidden_size, module.hidden_size
     for state, size in zip(initial, sizes[: len(initial)], strict=True):
-        module.check_hidden_size(state, (count, x.shape[0], size))
+        module.check_hidden_size(state, (count, batch, size))

@@ -59,6 +59,33 @@ def test_matches_pytorch(name, batch_first, form, with_state, runs_on_kernels):
     assert_close(ours, theirs, rtol=1e-10, atol=1e-10)
 
 
+@pytest.mark.parametrize("with_state", [False, True])
+@pytest.mark.parametrize("name", ["tanh", "gru, both ways, no bias", "lstm, projected, both ways"])
+def test_very_uneven_lengths(name, with_state, monkeypatch):
+    lengths = [2] * 150 + [130, 40] + [1] * 150 + [50, 14, 3]
+    monkeypatch.setitem(LENGTHS, "uneven", lengths)
+    original = LAYERS[name](dtype=torch.float64)
+    x = sequences(130, len(lengths), original.input_size)
+    final = original(x[:1])[1]
+    initial = [sequences(*state.shape) for state in (final if original.mode == "LSTM" else [final]) if with_state]
+    layers = rnngen.torch.convert(copy.deepcopy(original)), original
+    assert_close(*(results_and_gradients(layer, "uneven", x, initial) for layer in layers), rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "lengths", [[2000] + [5] * 255, [5000 // n for n in range(1, 3000)], [*range(300, 0, -1)], [1]]
+)
+def test_padding_follows_the_real_steps(lengths):
+    from rnngen.torch.packing import batches_of
+
+    packed = nn.utils.rnn.pack_sequence([torch.randn(length, 1) for length in lengths])
+    batches = batches_of(packed.batch_sizes)
+    padded = batches.pad(packed.data)
+    assert sum(map(torch.numel, padded)) <= 3 * sum(lengths) + 2048
+    assert sum(part.shape[1] for part in padded) <= 1.5 * lengths[0]
+    assert batches.lengths.tolist() == lengths and torch.equal(batches.pack(padded), packed.data)
+
+
 def test_float32():
     original, x = nn.GRU(3, 3), torch.randn(5, 4, 3, requires_grad=True)
     converted = rnngen.torch.convert(copy.deepcopy(original))

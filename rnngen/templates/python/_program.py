@@ -55,7 +55,9 @@ class Program:
         if type(first) is np.ndarray and first.ndim >= 2 and (state is None or not self._labelled_state):
             batch, steps = first.shape[:2]
             given = params, inputs, state, None, None
-            made = self.call(mode, batch, steps, threads, given, lengths, tape_for and tape_for(state), self.saved_bytes)
+            made = self.call(
+                mode, batch, steps, threads, given, lengths, tape_for and tape_for(state), self.saved_bytes
+            )
         if made is None:
             inputs = {name: inputs[name] for name in self.inputs} | inputs  # the needed ones first
             batch, steps = checks.batch_and_steps(inputs, self.spec.inputs, lengths)
