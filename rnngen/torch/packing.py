@@ -1,7 +1,9 @@
 """Lays a `PackedSequence` out as a few padded batches, so that one long sequence does not pad all the others."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,31 +19,38 @@ class Batches(NamedTuple):
     lengths: Tensor
     rows: Tensor  # where each row of the packed data lies
 
-    @property
-    def sizes(self) -> list[int]:
-        return [batch for batch, _ in self.shapes]
+    def split(self, tensor: Tensor, axis: int) -> Sequence[Tensor]:
+        """Along an axis of the sequences."""
+        return _split(tensor, [batch for batch, _ in self.shapes], axis)
 
     def pad(self, data: Tensor) -> list[Tensor]:
         """Kernels never read the padding, so it is left empty."""
         counts = [batch * steps for batch, steps in self.shapes]
         padded = data.new_empty(sum(counts), data.shape[1]).index_copy_(0, self.rows.to(data.device), data)
-        parts = padded.split(counts) if len(counts) > 1 else [padded]
-        return [part.unflatten(0, shape) for part, shape in zip(parts, self.shapes, strict=True)]
+        return [part.view(*shape, -1) for part, shape in zip(_split(padded, counts, 0), self.shapes, strict=True)]
 
     def pack(self, outputs: list[Tensor]) -> Tensor:
-        parts = [output.flatten(0, 1) for output in outputs]
-        return (torch.cat(parts) if len(parts) > 1 else parts[0]).index_select(0, self.rows)
+        return joined([output.flatten(0, 1) for output in outputs], 0).index_select(0, self.rows)
 
 
 def batches_of(batch_sizes: Tensor) -> Batches:
-    """`batch_sizes` has the number of sequences at each step."""
-    step = torch.repeat_interleave(batch_sizes)
-    sequence = torch.arange(len(step)) - (batch_sizes.cumsum(0) - batch_sizes)[step]
-    lengths = sequence.bincount()
+    """`batch_sizes` has the number of sequences at each step. On arrays so small, NumPy is much the quicker."""
+    running = np.array(batch_sizes.tolist())
+    step = np.arange(len(running)).repeat(running)
+    sequence = np.arange(len(step)) - (running.cumsum() - running)[step]
+    lengths = np.bincount(sequence)
     shapes = _shapes(lengths.tolist())
-    sizes, longest = torch.tensor(shapes).unbind(1)
-    padded = longest.repeat_interleave(sizes)
-    return Batches(shapes, lengths, (padded.cumsum(0) - padded)[sequence] + step)
+    sizes, longest = np.array(shapes).T
+    padded = longest.repeat(sizes)
+    return Batches(shapes, torch.from_numpy(lengths), torch.from_numpy((padded.cumsum() - padded)[sequence] + step))
+
+
+def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
+    return torch.cat(list(parts), axis) if len(parts) > 1 else parts[0]
+
+
+def _split(tensor: Tensor, sizes: list[int], axis: int) -> Sequence[Tensor]:
+    return tensor.split(sizes, axis) if len(sizes) > 1 else [tensor]
 
 
 def _shapes(lengths: list[int]) -> list[tuple[int, int]]:

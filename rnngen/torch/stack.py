@@ -14,7 +14,7 @@ from rnngen.syntax import parse
 from rnngen.torch.call import call
 from rnngen.torch.cells import directions, layer_text
 from rnngen.torch.kernel import Kernel, kernel_of, precision
-from rnngen.torch.packing import batches_of
+from rnngen.torch.packing import batches_of, joined
 
 States = tuple[Tensor, ...]  # (h,) or (h, c), each [layers * directions, B, size]
 
@@ -68,14 +68,14 @@ def _run_packed(module: nn.RNNBase, packed: PackedSequence, initial: States) -> 
         raise RuntimeError(f"a packed input must have 2 dimensions, got {data.dim()}")
     batches = batches_of(batch_sizes)
     _check_states(module, initial, len(batches.lengths))
-    starts = [_permuted(state, sorted_indices).split(batches.sizes, 1) for state in initial]
+    starts = [batches.split(_permuted(state, sorted_indices), 1) for state in initial]
     results = [
         _run_padded(module, x, lengths, tuple(states))
-        for x, lengths, *states in zip(batches.pad(data), batches.lengths.split(batches.sizes), *starts, strict=True)
+        for x, lengths, *states in zip(batches.pad(data), batches.split(batches.lengths, 0), *starts, strict=True)
     ]
     data = batches.pack([output for output, _ in results])
     ends = zip(*(states for _, states in results), strict=True)
-    final = tuple(_permuted(torch.cat(parts, 1), unsorted_indices) for parts in ends)
+    final = tuple(_permuted(joined(parts, 1), unsorted_indices) for parts in ends)
     return PackedSequence(data, batch_sizes, sorted_indices, unsorted_indices), final
 
 
