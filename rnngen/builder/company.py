@@ -35,8 +35,8 @@ class InCompany:
         picks, (outputs, states, pullbacks) = self._each(self.module.vjp, params, arguments)
 
         def pullback(cotangents: Arrays, state: Arrays, inputs: bool = False) -> Gradients:
-            calls = zip(pullbacks, picks, strict=True)
-            found = [each(_picked(cotangents, pick), _picked(state, pick), inputs) for each, pick in calls]
+            calls = zip(pullbacks, picks, outputs, strict=True)
+            found = [each(_cut(_picked(cotangents, pick), like), _picked(state, pick), inputs) for each, pick, like in calls]
             by_params, by_state, by_inputs = zip(*found, strict=True)
             return Gradients(_summed(by_params, picks), _by_sequence(by_state, picks), _by_sequence(by_inputs, picks))
 
@@ -61,6 +61,10 @@ def _picked(value: Any, pick: np.ndarray) -> Any:
     return np.asarray(value)[pick] if hasattr(value, "shape") else value
 
 
+def _cut(arrays: Arrays, like: Arrays) -> Arrays:
+    return {name: array[tuple(map(slice, like[name].shape))] for name, array in arrays.items()}
+
+
 def _copies(picks: Sequence[np.ndarray]) -> int:
     return sum(int((pick == 0).sum()) for pick in picks)
 
@@ -68,7 +72,13 @@ def _copies(picks: Sequence[np.ndarray]) -> int:
 def _by_sequence(found: Sequence[Arrays], picks: Sequence[np.ndarray]) -> Arrays:
     """The last copy of each."""
     count = len(np.concatenate(picks)) // _copies(picks)
-    return {name: np.concatenate([each[name] for each in found])[-count:] for name in found[0]}
+    return {name: _joined([each[name] for each in found])[-count:] for name in found[0]}
+
+
+def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """If no input has steps, a call returns only as many as its longest sequence has."""
+    shape = np.max([array.shape[1:] for array in arrays], axis=0).astype(int)
+    return np.concatenate([np.pad(a, [(0, 0), *((0, n) for n in shape - a.shape[1:])]) for a in arrays])
 
 
 def _summed(found: Sequence[Arrays], picks: Sequence[np.ndarray]) -> Arrays:

@@ -42,7 +42,7 @@ class BundledWriter(Writer):
         yield c.call("add_bundled_products", self.rows, *total, *factors, m, k, n, ADJOINTS[self.routine.adjoint])
 
     def scatter_sum(self) -> Iterator[c.Statement]:
-        total, views = (self._pointer(self.out), self._stride(self.out, -2)), map(self._view, self.operands)
+        total, views = (self._pointer(self.out), self._stride(self.out, -2), self._slots()), map(self._view, self.operands)
         yield c.call("add_bundles_by_label", self.rows, *total, *views, *self._lengths(self.out, 2))
 
     def row_sum(self) -> Iterator[c.Statement]:

@@ -10,7 +10,7 @@ from rnngen.schedule.work import Apply, Kind, Loop, Read, Routine, Value, Work
 
 _LONGEST_EQUATION = 200  # characters
 MOST_ACCESSES = 64  # in one function, roughly: the C compiler's time grows faster than a function does
-_MOVES = (Kind.PACK, Kind.TABLE, Kind.TRANSPOSE, Kind.LABEL, Kind.LENGTH, Kind.STATE_PASSED, Kind.INTERLEAVE, Kind.DEINTERLEAVE)
+_MOVES = (Kind.PACK, Kind.TABLE, Kind.TRANSPOSE, Kind.LABEL, Kind.LENGTH, Kind.STATE_PASSED, Kind.ADD_ROWS, Kind.INTERLEAVE, Kind.DEINTERLEAVE)
 _TRANSFERS = {
     Role.PARAM: "read_params",
     Role.STATE: "read_state",

@@ -1,5 +1,6 @@
 """Describes a plan's buffers and ports in C: what a package's memory header and an export both need."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rnngen.emit import c
@@ -54,25 +55,28 @@ def _view_macro(addresses: Addresses, store: Store) -> str:
     return f"#define VIEW_{name} {c.spell(c.call('optional_rows', view) if is_optional(store) else view)}"
 
 
-def port_member(addresses: Addresses, port: Port) -> Member:
+def port_member(addresses: Addresses, port: Port, is_sparse: bool) -> Member:
     axes = port.level - Level.CALL
     shape = [addresses.size(length) for length in (*[port.depth] * (port.depth > 1), *port.shape)]
     return Member(
         addresses.symbols.stores[port],
         "const " * (not port.role.written) + ("label_type" if holds_integers(port) else "real"),
         f"{port.role.word} {_shape(*['batch', 'steps'][:axes], *shape)}",
-        _braced(port.role.name, axes, len(shape), _braced(*shape or [0]), addresses.size(port.classes or 0)),
+        _braced(port.role.name, axes, len(shape), _braced(*shape or [0]), addresses.size(port.classes or 0), _boolean(is_sparse)),
     )
 
 
 def buffer_member(addresses: Addresses, buffer: Buffer) -> Member:
     layout = f", {buffer.layout}" * (buffer.layout != "plain")
     backward, stride = _boolean(buffer.backward), addresses.row_stride(buffer)
+    table: Sequence[c.Expr] = 0, 0
+    if buffer.layout == "sparse":
+        stride, table = addresses.pitch(buffer), [addresses.size(length) for length in buffer.shape]
     return Member(
         addresses.symbols.stores[buffer],
         "real",
         f"{buffer.scope.name} {_shape(*map(addresses.size, buffer.shape))}{layout}",
-        _braced(buffer.scope.name, backward, stride, slots(buffer), buffer.checkpoint),
+        _braced(buffer.scope.name, backward, stride, slots(buffer), buffer.checkpoint, *table),
     )
 
 

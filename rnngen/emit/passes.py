@@ -54,9 +54,10 @@ class Passes(ABC):
         """What layout.h.j2 needs, once `computation` has made the functions."""
         plan, addresses = self.plan, self.addresses
         rings = (ring for phase in plan.forward + plan.backward for ring in phase.rings)
+        sparse = plan.sparse_gradients
         return {
             "sizes": self.symbols.enumerators,
-            "ports": [memory.port_member(addresses, port) for port in plan.ports],
+            "ports": [memory.port_member(addresses, port, port in sparse) for port in plan.ports],
             "buffers": [memory.buffer_member(addresses, buffer) for buffer in buffers],
             "delays": [memory.delay_member(addresses, ring) for ring in rings],
             "common": [(self.symbols.stores[b], *map(c.spell, map(addresses.size, as_matrix(b.shape)))) for b in plan.handed_over],

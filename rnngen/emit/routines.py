@@ -114,8 +114,16 @@ class Writer:
         yield c.call("add_matrix_products", self.rows, total, pitch, *left, *right, m, k, n, adjoint, order)
 
     def scatter_sum(self) -> Iterator[c.Statement]:
-        total = self._pointer(self.out), self._stride(self.out, -2)
+        total = self._pointer(self.out), self._stride(self.out, -2), self._slots()
         yield c.call("add_by_label", self.rows, *total, *map(self._view, self.operands), *self._lengths(self.out, 2))
+
+    def _slots(self) -> str:
+        return "at->slots" if isinstance(self.out.store, Buffer) and self.out.store.layout == "sparse" else "NULL"
+
+    def add_rows(self) -> Iterator[c.Statement]:
+        (table,), strides = self.operands, (self._stride(self.out, axis) for axis in (0, 1))
+        rows = self._pointer(table), self._stride(table, 0), *self._lengths(table, 2)
+        yield c.call("add_rows_in_use", self.rows, self._pointer(self.out), *strides, *rows)
 
     def row_sum(self) -> Iterator[c.Statement]:
         (term,), total, (m, n) = self.operands, self._pointer(self.out), self._lengths(self.out, 2)

@@ -10,7 +10,7 @@ from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops.views import View, whole
 from rnngen.ir.types import Shape
 from rnngen.schedule.lowering.naming import made_up_names, names_of_parts
-from rnngen.schedule.lowering.operations import GRADIENT_SUMS, Array, Join, Put, Slot, kind_of, located
+from rnngen.schedule.lowering.operations import GRADIENT_SUMS, AddRows, Array, Join, Put, Slot, kind_of, located
 from rnngen.schedule.memory import Access, Buffer, Scope, Store, access
 from rnngen.schedule.order import Order
 from rnngen.schedule.place import Period, Position
@@ -71,7 +71,7 @@ class Storage:
         order = self.order
         users: dict[Node, list[Node]] = {}
         for task in order.group_of:
-            if isinstance(task.op, Put | ops.Delayed) or task in order.direct or task in order.in_place:
+            if isinstance(task.op, Put | AddRows | ops.Delayed) or task in order.direct or task in order.in_place:
                 continue
             if order.outside_readers(task) or not is_loop(task):
                 users[task] = [task, *order.outside_readers(task), *(task.args if isinstance(task.op, Join) else ())]
@@ -114,7 +114,9 @@ class Storage:
         return Scope.RECOMPUTABLE if [self.replayed.get(phase) for phase in backward] == forward else Scope.SAVED
 
     def _buffer(self, task: Node, positions: Sequence[Position]) -> Buffer:
-        layout: Literal["plain", "packed", "double"] = "plain"
+        layout: Literal["plain", "packed", "double", "sparse"] = "plain"
+        if any(isinstance(reader.op, AddRows) for reader in self.order.readers[task]):
+            layout = "sparse"
         if kind_of(task) in (Kind.PACK, Kind.ACCUMULATE):
             layout = "packed" if kind_of(task) is Kind.PACK else "double"
         scope, backward = self._scope(task, positions), positions[0] >= self.order.backward_from

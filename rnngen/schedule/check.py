@@ -57,7 +57,7 @@ def _routine_fault(routine: Routine) -> str | None:
 
 def _is_inside(access: Access) -> bool:
     store = access.store
-    own = len(store.shape) if isinstance(store, Port) else {"plain": 1, "packed": 2}.get(store.layout, len(store.shape))
+    own = len(store.shape) if isinstance(store, Port) else {"plain": 1, "sparse": 1, "packed": 2}.get(store.layout, len(store.shape))
     lengths = (count(store.shape[: len(store.shape) - own]), count(store.shape[len(store.shape) - own :]))
     for part, length in enumerate(lengths):  # pitches, and then elements
         moves = [int(stride[part]) * (int(n) - 1) for stride, n in zip(access.strides, access.shape, strict=True)]

@@ -69,13 +69,14 @@ class Buffer:
     """In the plain layout the last axis is padded to whole vectors, and that padded length is the *pitch*.
 
     Packed weights are [...][k][n], and their pitch is the room that one [k][n] takes. Doubles have no padding.
+    A sparse table is plain, but holds only the rows of the labels that a call has.
     """
 
     name: str
     shape: Shape  # with no axis of length 1
     scope: Scope
     backward: bool = False  # whether the backward pass is what writes it
-    layout: Literal["plain", "packed", "double"] = "plain"
+    layout: Literal["plain", "packed", "double", "sparse"] = "plain"
     element: Element = Element.REAL  # an index lies in the place of a real, which holds it exactly
     delay: Delay | None = None
     checkpoint: int = 0  # for a delay, the number of its pass if that can be replayed

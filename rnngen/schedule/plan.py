@@ -12,7 +12,7 @@ from enum import Enum, IntEnum, auto
 from rnngen.ir.graph import Level
 from rnngen.schedule.memory import Access, Buffer, Port, Scope, Store
 from rnngen.schedule.target import Target
-from rnngen.schedule.work import Loop, Work
+from rnngen.schedule.work import Constant, Loop, Work
 
 
 class Part(IntEnum):
@@ -87,6 +87,13 @@ class Plan:
     @property
     def work(self) -> list[Work]:
         return [*self.prepare, *(item for phase in self.forward + self.backward for item in phase.work), *self.finish]
+
+    @property
+    def sparse_gradients(self) -> set[Store]:
+        """The ports that hold nothing but zeros and the rows of sparse tables."""
+        loops = (item for item in self.finish if isinstance(item, Loop))
+        zeroed = {w.to.store for loop in loops for w in loop.writes if isinstance(w.value, Constant)}
+        return zeroed & {item.result.store for item in self.finish if not isinstance(item, Loop)}
 
     @property
     def handed_over(self) -> list[Buffer]:

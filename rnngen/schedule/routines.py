@@ -8,7 +8,7 @@ from rnngen.ir.graph import Node
 from rnngen.ir.types import inserted
 from rnngen.schedule.allocate import Storage, all_of
 from rnngen.schedule.lowering.naming import is_transposed, name_of
-from rnngen.schedule.lowering.operations import Call, Join, kind_of, located
+from rnngen.schedule.lowering.operations import AddRows, Call, Join, kind_of, located
 from rnngen.schedule.memory import STILL, Access
 from rnngen.schedule.place import Position
 from rnngen.schedule.work import Kind, Need, Routine
@@ -22,6 +22,9 @@ _LEAST_DEPTH = 16  # terms; a shallower product spends its time on loading and s
 
 def routine_of(task: Node, storage: Storage, position: Position, need: Need) -> Routine:
     notes = storage.order.tasks.graph.notes
+    if isinstance(task.op, AddRows):
+        to, table = all_of(task.op.port, task.shape).access(task.op.place), storage.access(task.args[1], position)
+        return Routine(Kind.ADD_ROWS, task.level, (), to, (table,), need, origin=notes.origins.get(task))
     result, operands = storage.of[task].access(), [storage.access(arg, position) for arg in task.args]
     if isinstance(task.op, ops.Final):
         ring = all_of(storage.rings[task.op.delay], task.shape).access().as_matrix()

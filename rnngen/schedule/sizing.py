@@ -83,7 +83,7 @@ def call_sizing(plan: Plan) -> CallSizing:
 
 
 def _elements(plan: Plan, *scopes: Scope) -> int:
-    return sum(count(buffer.shape) for buffer in plan.buffers if buffer.scope in scopes)
+    return sum(count(buffer.shape) for buffer in plan.buffers if buffer.scope in scopes and buffer.layout != "sparse")
 
 
 def _work(items: Iterable[Work]) -> int:

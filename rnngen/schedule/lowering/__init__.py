@@ -9,6 +9,7 @@ from rnngen.schedule.lowering.lower import lower
 from rnngen.schedule.lowering.merge import merge_products
 from rnngen.schedule.lowering.narrow import narrow_slices
 from rnngen.schedule.lowering.recompute import recompute_cheap_values
+from rnngen.schedule.lowering.sparse import sum_only_rows_in_use
 from rnngen.schedule.lowering.split import split_products
 from rnngen.schedule.target import Target
 
@@ -20,4 +21,5 @@ def expanded(adjoint: Adjoint, target: Target) -> Graph:
 
 def lowered(graph: Graph, target: Target) -> Graph:
     """In the `operations` that are scheduled."""
-    return recompute_cheap_values(make_addressable(narrow_slices(merge_products(lower(graph, target)))))
+    graph = sum_only_rows_in_use(narrow_slices(merge_products(lower(graph, target))))
+    return recompute_cheap_values(make_addressable(graph))

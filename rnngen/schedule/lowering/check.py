@@ -4,14 +4,14 @@ from rnngen.ir import ops
 from rnngen.ir.check import InvalidStage, check_graph
 from rnngen.ir.graph import Node
 from rnngen.schedule.lowering.graph import Graph
-from rnngen.schedule.lowering.operations import FREE, IN_LOOPS, Call, Put, has_address
+from rnngen.schedule.lowering.operations import FREE, IN_LOOPS, AddRows, Call, Put, has_address
 
 _PRIMITIVES = (
     *(ops.Number, ops.Arange, ops.Parameter, ops.Input, ops.Cotangent, ops.StatePassed, ops.SequenceLength),
     *(ops.Function, ops.Compare, ops.Where, ops.Convert, ops.OneHot, ops.Sum, ops.Largest, ops.Contract, ops.Cumsum),
     *(ops.View, ops.Reshape, ops.Concat, ops.SumOverRows, ops.DelayRead, Put),
 )
-_LOWERED = (*FREE, *IN_LOOPS, Call, ops.Concat, ops.DelayRead)
+_LOWERED = (*FREE, *IN_LOOPS, AddRows, Call, ops.Concat, ops.DelayRead)
 
 
 def check_expanded(graph: Graph) -> None:

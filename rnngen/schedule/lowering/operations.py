@@ -2,8 +2,8 @@
 
 *Free* operations are no work, and are evaluated wherever they are read: `Number`, `Arange`, `View`, and `Saved`,
 `Summed` and `Array` below. *Loop* operations fuse with others over the same shape: each `Function`, `Sum`, `Largest`,
-and `Select`, `Copy`, `Regroup`, `Load` and `Put` below. Their operands have that shape or are scalars. A `Call` or a
-`Final` is a routine of its own. `Concat` and `Join` only mark where parts are complete, and `Delayed` where a delay is
+and `Select`, `Copy`, `Regroup`, `Load` and `Put` below. Their operands have that shape or are scalars. A `Call`, an
+`AddRows` or a `Final` is a routine of its own. `Concat` and `Join` only mark where parts are complete, and `Delayed` where a delay is
 read.
 """
 
@@ -150,6 +150,15 @@ class Call(Op):
 
     def level_of(self, *args: Node) -> Level:
         return Level.SEQUENCE if self.kind is Kind.TOTAL else max(self.level, super().level_of(*args))
+
+
+@dataclass(frozen=True)
+class AddRows(_Same):
+    """Adds a `Summed` table, of which only the rows in use are held, to what its first argument has put in a port."""
+
+    name = "add_rows"
+    port: Port
+    place: View
 
 
 FREE = (ops.Number, ops.Arange, View, Saved, Summed, Array)

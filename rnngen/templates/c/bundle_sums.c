@@ -86,13 +86,13 @@ void add_bundles(const struct rows *at, real *sum, int64_t sum_pitch, struct vie
     }
 }
 
-void add_bundles_by_label(const struct rows *at, real *sum, int64_t pitch, struct view labels, struct view in,
-                          int64_t classes, int64_t n) {
+void add_bundles_by_label(const struct rows *at, real *sum, int64_t pitch, const int32_t *slots, struct view labels,
+                          struct view in, int64_t classes, int64_t n) {
     for (int64_t row = 0; row < at->count; row++) {
         const real *label = row_of(labels, row), *terms = row_of(in, row);
         for (int64_t lane = 0; lane < at->live; lane++) {
             if (!is_class(label[lane], classes)) continue;
-            real *entry = sum + (int64_t)label[lane] * pitch;
+            real *entry = sum + (slots ? slots[(int64_t)label[lane]] : (int64_t)label[lane]) * pitch;
             for (int64_t j = 0; j < n; j++) entry[j] += terms[j * LANES + lane];
         }
     }

@@ -204,8 +204,8 @@ void add_bundles(const struct rows *at, real *sum, int64_t sum_pitch, struct vie
                  int64_t n);
 
 /* sum[label][n] += in[n] */
-void add_bundles_by_label(const struct rows *at, real *sum, int64_t pitch, struct view labels, struct view in,
-                          int64_t classes, int64_t n);
+void add_bundles_by_label(const struct rows *at, real *sum, int64_t pitch, const int32_t *slots, struct view labels,
+                          struct view in, int64_t classes, int64_t n);
 
 /* totals[n][LANES] += in[n] */
 void add_bundles_to_totals(const struct rows *at, struct view totals, struct view in, int64_t n);

@@ -48,6 +48,7 @@ static void clear_padding(const struct job *job, int64_t number, const struct ro
 }
 
 static struct rows rows_for(const struct job *job, struct team team, int64_t count, real **memory) {
+    static const int32_t none = INT32_MAX;
     return (struct rows){
         .memory = (const struct memory *)memory,
         .arrays = (const struct arrays *)job->arrays,
@@ -56,6 +57,8 @@ static struct rows rows_for(const struct job *job, struct team team, int64_t cou
         .end = team_end(&team, count),
         .width = job->division.width,
         .team = team,
+        .slots = job->slots,
+        .in_use = job->in_use ? job->in_use : &none,
         .duty = job->division.duty,
         .share_steps = job->share_steps,
         .careful = job->careful,
@@ -227,6 +230,17 @@ static void mark_labels(const struct job *job) {
     }
 }
 
+static void give_slots(const struct job *job) {
+    int32_t used = 0;
+    memset(job->slots, 0, (size_t)job->classes * sizeof *job->slots); /* another thread could change a label */
+    const char *end = job->labels + job->classes;
+    for (const char *mark = job->labels; (mark = memchr(mark, 1, (size_t)(end - mark))); mark++) {
+        job->slots[mark - job->labels] = used;
+        job->in_use[used++] = (int32_t)(mark - job->labels);
+    }
+    job->in_use[used] = INT32_MAX;
+}
+
 /* A stable sort, by one byte of the lengths at a time. Unlike qsort, it can be left half way. */
 static void sort_longest_first(void *context, int64_t thread, int64_t threads) {
     (void)thread, (void)threads;
@@ -261,7 +275,14 @@ static bool has_finite_gradients(const struct job *job) {
         const struct port *port = &job->program->ports[index];
         if (port->role != PARAM_GRADIENT && port->role != STATE_GRADIENT && port->role != INPUT_GRADIENT) continue;
         const int64_t count = array_bytes(job, port) / (int64_t)sizeof(real);
-        if (job->arrays[index] && !all_finite(job->arrays[index], 0, 1, count)) return false;
+        if (job->arrays[index] && !port->sparse && !all_finite(job->arrays[index], 0, 1, count)) return false;
+    }
+    const char *sums = job->area[SUMS];
+    for (int64_t index = 0; index < job->layout->buffer_count; index++) {
+        const struct buffer *buffer = &job->layout->buffers[index];
+        const int64_t rows = buffer->classes < job->most_labels ? buffer->classes : job->most_labels;
+        if (!all_finite((const real *)sums, buffer->stride, rows, buffer->columns)) return false;
+        if (buffer->scope == GRADIENT) sums += buffer_size(job, buffer);
     }
     return true;
 }
@@ -293,6 +314,7 @@ bool run_job(struct job *job) {
     const struct division *division = &job->division;
     if (prepares(job->mode)) {
         if (job->classes && job->mode != PREPARE) mark_labels(job);
+        if (job->most_labels) give_slots(job);
         const int64_t useful = work_to_prepare(job->program, division->rows) / CALL_WORK_FOR_A_THREAD;
         in_parallel(&job->crew, useful < job->threads ? useful : job->threads, false, run_prepare, job);
     }

@@ -42,6 +42,27 @@ static int64_t useful_threads(const struct job *job, int64_t threads) {
     return most(1, least(threads, work / WORK_FOR_A_THREAD));
 }
 
+static int64_t count_labels(const struct job *job) {
+    int64_t labels = 0;
+    for (int64_t index = 0; index < job->program->port_count; index++) {
+        const struct port *port = &job->program->ports[index];
+        if (!port->classes || port->role == FINAL_STATE) continue;
+        const int64_t held = times(job->division.batch, port->rank ? port->shape[0] : 1);
+        labels += least(port->classes, port->axes == 2 ? job->division.rows : held);
+    }
+    return labels;
+}
+
+/* In the sparse tables of one share. */
+static int64_t sparse_elements(const struct job *job) {
+    int64_t elements = 0;
+    for (int64_t index = 0; index < job->layout->buffer_count; index++) {
+        const struct buffer *buffer = &job->layout->buffers[index];
+        if (buffer->classes) elements += least(buffer->classes, count_labels(job)) * buffer->stride;
+    }
+    return elements;
+}
+
 static void count_groups(struct job *job, int64_t threads) {
     const struct layout *layout = job->layout;
     struct division *division = &job->division;
@@ -54,7 +75,8 @@ static void count_groups(struct job *job, int64_t threads) {
         return;
     }
     /* Each share clears and adds up sums of its own, which should cost a small part of its work. */
-    const int64_t affordable = work / (WORK_FOR_A_SUM * job->program->sum_count + WORK_FOR_A_SHARE);
+    const int64_t sums = job->program->sum_count + sparse_elements(job);
+    const int64_t affordable = work / (WORK_FOR_A_SUM * sums + WORK_FOR_A_SHARE);
     division->shares = 1; /* a power of two, which most thread counts divide */
     while (2 * division->shares <= least(efficient, affordable)) division->shares *= 2;
     division->groups = layout->most_width == 1 ? most(1, batch) : division->shares;
@@ -146,8 +168,9 @@ static void count_scope_rows(struct job *job) {
 
 int64_t buffer_size(const struct job *job, const struct buffer *buffer) {
     const int64_t row = buffer->stride * most(buffer->slots, 1) * (int64_t)sizeof(real);
+    const int64_t rows = buffer->classes ? least(buffer->classes, job->most_labels) : job->scope_rows[buffer->scope];
     /* One more cache line, since a slice may be read a whole vector at a time past its end. */
-    return whole_cache_lines(times(job->scope_rows[buffer->scope], row)) + 64;
+    return whole_cache_lines(times(rows, row)) + 64;
 }
 
 static enum area area_of(const struct job *job, const struct buffer *buffer) {
@@ -192,7 +215,13 @@ static int64_t order_size(const struct job *job) {
     return whole_cache_lines(times(job->division.batch, sizeof(struct ranked)));
 }
 
-static int64_t head_size(const struct job *job) { return whole_cache_lines(sizeof(struct division)) + order_size(job); }
+static int64_t slots_size(const struct job *job) {
+    return job->most_labels ? whole_cache_lines((job->classes + job->most_labels + 1) * (int64_t)sizeof(int32_t)) : 0;
+}
+
+static int64_t head_size(const struct job *job) {
+    return whole_cache_lines(sizeof(struct division)) + order_size(job) + slots_size(job);
+}
 
 struct job common_job(const struct job *whole) {
     struct job job = {.program = whole->program, .mode = whole->mode == TRAIN ? TRAIN : EVALUATE, .whole = whole};
@@ -216,6 +245,7 @@ static int64_t step_sums_size(const struct job *job) { return whole_cache_lines(
 void measure_job(struct job *job, int64_t threads) {
     const struct division *division = &job->division;
     job->layout = division->lanes > 1 ? job->program->bundled : &job->program->plain;
+    job->most_labels = wants_gradients(job->mode) && sparse_elements(job) ? count_labels(job) : 0;
     form_teams(job, threads);
     count_scope_rows(job);
     lay_out(job, job->layout, NULL, NULL, job->area_size);
@@ -251,6 +281,8 @@ void place_job(struct job *job, char *tape, char *scratch) {
     char *head = take(tapes_groups(job->mode) ? &tape : &scratch, head_size(job));
     if (job->mode == RECORD) memcpy(head, &job->division, sizeof job->division);
     job->order = (struct ranked *)(head + whole_cache_lines(sizeof job->division));
+    job->slots = (int32_t *)((char *)job->order + order_size(job));
+    job->in_use = job->most_labels ? job->slots + job->classes : NULL;
     job->area[WEIGHTS] = take(has_tape(job->mode) ? &tape : &scratch, size[WEIGHTS]);
     job->area[RECORDED] = tapes_groups(job->mode) ? tape : scratch;
     job->area[FINISHED] = take(&scratch, size[FINISHED]);

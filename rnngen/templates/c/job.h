@@ -67,6 +67,8 @@ struct job {
     double *far_sums;
     int64_t classes; /* the most of any port */
     char *labels;    /* whether the call has each */
+    int64_t most_labels; /* that it can have, if it sums sparse tables, and else 0 */
+    int32_t *slots, *in_use;
 
     /* If one sequence runs the common passes for all: */
     const struct job *whole;    /* in its job, that of the batch */

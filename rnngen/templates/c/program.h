@@ -23,6 +23,7 @@ struct buffer {
     bool backward; /* whether the backward pass is what writes it */
     int64_t stride;
     int64_t slots, checkpoint; /* a delay's steps, and the number of its pass if that can be replayed */
+    int64_t classes, columns;  /* of a sparse table, which has a row only for each label in use; else 0 */
 };
 
 enum role {
@@ -46,6 +47,7 @@ struct port {
     int axes, rank;
     int64_t shape[MOST_PORT_RANK];
     int64_t classes; /* if not 0, it holds labels below this */
+    bool sparse;     /* whether it is zero but for the rows of sparse tables */
 };
 
 /* In a state, labels are reals. */

@@ -48,9 +48,10 @@ ALWAYS_INLINE void add_rows(const struct rows *at, real *sum, struct view in, in
     }
 }
 
-/* sum[label] += each row: the gradient of look_up. Rows with one label are added up first, for accuracy. */
-static inline void add_by_label(const struct rows *at, real *sum, int64_t pitch, struct view labels, struct view in,
-                                int64_t classes, int64_t n) {
+/* sum[label] += each row: the gradient of look_up. Rows with one label are added up first, for accuracy.
+ * A sparse table has `slots`. */
+static inline void add_by_label(const struct rows *at, real *sum, int64_t pitch, const int32_t *slots,
+                                struct view labels, struct view in, int64_t classes, int64_t n) {
     enum { BLOCK = 64 };
     const int64_t first = team_first(&at->team, PAD(n) / LANES), end = team_end(&at->team, PAD(n) / LANES);
     for (int64_t start = 0; start < at->count; start += BLOCK) {
@@ -66,7 +67,7 @@ static inline void add_by_label(const struct rows *at, real *sum, int64_t pitch,
                 same[found++] = in.start + (start + other) * in.stride;
                 waiting[other] = -1;
             }
-            real *entry = sum + (int64_t)label * pitch;
+            real *entry = sum + (slots ? slots[(int64_t)label] : (int64_t)label) * pitch;
             for (int64_t j = first * LANES; j < end * LANES; j += LANES) {
                 vec added = vec_splat(0);
                 for (int64_t k = 0; k < found; k++) added = added + vec_load(same[k] + j);
@@ -75,6 +76,18 @@ static inline void add_by_label(const struct rows *at, real *sum, int64_t pitch,
         }
     }
     team_wait(&at->team);
+}
+
+/* out[classes][n] += a sparse table. The inner loop takes the shorter strides. */
+static inline void add_rows_in_use(const struct rows *at, real *out, int64_t down, int64_t across, const real *table,
+                                   int64_t pitch, int64_t classes, int64_t n) {
+    const int32_t *labels = at->in_use;
+    for (int64_t slot = 0; across < down && labels[slot] < classes; slot++) {
+        for (int64_t j = 0; j < n; j++) out[labels[slot] * down + j * across] += table[slot * pitch + j];
+    }
+    for (int64_t j = 0; across >= down && j < n; j++) {
+        for (int64_t slot = 0; labels[slot] < classes; slot++) out[labels[slot] * down + j * across] += table[slot * pitch + j];
+    }
 }
 
 /* ---- Totals over a sequence's steps. Doubles keep a sum of a million steps accurate. ---- */

@@ -55,6 +55,8 @@ struct rows {
     bool share_steps;                /* whether one step is enough work for the whole team */
     struct team team;
     const char *labels;  /* in `prepare`, 1 for each label that the call has; NULL if it may have any */
+    const int32_t *slots; /* for each label that it has, its row in a sparse table; they are in the labels' order */
+    const int32_t *in_use; /* those labels, and then INT32_MAX */
     struct ahead *ahead; /* may be NULL */
 };
 
