@@ -25,7 +25,7 @@ def is_shared(store: Store) -> bool:
 
 def slots(buffer: Buffer) -> int:
     """The steps in a delay's ring, or 0 for any other buffer."""
-    return abs(buffer.delay.offset) + 1 if buffer.delay else 0
+    return abs(buffer.delay.offset) + (not buffer.in_place) if buffer.delay else 0
 
 
 def as_matrix(shape: Shape) -> tuple[int, int]:

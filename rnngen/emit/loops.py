@@ -10,7 +10,7 @@ from rnngen.emit.nest import Nest, neutral
 from rnngen.ir.graph import Level
 from rnngen.schedule.memory import NEXT, STILL, Access, Buffer, Port
 from rnngen.schedule.target import Target
-from rnngen.schedule.work import Lanes, Loop, Read, Reduction, Value
+from rnngen.schedule.work import Holding, Lanes, Loop, Read, Reduction, Value
 
 _MOST_CARRIED = 4  # steps of a delay that stay in registers
 
@@ -57,6 +57,11 @@ class _AlongLastAxis(Nest):
 
     def finished(self, reduction: Reduction, total: c.Expr, is_partial: bool) -> c.Statement:
         to = reduction.to
+        if reduction.holding is Holding.TOGETHER:
+            waiting, element = self.name(f"{self.stores[to.store]}_waiting"), self.element(to)
+            self.before[self.rank - 2].append(c.Declare("struct sums_waiting", [(waiting, "NONE_WAITING")]))
+            place = c.plus(element.pointer, element.index), self.indices[-2], self.addresses.size(self.loop.shape[-2])
+            return c.call("store_sum", c.Unary("&", waiting), total, *place)
         if reduction.is_sum:
             result = c.call("vec_sum", total)
             return self._store_one(to, c.Binary("+", self.element(to), result) if is_partial else result)
@@ -65,7 +70,7 @@ class _AlongLastAxis(Nest):
 
     def updated(self, reduction: Reduction) -> c.Expr:
         running, updated = self.code[reduction.running], self.code[reduction.update]
-        if self.ragged:  # lanes past the end hold anything
+        if self.ragged and self.rank - 1 in reduction.axes:  # lanes past the end hold anything
             return c.call("vec_select", c.call("vec_first", self.lanes_left), updated, running)
         return updated
 

@@ -85,7 +85,7 @@ def delay_member(addresses: Addresses, ring: Ring) -> Member:
     assert buffer.delay
     name, depth = addresses.symbols.stores[buffer], int(port.depth) if port else 0
     value = *map(addresses.size, as_matrix(buffer.shape)), addresses.row_stride(buffer)
-    entry = _braced(c.call("BUFFER", name), int(buffer.delay.offset), _boolean(buffer.backward), depth, *value)
+    entry = _braced(c.call("BUFFER", name), int(buffer.delay.offset), _boolean(buffer.backward), depth, *value, slots(buffer))
     return Member(name, "struct delay", str(buffer.delay), entry)
 
 

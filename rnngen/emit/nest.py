@@ -23,6 +23,7 @@ from rnngen.schedule.work import (
     Apply,
     Constant,
     Coordinate,
+    Holding,
     Intrinsic,
     Loop,
     Need,
@@ -85,13 +86,17 @@ class Nest(ABC):
         in_memory = [each for each in self.loop.reductions if each not in in_registers]
         for reduction in in_registers:
             self._start_in_register(reduction)
+        in_vectors = [each for each in in_memory if each.holding is Holding.IN_VECTORS]
+        in_memory = [each for each in in_memory if each not in in_vectors]
         for reduction in in_memory:
             self._clear(reduction)
+        for reduction in in_vectors:
+            self._start_in_vectors(reduction)
         self.declare_travels()
         for reduction in in_memory:
             self.code[reduction.running] = self.load(reduction.to, reduction.exact)
         writes = [*self.loop.writes, *(Write(each.update, each.to, Need.ALWAYS, each.exact) for each in in_memory)]
-        self._compute(writes, in_registers)
+        self._compute(writes, [*in_registers, *in_vectors])
         self._write(writes)
         body = [*self.before[-1], *self.after[-1]]
         for axis in reversed(range(self.rank)):
@@ -196,6 +201,17 @@ class Nest(ABC):
         if is_partial:
             self._clear(reduction)
         self.after[depth].append(self.finished(reduction, total, is_partial))
+
+    def _start_in_vectors(self, reduction: Reduction) -> None:
+        depth, last, length = min(reduction.axes), self.rank - 1, self.addresses.size(self.loop.shape[-1])
+        name = self.name(f"{reduction.running.name or self.stores[reduction.to.store]}_so_far")
+        index: c.Expr = self.indices[-1]
+        count = length
+        if self.step != 1:
+            index, count = c.Binary("/", index, self.step), c.Binary("/", c.call("PAD", length), self.step)
+        running = self.code[reduction.running] = c.Index(name, index)
+        self.before[depth] += [c.DeclareArray("vec", name, count), self._along(last, [c.Assign(running, neutral(reduction))])]
+        self.after[depth].append(self._along(last, [self.store(reduction.to, running, reduction.exact)]))
 
     def declare_running(self, reduction: Reduction, name: str, depth: int) -> c.Expr:
         """Gives what it has come to after its last term."""

@@ -20,7 +20,7 @@ _TAKEN = """
     L_tmpnam L_tmpnam_s L_ctermid L_cuserid P_tmpdir
     real vec at row t each load_optional store_optional guarded_product guarded_fma row_of rows_from rows_listed
     optional_rows shifted delay_slot has_row gather_rows scatter_rows rows_by_place rows_by_sequence rows_within stop turn once
-    count chunk_rows add_rows_in_use common_values close_common parts_from join_parts sum_of_parts largest_of_parts
+    count chunk_rows add_rows_in_use store_sum common_values close_common parts_from join_parts sum_of_parts largest_of_parts
 """
 _NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
 _OUR_PREFIXES = ("_", "VIEW_", "local_", "room_")  # any name may follow these, so that no suffix makes one safe

@@ -31,7 +31,7 @@ __all__ = ["Plan", "Target", "expanded", "lowered", "planned"]
 def planned(graph: Graph, target: Target) -> Plan:
     tasks = Tasks(graph, shares=not target.one_row)
     order = Order(tasks, place(tasks))
-    plan = assemble(order, Storage(order), target)
+    plan = assemble(order, Storage(order, target), target)
     plan = plan.with_loops(lambda loop: [choose_lanes(loop, target)])
     if target.fast_math:
         plan = plan.with_loops(lambda loop: [veil(loop)])

@@ -8,15 +8,18 @@ from rnngen.ir import ops
 from rnngen.ir.delays import Delay
 from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops.views import View, whole
-from rnngen.ir.types import Shape
+from rnngen.ir.types import Shape, count
 from rnngen.schedule.lowering.naming import made_up_names, names_of_parts
 from rnngen.schedule.lowering.operations import GRADIENT_SUMS, AddRows, Array, Join, Put, Slot, kind_of, located
 from rnngen.schedule.memory import Access, Buffer, Scope, Store, access
 from rnngen.schedule.order import Order
 from rnngen.schedule.place import Period, Position
 from rnngen.schedule.plan import Part
-from rnngen.schedule.tasks import destination_of, is_loop
+from rnngen.schedule.target import Target
+from rnngen.schedule.tasks import destination_of, is_loop, reads_as_it_lies
 from rnngen.schedule.work import Kind
+
+_LARGE_STATE = 256  # elements; from here on a second copy of it takes room in the L1 cache that counts
 
 
 class Location(NamedTuple):
@@ -36,8 +39,8 @@ def all_of(store: Store, shape: Shape, time: int = 0) -> Location:
 
 
 class Storage:
-    def __init__(self, order: Order) -> None:
-        self.order = order
+    def __init__(self, order: Order, target: Target) -> None:
+        self.order, self.target = order, target
         graph = order.tasks.graph
         self.names = made_up_names([*graph.nodes, *order.copies.values()], graph.notes.names)
         self.part_names = names_of_parts(graph.nodes, graph.notes.names)
@@ -127,5 +130,19 @@ class Storage:
         phase = self.order.position[self.order.tasks.reader[delay]].phase
         checkpoint = self.numbers[phase] if phase in self.replayed.values() else 0
         name, (shape, element) = f"{'d' * delay.adjoint}{delay.series}_delay", delay.type
-        self.buffers.append(Buffer(name, shape, Scope.DELAY, delay.adjoint, "plain", element, delay, checkpoint))
+        in_place = not self.target.one_row and count(shape) >= _LARGE_STATE and self._can_overwrite(delay)
+        self.buffers.append(Buffer(name, shape, Scope.DELAY, delay.adjoint, "plain", element, delay, checkpoint, in_place))
         return self.buffers[-1]
+
+    def _can_overwrite(self, delay: Delay) -> bool:
+        """Whether each element of the last step is read before the new one is written, or in the same loop just there."""
+        order = self.order
+        read, write = order.tasks.reader[delay], order.tasks.writer[delay]
+        if abs(delay.offset) > 1 or write not in order.group_of:
+            return False
+        groups = order.groups[order.position[read]]
+        turn = {task: number for number, group in enumerate(groups) for task in group}
+        readers = [task for task in (*order.readers[read], order.copies.get(read, write)) if task in turn]
+        return all(
+            turn[task] < turn[write] or (turn[task] == turn[write] and reads_as_it_lies(task, read)) for task in readers
+        )

@@ -6,9 +6,11 @@ from rnngen.ir.types import count
 from rnngen.schedule.memory import NEXT, STILL, Access, Buffer
 from rnngen.schedule.sizing import value_work
 from rnngen.schedule.target import Target
-from rnngen.schedule.work import Coordinate, Lanes, Loop, Read, Reduction, Value
+from rnngen.schedule.work import Coordinate, Holding, Lanes, Loop, Read, Reduction, Value
 
 _LONGEST_PLAIN_SUM = 2048  # elements
+_LEAST_NEST = 128  # elements, below which the ways of `Holding` gain less than they take to compile
+_MOST_HELD_WORK = 4096  # along the innermost axis, which is unrolled
 _ACROSS_LANES = 8  # multiply-adds to reduce a vector to a scalar
 _WORTH_A_CHANGE = 1.5  # the estimates are rough, and the innermost axis has the memory's order on its side
 
@@ -29,15 +31,30 @@ def with_lanes(loop: Loop, axis: int | None, target: Target) -> Loop:
         loop = _permuted(loop, (*(other for other in range(len(loop.shape)) if other != axis), axis))
     if axis is None:
         return replace(loop, lanes=Lanes.ROWS, reductions=tuple(_settled(each, loop) for each in loop.reductions))
+    reductions = tuple(
+        replace(_settled(each, loop), exact=not _ends_in_padding(each.to), holding=_holding(each, loop, target))
+        for each in loop.reductions
+    )
+    is_held = any(each.holding is Holding.IN_VECTORS for each in reductions)
     return replace(
         loop,
         lanes=Lanes.INNERMOST,
         writes=tuple(replace(write, exact=not _ends_in_padding(write.to)) for write in loop.writes),
-        reductions=tuple(
-            replace(_settled(each, loop), exact=not _ends_in_padding(each.to)) for each in loop.reductions
-        ),
-        unrolled=int(loop.shape[-1] <= target.most_unrolled),
+        reductions=reductions,
+        unrolled=int(is_held or loop.shape[-1] <= target.most_unrolled),
     )
+
+
+def _holding(reduction: Reduction, loop: Loop, target: Target) -> Holding:
+    last = len(loop.shape) - 1
+    if target.one_row or count(loop.shape) < _LEAST_NEST or loop.shape[-1] > _LONGEST_PLAIN_SUM:
+        return Holding.PLAIN
+    if reduction.axes == tuple(range(min(reduction.axes), last)):
+        is_short = loop.shape[-1] * sum(map(value_work, loop.values)) <= _MOST_HELD_WORK
+        return Holding.IN_VECTORS if is_short else Holding.PLAIN
+    is_alone = reduction.axes == (last,) and reduction.is_sum and last > 0
+    is_in_order = is_alone and reduction.to.strides[-2] == NEXT and loop.shape[-2] >= target.widest_vector // 2
+    return Holding.TOGETHER if is_in_order else Holding.PLAIN
 
 
 def loop_cost(loop: Loop, axis: int, lanes: int) -> float:

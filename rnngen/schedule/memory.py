@@ -80,6 +80,7 @@ class Buffer:
     element: Element = Element.REAL  # an index lies in the place of a real, which holds it exactly
     delay: Delay | None = None
     checkpoint: int = 0  # for a delay, the number of its pass if that can be replayed
+    in_place: bool = False  # for a delay of one step, whether each step overwrites the last
 
 
 Store = Buffer | Port

@@ -48,8 +48,13 @@ def can_share_loop(producer: Node, consumer: Node) -> bool:
         and is_loop(consumer)
         and not isinstance(producer.op, ENDS_OF_LOOPS)
         and producer.shape == loop_shape(consumer)
-        and all(arg is producer for arg in consumer.args if source_of(arg) is producer)
+        and reads_as_it_lies(consumer, producer)
     )
+
+
+def reads_as_it_lies(consumer: Node, producer: Node) -> bool:
+    """Whether it takes no view of the producer."""
+    return all(arg is producer for arg in consumer.args if source_of(arg) is producer)
 
 
 class Tasks:

@@ -77,6 +77,14 @@ class Write:
     exact: bool = True  # else the last vector may be stored whole, into the padding
 
 
+class Holding(Enum):
+    """Ways to spare a reduction's instructions. None changes a bit of its result."""
+
+    PLAIN = auto()
+    IN_VECTORS = auto()  # it keeps only a short innermost axis, whose few vectors stay in registers too
+    TOGETHER = auto()  # it is a sum along the innermost axis alone, and a vector's worth are finished at once
+
+
 @dataclass(frozen=True)
 class Reduction:
     """A sum or a largest element along some of a loop's axes. It is always needed when its loop is.
@@ -94,6 +102,7 @@ class Reduction:
     # A long sum in a register has two levels, or small terms would be lost: (axis, period) says to move the running
     # result to the upper one wherever the position along that axis is a multiple of the period.
     carry: tuple[int, int] | None = None
+    holding: Holding = Holding.PLAIN
 
 
 class Lanes(Enum):

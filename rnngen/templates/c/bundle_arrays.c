@@ -1,43 +1,11 @@
 /* Between the caller's arrays, which have one sequence after another, and bundles, which have them side by side. */
 #include "bundles.h"
 #include "group.h"
+#include "squares.h"
 
 static const struct ranked *lanes_of(const struct rows *at) { return at->group->job->order + at->place[0]; }
 
 /* ---- Inputs, outputs and their gradients ---- */
-
-#if LANES == 1
-#define EXCHANGE(block, distance)
-#else
-#define KEPT_LANE(i, distance) ((i) & (distance) ? LANES + (i) - (distance) : (i))
-#define MOVED_LANE(i, distance) ((i) & (distance) ? LANES + (i) : (i) + (distance))
-#ifdef __clang__
-#define MIX(a, b, lane, distance) __builtin_shufflevector(a, b, VEC_EACH(lane, distance))
-#else
-#define MIX(a, b, lane, distance) __builtin_shuffle(a, b, __extension__(vec_bits){VEC_EACH(lane, distance)})
-#endif
-/* In each square of twice this size, exchanges the two quarters that are off the diagonal. */
-#define EXCHANGE(block, distance) \
-    VEC_UNROLL for (int i = 0; i < LANES; i++) { \
-        if (i & distance) continue; \
-        const vec a = block[i], b = block[i + distance]; \
-        block[i] = MIX(a, b, KEPT_LANE, distance), block[i + distance] = MIX(a, b, MOVED_LANE, distance); \
-    }
-#endif
-
-ALWAYS_INLINE void transpose_block(vec block[LANES]) {
-#if LANES > 8
-    EXCHANGE(block, 8)
-#endif
-#if LANES > 4
-    EXCHANGE(block, 4)
-#endif
-#if LANES > 2
-    EXCHANGE(block, 2)
-#endif
-    EXCHANGE(block, 1)
-    (void)block;
-}
 
 /* A lane's rows `at` are consecutive in an array with n values a row, from this offset on. */
 static int64_t offset_of(const struct rows *at, int64_t lane, int64_t n) {
@@ -63,10 +31,10 @@ void read_bundles(const struct rows *at, struct view to, const real *array, int6
         return;
     }
     FOR_EACH_SQUARE(first, count) {
-        vec block[LANES];
-        VEC_UNROLL for (int lane = 0; lane < LANES; lane++) block[lane] = vec_load(from[lane] + first);
-        transpose_block(block);
-        VEC_UNROLL for (int i = 0; i < LANES; i++) vec_store(to.start + (first + i) * LANES, block[i]);
+        vec square[LANES];
+        VEC_UNROLL for (int lane = 0; lane < LANES; lane++) square[lane] = vec_load(from[lane] + first);
+        transpose_square(square);
+        VEC_UNROLL for (int i = 0; i < LANES; i++) vec_store(to.start + (first + i) * LANES, square[i]);
     }
 }
 
@@ -82,11 +50,11 @@ void write_bundles(const struct rows *at, real *array, struct view from, int64_t
         return;
     }
     FOR_EACH_SQUARE(first, count) {
-        vec block[LANES];
-        VEC_UNROLL for (int i = 0; i < LANES; i++) block[i] = vec_load(from.start + (first + i) * LANES);
-        transpose_block(block);
+        vec square[LANES];
+        VEC_UNROLL for (int i = 0; i < LANES; i++) square[i] = vec_load(from.start + (first + i) * LANES);
+        transpose_square(square);
         VEC_UNROLL for (int lane = 0; lane < LANES; lane++) {
-            if (lane < live) vec_store(to[lane] + first, block[lane]);
+            if (lane < live) vec_store(to[lane] + first, square[lane]);
         }
     }
 }

@@ -17,7 +17,6 @@
 
 #define BUNDLE(name) ((vec *)ROW(name))
 #define LOCAL(name) local_##name /* what only the current step uses */
-#define UNROLL_VECTORS VEC_UNROLL
 
 /* Inlines a function twice, on rows whose `careful` the C compiler knows, so that it is not tested at each product. */
 #define WITH_CARE_OR_WITHOUT(steps) \

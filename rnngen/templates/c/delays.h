@@ -12,6 +12,7 @@ struct delay {
     int64_t depth;  /* steps in the caller's state, which may be more than this delay holds */
     int64_t m, n;   /* the value is [m][n] */
     int64_t stride; /* of the ring's rows */
+    int64_t slots;  /* in the ring */
 };
 
 /* A stream's state stays in place, so that a call costs only as much as its own steps, however long the delay.
@@ -36,7 +37,7 @@ ALWAYS_INLINE real *ring_row(const struct rows *at, const struct delay *delay, i
     const int64_t held = steps_held(delay), edge = (delay->offset < 0) == after ? at->lengths[row] : 0;
     const int64_t step = delay->offset < 0 ? edge - held + index : edge + index;
     real *ring = ((real *const *)at->memory)[delay->buffer];
-    return ring + ((step + held + 1) % (held + 1) * at->width + row) * delay->stride;
+    return ring + ((step + delay->slots) % delay->slots * at->width + row) * delay->stride;
 }
 
 /* Where that step is in the caller's state. A short delay has the steps that are nearest the sequence. */

@@ -17,6 +17,7 @@
 /* From one row of n values to the next. Rows a large power of two apart would fight for cache sets. */
 #define STRIDE(n) (PAD(n) + (PAD(n) % (4 * CACHE_LINE) == 0 ? CACHE_LINE : 0))
 
+#define UNROLL_VECTORS VEC_UNROLL
 #define NOT_INLINED __attribute__((noinline))
 
 typedef int64_t label_type;

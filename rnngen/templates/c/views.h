@@ -49,7 +49,8 @@ ALWAYS_INLINE struct view rows_listed(const real *start, const int64_t *list, in
 #define shared_row(start) rows_from(start, 0, 0)
 #define rows_of_step(start, step, slots, stride) rows_from(start, delay_slot(at, step, slots), stride)
 
-/* A delay is a ring of `slots` steps, one more than it looks back or ahead. This is the first row of a step's slot. */
+/* A delay is a ring of `slots` steps, one more than it looks back or ahead unless it is updated in place.
+ * This is the first row of a step's slot. */
 ALWAYS_INLINE int64_t delay_slot(const struct rows *at, int64_t step, int64_t slots) {
     return (int64_t)((uint64_t)(at->step + step + slots) % (uint64_t)slots) * at->width;
 }
