@@ -119,7 +119,7 @@ def test_factors_of_low_rank_stay_apart():
     "equation",
     [
         *("W @ (W @ v)", "W @ W @ v", "W @ (E @ x[t])", "W @ (u * v)", "(W - W.T) @ v", "(S + outer(u, v)) * g"),
-        *("W @ S @ W.T", "u * (p @ S @ p)", "(exp(S) / sum(exp(S), axis=1, keepdims=True)) @ v"),
+        *("W @ S @ W.T", "u * sum(v / 1e30)", "u * (p @ S @ p)", "(exp(S) / sum(exp(S), axis=1, keepdims=True)) @ v"),
     ],
 )
 def test_what_is_well_written_is_left_alone(equation):

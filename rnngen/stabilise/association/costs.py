@@ -135,8 +135,9 @@ class Ledger:
             a, b, result = (tuple(named[c] for c in own if c in named) for own in (*product.operands, product.result))
             return product_cost(self.operand(node.args[0], a), self.operand(node.args[1], b), result)
         if isinstance(node.op, ops.Sum | ops.Total):  # a sum runs in the loop that makes its terms
-            is_fused = isinstance(node.op, ops.Sum) and is_scaling(ops.bare(node.args[0]))
-            return Cost.of(IN_A_LOOP * node.args[0].size * (not is_fused), node.args[0].level)
+            (terms,) = node.args
+            is_free = isinstance(node.op, ops.Sum) and (is_scaling(ops.bare(terms)) or terms.size == node.size)
+            return Cost.of(IN_A_LOOP * terms.size * (not is_free), terms.level)
         is_free = isinstance(node.op, ops.Define | ops.Reshape | ops.Transpose | ops.Diagonal)
         return Cost.of(IN_A_LOOP * node.size * (not is_free), node.level)
 

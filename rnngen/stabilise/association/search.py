@@ -63,16 +63,17 @@ def _network(root: Labelled, ledger: Ledger, is_part: bool = False) -> Network:
     def opens(term: Term) -> bool:
         if term.user is None and not is_part:
             return True
-        if term.node in ledger.closed or not (term.labels or term.user is None or _is_summed(term)):
+        if term.node in ledger.closed or not (term.labels or term.user is None):
             return False
         # To scale a dense vector costs no more than to read it.
-        return not is_scaling(term.node) or len(term.labels) > 1 or term.node in ledger.sparse or _is_summed(term)
+        return not is_scaling(term.node) or len(term.labels) > 1 or term.node in ledger.sparse or _is_dot(term)
 
     return Network(root, opens)
 
 
-def _is_summed(term: Term) -> bool:
-    return term.user is not None and isinstance(term.user.node.op, ops.Sum)
+def _is_dot(term: Term) -> bool:
+    is_summed = term.user is not None and isinstance(term.user.node.op, ops.Sum)
+    return is_summed and term.node.op is ops.MUL and all(arg.size > 1 for arg in term.node.args)
 
 
 def _shares(network: Network, ledger: Ledger, of_root: float) -> dict[Term, float]:
