@@ -20,8 +20,6 @@ static const struct program *const programs[] = {PROGRAMS(&)};
 
 #define MUCH_WORK 1000000000
 
-int stream_turn(const struct rows *at) { return (void)at, -1; }
-
 static int fill;
 static bool crowded;
 

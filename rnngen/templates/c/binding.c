@@ -37,8 +37,7 @@ static const int dict_of[] = {
 enum outcome { FAILED, REFUSED, FINE }; /* FAILED comes with a Python exception */
 
 struct call {
-    struct job job; /* first, for stream_turn */
-    int turn;
+    struct job job;
     PyObject *link;
     int64_t batch, steps; /* -1 if arrays have no such axis, which then counts as 1 */
     void **arrays;
@@ -48,8 +47,6 @@ struct call {
     PyObject *results[RESULTS], *scratch, *cores;
     PyThreadState *thread; /* while the GIL is released */
 };
-
-int stream_turn(const struct rows *at) { return ((const struct call *)at->group->job)->turn; }
 
 /* ---- Arrays ---- */
 
@@ -102,7 +99,7 @@ static bool labels_in_range(const struct call *call, const struct port *port, co
 }
 
 static bool is_history(const struct call *call, enum role role) {
-    return call->turn >= 0 && (role == STATE || role == FINAL_STATE);
+    return call->job.streams && (role == STATE || role == FINAL_STATE);
 }
 
 static const Py_buffer *borrow_history(struct call *call, PyObject *object, const struct port *port) {
@@ -327,7 +324,8 @@ static PyObject *run(PyObject *link, PyObject *const *args, Py_ssize_t count) {
     if (count < TURN || count > ARGUMENTS || PyTuple_Size(args[GIVEN]) != DICTS)
         return PyErr_Format(PyExc_TypeError, "wrong arguments");
     struct call call = {.link = link, .batch = PyLong_AsLongLong(args[BATCH]), .steps = PyLong_AsLongLong(args[STEPS])};
-    call.turn = count > TURN && args[TURN] != Py_None ? PyObject_IsTrue(args[TURN]) : -1;
+    call.job.streams = count > TURN && args[TURN] != Py_None;
+    call.job.turn = call.job.streams && PyObject_IsTrue(args[TURN]);
     call.job.mode = (enum mode)PyLong_AsLong(args[MODE]);
     call.job.program = programs[PyLong_AsLong(PyTuple_GetItem(link, NUMBER))];
     if (PyErr_Occurred()) return NULL;

@@ -8,11 +8,6 @@
 
 #include "products.h"
 
-ALWAYS_INLINE int step_depth(const int k, const int n) {
-    const int vectors = PAD(n) / LANES, wanted = vectors > 4 ? 1 : vectors > 2 ? 2 : 4, share = (k + wanted - 1) / wanted;
-    return share < 16 ? 16 : share > DEPTH ? DEPTH : share;
-}
-
 ALWAYS_INLINE vec unless_dead(vec g, vec d) {
     return vec_select(vec_eq(g, vec_splat(0)) & ~vec_eq(d - d, vec_splat(0)), vec_splat(0), d);
 }

@@ -25,9 +25,6 @@ struct history {
     real values[];
 };
 
-/* 0 or 1 in a stream's call, which has one sequence and only looks back, and else -1. Whoever starts jobs defines it. */
-int stream_turn(const struct rows *at);
-
 ALWAYS_INLINE int64_t steps_held(const struct delay *delay) {
     return delay->offset < 0 ? -delay->offset : delay->offset;
 }
@@ -74,7 +71,7 @@ ALWAYS_INLINE int64_t move_history(const struct rows *at, const struct delay *de
 /* Fills the delay with the caller's state, if there is one, plus a boundary value whose rows are `pitch` apart. */
 static inline void open_delay_with(const struct rows *at, const struct delay *delay, const real *state,
                                    struct view boundary, int64_t pitch) {
-    const int turn = stream_turn(at);
+    const int turn = at->turn;
     const int64_t n = delay->n, count = turn < 0 ? steps_held(delay) : steps_read(at, delay);
     FOR_EACH_ROW {
         for (int64_t index = 0; index < count; index++) {
@@ -100,7 +97,7 @@ ALWAYS_INLINE void open_delay(const struct rows *at, const struct delay *delay, 
 
 /* Hands the caller what the delay holds. Several adjoint delays may add to one gradient. */
 static inline void close_delay(const struct rows *at, const struct delay *delay, real *state) {
-    const int turn = stream_turn(at);
+    const int turn = at->turn;
     const int64_t n = delay->n;
     FOR_EACH_ROW {
         for (int64_t index = turn < 0 ? 0 : move_history(at, delay, state, turn); index < steps_held(delay); index++) {

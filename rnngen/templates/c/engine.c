@@ -59,6 +59,7 @@ static struct rows rows_for(const struct job *job, struct team team, int64_t cou
         .team = team,
         .slots = job->slots,
         .in_use = job->in_use ? job->in_use : &none,
+        .turn = job->streams ? job->turn : -1,
         .duty = job->division.duty,
         .share_steps = job->share_steps,
         .careful = job->careful,

@@ -51,6 +51,8 @@ struct job {
     const struct program *program;
     const struct layout *layout;
     enum mode mode;
+    bool streams; /* whether each entry of the state is a history, which is at this turn */
+    int turn;
     const int64_t *lengths; /* NULL if all are `steps` */
     void *const *arrays;
     struct division division;

@@ -50,6 +50,7 @@ struct rows {
     const int64_t *lengths;                    /* of the group's sequences */
     enum direction direction;
     enum duty duty;
+    int turn; /* 0 or 1 in a stream's call, which has one sequence and only looks back, and else -1: see delays.h */
     bool gradients, input_gradients; /* whether this call is after them */
     bool careful;                    /* whether to keep out what is dead: see dead_terms.h */
     bool alone;                      /* whether these are consecutive steps of one sequence */
