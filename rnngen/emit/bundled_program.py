@@ -2,21 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import Any
 
 from rnngen.emit import c
 from rnngen.emit.addresses import BundledAddresses, is_shared
 from rnngen.emit.bundled_routines import BundledWriter
+from rnngen.emit.conditions import conditionally
 from rnngen.emit.equations import runs_of
 from rnngen.emit.loops import write_loop
 from rnngen.emit.memory import view_macros
-from rnngen.emit.nest import CONDITIONS
 from rnngen.emit.passes import Passes
 from rnngen.emit.symbols import Symbols
 from rnngen.schedule.memory import Buffer, Scope
 from rnngen.schedule.plan import Phase, Plan, Ring, Stage
-from rnngen.schedule.work import Loop
+from rnngen.schedule.work import Loop, Work
 
 
 def bundled_context(plan: Plan) -> dict[str, Any]:
@@ -34,9 +33,11 @@ class _Bundled(Passes):
     def chunk(self, phase: Phase, name: str) -> Sequence[c.Function]:
         before, step, after = phase.stages
         size, names = self.addresses.size, self.symbols.stores
-        stores = dict.fromkeys(access.store for item in step.work for access in item.results)
+        stores = {access.store: item.branch for item in step.work for access in item.results}
+        # What a branch leaves out is still read, by the choice that drops it.
+        unset = {a.store for item in step.work for a in item.sources if stores.get(a.store) not in (None, item.branch)}
         locals_ = [
-            c.DeclareArray("vec", c.call("LOCAL", names[store]), size(math.prod(store.shape)))
+            c.DeclareArray("vec", c.call("LOCAL", names[store]), size(math.prod(store.shape)), store in unset)
             for store in stores
             if isinstance(store, Buffer) and store.scope is Scope.STEP
         ]
@@ -72,11 +73,9 @@ class _Bundled(Passes):
     def _work(self, phase: Phase, stage: Stage) -> Iterator[c.Statement]:
         for run in runs_of(stage.work, phase in self.plan.backward):
             yield from map(c.Comment, run.remarks)
-            for need, alike in groupby(run.work, lambda item: item.need):
-                statements: list[c.Statement] = []
-                for item in alike:
-                    if isinstance(item, Loop):
-                        statements.append(write_loop(item, self.addresses, self.plan.target))
-                    else:
-                        statements += BundledWriter(item, self.addresses, item.stepwise).statements()
-                yield from [c.If(CONDITIONS[need], statements)] if need in CONDITIONS else statements
+            yield from conditionally(run.work, self._statements, self.addresses)
+
+    def _statements(self, item: Work) -> Sequence[c.Statement]:
+        if isinstance(item, Loop):
+            return [write_loop(item, self.addresses, self.plan.target)]
+        return BundledWriter(item, self.addresses, item.stepwise).statements()

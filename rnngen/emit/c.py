@@ -104,6 +104,7 @@ class DeclareArray:
     type: str
     name: Expr
     length: Expr
+    zeroed: bool = False
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,7 @@ class Function:
 
 # ---- As text ----
 
-_BINDING = {"==": 0, "+": 1, "-": 1, "*": 2, "/": 2, "%": 2}
+_BINDING = {"==": 0, ">": 0, "+": 1, "-": 1, "*": 2, "/": 2, "%": 2}
 _PREFIX, _ATOM = 3, 4
 
 
@@ -208,8 +209,8 @@ def _simple(statement: Call | Unary | Declare | DeclareArray | Assign) -> str:
         case Declare(type_name, variables, pointers):
             declarators = (f"{'*' * pointers}{name} = {spell(value)}" for name, value in variables)
             return f"{type_name} {', '.join(declarators)};"
-        case DeclareArray(type_name, name, length):
-            return f"{type_name} {spell(name)}[{spell(length)}];"
+        case DeclareArray(type_name, name, length, zeroed):
+            return f"{type_name} {spell(name)}[{spell(length)}]{' = {0}' * zeroed};"
         case Assign(target, value):
             return f"{spell(target)} = {spell(value)};"
     return f"{spell(statement)};"

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 from rnngen.emit import c
 from rnngen.emit.addresses import Addresses
+from rnngen.emit.conditions import conditionally
 from rnngen.emit.equations import MOST_ACCESSES, Run, accesses, ports_in, runs_of
 from rnngen.emit.loops import write_loop
-from rnngen.emit.nest import CONDITIONS
 from rnngen.emit.routines import Writer
 from rnngen.emit.symbols import Symbols
 from rnngen.ir.notes import Origin
@@ -81,10 +80,7 @@ class Functions:
         return f"{name}_{direction}" if piece.subject else f"{name}_fill"  # a copy, or a value that is computed again
 
     def _function(self, piece: _Piece, name: str) -> c.Function:
-        body: list[c.Statement] = []
-        for need, alike in groupby(piece.run.work, lambda item: item.need):
-            statements = [each for item in alike for each in self._statements(item)]
-            body += [c.If(CONDITIONS[need], statements)] if need in CONDITIONS else statements
+        body = list(conditionally(piece.run.work, self._statements, self.addresses))
         is_apart = id(piece.stage) in self._long or (not self.target.one_row and any(map(_is_large_nest, piece.run.work)))
         return c.Function(name, body, piece.run.remarks, inlined=False if is_apart else None)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from rnngen.emit import c
 from rnngen.emit.addresses import Addresses, is_optional
+from rnngen.emit.conditions import CONDITIONS
 from rnngen.emit.equations import equation, equations_of, in_reading_order
 from rnngen.emit.text import Namer, literal
 from rnngen.ir.ops import Compare, Function
@@ -33,8 +34,6 @@ from rnngen.schedule.work import (
     Value,
     Write,
 )
-
-CONDITIONS = {Need.GRADIENTS: "at->gradients", Need.INPUT_GRADIENTS: "at->input_gradients"}
 
 _OPERATORS = ("+", "-", "*", "/")  # those that a `vec` takes
 _RESULTS = {

@@ -1,6 +1,7 @@
 """Builds the `Plan`, from the order of the work and the storage of its values."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
@@ -16,7 +17,7 @@ from rnngen.schedule.plan import Phase, Plan, Ring, Stage
 from rnngen.schedule.routines import routine_of
 from rnngen.schedule.target import Target
 from rnngen.schedule.tasks import is_loop
-from rnngen.schedule.work import Need, Work
+from rnngen.schedule.work import Branch, Need, Work
 
 
 def assemble(order: Order, storage: Storage, target: Target) -> Plan:
@@ -50,10 +51,10 @@ def _when(order: Order, position: Position, tasks: Iterable[Node]) -> Need:
 
 def _work(order: Order, storage: Storage, position: Position) -> tuple[Work, ...]:
     when = partial(_when, order, position)
-    return tuple(
-        loop_of(group, storage, position, when)
-        if is_loop(group[0])
-        else routine_of(group[0], storage, position, when(group))
-        for group in order.groups[position]
-        if not isinstance(group[0].op, Join | ops.Delayed)
-    )
+
+    def work(group: Sequence[Node]) -> Work:
+        task, side = group[0], order.tasks.side.get(group[0])
+        item = loop_of(group, storage, position, when) if is_loop(task) else routine_of(task, storage, position, when(group))
+        return replace(item, branch=Branch(storage.access(side.flag, position), side.positive)) if side else item
+
+    return tuple(work(group) for group in order.groups[position] if not isinstance(group[0].op, Join | ops.Delayed))

@@ -67,7 +67,7 @@ def _in_lanes(item: Work) -> Work:
             return item
         # Every element is a vector, so any order of them is as good as another.
         copy = Write(Read(item.operands[0]), item.result, item.need)
-        item = Loop(item.result.shape, item.level, (copy,), (), item.need)
+        item = Loop(item.result.shape, item.level, (copy,), (), item.need, item.branch)
     work = sum(map(value_work, item.values)) + 2
     unrolled = sum(count(item.shape[axis:]) * work <= _MOST_UNROLLED for axis in range(len(item.shape)))
     is_in_parts = any(len(item.shape) - 1 in each.axes for each in item.reductions)

@@ -12,27 +12,22 @@ from rnngen.ordering import postorder
 from rnngen.schedule.lowering.arrange import squeezed, unsqueezed
 from rnngen.schedule.lowering.graph import Graph, rebuilt
 from rnngen.schedule.lowering.operations import (
-    FREE,
     GRADIENT_SUMS,
-    Call,
     Copy,
     Join,
     Load,
     Put,
-    Regroup,
-    Select,
     Slot,
     Summed,
     kind_of,
+    linear_places,
+    work_of,
 )
 from rnngen.schedule.memory import Role
 from rnngen.schedule.plan import Part
 from rnngen.schedule.work import Kind
 
 _LEAST_WORK = 32  # operations in a step
-_ADDITIVE = (ops.Sum, ops.Concat, ops.Final, Copy, Regroup, Put, Join, *FREE)
-_ADDITIVE_KINDS = (Kind.ROW_SUM, Kind.TRANSPOSE, Kind.CUMSUM)
-_PRODUCT_KINDS = (Kind.PRODUCT, Kind.MATMUL, Kind.OUTER_SUM)
 
 
 def with_summed_gradients(graph: Graph) -> Graph:
@@ -83,8 +78,8 @@ def _common(graph: Graph) -> set[Node]:
     own = set(_after(graph, [node for node in graph.nodes if node.level > Level.CALL and is_own(node)]))
     common = {node for node in graph.nodes if node.level == Level.STEP and node not in own}
     forward = [node for node in graph.forward_nodes if node.level == Level.STEP]
-    work = sum(_work(node) for node in forward if node in common)
-    return common if work >= max(_LEAST_WORK, sum(_work(node) for node in forward if node in own)) else set()
+    work = sum(work_of(node) for node in forward if node in common)
+    return common if work >= max(_LEAST_WORK, sum(work_of(node) for node in forward if node in own)) else set()
 
 
 def _linear(graph: Graph, common: set[Node]) -> dict[Node, Sequence[int]]:
@@ -99,7 +94,7 @@ def _linear(graph: Graph, common: set[Node]) -> dict[Node, Sequence[int]]:
     reached = set(_after(graph, [n for n in reads if n.op.delay.adjoint and n.op.delay.series in series]))  # type: ignore[attr-defined]
     linear = {}
     for node in reached:
-        places = _linear_places(node, reached)
+        places = linear_places(node, reached)
         factors = [arg for place, arg in enumerate(node.args) if place not in places]
         terms = [node.args[place] for place in places if ops.constant(node.args[place]) != 0]
         if not all(arg in common or arg.level <= Level.CALL or kind_of(arg) is Kind.LENGTH for arg in factors):
@@ -114,14 +109,6 @@ def _linear(graph: Graph, common: set[Node]) -> dict[Node, Sequence[int]]:
     return linear
 
 
-def _linear_places(node: Node, gradients: set[Node]) -> Sequence[int]:
-    if isinstance(node.op, _ADDITIVE) or node.op in (ops.ADD, ops.SUB, ops.NEG) or kind_of(node) in _ADDITIVE_KINDS:
-        return range(len(node.args))
-    if node.op in (ops.MUL, ops.MUL_NO_NAN) or kind_of(node) in _PRODUCT_KINDS:
-        return [0 if node.args[0] in gradients else 1]
-    return [0] if node.op is ops.DIV else [2, 3] if isinstance(node.op, Select) else []
-
-
 def _after(graph: Graph, nodes: Sequence[Node]) -> list[Node]:
     """These, and what is computed from them for each step or sequence."""
     readers: dict[Node, list[Node]] = {}
@@ -134,9 +121,3 @@ def _after(graph: Graph, nodes: Sequence[Node]) -> list[Node]:
         return [*direct, *readers.get(node, ())]
 
     return postorder(nodes, users)
-
-
-def _work(node: Node) -> int:
-    if isinstance(node.op, Call) and node.op.kind in _PRODUCT_KINDS:
-        return node.size * int(node.args[1].shape[-1 if node.op.kind is Kind.PRODUCT else -2])
-    return 0 if isinstance(node.op, (*FREE, Put, Join, ops.Concat)) else node.size

@@ -1,6 +1,7 @@
 """Prints a `Plan`, for `rnngen build --show plan`."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from rnngen.ir.sizes import spell
 from rnngen.ir.types import Shape, Type
@@ -48,6 +49,10 @@ def _phase(part: str, phase: Phase, names: _Names) -> Iterator[str]:
 
 
 def _work(item: Work, names: _Names) -> Iterator[str]:
+    if item.branch:
+        yield f"{'if' if item.branch.positive else 'unless'} {_access(item.branch.flag, names)} > 0:"
+        yield from _indented(_work(replace(item, branch=None), names))
+        return
     if not isinstance(item, Loop):
         operands = ", ".join(_access(operand, names) for operand in item.operands)
         repeats = f" for {_shape(item.repeats)}" * bool(item.repeats)

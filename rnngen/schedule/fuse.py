@@ -5,19 +5,28 @@ for work that something else waits for; the rest is put off, and joins a later l
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from rnngen.ir import ops
 from rnngen.ir.graph import Node
 from rnngen.ir.types import Shape
 from rnngen.ordering import postorder
+from rnngen.schedule.lowering.branches import Side
 from rnngen.schedule.tasks import can_share_loop, is_loop, loop_shape
 
+_Kind = tuple[Shape, Side | None]  # what the tasks of one loop share
 _MOST_FUSED = 96  # operations; the C compiler's time grows faster than a loop does
 
 
-def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Iterator[list[Node]]:
+def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]], sides: Mapping[Node, Side]) -> Iterator[list[Node]]:
     """Each routine alone, and each loop's tasks together. `tasks` come after their inputs."""
+
+    def kind(task: Node) -> _Kind:
+        return loop_shape(task), sides.get(task)
+
+    def can_share(producer: Node, consumer: Node) -> bool:
+        return can_share_loop(producer, consumer) and sides.get(producer) == sides.get(consumer)
+
     rank = {task: position for position, task in enumerate(tasks)}
     producers = {task: [p for p in inputs(task) if p in rank] for task in tasks}
     consumers: dict[Node, list[Node]] = {task: [] for task in tasks}
@@ -25,17 +34,17 @@ def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Ite
         for producer in producers[task]:
             consumers[producer].append(task)
     waiting = {task: len(producers[task]) for task in tasks}
-    left = Counter(loop_shape(task) for task in tasks if is_loop(task))
+    left = Counter(kind(task) for task in tasks if is_loop(task))
     ready = dict.fromkeys(task for task in tasks if not waiting[task])
 
-    def largest_loop(shape: Shape) -> dict[Node, None]:
-        members = [task for task in ready if loop_shape(task) == shape]
+    def largest_loop(wanted: _Kind) -> dict[Node, None]:
+        members = [task for task in ready if kind(task) == wanted]
         joined: dict[Node, int] = {}
         after_slow: set[Node] = set()
         for member in members:  # grows as it goes
             is_slow = _is_slow(member) or member in after_slow
             for consumer in consumers[member]:
-                if not can_share_loop(member, consumer) or (is_slow and _is_slow(consumer) and shape):
+                if not can_share(member, consumer) or (is_slow and _is_slow(consumer) and wanted[0]):
                     continue
                 after_slow.update([consumer] * is_slow)
                 joined[consumer] = joined.get(consumer, 0) + 1
@@ -47,7 +56,7 @@ def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Ite
         def inside(tasks: Sequence[Node]) -> list[Node]:
             return [task for task in tasks if task in loop]
 
-        awaited = [task for task in loop if any(not can_share_loop(task, c) for c in consumers[task])]
+        awaited = [task for task in loop if any(not can_share(task, c) for c in consumers[task])]
         needed = postorder(awaited, lambda task: inside(producers[task]))
         riders = postorder(needed, lambda task: inside(consumers[task]))
         return postorder(riders, lambda task: inside(producers[task]))
@@ -55,14 +64,14 @@ def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]]) -> Ite
     while ready:
         group = next(([task] for task in ready if not is_loop(task)), None)
         if group is None:
-            loops = [largest_loop(shape) for shape in sorted({loop_shape(task) for task in ready}, key=_smallest_first)]
+            loops = list(map(largest_loop, sorted(dict.fromkeys(map(kind, ready)), key=_smallest_first)))
             group = next(filter(None, map(urgent_part, loops)), list(loops[0]))
-            shape = loop_shape(group[0])
+            chosen = kind(group[0])
             whole = next(loop for loop in loops if group[0] in loop)
-            if len(whole) == left[shape]:  # no later loop has this shape
+            if len(whole) == left[chosen]:  # no later loop has this shape
                 group = list(whole)
             group = sorted(group, key=rank.__getitem__)[:_MOST_FUSED]
-            left[shape] -= len(group)
+            left[chosen] -= len(group)
         yield group
         for task in group:
             del ready[task]
@@ -77,5 +86,5 @@ def _is_slow(task: Node) -> bool:
     return isinstance(task.op, ops.Function) and task.op.cost is ops.Cost.SERIES
 
 
-def _smallest_first(shape: Shape) -> tuple[int, Shape]:
-    return len(shape), shape
+def _smallest_first(kind: _Kind) -> tuple[int, Shape]:
+    return len(kind[0]), kind[0]

@@ -27,7 +27,7 @@ def one_sequence_at_a_time(plan: Plan) -> Plan:
 
 def _for_a_chunk(stage: Stage) -> Stage:
     """The stage as it is, unless it comes down to shifts and one loop."""
-    loops = [item for item in stage.work if isinstance(item, Loop) and not item.shape]
+    loops = [item for item in stage.work if isinstance(item, Loop) and not item.shape and not item.branch]
     if len(loops) < len(stage.work):
         return stage
     shifts: list[Routine] = []

@@ -34,7 +34,7 @@ class Order:
         skipped = set(self.direct.values())
         ordered = sorted((task for task in self.readers if task not in skipped), key=self.position.__getitem__)
         self.groups = {
-            position: list(fuse(list(members), tasks.inputs))
+            position: list(fuse(list(members), tasks.inputs, tasks.side))
             for position, members in groupby(ordered, self.position.__getitem__)
         }
         self.group_of = {task: group for groups in self.groups.values() for group in groups for task in group}

@@ -10,6 +10,7 @@ from rnngen.ir.types import Shape, resized
 from rnngen.ordering import postorder
 from rnngen.schedule.common import common_parts, with_summed_gradients
 from rnngen.schedule.lowering.arrange import squeezed
+from rnngen.schedule.lowering.branches import sides_of
 from rnngen.schedule.lowering.graph import Graph, rebuilt
 from rnngen.schedule.lowering.operations import ENDS_OF_LOOPS, FREE, IN_LOOPS, Join, Put, Slot, behind_views
 from rnngen.schedule.memory import Port, Role
@@ -76,6 +77,7 @@ class Tasks:
         special |= {self.writer[delay]: special[read] for delay, read in self.reader.items() if read in special}
         self.part = {task: special.get(task, Part.FORWARD if task in self.forward else Part.BACKWARD) for task in self.all}
         self.forward = {task for task in self.all if self.part[task] <= Part.FORWARD}
+        self.side = sides_of(graph)
         for_parameters = [root for root in backward_roots if not destination_of(root) or puts_a_gradient(root)]
         self.need = dict.fromkeys(self.all, Need.INPUT_GRADIENTS)
         self.need |= dict.fromkeys(postorder(for_parameters, self.waits_for), Need.GRADIENTS)

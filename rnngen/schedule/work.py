@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
 from fractions import Fraction
+from typing import NamedTuple
 
 from rnngen.ir.graph import Level
 from rnngen.ir.notes import Origin
@@ -19,6 +20,13 @@ class Need(IntEnum):
     ALWAYS = 0
     GRADIENTS = 1
     INPUT_GRADIENTS = 2
+
+
+class Branch(NamedTuple):
+    """Work that is done only if a scalar of the call is positive, or only if it is not."""
+
+    flag: Access
+    positive: bool
 
 
 # ---- What a loop computes at each of its points. Values share their parts. ----
@@ -123,6 +131,7 @@ class Loop:
     writes: tuple[Write, ...]
     reductions: tuple[Reduction, ...]
     need: Need
+    branch: Branch | None = None
     lanes: Lanes = Lanes.INNERMOST
     unrolled: int = 0  # how many of the innermost axes the C compiler is asked to unroll
 
@@ -205,6 +214,7 @@ class Routine:
     from_end: bool = False
     # For an OUTER_SUM: one product for each row, k deep; or else one for each of the k, as deep as there are rows.
     row_by_row: bool = False
+    branch: Branch | None = None
     stepwise: bool = False  # a PRODUCT for the few rows of one step adds up its terms in another order
     formula: str = ""  # what it computes, in the user's names, where they say it: "dW += outer(dh_pre, h_prev)"
     origin: Origin | None = None

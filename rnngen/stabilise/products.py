@@ -8,13 +8,14 @@ import math
 
 from rnngen import limits
 from rnngen.ir import ops
-from rnngen.ir.graph import Node
+from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops import ONE, ZERO
 from rnngen.ir.types import count, inserted, resized
 from rnngen.stabilise import scaled
 from rnngen.stabilise.scaled import Scaled, where_above
 
 MOST_TERMS = 2**15  # of one product in a batch, as of two 32 x 32 matrices. The backward pass keeps them for each step.
+_MODERATE_SPREAD = ops.number(25)  # between the logarithms of weights
 
 
 def as_contraction(product: Node) -> tuple[ops.Contract, Node, Node]:
@@ -50,6 +51,31 @@ def term_by_term(product: Node) -> Node:
             order = order[:after] + label + order[after:]
     terms = ops.MUL(*(_aligned(value, labels, order) for value, labels in operands))
     return ops.add_up(terms, tuple(axis for axis, label in enumerate(order) if label not in op.result))
+
+
+def weights_in(product: Node) -> int | None:
+    """Which operand is a matrix that is the same for the whole call, if the other is a vector that is not."""
+    if not isinstance(product.op, ops.MatrixProduct | ops.Contract) or product.size == 1:
+        return None
+    for place, (weights, vector) in enumerate((product.args, product.args[::-1])):
+        if weights.level <= Level.CALL < vector.level and weights.size == vector.size * product.size:
+            return place if vector.size > 1 else None
+    return None
+
+
+def are_moderate(weights: Node) -> Node:
+    """Positive if none is zero, or far from 1 or from another. A term that they weigh cannot then be lost."""
+    sizes, axes = ops.LOG(ops.ABS(ops.STOP_GRAD(weights))), tuple(range(weights.rank))
+    spread = ops.ADD(*(ops.MAX(ops.Largest(axes)(each), ZERO) for each in (sizes, ops.NEG(sizes))))
+    return ops.STOP_GRAD(where_above(_MODERATE_SPREAD, spread, ONE, ZERO))
+
+
+def at_one_scale(product: Node, place: int, weights: Node, vector: Scaled) -> Scaled:
+    """With an exponential for each element of the vector, and not for each term. Exact for moderate weights."""
+    scale = scaled.scale_along(vector, tuple(range(len(vector.shape))))
+    terms = ops.broadcast(vector.at(scale), vector.shape)
+    factor = product.op(*((terms, weights) if place else (weights, terms)))
+    return Scaled(factor, ops.reshape(scale, ()), factor.shape)
 
 
 def contract(op: ops.Contract, a: Scaled, b: Scaled) -> Scaled:

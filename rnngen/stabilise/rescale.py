@@ -106,7 +106,7 @@ class _Rescaling:
         if read := self.read_at_another_step(node):
             return [value for value in self.source_and_boundary(node, read) if value]
         if restated := self.restated(node):
-            return (restated,)
+            return (restated, *node.args) if products.weights_in(node) is not None else (restated,)
         pick = self.pick(node)
         return pick[1:] if pick else [node.args[place] for place in scaled_arguments(node)]
 
@@ -180,7 +180,8 @@ class _Rescaling:
                 return self.delays.read_end(node, read, source)
             return self.delays.read(node, read, source, boundary)
         if restated := self.restated(node):
-            return self.form_of(restated)
+            place = None if self.paths.for_reading else products.weights_in(node)
+            return self.form_of(restated) if place is None else self.quickly(node, place, self.form_of(restated))
         if pick := self.pick(node):
             hot, value = bare(pick[0]), self.form_of(pick[1])
 
@@ -197,6 +198,23 @@ class _Rescaling:
         followed = scaled_arguments(node)
         args = [self.form_of(a) if place in followed else plain(self.values[a]) for place, a in enumerate(node.args)]
         return self.noted(node.op(*(arg.as_written() for arg in args)), self.operation(node, args), args)
+
+    def quickly(self, product: Node, place: int, by_terms: Scaled) -> Scaled:
+        """Weights times a vector stays a product, in a call whose weights allow that."""
+        weights, vector = plain(self.values[product.args[place]]), self.form_of(product.args[1 - place])
+        if not vector.exponent.shape:
+            return by_terms
+        operands = [vector, weights] if place else [weights, vector]
+        left = product.op(*(operand.as_written() for operand in operands))
+        quick = self.noted(left, products.at_one_scale(product, place, weights.factor, vector), operands)
+        allowed = products.are_moderate(weights.factor)
+
+        def chosen(parts: Sequence[Node]) -> Node:
+            return where_above(allowed, ops.ZERO, *parts)
+
+        self.identities.append(Identity(chosen([product, product]), product, (product, allowed)))
+        left = chosen([quick.as_written(), by_terms.as_written()])
+        return self.noted(left, scaled.move([quick, by_terms], chosen), [quick, by_terms, plain(allowed)])
 
     def operation(self, node: Node, args: Sequence[Scaled]) -> Scaled:
         a, b = args[0], args[-1]

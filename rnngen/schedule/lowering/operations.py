@@ -7,6 +7,7 @@ and `Select`, `Copy`, `Regroup`, `Load` and `Put` below. Their operands have tha
 read.
 """
 
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -14,7 +15,7 @@ from rnngen.ir import ops
 from rnngen.ir.delays import Delay
 from rnngen.ir.graph import Level, Node, Op
 from rnngen.ir.ops.views import View, whole
-from rnngen.ir.types import Element, Shape, Type, common_shape
+from rnngen.ir.types import Element, Shape, Type, common_shape, count
 from rnngen.schedule.memory import Port
 from rnngen.schedule.work import Kind
 
@@ -165,6 +166,10 @@ FREE = (ops.Number, ops.Arange, View, Saved, Summed, Array)
 ENDS_OF_LOOPS = (ops.Sum, ops.Largest, Regroup)  # their results are complete only once the loop is
 IN_LOOPS = (ops.Function, Select, Copy, Load, Put, *ENDS_OF_LOOPS)
 GRADIENT_SUMS = (Kind.OUTER_SUM, Kind.SCATTER_SUM, Kind.ROW_SUM)
+_ADDITIVE = (ops.Sum, ops.Concat, ops.Final, Copy, Regroup, Put, Join, *FREE)
+_ADDITIVE_KINDS = (Kind.ROW_SUM, Kind.TRANSPOSE, Kind.CUMSUM)
+_PRODUCT_KINDS = (Kind.PRODUCT, Kind.MATMUL, Kind.OUTER_SUM)
+_SERIES_WORK = 8  # of a function such as exp, in additions
 
 
 def kind_of(node: Node) -> Kind | None:
@@ -187,3 +192,22 @@ def behind_views(node: Node) -> Node:
 
 def has_address(node: Node) -> bool:
     return not isinstance(behind_views(node).op, ops.Number | ops.Arange)
+
+
+def linear_places(node: Node, gradients: Container[Node]) -> Sequence[int]:
+    """The places of the arguments that it is linear in, all together. Of two factors, that is one of `gradients`."""
+    if isinstance(node.op, _ADDITIVE) or node.op in (ops.ADD, ops.SUB, ops.NEG) or kind_of(node) in _ADDITIVE_KINDS:
+        return range(len(node.args))
+    if node.op in (ops.MUL, ops.MUL_NO_NAN) or kind_of(node) in _PRODUCT_KINDS:
+        return [0 if node.args[0] in gradients else 1]
+    return [0] if node.op is ops.DIV else [2, 3] if isinstance(node.op, Select) else []
+
+
+def work_of(node: Node) -> int:
+    """Roughly, in additions."""
+    if kind_of(node) in _PRODUCT_KINDS:
+        depth = node.args[1].shape[-1:] if kind_of(node) is Kind.PRODUCT else node.args[1].shape[node.rank - 2 : -1]
+        return node.size * count(depth)
+    if isinstance(node.op, ops.Function) and node.op.cost is ops.Cost.SERIES:
+        return node.size * _SERIES_WORK
+    return 0 if isinstance(node.op, (*FREE, Put, Join, ops.Concat)) else (node.args[0] if isinstance(node.op, ops.Reduction) else node).size

@@ -104,7 +104,7 @@ static void choose_layout(struct job *job) {
     const struct layout *bundled = job->program->bundled;
     const int64_t bundles = parts(division->batch, LANES);
     const int64_t rows = least(times(bundles, division->longest), division->rows / LANES + division->longest);
-    const bool pays = bundled && bundled->row_cost > 0 && !job->whole && (double)rows * bundled->row_cost < (double)division->rows;
+    const bool pays = bundled && bundled->row_cost > 0 && division->batch > 1 && (double)rows * bundled->row_cost < (double)division->rows;
     job->layout = pays ? bundled : &job->program->plain;
     division->lanes = job->layout->lanes;
     division->sequences = pays ? bundles : division->batch;
