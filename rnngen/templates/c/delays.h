@@ -27,7 +27,7 @@ struct history {
     real values[];
 };
 
-/* 0 or 1 in a stream's call, which has one sequence and only looks back, and else -1. Whoever starts jobs defines it. */
+/* 0 or 1 in a stream's call, which has one sequence and only looks back, and else -1. The binding defines it. */
 int stream_turn(const struct rows *at);
 
 ALWAYS_INLINE int64_t steps_held(const struct delay *delay) {
