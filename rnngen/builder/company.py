@@ -36,7 +36,9 @@ class InCompany:
 
         def pullback(cotangents: Arrays, state: Arrays, inputs: bool = False) -> Gradients:
             calls = zip(pullbacks, picks, outputs, strict=True)
-            found = [each(_cut(_picked(cotangents, pick), like), _picked(state, pick), inputs) for each, pick, like in calls]
+            found = [
+                each(_cut(_picked(cotangents, pick), like), _picked(state, pick), inputs) for each, pick, like in calls
+            ]
             by_params, by_state, by_inputs = zip(*found, strict=True)
             return Gradients(_summed(by_params, picks), _by_sequence(by_state, picks), _by_sequence(by_inputs, picks))
 
@@ -82,4 +84,4 @@ def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _summed(found: Sequence[Arrays], picks: Sequence[np.ndarray]) -> Arrays:
-    return {name: sum(each[name].astype(np.float64) for each in found) / _copies(picks) for name in found[0]}
+    return {name: np.sum([each[name] for each in found], 0, np.float64) / _copies(picks) for name in found[0]}

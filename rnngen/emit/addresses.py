@@ -140,7 +140,11 @@ class BundledAddresses(Addresses):
 
     def in_rows(self, access: Access, indices: Sequence[c.Expr] = ()) -> c.Expr:
         view, offset = c.call("ROWS", self.subject(access)), self.offset(access, indices)
-        return view if offset == 0 else c.call("shifted", view, c.product(offset, "LANES" if _is_bundled(access.store) else 1))
+        return (
+            view
+            if offset == 0
+            else c.call("shifted", view, c.product(offset, "LANES" if _is_bundled(access.store) else 1))
+        )
 
 
 def _is_bundled(store: Store) -> bool:

@@ -1,4 +1,4 @@
-"""Writes a plan in bundles as one C file. All the work of a step is in one function, so that it can stay in registers."""
+"""Writes a plan in bundles as one C file. A pass is one function, so that a step can stay in registers."""
 
 import math
 from collections.abc import Iterator, Sequence

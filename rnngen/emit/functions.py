@@ -81,7 +81,9 @@ class Functions:
 
     def _function(self, piece: _Piece, name: str) -> c.Function:
         body = list(conditionally(piece.run.work, self._statements, self.addresses))
-        is_apart = id(piece.stage) in self._long or (not self.target.one_row and any(map(_is_large_nest, piece.run.work)))
+        is_apart = id(piece.stage) in self._long or (
+            not self.target.one_row and any(map(_is_large_nest, piece.run.work))
+        )
         return c.Function(name, body, piece.run.remarks, inlined=False if is_apart else None)
 
     def _statements(self, item: Work) -> Sequence[c.Statement]:

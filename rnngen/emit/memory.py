@@ -62,7 +62,14 @@ def port_member(addresses: Addresses, port: Port, is_sparse: bool) -> Member:
         addresses.symbols.stores[port],
         "const " * (not port.role.written) + ("label_type" if holds_integers(port) else "real"),
         f"{port.role.word} {_shape(*['batch', 'steps'][:axes], *shape)}",
-        _braced(port.role.name, axes, len(shape), _braced(*shape or [0]), addresses.size(port.classes or 0), _boolean(is_sparse)),
+        _braced(
+            port.role.name,
+            axes,
+            len(shape),
+            _braced(*shape or [0]),
+            addresses.size(port.classes or 0),
+            _boolean(is_sparse),
+        ),
     )
 
 
@@ -85,7 +92,9 @@ def delay_member(addresses: Addresses, ring: Ring) -> Member:
     assert buffer.delay
     name, depth = addresses.symbols.stores[buffer], int(port.depth) if port else 0
     value = *map(addresses.size, as_matrix(buffer.shape)), addresses.row_stride(buffer)
-    entry = _braced(c.call("BUFFER", name), int(buffer.delay.offset), _boolean(buffer.backward), depth, *value, slots(buffer))
+    entry = _braced(
+        c.call("BUFFER", name), int(buffer.delay.offset), _boolean(buffer.backward), depth, *value, slots(buffer)
+    )
     return Member(name, "struct delay", str(buffer.delay), entry)
 
 

@@ -1,4 +1,4 @@
-"""What the C of every fused `Loop` has in common, whatever its lanes run along: the nest, the values and the reductions.
+"""What the C of every fused `Loop` has, whatever its lanes run along: the nest, the values and the reductions.
 
 A statement's *depth* is the number of the loop's axes around it. What does not move along the inner axes is read
 outside them. Within the innermost, every load comes before every store.
@@ -209,7 +209,10 @@ class Nest(ABC):
         if self.step != 1:
             index, count = c.Binary("/", index, self.step), c.Binary("/", c.call("PAD", length), self.step)
         running = self.code[reduction.running] = c.Index(name, index)
-        self.before[depth] += [c.DeclareArray("vec", name, count), self._along(last, [c.Assign(running, neutral(reduction))])]
+        self.before[depth] += [
+            c.DeclareArray("vec", name, count),
+            self._along(last, [c.Assign(running, neutral(reduction))]),
+        ]
         self.after[depth].append(self._along(last, [self.store(reduction.to, running, reduction.exact)]))
 
     def declare_running(self, reduction: Reduction, name: str, depth: int) -> c.Expr:

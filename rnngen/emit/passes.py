@@ -60,7 +60,10 @@ class Passes(ABC):
             "ports": [memory.port_member(addresses, port, port in sparse) for port in plan.ports],
             "buffers": [memory.buffer_member(addresses, buffer) for buffer in buffers],
             "delays": [memory.delay_member(addresses, ring) for ring in rings],
-            "common": [(self.symbols.stores[b], *map(c.spell, map(addresses.size, as_matrix(b.shape)))) for b in plan.handed_over],
+            "common": [
+                (self.symbols.stores[b], *map(c.spell, map(addresses.size, as_matrix(b.shape))))
+                for b in plan.handed_over
+            ],
             "passes": list(self.passes.values()),
             "sizing": asdict(sizing(plan)),
             "algorithm": [c.function_text(function) for function in functions],

@@ -93,11 +93,13 @@ class Writer:
         weights, vector = self.operands
         function = "multiply" + "_adjoint" * (self.routine.adjoint is not None) + "_step" * self.stepwise
         views = self._view(self.out), self._view(vector)
-        yield c.call(function, self.rows, *views, self._pointer(weights), *self._lengths(weights, 2))
+        return iter([c.call(function, self.rows, *views, self._pointer(weights), *self._lengths(weights, 2))])
 
     def shift(self) -> Iterator[c.Statement]:
         source, ring = self.operands
-        yield c.call("shift_rows", self.rows, self._view(self.out), self._view(source), self.addresses.delay(ring.store))
+        yield c.call(
+            "shift_rows", self.rows, self._view(self.out), self._view(source), self.addresses.delay(ring.store)
+        )
 
     def outer_sum(self) -> Iterator[c.Statement]:
         a, b = self.operands

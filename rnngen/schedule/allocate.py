@@ -131,11 +131,13 @@ class Storage:
         checkpoint = self.numbers[phase] if phase in self.replayed.values() else 0
         name, (shape, element) = f"{'d' * delay.adjoint}{delay.series}_delay", delay.type
         in_place = not self.target.one_row and count(shape) >= _LARGE_STATE and self._can_overwrite(delay)
-        self.buffers.append(Buffer(name, shape, Scope.DELAY, delay.adjoint, "plain", element, delay, checkpoint, in_place))
+        self.buffers.append(
+            Buffer(name, shape, Scope.DELAY, delay.adjoint, "plain", element, delay, checkpoint, in_place)
+        )
         return self.buffers[-1]
 
     def _can_overwrite(self, delay: Delay) -> bool:
-        """Whether each element of the last step is read before the new one is written, or in the same loop just there."""
+        """Whether the last step is read only before the new one is written, or by that loop in the same place."""
         order = self.order
         read, write = order.tasks.reader[delay], order.tasks.writer[delay]
         if abs(delay.offset) > 1 or write not in order.group_of:

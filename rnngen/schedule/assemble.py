@@ -54,7 +54,11 @@ def _work(order: Order, storage: Storage, position: Position) -> tuple[Work, ...
 
     def work(group: Sequence[Node]) -> Work:
         task, side = group[0], order.tasks.side.get(group[0])
-        item = loop_of(group, storage, position, when) if is_loop(task) else routine_of(task, storage, position, when(group))
+        item = (
+            loop_of(group, storage, position, when)
+            if is_loop(task)
+            else routine_of(task, storage, position, when(group))
+        )
         return replace(item, branch=Branch(storage.access(side.flag, position), side.positive)) if side else item
 
     return tuple(work(group) for group in order.groups[position] if not isinstance(group[0].op, Join | ops.Delayed))

@@ -45,7 +45,7 @@ def _bundled(phase: Phase, backward: bool) -> Phase:
         [_copying(port, copy, needs[port]) for port, copy in copies.items() if port.role.written == written]
         for written in (False, True)
     )
-    moved: dict[Store, Store] = {**copies}
+    moved: dict[Store, Store] = dict(copies.items())
     if not phase.direction:
         return replace(phase, stages=(Stage(False, (*reading, *(item.moved(moved) for item in work), *writing)),))
     before, after = (

@@ -69,7 +69,9 @@ def _common(graph: Graph) -> set[Node]:
     def is_own(node: Node) -> bool:
         if isinstance(node.op, ops.Delayed):
             delay = node.op.delay
-            return delay.adjoint or delay.offset > 0 or delay in ended or graph.delays[delay].boundary.level > Level.CALL
+            return (
+                delay.adjoint or delay.offset > 0 or delay in ended or graph.delays[delay].boundary.level > Level.CALL
+            )
         if isinstance(node.op, Put | Copy):
             return node.op.summed if isinstance(node.op, Copy) else not isinstance(node.op.to, Slot)
         is_sum = kind_of(node) in (*GRADIENT_SUMS, Kind.ACCUMULATE)

@@ -68,7 +68,9 @@ def _bundled(item: Work, lanes: int) -> float:
         return count(item.shape) * _for_an_element(item) + _TRANSPOSING * sum(count(port.shape) for port in ports)
     if item.kind in (Kind.LOOKUP, Kind.SCATTER_SUM, Kind.LABEL, Kind.CUMSUM):  # lane by lane
         return 4 * lanes * count(item.result.shape[-1:]) * count(item.repeats)
-    return 2 * count(item.result.shape) * (3 * count(item.operands[0].shape) if item.kind is Kind.GATHER else _terms(item))
+    return (
+        2 * count(item.result.shape) * (3 * count(item.operands[0].shape) if item.kind is Kind.GATHER else _terms(item))
+    )
 
 
 def _for_an_element(loop: Loop) -> int:

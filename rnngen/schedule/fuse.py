@@ -18,7 +18,9 @@ _Kind = tuple[Shape, Side | None]  # what the tasks of one loop share
 _MOST_FUSED = 96  # operations; the C compiler's time grows faster than a loop does
 
 
-def fuse(tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]], sides: Mapping[Node, Side]) -> Iterator[list[Node]]:
+def fuse(
+    tasks: Sequence[Node], inputs: Callable[[Node], Sequence[Node]], sides: Mapping[Node, Side]
+) -> Iterator[list[Node]]:
     """Each routine alone, and each loop's tasks together. `tasks` come after their inputs."""
 
     def kind(task: Node) -> _Kind:

@@ -75,7 +75,9 @@ class Tasks:
         self.forward = set(postorder(early, self.waits_for))
         special = common_parts(graph) if shares else {}
         special |= {self.writer[delay]: special[read] for delay, read in self.reader.items() if read in special}
-        self.part = {task: special.get(task, Part.FORWARD if task in self.forward else Part.BACKWARD) for task in self.all}
+        self.part = {
+            task: special.get(task, Part.FORWARD if task in self.forward else Part.BACKWARD) for task in self.all
+        }
         self.forward = {task for task in self.all if self.part[task] <= Part.FORWARD}
         self.side = sides_of(graph)
         for_parameters = [root for root in backward_roots if not destination_of(root) or puts_a_gradient(root)]

@@ -90,6 +90,6 @@ def _zero_but_on(graph: Graph) -> dict[Node, Side]:
         sides = {zeros.get(term) for term in terms if ops.constant(term) != 0}
         if len(sides) == 1 and (side := sides.pop()) and node not in graph.puts.values():
             zeros[node] = side
-        elif (flag := _flag(node)) and 0 in map(ops.constant, node.args[2:]) and node.level > Level.CALL:
+        elif (flag := _flag(node)) and any(ops.constant(arg) == 0 for arg in node.args[2:]) and node.level > Level.CALL:
             zeros[node] = Side(flag, ops.constant(node.args[3]) == 0)
     return zeros

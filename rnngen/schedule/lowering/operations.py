@@ -3,8 +3,8 @@
 *Free* operations are no work, and are evaluated wherever they are read: `Number`, `Arange`, `View`, and `Saved`,
 `Summed` and `Array` below. *Loop* operations fuse with others over the same shape: each `Function`, `Sum`, `Largest`,
 and `Select`, `Copy`, `Regroup`, `Load` and `Put` below. Their operands have that shape or are scalars. A `Call`, an
-`AddRows` or a `Final` is a routine of its own. `Concat` and `Join` only mark where parts are complete, and `Delayed` where a delay is
-read.
+`AddRows` or a `Final` is a routine of its own. `Concat` and `Join` only mark where parts are complete, and `Delayed`
+where a delay is read.
 """
 
 from collections.abc import Container, Sequence
@@ -210,4 +210,8 @@ def work_of(node: Node) -> int:
         return node.size * count(depth)
     if isinstance(node.op, ops.Function) and node.op.cost is ops.Cost.SERIES:
         return node.size * _SERIES_WORK
-    return 0 if isinstance(node.op, (*FREE, Put, Join, ops.Concat)) else (node.args[0] if isinstance(node.op, ops.Reduction) else node).size
+    return (
+        0
+        if isinstance(node.op, (*FREE, Put, Join, ops.Concat))
+        else (node.args[0] if isinstance(node.op, ops.Reduction) else node).size
+    )
