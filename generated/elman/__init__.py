@@ -11,8 +11,7 @@ to T steps. The calls share these arguments:
 
 import numpy as np
 
-from .runtime import _model
-from .runtime._stream import Stream
+from .runtime import _frozen, _model
 
 spec = _model.Spec(
     name='elman',
@@ -167,9 +166,25 @@ def loss_and_grad(params, *, x, y, lengths=None, state=None, threads=None):
     return _compiled.loss_and_grad(params, {'x': x, 'y': y}, lengths, state, threads)
 
 
+class Frozen(_frozen.Frozen):
+    """The model with a packed copy of its weights. Threads may share it."""
+
+    def forward(_compiled, /, *, x, y=None, lengths=None, state=None, threads=None):
+        """As the module's `forward`, with the same bits."""
+        return _compiled._forward({'x': x, 'y': y}, lengths, state, threads)
+
+    def __reduce__(self):
+        return freeze, (self._weights.params,)
+
+
+def freeze(params):
+    """Copies and packs the weights once, for many calls: see `forward` and `stream` of the result."""
+    return Frozen(_compiled, params)
+
+
 def stream(params, /, *, threads=None, **inputs):
     """One live sequence, with a frozen copy of the weights: see `step`, `run` and `reset` of the result.
 
     Inputs that are per sequence are given here, without the batch axis.
     """
-    return Stream(_compiled, params, inputs, threads)
+    return freeze(params).stream(threads=threads, **inputs)

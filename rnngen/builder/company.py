@@ -84,4 +84,6 @@ def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _summed(found: Sequence[Arrays], picks: Sequence[np.ndarray]) -> Arrays:
-    return {name: np.sum([each[name] for each in found], 0, np.float64) / _copies(picks) for name in found[0]}
+    return {
+        name: np.asarray(np.sum([each[name] for each in found], 0, np.float64) / _copies(picks)) for name in found[0]
+    }

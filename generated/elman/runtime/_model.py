@@ -30,7 +30,7 @@ __all__ = ["Array", "Compiled", "Needs", "Spec", "make_picklable", "orthogonal"]
 
 Inputs = dict[str, Any]
 
-_named: Any = tuple.__new__  # a named tuple's own constructor would be a tenth of a small call
+named: Any = tuple.__new__  # a named tuple's own constructor would be a tenth of a small call
 
 
 class Module(ModuleType):
@@ -69,13 +69,13 @@ class Compiled:
 
     def forward(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> Forward:
         made = self.for_outputs.run(EVALUATE, params, inputs, lengths, state, threads)[-1]
-        return _named(Forward, (made[OUTPUTS], made[STATE]))
+        return named(Forward, (made[OUTPUTS], made[STATE]))
 
     def vjp(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> Vjp:
         batch, steps, inputs, lengths, made = self.for_outputs.run(RECORD, params, inputs, lengths, state, threads)
         again = inputs if made[RECOMPUTES] else None
         pullback = Pullback(self.for_outputs, batch, steps, lengths, threads, made[TAPE], again)
-        return _named(Vjp, (made[OUTPUTS], made[STATE], pullback))
+        return named(Vjp, (made[OUTPUTS], made[STATE], pullback))
 
     def loss(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> Loss:
         made = self.for_loss.run(EVALUATE, params, inputs, lengths, state, threads)[-1]
@@ -111,7 +111,7 @@ class Pullback:
             if made is None:
                 given = None, copies, None, *program.clean_cotangents(cotangents, state, batch, steps, lengths)
                 made = program.call_with_clean(mode, batch, steps, threads, given, None, tape)
-        return _named(Gradients, (made[BY_PARAMS], made[BY_STATE], made[BY_INPUTS]))
+        return named(Gradients, (made[BY_PARAMS], made[BY_STATE], made[BY_INPUTS]))
 
     def __reduce__(self) -> Any:
         raise TypeError("a pullback cannot be copied or pickled; call vjp again")

@@ -13,6 +13,7 @@ from ._records import Needs, Spec, WideState
 
 EVALUATE, TRAIN, RECORD, PULL, PULL_INPUTS, PREPARE, RESUME = range(7)  # enum mode, in job.h
 OUTPUTS, STATE, BY_PARAMS, BY_STATE, BY_INPUTS, TAPE, RECOMPUTES = range(7)  # the items of what `call` returns
+NO_AXIS = -1  # for B or T, where arrays have no such axis
 
 
 class Program:
@@ -30,38 +31,51 @@ class Program:
         self._timed = next((name for name, array in self.inputs.items() if array.per_step), "")
         arrays = self.dtype, np.ndarray, np.empty
         settings = resources.thread_count, cores.for_workers, resources.saved_bytes
-        memory = resources.tapes, resources.scratch, resources.new_block
+        memory = resources.tapes, resources.scratch, resources.new_block, resources.new_weights
         link: list[Any] = [(number, ports, *arrays, *settings, *memory)]  # enum link, in binding.c
         lib.rnngen_bind(id(link))
         self.call: Callable[..., Any] = link[1]  # `run` in binding.c, whose docstring has its arguments
 
-    def run(self, mode: int, params: Any, inputs: dict[str, Any], lengths: Any, state: Any, threads: Any) -> Any:
+    def run(
+        self,
+        mode: int,
+        params: Any,
+        inputs: dict[str, Any],
+        lengths: Any,
+        state: Any,
+        threads: Any,
+        tape_for: Callable[[Any], np.ndarray] | None = None,
+    ) -> Any:
         """Returns B, T, the inputs and the lengths as they were read, and what `call` returns.
 
-        The arrays are tried as they are, and converted only if the binding refuses one.
+        The arrays are tried as they are, and converted only if the binding refuses one. To resume, `tape_for`
+        takes the place of `params`, and gives the prepared weights that go with a state.
         """
         made, first = None, inputs.get(self._timed)
         if type(first) is np.ndarray and first.ndim >= 2 and (state is None or not self._labelled_state):
             batch, steps = first.shape[:2]
             given = params, inputs, state, None, None
-            made = self.call(mode, batch, steps, threads, given, lengths, None, self.saved_bytes)
+            made = self.call(
+                mode, batch, steps, threads, given, lengths, tape_for and tape_for(state), self.saved_bytes
+            )
         if made is None:
             inputs = {name: inputs[name] for name in self.inputs} | inputs  # the needed ones first
             batch, steps = checks.batch_and_steps(inputs, self.spec.inputs, lengths)
             if lengths is not None:
                 lengths = checks.integers("lengths", lengths, (batch,), 0, steps)
-            params = self.clean_params(params)
+            params = None if tape_for else self.clean_params(params)
             inputs = self.clean_inputs(inputs, batch, steps, lengths)
-            given = params, inputs, self.clean_state(state, batch), None, None
-            made = self.call_with_clean(mode, batch, steps, threads, given, lengths, None)
+            state = self.clean_state(state, batch)
+            given = params, inputs, state, None, None
+            made = self.call_with_clean(mode, batch, steps, threads, given, lengths, tape_for and tape_for(state))
         for name in self._labelled_state:
             made[STATE][name] = made[STATE][name].astype(np.int64)
         if self._extensions:
             made = (*made[:STATE], WideState(made[STATE], self._extensions), *made[STATE + 1 :])
         return batch, steps, inputs, lengths, made
 
-    def call_with_clean(self, *arguments: Any) -> Any:
-        made = self.call(*arguments, self.saved_bytes)
+    def call_with_clean(self, *arguments: Any, turn: int | None = None) -> Any:
+        made = self.call(*arguments, self.saved_bytes, turn)
         if made is None:
             raise ValueError("an array changed while the call was checking it")
         return made

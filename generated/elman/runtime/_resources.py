@@ -38,6 +38,12 @@ def new_block(pool: list[np.ndarray], size: int) -> np.ndarray:
     return block
 
 
+def new_weights(size: int) -> np.ndarray:
+    """A block for prepared weights, outside the pools. It is aligned and cleared, so that two can be compared."""
+    block = np.zeros(size + 64, np.uint8)
+    return block[-block.ctypes.data % 64 :][:size]
+
+
 def saved_bytes() -> int:
     """The binding has the default, and asks only if the variable is set."""
     return _count("RNNGEN_SAVED_BYTES", os.environ.get("RNNGEN_SAVED_BYTES"), 0, 2**62)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from . import _checks as checks
-from ._model import Compiled
-from ._program import EVALUATE, OUTPUTS, PREPARE, RESUME, STATE, TAPE
+from . import _resources as resources
+from ._program import NO_AXIS, OUTPUTS, RESUME, STATE
+from ._records import Arrays
+from ._weights import Weights
 
-_NO_AXIS = -1
 _RUNNING = "a signal handler cannot use the stream whose call it has interrupted"
 
 
@@ -21,23 +22,26 @@ def _as_buffer(value: Any, dtype: np.dtype) -> Any:
     return value
 
 
-def _frozen(name: str, array: np.ndarray) -> np.ndarray:
-    """A weight that is not finite would spoil the state for good, long after the mistake was made."""
-    if not (finite := np.isfinite(array)).all():
-        at = [int(index) for index in np.unravel_index(finite.argmin(), array.shape)]
-        raise ValueError(f"parameter {name}{at or ''} is {array[tuple(at)]} in {array.dtype}, but must be finite")
-    return array.copy()
+def _as_history(entry: np.ndarray) -> np.ndarray:
+    """An entry of the state as `struct history` in delays.h, which calls add to in place."""
+    start = 16 // entry.itemsize
+    history = np.zeros(start + 2 * entry.size, entry.dtype)
+    history[start : start + entry.size] = entry.ravel()
+    return history
 
 
 class Stream:
-    """Keeps the weights, packed once, and the state. Arrays have no batch axis."""
+    """Keeps the state of one sequence. Arrays have no batch axis."""
 
-    def __init__(self, compiled: Compiled, params: Any, inputs: Mapping[str, Any], threads: Any) -> None:
-        spec = compiled.spec
+    def __init__(self, weights: Weights, inputs: Mapping[str, Any], threads: Any) -> None:
+        self._program = program = weights.program
+        spec = program.spec
         if spec.cannot_stream:
             raise ValueError(spec.cannot_stream)
-        self._program = program = compiled.for_outputs
-        self._params = {name: _frozen(name, array) for name, array in program.clean_params(params).items()}
+        if weights.not_finite:  # it would spoil the state for good, long after the mistake was made
+            raise ValueError(f"{weights.not_finite}, but must be finite")
+        resources.thread_count(threads)  # refuses a bad one now
+        self._boundary_tape, self._tape = weights.tape_for(None), weights.tape_for(dict(program.state))
         self._per_sequence = {name: array for name, array in spec.inputs.items() if not array.per_step}
         self._timed = [name for name, array in program.inputs.items() if array.per_step]
         self._scalars = [
@@ -48,11 +52,7 @@ class Stream:
         self._held: dict[str, Any] = {}
         self._threads = threads
         self._one_at_a_time, self._running = threading.RLock(), False
-        self._state: dict[str, np.ndarray] | None = None  # until the first step
-        # From then on a state is always passed, and the weights are prepared for that.
-        state = {name: np.empty(array.shape, program.dtype) for name, array in program.state.items()}
-        given = self._params, None, state, None, None
-        self._weights = program.call_with_clean(PREPARE, _NO_AXIS, 0, threads, given, None, None)[TAPE]
+        self._state: tuple[Arrays, int] | None = None  # from the first step on: the histories, and the turn
         self.reset(**inputs)
 
     def reset(self, /, **inputs: Any) -> None:
@@ -73,7 +73,7 @@ class Stream:
 
     def step(self, /, **inputs: Any) -> dict[str, np.ndarray]:
         """Takes one step's inputs, and returns its outputs."""
-        return self._advance(inputs, _NO_AXIS)
+        return self._advance(inputs, NO_AXIS)
 
     def run(self, steps: int | None = None, /, **inputs: Any) -> dict[str, np.ndarray]:
         """Takes a block of steps, [T, ...]. A model without inputs takes the number of steps."""
@@ -83,7 +83,9 @@ class Stream:
             name = self._timed[0]
             inputs[name] = checks.numbers(f"input {name}", inputs.get(name))
             steps = (*inputs[name].shape, 1)[0]
-        return self._advance(inputs, int(checks.integers("steps", steps, (), 0, checks.LONGEST)))
+        if type(steps) is not int or not 0 <= steps <= checks.LONGEST:  # the full check costs more than a short block
+            steps = int(checks.integers("steps", steps, (), 0, checks.LONGEST))
+        return self._advance(inputs, steps)
 
     def __reduce__(self) -> Any:
         raise TypeError("a stream cannot be copied or pickled; call stream again")
@@ -98,23 +100,24 @@ class Stream:
             try:
                 self._running = True
                 inputs = self._held | inputs if self._held else inputs
-                state = self._boundary(inputs) if self._state is None else self._state
+                histories, turn = self._state or (self._boundary(inputs), 0)
                 for name, dtype in self._scalars:
                     inputs[name] = _as_buffer(inputs.get(name), dtype)
-                given = None, inputs, state, None, None
-                made = program.call(RESUME, _NO_AXIS, steps, threads, given, None, self._weights, None)
+                given = None, inputs, histories, None, None
+                made = program.call(RESUME, NO_AXIS, steps, threads, given, None, self._tape, None, turn)
                 if made is None:
-                    given = None, program.clean_inputs(inputs, _NO_AXIS, steps, None), state, None, None
-                    made = program.call_with_clean(RESUME, _NO_AXIS, steps, threads, given, None, self._weights)
-                if steps:
-                    self._state = made[STATE]
+                    given = None, program.clean_inputs(inputs, NO_AXIS, steps, None), histories, None, None
+                    made = program.call_with_clean(RESUME, NO_AXIS, steps, threads, given, None, self._tape, turn=turn)
+                if steps:  # only this makes the call count
+                    self._state = histories, 1 - turn
             finally:
                 self._running = False
         return made[OUTPUTS]
 
-    def _boundary(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    def _boundary(self, inputs: Mapping[str, Any]) -> Arrays:
         """The boundary values are the state that an empty sequence ends in."""
         program = self._program
         empty = {name: np.empty((0, *program.inputs[name].shape)) for name in self._timed}
-        given = self._params, program.clean_inputs({**inputs, **empty}, _NO_AXIS, 0, None), None, None, None
-        return program.call_with_clean(EVALUATE, _NO_AXIS, 0, 1, given, None, None)[STATE]
+        given = None, program.clean_inputs({**inputs, **empty}, NO_AXIS, 0, None), None, None, None
+        state = program.call_with_clean(RESUME, NO_AXIS, 0, 1, given, None, self._boundary_tape)[STATE]
+        return {name: _as_history(entry) for name, entry in state.items()}

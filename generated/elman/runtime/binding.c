@@ -14,14 +14,18 @@
 #endif
 
 #include "api.h"
-#include "job.h"
+#include "delays.h"
+#include "group.h"
 
 extern const struct program PROGRAMS(/* no prefix */);
 static const struct program *const programs[] = {PROGRAMS(&)};
 
 /* The items of the tuple that links a program to Python; see _program.py. */
-enum link { NUMBER, NAMES, DTYPE, NDARRAY, EMPTY, THREAD_COUNT, WORKER_CORES, SAVED_BYTES, TAPES, SCRATCH, NEW_BLOCK };
-enum argument { MODE, BATCH, STEPS, THREADS, GIVEN, LENGTHS, TAPE, BUDGET, ARGUMENTS };
+enum link {
+    NUMBER, NAMES, DTYPE, NDARRAY, EMPTY, THREAD_COUNT, WORKER_CORES, SAVED_BYTES,
+    TAPES, SCRATCH, NEW_BLOCK, NEW_WEIGHTS,
+};
+enum argument { MODE, BATCH, STEPS, THREADS, GIVEN, LENGTHS, TAPE, BUDGET, TURN, ARGUMENTS };
 
 /* Where each role's dict is, among the five that are given or the five that are made. */
 enum { DICTS = 5, MADE_TAPE = DICTS, MADE_RECOMPUTES, RESULTS };
@@ -94,7 +98,18 @@ static bool labels_in_range(const struct call *call, const struct port *port, co
     return true;
 }
 
-static bool is_made(enum role role) { return role >= OUTPUT && role != COTANGENT && role != STATE_COTANGENT; }
+static bool is_history(const struct call *call, enum role role) {
+    return call->job.streams && (role == STATE || role == FINAL_STATE);
+}
+
+static const Py_buffer *borrow_history(struct call *call, PyObject *object, const struct port *port) {
+    const int64_t size = ((int64_t)sizeof(struct history) + 2 * port_bytes(port)) / (int64_t)sizeof(real);
+    return borrow_fitting(call, object, &(struct port){.role = STATE, .rank = 1, .shape = {size}});
+}
+
+static bool is_made(const struct call *call, enum role role) {
+    return role >= OUTPUT && role != COTANGENT && role != STATE_COTANGENT && !is_history(call, role);
+}
 
 static bool is_used(const struct job *job, enum role role) {
     switch (role) {
@@ -120,12 +135,12 @@ static bool borrow_given(struct call *call, PyObject *given) {
     }
     for (int64_t index = 0; index < job->program->port_count; index++) {
         const struct port *port = &job->program->ports[index];
-        if (is_made(port->role) || !is_used(job, port->role)) continue;
-        PyObject *dict = dicts[dict_of[port->role]];
+        if (is_made(call, port->role) || !is_used(job, port->role)) continue;
+        PyObject *dict = dicts[dict_of[port->role == FINAL_STATE ? STATE : port->role]];
         PyObject *object = dict == Py_None ? NULL : PyDict_GetItem(dict, PyTuple_GetItem(names, index));
-        unknown[dict_of[port->role]] -= object != NULL;
+        if (port->role != FINAL_STATE) unknown[dict_of[port->role]] -= object != NULL;
         if ((!object || object == Py_None) && port->role > INPUT) continue;
-        const Py_buffer *view = borrow_fitting(call, object, port);
+        const Py_buffer *view = (is_history(call, port->role) ? borrow_history : borrow_fitting)(call, object, port);
         if (!view || (holds_integers(port) && runs_forward(job->mode) && !labels_in_range(call, port, view->buf)))
             return false;
         call->arrays[index] = view->buf;
@@ -157,7 +172,7 @@ static bool make_results(struct call *call) {
     }
     for (int64_t index = 0; index < job->program->port_count; index++) {
         const struct port *port = &job->program->ports[index];
-        if (!is_made(port->role) || !is_used(job, port->role)) continue;
+        if (!is_made(call, port->role) || !is_used(job, port->role)) continue;
         PyObject *array = new_array(call, port), *name = PyTuple_GetItem(PyTuple_GetItem(call->link, NAMES), index);
         const Py_buffer *view = borrow(call, array, PyBUF_WRITABLE);
         Py_XDECREF(array); /* the view holds it */
@@ -219,6 +234,13 @@ static PyObject *take_block(const struct call *call, enum link kind, int64_t siz
         if (room >= size && (kind == SCRATCH || room <= 2 * size)) return Py_NewRef(block);
     }
     return PyObject_CallFunction(PyTuple_GetItem(call->link, NEW_BLOCK), "OL", pool, (long long)size);
+}
+
+static PyObject *take_tape(const struct call *call, PyObject *given) {
+    const struct job *job = &call->job;
+    if (job->mode == RECORD) return take_block(call, TAPES, job->tape_size);
+    if (job->mode != PREPARE) return Py_NewRef(given);
+    return PyObject_CallFunction(PyTuple_GetItem(call->link, NEW_WEIGHTS), "L", (long long)job->tape_size + 64);
 }
 
 /* The block's first whole cache line, which `size` bytes must follow. */
@@ -285,9 +307,8 @@ static enum outcome attempt(struct call *call, PyObject *const *args) {
     borrow_threads(job, args[THREADS]);
     if (!find_cores(call)) return FAILED;
 
-    const bool new_tape = job->mode == RECORD || job->mode == PREPARE;
     call->results[MADE_RECOMPUTES] = PyBool_FromLong(job->division.segment > 0);
-    call->results[MADE_TAPE] = new_tape ? take_block(call, TAPES, job->tape_size) : Py_NewRef(args[TAPE]);
+    call->results[MADE_TAPE] = take_tape(call, args[TAPE]);
     char *tape = NULL, *scratch = NULL;
     if (has_tape(job->mode) && !(tape = start_of(call, call->results[MADE_TAPE], job->tape_size))) return FAILED;
     call->scratch = take_block(call, SCRATCH, job->scratch_size);
@@ -300,9 +321,11 @@ static enum outcome attempt(struct call *call, PyObject *const *args) {
 }
 
 static PyObject *run(PyObject *link, PyObject *const *args, Py_ssize_t count) {
-    if (count != ARGUMENTS || PyTuple_Size(args[GIVEN]) != DICTS)
+    if (count < TURN || count > ARGUMENTS || PyTuple_Size(args[GIVEN]) != DICTS)
         return PyErr_Format(PyExc_TypeError, "wrong arguments");
     struct call call = {.link = link, .batch = PyLong_AsLongLong(args[BATCH]), .steps = PyLong_AsLongLong(args[STEPS])};
+    call.job.streams = count > TURN && args[TURN] != Py_None;
+    call.job.turn = call.job.streams && PyObject_IsTrue(args[TURN]);
     call.job.mode = (enum mode)PyLong_AsLong(args[MODE]);
     call.job.program = programs[PyLong_AsLong(PyTuple_GetItem(link, NUMBER))];
     if (PyErr_Occurred()) return NULL;
@@ -327,10 +350,10 @@ static PyObject *run(PyObject *link, PyObject *const *args, Py_ssize_t count) {
 
 static PyMethodDef definition = {
     "run", (PyCFunction)(void (*)(void))run, METH_FASTCALL,
-    "run(mode, batch, steps, threads, given, lengths, tape, budget)\n\n"
+    "run(mode, batch, steps, threads, given, lengths, tape, budget, turn=None)\n\n"
     "`given` is (params, inputs, state, cotangents, state cotangents). Returns None if an array does not fit, and\n"
     "else (outputs, state, the gradients by the params, by the state and by the inputs, tape, whether the backward\n"
-    "pass will recompute)."};
+    "pass will recompute). With a stream's `turn`, the state holds histories, which the call adds to; see delays.h."};
 
 void rnngen_bind(uintptr_t address) {
     const PyGILState_STATE state = PyGILState_Ensure();

@@ -1,39 +1,47 @@
 /* What the backward pass does about values that are not finite. Nothing here needs to be fast. */
 #include "dead_terms.h"
 
-static real live_term(real a, real b) { return a == 0 || b == 0 ? 0 : a * b; }
+/* a[k] @ b[k] without its dead terms, in runs of `depth` terms as the tuned product has them. */
+static real live_product(const real *a, int64_t a_stride, const real *b, int64_t b_stride, int64_t k, int64_t depth) {
+    real total = 0;
+    for (int64_t first = 0; first < k && total == total; first += depth) {
+        vec sum = vec_splat(0);
+        for (int64_t term = first; term < k && term < first + depth; term++)
+            sum = live_fma(vec_splat(a[term * a_stride]), vec_splat(b[term * b_stride]), sum);
+        total += vec_lane(sum, 0);
+    }
+    return total;
+}
 
 /* Sums each NaN among columns `first` to `end` of out[m][] = a[m][k] @ b[k][] again, without its dead terms.
  * In b the next row is `b_down` further on, and the next LANES columns `b_across`. */
 static void sum_live_terms(real *out, int64_t out_down, const real *a, int64_t a_down, int64_t a_across, const real *b,
-                           int64_t b_down, int64_t b_across, int64_t m, int64_t k, int64_t first, int64_t end) {
+                           int64_t b_down, int64_t b_across, int64_t m, int64_t k, int64_t first, int64_t end,
+                           int64_t depth) {
     if (first >= end || all_finite(out + first, out_down, m, end - first)) return;
     for (int64_t i = 0; i < m; i++) {
         for (int64_t j = first; j < end; j++) {
             real *result = out + i * out_down + j;
-            if (*result == *result) continue;
-            const real *row = a + i * a_down, *column = b + j / LANES * b_across + j % LANES;
-            double sum = 0;
-            for (int64_t term = 0; term < k && sum == sum; term++)
-                sum += live_term(row[term * a_across], column[term * b_down]);
-            *result = (real)sum;
+            const real *column = b + j / LANES * b_across + j % LANES;
+            if (*result != *result) *result = live_product(a + i * a_down, a_across, column, b_down, k, depth);
         }
     }
 }
 
 /* Each thread takes the columns that it wrote. */
 void drop_dead_terms(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
-                     const real *packed, int64_t k, int64_t n) {
+                     const real *packed, int64_t k, int64_t n, int64_t depth) {
     const int64_t first = team_first(&at->team, PAD(n) / LANES) * LANES;
     const int64_t end = team_end(&at->team, PAD(n) / LANES) * LANES;
-    sum_live_terms(out, out_stride, in, in_stride, 1, packed, LANES, PANEL(k), at->count, k, first, end < n ? end : n);
+    sum_live_terms(out, out_stride, in, in_stride, 1, packed, LANES, PANEL(k), at->count, k, first, end < n ? end : n,
+                   depth);
     team_wait(&at->team);
 }
 
 void multiply_adjoint_matrices(const struct rows *at, real *out, int64_t out_pitch, const real *a, int64_t a_down,
                                int64_t a_across, const real *b, int64_t b_pitch, int64_t m, int64_t k, int64_t n) {
     multiply_matrices(out, out_pitch, a, a_down, a_across, b, b_pitch, m, k, n);
-    if (at->careful) sum_live_terms(out, out_pitch, a, a_down, a_across, b, b_pitch, LANES, m, k, 0, n);
+    if (at->careful) sum_live_terms(out, out_pitch, a, a_down, a_across, b, b_pitch, LANES, m, k, 0, n, DEPTH);
 }
 
 static void add_live_term(const struct team *team, const struct outer_sum *s, int64_t term) {

@@ -12,16 +12,19 @@ ALWAYS_INLINE vec unless_dead(vec g, vec d) {
     return vec_select(vec_eq(g, vec_splat(0)) & ~vec_eq(d - d, vec_splat(0)), vec_splat(0), d);
 }
 
-/* A gradient times a derivative, and the same plus a sum. */
-#define vec_mul_no_nan(g, d) guarded_product(at, g, d)
-#define vec_fma_no_nan(g, d, sum) guarded_fma(at, g, d, sum)
+/* For where either factor may be the gradient. */
+ALWAYS_INLINE vec live_fma(vec a, vec b, vec sum) { return vec_fma(unless_dead(b, a), unless_dead(a, b), sum); }
 
-ALWAYS_INLINE vec guarded_product(const struct rows *at, vec g, vec d) {
-    return g * (__builtin_expect(at->careful, 0) ? unless_dead(g, d) : d);
+/* A gradient times a derivative, and the same plus a sum. */
+#define vec_mul_no_nan(g, d) guarded_product(at->careful, g, d)
+#define vec_fma_no_nan(g, d, sum) guarded_fma(at->careful, g, d, sum)
+
+ALWAYS_INLINE vec guarded_product(bool careful, vec g, vec d) {
+    return g * (__builtin_expect(careful, 0) ? unless_dead(g, d) : d);
 }
 
-ALWAYS_INLINE vec guarded_fma(const struct rows *at, vec g, vec d, vec sum) {
-    return vec_fma(g, __builtin_expect(at->careful, 0) ? unless_dead(g, d) : d, sum);
+ALWAYS_INLINE vec guarded_fma(bool careful, vec g, vec d, vec sum) {
+    return vec_fma(g, __builtin_expect(careful, 0) ? unless_dead(g, d) : d, sum);
 }
 
 /* Whether the first n values of each row are all finite. Only a finite number less itself has no bit set. */
@@ -39,18 +42,18 @@ ALWAYS_INLINE bool all_finite(const real *values, int64_t stride, int64_t rows, 
 
 /* Sums each NaN among the results of a `multiply` again, without its dead terms. */
 void drop_dead_terms(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
-                     const real *packed, int64_t k, int64_t n);
+                     const real *packed, int64_t k, int64_t n, int64_t depth);
 
 ALWAYS_INLINE void multiply_adjoint(const struct rows *at, struct view out, struct view in, const real *packed,
                                     int64_t k, int64_t n) {
     multiply(at, out, in, packed, k, n);
-    if (at->careful) drop_dead_terms(at, out.start, out.stride, in.start, in.stride, packed, k, n);
+    if (at->careful) drop_dead_terms(at, out.start, out.stride, in.start, in.stride, packed, k, n, DEPTH);
 }
 
 ALWAYS_INLINE void multiply_adjoint_step(const struct rows *at, struct view out, struct view in, const real *packed,
                                          const int k, const int n) {
     multiply_step(at, out, in, packed, k, n);
-    if (at->careful) drop_dead_terms(at, out.start, out.stride, in.start, in.stride, packed, k, n);
+    if (at->careful) drop_dead_terms(at, out.start, out.stride, in.start, in.stride, packed, k, n, step_depth(k, n));
 }
 
 void multiply_adjoint_matrices(const struct rows *at, real *out, int64_t out_pitch, const real *a, int64_t a_down,

@@ -1,141 +1,16 @@
-/* Runs a job: gives each group to a team, and adds up the groups' gradients. */
+/* Runs a job from start to end: what is done once a call, and in between the shares. */
 #include "dead_terms.h"
-#include "group.h"
+#include "shares.h"
 
-#define GROUPS_BEFORE_SPILLING 16
 #define CALL_WORK_FOR_A_THREAD 2000000
-#define BYTES_TO_CHECK_IN (16 << 20)
 #define CAREFUL_CALLS 64 /* after one that had to run twice, since data with gaps comes again */
-
-/* ---- Groups ---- */
-
-/* Groups add their sums in order. The first has summed straight into the job's. */
-static void add_to_job(struct job *job, const struct group *group, int64_t number) {
-    const struct team *team = &group->sequences.team;
-    struct sums all = {(real *)job->area[SUMS], job->far_sums, group->sums.count, number > GROUPS_BEFORE_SPILLING};
-    settle(&group->sums, team);
-    wait_for(&job->groups_added, (uint32_t)number);
-    if (number > 0 && number % GROUPS_BEFORE_SPILLING == 0) spill(&all, team);
-    if (number > 0) add_sums(&all, &group->sums, team);
-    if (number == job->division.groups - 1) settle(&all, team);
-    team_wait(team);
-    if (team->rank == 0) count_to(&job->groups_added, (uint32_t)number + 1);
-}
-
-static void clear_padding(const struct job *job, const struct rows *sequences) {
-    const int64_t steps = job->division.steps;
-    int64_t cleared = 0;
-    for (int64_t index = 0; index < job->program->port_count; index++) {
-        const struct port *port = &job->program->ports[index];
-        if ((port->role != OUTPUT && port->role != INPUT_GRADIENT) || port->axes < 2 || !job->arrays[index]) continue;
-        const int64_t bytes = port_bytes(port);
-        for (int64_t row = sequences->first; row < sequences->end; row++) {
-            const int64_t length = sequences->lengths[row];
-            char *end = (char *)job->arrays[index] + (sequences->place[row] * steps + length) * bytes;
-            for (int64_t left = (steps - length) * bytes, part; left > 0; left -= part) {
-                part = left < BYTES_TO_CHECK_IN ? left : BYTES_TO_CHECK_IN;
-                memset(take(&end, part), 0, (size_t)part);
-                if ((cleared += part) >= BYTES_TO_CHECK_IN) check_in(), cleared = 0;
-            }
-        }
-    }
-}
-
-static struct rows rows_for(const struct job *job, struct team team, int64_t count, real **memory) {
-    return (struct rows){
-        .memory = (const struct memory *)memory,
-        .arrays = (const struct arrays *)job->arrays,
-        .count = count,
-        .first = team_first(&team, count),
-        .end = team_end(&team, count),
-        .width = job->division.width,
-        .team = team,
-        .share_steps = job->share_steps,
-        .careful = job->careful,
-        .gradients = wants_gradients(job->mode),
-        .input_gradients = job->mode == PULL_INPUTS,
-    };
-}
-
-/* Sets up the member's own tables, in its private memory. */
-static struct group gather_group(const struct job *job, int64_t number, struct team team, int64_t thread) {
-    const struct division *division = &job->division;
-    char *own = job->private_memory + thread * job->private_size;
-    const int64_t word = sizeof(int64_t);
-    struct group group = {.job = job, .memory = take(&own, word * job->program->buffer_count)};
-    int64_t *lengths = take(&own, word * division->width), *places = take(&own, word * division->width);
-    int64_t *identity = take(&own, word * division->width), count = 0;
-    for (int64_t rank = number; rank < division->batch; rank += division->groups, count++) {
-        lengths[count] = job->order[rank].length;
-        places[count] = job->order[rank].index;
-        identity[count] = count;
-    }
-    group.sequences = rows_for(job, team, count, group.memory);
-    group.sequences.lengths = lengths;
-    group.sequences.place = places;
-    group.sequences.sequence = identity;
-    group.starts = take(&own, word * (division->chunk_rows + 1));
-    group.sequence = take(&own, word * division->chunk_rows);
-    group.place = take(&own, word * division->chunk_rows);
-    group.chunk_step = take(&own, word * (division->chunks + 1));
-    group.chunk_row = take(&own, word * (division->chunks + 1));
-    cut_into_chunks(&group);
-    return group;
-}
-
-static struct team team_of(const struct job *job, int64_t rank, int64_t size, struct barrier *barrier) {
-    return (struct team){rank, size, size > 1 || job->long_chunks ? barrier : NULL};
-}
-
-static void run_group(struct job *job, int64_t number, struct team team, char *working, int64_t thread) {
-    if (number > 0) check_in();
-    struct group group = gather_group(job, number, team, thread);
-    const int64_t *size = job->area_size, count = size[SUMS] / (int64_t)sizeof(real);
-    char *sums = working + size[WORKING], *far = sums + size[SUMS];
-    char *const areas[AREAS] = {
-        [WEIGHTS] = job->area[WEIGHTS],
-        [RECORDED] = tapes_groups(job->mode) ? job->area[RECORDED] + number * size[RECORDED] : far + count * 8,
-        [FINISHED] = job->area[FINISHED],
-        [SUMS] = number == 0 ? job->area[SUMS] : sums,
-        [WORKING] = working,
-    };
-    int64_t used[AREAS];
-    lay_out(job, areas, group.memory, used);
-    group.checkpoints = areas[RECORDED] + used[RECORDED];
-    group.sums = (struct sums){(real *)areas[SUMS], (double *)far, count, false};
-    group.sequences.group = &group;
-
-    if (group.sequences.count && group.sequences.lengths[group.sequences.count - 1] < job->division.steps) {
-        clear_padding(job, &group.sequences);
-    }
-    if (runs_forward(job->mode)) job->program->forward(&group.sequences);
-    if (runs_backward(job->mode)) {
-        clear_sums(&group.sums, &team);
-        group.backward = true;
-        job->program->backward(&group.sequences);
-        add_to_job(job, &group, number);
-    }
-}
-
-static void run_groups(void *context, int64_t thread, int64_t threads) {
-    struct job *job = context;
-    const int64_t members = threads == job->teams * job->members ? job->members : 1, index = thread / members;
-    if (index >= job->teams) return;
-    char *memory = job->team_memory + index * job->team_size;
-    const struct team team = team_of(job, thread % members, members, take(&memory, 64));
-    if (members > 1) run_group(job, index, team, memory, thread); /* there is a team for each group */
-    for (int64_t number; members == 1 && (number = atomic_fetch_add(&job->groups_taken, 1)) < job->division.groups;)
-        run_group(job, number, team, memory, thread);
-}
-
-/* ---- Once a call ---- */
 
 static void run_once(struct job *job, work_on_rows *work, int64_t thread, int64_t threads) {
     real **memory = (real **)(job->private_memory + thread * job->private_size);
     char *const areas[AREAS] = {job->area[WEIGHTS], job->area[RECORDED], job->area[FINISHED], job->area[SUMS],
                                 job->area[WORKING]};
     int64_t used[AREAS];
-    lay_out(job, areas, memory, used);
+    lay_out(job, &job->program->plain, areas, memory, used);
     struct rows once = rows_for(job, team_of(job, thread, threads, &job->barrier), 1, memory);
     once.careful = true; /* a pullback cannot prepare again */
     once.labels = job->mode == PREPARE ? NULL : job->labels;
@@ -172,6 +47,17 @@ static void mark_labels(const struct job *job) {
     }
 }
 
+static void give_slots(const struct job *job) {
+    int32_t used = 0;
+    memset(job->slots, 0, (size_t)job->classes * sizeof *job->slots); /* another thread could change a label */
+    const char *end = job->labels + job->classes;
+    for (const char *mark = job->labels; (mark = memchr(mark, 1, (size_t)(end - mark))); mark++) {
+        job->slots[mark - job->labels] = used;
+        job->in_use[used++] = (int32_t)(mark - job->labels);
+    }
+    job->in_use[used] = INT32_MAX;
+}
+
 /* A stable sort, by one byte of the lengths at a time. Unlike qsort, it can be left half way. */
 static void sort_longest_first(void *context, int64_t thread, int64_t threads) {
     (void)thread, (void)threads;
@@ -206,14 +92,21 @@ static bool has_finite_gradients(const struct job *job) {
         const struct port *port = &job->program->ports[index];
         if (port->role != PARAM_GRADIENT && port->role != STATE_GRADIENT && port->role != INPUT_GRADIENT) continue;
         const int64_t count = array_bytes(job, port) / (int64_t)sizeof(real);
-        if (job->arrays[index] && !all_finite(job->arrays[index], 0, 1, count)) return false;
+        if (job->arrays[index] && !port->sparse && !all_finite(job->arrays[index], 0, 1, count)) return false;
+    }
+    const char *sums = job->area[SUMS];
+    for (int64_t index = 0; index < job->layout->buffer_count; index++) {
+        const struct buffer *buffer = &job->layout->buffers[index];
+        const int64_t rows = buffer->classes < job->most_labels ? buffer->classes : job->most_labels;
+        if (!all_finite((const real *)sums, buffer->stride, rows, buffer->columns)) return false;
+        if (buffer->scope == GRADIENT) sums += buffer_size(job, buffer);
     }
     return true;
 }
 
 static void run_passes(struct job *job) {
-    job->groups_taken = 0;
-    memset(&job->groups_added, 0, sizeof job->groups_added);
+    job->shares_taken = 0;
+    memset(&job->shares_added, 0, sizeof job->shares_added);
     for (int64_t team = 0; team < job->teams; team++)
         memset(job->team_memory + team * job->team_size, 0, sizeof(struct barrier));
     for (int64_t index = 0; index < job->program->port_count; index++) {
@@ -221,7 +114,16 @@ static void run_passes(struct job *job) {
         if (port->role != STATE_GRADIENT || !job->arrays[index]) continue;
         memset(job->arrays[index], 0, (size_t)array_bytes(job, port)); /* delays add to it */
     }
-    in_parallel(&job->crew, job->teams * job->members, job->members == 1, run_groups, job);
+    struct common common;
+    const bool has_common = job->division.duty == OWN_PART;
+    if (has_common) {
+        common.job = common_job(job);
+        job->common = &common.group;
+        in_parallel(&job->crew, 1, false, run_common_forward, &common);
+    }
+    in_parallel(&job->crew, job->teams * job->members, job->members == 1, run_shares, job);
+    if (has_common && runs_backward(job->mode)) in_parallel(&job->crew, 1, false, run_common_backward, &common);
+    job->common = NULL;
     if (runs_backward(job->mode)) in_parallel(&job->crew, 1, false, run_finish, job);
 }
 
@@ -229,6 +131,7 @@ bool run_job(struct job *job) {
     const struct division *division = &job->division;
     if (prepares(job->mode)) {
         if (job->classes && job->mode != PREPARE) mark_labels(job);
+        if (job->most_labels) give_slots(job);
         const int64_t useful = work_to_prepare(job->program, division->rows) / CALL_WORK_FOR_A_THREAD;
         in_parallel(&job->crew, useful < job->threads ? useful : job->threads, false, run_prepare, job);
     }

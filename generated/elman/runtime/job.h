@@ -1,8 +1,8 @@
 /* One call of a program: how its batch is divided, and where its memory is.
  *
- * The batch is dealt into groups, which share nothing but the weights. When gradients are wanted the
- * groups depend only on the batch and the model, and their sums are added in order, so the bits do not
- * depend on the number of threads. A team of threads, usually of one, takes a group through all passes. */
+ * The batch is dealt into groups, which share nothing but the weights, and the groups into shares. A team of threads,
+ * usually of one, takes each group of a share through all passes. When gradients are wanted the shares depend only on
+ * the batch and the model, and their sums are added in order, so the bits do not depend on the number of threads. */
 #ifndef RNNGEN_JOB_H
 #define RNNGEN_JOB_H
 
@@ -32,9 +32,14 @@ enum area {
 struct division {
     int64_t batch, steps;
     int64_t rows, longest;      /* in the whole batch */
+    int64_t lanes;              /* the layout's. From here on, a whole bundle counts as one sequence. */
+    int64_t sequences, all_rows;
     int64_t groups, width;      /* width: the most sequences in a group */
+    int64_t shares;             /* the groups are dealt into so many, each with gradient sums of its own */
     int64_t group_rows, chunks; /* the most in a group */
     int64_t chunk_rows;
+    enum duty duty;
+    int64_t budget;  /* in bytes, for saved values */
     int64_t segment; /* chunks between checkpoints; 0 if everything is saved */
 };
 
@@ -44,7 +49,10 @@ struct ranked {
 
 struct job {
     const struct program *program;
+    const struct layout *layout;
     enum mode mode;
+    bool streams; /* whether each entry of the state is a history, which is at this turn */
+    int turn;
     const int64_t *lengths; /* NULL if all are `steps` */
     void *const *arrays;
     struct division division;
@@ -61,10 +69,19 @@ struct job {
     double *far_sums;
     int64_t classes; /* the most of any port */
     char *labels;    /* whether the call has each */
+    int64_t most_labels;
+    int32_t *slots, *in_use; /* as in `struct rows` */
+
+    /* If one sequence runs the common passes for all: */
+    const struct job *whole;    /* in its job, that of the batch */
+    const struct group *common; /* and in that, its group */
+    int64_t common_size, step_sum_count;
+    char *common_memory;
+    double *step_sums; /* of the gradients that go back to it */
 
     struct ranked *order, *unsorted; /* the sequences, longest first, and room to sort them */
-    _Atomic int64_t groups_taken;
-    struct counter groups_added;
+    _Atomic int64_t shares_taken;
+    struct counter shares_added;
     struct barrier barrier;
 };
 
@@ -89,20 +106,32 @@ int64_t work_to_prepare(const struct program *program, int64_t rows);
 /* Whether any call with these sizes could use a second thread. */
 bool is_worth_threads(const struct job *job, int64_t batch, int64_t steps);
 
-/* Sets `division` for a new batch. Past `budget` bytes of saved values, it plans to recompute them. */
+/* Chooses the layout, and sets `division` for a new batch.
+ * Past `budget` bytes of saved values, it plans to recompute them. */
 void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads, int64_t budget);
 
-/* Shares the groups among at most `threads`, and sets the sizes. */
+/* How many different labels a divided batch can have, if the job sums sparse tables, and else 0. */
+int64_t most_labels(const struct job *job);
+
+/* Sets `threads`, `teams` and `members`. */
+void form_teams(struct job *job, int64_t threads);
+
+/* Does that, and sets the sizes. */
 void measure_job(struct job *job, int64_t threads);
+
+/* The job of the sequence that runs the common passes for a whole one, divided and measured. */
+struct job common_job(const struct job *whole);
 
 /* Sets the pointers into two blocks of those sizes, each aligned to a cache line. */
 void place_job(struct job *job, char *tape, char *scratch);
 
 /* Points `memory` at the buffers within `areas`, if both are given, and adds up the areas' sizes. */
-void lay_out(const struct job *job, char *const *areas, real **memory, int64_t *sizes);
+void lay_out(const struct job *job, const struct layout *layout, char *const *areas, real **memory, int64_t *sizes);
 
 /* A buffer's size in bytes. */
 int64_t buffer_size(const struct job *job, const struct buffer *buffer);
+
+int64_t step_sums_size(const struct job *job);
 
 /* Returns false if it was interrupted, and then its results are unfinished. */
 bool run_job(struct job *job);

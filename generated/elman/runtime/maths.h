@@ -227,16 +227,23 @@ ALWAYS_INLINE vec vec_erf(vec x) {
 
 /* ---- Logarithms: log(1 + f) = 2 atanh s with s = f / (2 + f), and 2s = f - s f ---- */
 
-/* Splits a positive x as 2^exponent (1 + f), with 1 + f between sqrt(1/2) and sqrt(2), and returns f. */
-ALWAYS_INLINE vec vec_log_reduce(vec x, vec *exponent) {
-    const vec_mask denormal = vec_lt(x, VEC_CONSTANT(0x1p-126, 0x1p-1022));
+#define VEC_LEAST_NORMAL VEC_CONSTANT(0x1p-126, 0x1p-1022)
+
+/* Splits a normal x as 2^exponent (1 + f), with 1 + f between sqrt(1/2) and sqrt(2), and returns f.
+ * `offset` is VEC_ROUNDER + VEC_BIAS, and more by whatever is to be taken off the exponent. */
+ALWAYS_INLINE vec vec_log_split(vec x, vec offset, vec *exponent) {
     const vec_bits lowest = vec_to_bits(vec_splat(VEC_REAL(0.70710678118654752)));
-    const vec_bits normal = vec_to_bits(vec_select(denormal, x * vec_splat(VEC_INTEGERS), x));
-    const vec_bits shifted = normal + (vec_to_bits(vec_splat(1)) - lowest); /* carries from sqrt(2) up */
-    const vec offset = vec_select(denormal, vec_splat(VEC_ROUNDER + (VEC_BIAS + VEC_MANTISSA)),
-                                  vec_splat(VEC_ROUNDER + VEC_BIAS));
+    const vec_bits shifted = vec_to_bits(x) + (vec_to_bits(vec_splat(1)) - lowest); /* carries from sqrt(2) up */
     *exponent = vec_from_bits(shifted >> VEC_MANTISSA | vec_to_bits(vec_splat(VEC_ROUNDER))) - offset;
     return vec_from_bits((shifted & (((vec_lane_bits)1 << VEC_MANTISSA) - 1)) + lowest) - vec_splat(1);
+}
+
+/* The same for any positive x. */
+ALWAYS_INLINE vec vec_log_reduce(vec x, vec *exponent) {
+    const vec_mask denormal = vec_lt(x, VEC_LEAST_NORMAL);
+    const vec offset = vec_select(denormal, vec_splat(VEC_ROUNDER + (VEC_BIAS + VEC_MANTISSA)),
+                                  vec_splat(VEC_ROUNDER + VEC_BIAS));
+    return vec_log_split(vec_select(denormal, x * vec_splat(VEC_INTEGERS), x), offset, exponent);
 }
 
 /* `result` where x is positive and finite, and the logarithm's special values elsewhere. */
@@ -248,11 +255,15 @@ ALWAYS_INLINE vec vec_log_limits(vec x, vec result) {
 
 /* log(x) + extra, where `extra` is added before the last roundings. */
 ALWAYS_INLINE vec vec_log_plus(vec x, vec extra) {
+    const int is_usual = __builtin_expect(vec_surely_all(vec_ge(x, VEC_LEAST_NORMAL) & vec_lt(x, VEC_INFINITY)), 1);
     vec exponent;
-    const vec f = vec_log_reduce(x, &exponent), s = f / (vec_splat(2) + f), square = s * s;
+    const vec offset = vec_splat(VEC_ROUNDER + VEC_BIAS);
+    const vec f = is_usual ? vec_log_split(x, offset, &exponent) : vec_log_reduce(x, &exponent);
+    const vec s = f / (vec_splat(2) + f), square = s * s;
     const vec rest = vec_fma(s, vec_fma(square, VEC_POLYNOMIAL(VEC_LOG, square), -f),
                              vec_fma(exponent, VEC_LN2_TAIL, extra));
-    return vec_log_limits(x, vec_fma(exponent, VEC_LN2_HEAD, f + rest));
+    const vec result = vec_fma(exponent, VEC_LN2_HEAD, f + rest);
+    return is_usual ? result : vec_log_limits(x, result);
 }
 
 ALWAYS_INLINE vec vec_log(vec x) { return vec_log_plus(x, vec_splat(0)); }

@@ -6,18 +6,28 @@
 #endif
 #define WORK_BETWEEN_CHECKS 1000000 /* in multiply-adds: the chunks of a tiny model are too short to check in each */
 
+/* The sequences that a group of one stands for, longest first: those of a bundle, or the whole batch. */
+static int64_t represented(const struct group *group, const struct ranked **sequences) {
+    const struct job *job = group->job;
+    if (job->whole) return *sequences = job->whole->order, job->whole->division.batch;
+    return job->division.lanes > 1 ? *sequences = job->order + group->sequences.place[0], group->sequences.live : 0;
+}
+
+/* A chunk also ends wherever one of those does. */
 void cut_into_chunks(struct group *group) {
     const struct rows *sequences = &group->sequences;
-    int64_t count = sequences->count, row = 0, step = 0, room = 0;
+    const struct ranked *others = NULL;
+    int64_t count = sequences->count, row = 0, step = 0, room = 0, running = count ? represented(group, &others) : 0;
     group->chunks = 0;
     while ((count = still_running(sequences, count, step)) > 0) {
-        if (room < count) {
+        if (room < count || others) {
             check_in_seldom(group->chunks);
             group->chunk_step[group->chunks] = step;
             group->chunk_row[group->chunks++] = row;
             room = group->job->division.chunk_rows;
         }
-        const int64_t until_one_ends = sequences->lengths[count - 1] - step;
+        while (others && others[running - 1].length <= step) running--;
+        const int64_t until_one_ends = (others ? others[running - 1].length : sequences->lengths[count - 1]) - step;
         const int64_t steps = until_one_ends < room / count ? until_one_ends : room / count;
         step += steps;
         row += steps * count;
@@ -27,11 +37,13 @@ void cut_into_chunks(struct group *group) {
     group->chunk_row[group->chunks] = row;
 }
 
-/* Fills in the tables of a chunk's rows, and returns their number. */
-static int64_t list_rows(const struct group *group, int64_t first_step, int64_t steps) {
+/* Fills in the tables of a chunk's rows. */
+static void list_rows(const struct group *group, struct rows *chunk) {
     int64_t *restrict starts = group->starts, *restrict sequence = group->sequence, *restrict place = group->place;
     const struct rows sequences = group->sequences;
-    const int64_t longest = group->job->division.steps;
+    const int64_t longest = group->job->division.steps, first_step = chunk->step;
+    const int64_t steps = group->job->layout->one_sequence ? 1 : chunk->steps; /* its code needs only the first row's */
+    chunk->starts = starts, chunk->sequence = sequence, chunk->place = place;
     int64_t row = 0, count = sequences.count;
     for (int64_t step = 0; step < steps; step++) {
         starts[step] = row;
@@ -41,7 +53,7 @@ static int64_t list_rows(const struct group *group, int64_t first_step, int64_t 
             place[row] = sequences.place[index] * longest + first_step + step;
         }
     }
-    return starts[steps] = row;
+    starts[steps] = row;
 }
 
 static bool is_whole(const struct job *job, const struct buffer *buffer) {
@@ -55,7 +67,7 @@ static int64_t pass_bytes(const struct job *job, const struct pass *pass) {
         if (job->arrays[*port]) bytes += port_bytes(&job->program->ports[*port]);
     }
     for (const int *number = pass->buffers; *number != END; number++) {
-        const struct buffer *buffer = &job->program->buffers[*number];
+        const struct buffer *buffer = &job->layout->buffers[*number];
         if (is_whole(job, buffer)) bytes += buffer->stride * (int64_t)sizeof(real);
     }
     return bytes * job->division.rows;
@@ -77,7 +89,7 @@ static void expect_chunk(struct ahead *ahead, const struct group *group, const s
         }
     }
     for (const int *number = pass->buffers; *number != END; number++) {
-        const struct buffer *buffer = &job->program->buffers[*number];
+        const struct buffer *buffer = &job->layout->buffers[*number];
         const int64_t bytes = buffer->stride * (int64_t)sizeof(real);
         const int64_t first = buffer->scope == RECOMPUTABLE ? row - group->chunk_row[segment] : row;
         if (is_whole(job, buffer)) expect(ahead, group->memory[*number], first * bytes, rows * bytes);
@@ -94,7 +106,7 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
     const struct rows *sequences = &group->sequences;
     struct rows chunk = *sequences;
     chunk.team = next_turn(group, false);
-    if (group->unspilled_rows >= group->job->program->spill_rows) {
+    if (group->unspilled_rows >= group->job->layout->spill_rows) {
         if (chunk.team.size) spill(&group->sums, &chunk.team);
         group->sums.spilled = true; /* also for a member that sits out */
         group->unspilled_rows = 0;
@@ -102,17 +114,20 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
     if (!chunk.team.size) return;
     chunk.step = group->chunk_step[index];
     chunk.steps = group->chunk_step[index + 1] - chunk.step;
-    chunk.count = list_rows(group, chunk.step, chunk.steps);
-    group->unchecked_work += chunk.count * (group->job->program->row_work + 1);
+    chunk.count = group->chunk_row[index + 1] - group->chunk_row[index];
+    chunk.alone = chunk.count == chunk.steps;
+    if (group->job->division.lanes > 1) {
+        chunk.live = live_lanes(group, chunk.step);
+    } else {
+        list_rows(group, &chunk);
+    }
+    group->unchecked_work += chunk.count * (group->job->layout->row_work + 1);
     if (group->unchecked_work >= WORK_BETWEEN_CHECKS) check_in(), group->unchecked_work = 0;
     chunk.first = team_first(&chunk.team, chunk.count);
     chunk.end = team_end(&chunk.team, chunk.count);
     chunk.whole = group->chunk_row[index];
     chunk.saved = chunk.gradients ? chunk.whole : 0;
     chunk.recomputable = chunk.gradients ? chunk.whole - group->chunk_row[segment] : 0;
-    chunk.starts = group->starts;
-    chunk.sequence = group->sequence;
-    chunk.place = group->place;
     chunk.direction = pass->direction;
     struct ahead ahead;
     const int64_t next = index + pass->direction;
@@ -128,8 +143,8 @@ static void run_chunk(struct group *group, const struct pass *pass, int64_t inde
 static void copy_delays(struct group *group, const struct pass *pass, int64_t segment, bool restore) {
     const struct job *job = group->job;
     char *checkpoint = group->checkpoints + segment * job->checkpoint_size;
-    for (int64_t index = 0; group->sequences.team.rank == 0 && index < job->program->buffer_count; index++) {
-        const struct buffer *buffer = &job->program->buffers[index];
+    for (int64_t index = 0; group->sequences.team.rank == 0 && index < job->layout->buffer_count; index++) {
+        const struct buffer *buffer = &job->layout->buffers[index];
         if (!buffer->checkpoint) continue;
         const size_t size = (size_t)buffer_size(job, buffer);
         char *ring = (char *)group->memory[index];
@@ -146,8 +161,9 @@ void sweep(const struct rows *sequences, const struct pass *pass) {
     struct group *group = sequences->group;
     const int64_t segment = group->job->division.segment, span = segment ? segment : group->chunks;
     const int64_t segments = span ? (group->chunks + span - 1) / span : 0;
-    const bool alone = group->sequences.team.size == 1;
-    group->looks_ahead = alone && group->chunks > 1 && pass_bytes(group->job, pass) > FAR_BYTES;
+    const bool hands_out = group->job->whole && !group->backward;
+    const bool can_look_ahead = group->sequences.team.size == 1 && group->job->layout->lanes == 1;
+    group->looks_ahead = can_look_ahead && group->chunks > 1 && pass_bytes(group->job, pass) > FAR_BYTES;
     for (int64_t turn = 0; turn < segments; turn++) {
         const int64_t number = in_order(turn, segments, pass), first = number * span;
         const int64_t count = group->chunks - first < span ? group->chunks - first : span;
@@ -159,9 +175,11 @@ void sweep(const struct rows *sequences, const struct pass *pass) {
         }
         for (int64_t i = 0; i < count; i++) {
             const int64_t index = first + in_order(i, count, pass);
+            if (hands_out) hand_out_common_states(group, group->chunk_step[index]);
             run_chunk(group, pass, index, first);
             if (group->backward) group->unspilled_rows += group->chunk_row[index + 1] - group->chunk_row[index];
         }
     }
+    if (hands_out) hand_out_common_states(group, group->chunk_step[group->chunks]);
     next_turn(group, true); /* those who sat out wait here */
 }

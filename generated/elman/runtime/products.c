@@ -9,6 +9,8 @@
 
 #define TALLEST (REGISTERS == 32 ? 6 : 4) /* rows of a tile, where there are several */
 #define NEAR_BYTES (256 << 10) /* weights up to this size stay in the L2 cache */
+#define FEW_ROWS 3             /* with more, arithmetic sets the pace */
+#define BAND 8                 /* vectors: whole tiles, for so few rows */
 #define TRICKLE 16             /* bytes a term: at more, what is fetched for later holds up what is needed now */
 
 /* c[m][vectors * LANES] = (or +=) a[m][k] @ b[k][vectors * LANES] */
@@ -196,12 +198,19 @@ static void product(const struct product *p) {
 void multiply_tiled(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
                     const real *packed, int64_t k, int64_t n, int64_t depth) {
     const int64_t first = team_first(&at->team, PAD(n) / LANES), end = team_end(&at->team, PAD(n) / LANES);
-    product(&(struct product){
-        .c = out + first * LANES, .c_down = out_stride,
-        .a = in, .a_down = in_stride, .a_across = 1,
-        .b = packed + first * PANEL(k), .b_down = LANES, .b_across = PANEL(k), .packed = true,
-        .m = at->count, .k = k, .vectors = end - first, .depth = depth, .ahead = at->ahead,
-    });
+    /* Few rows wait for weights that are far away. So they take a band of panels at a time, and every other step
+     * goes backward, starting with the bands that the cache still has. */
+    const bool waits = at->count <= FEW_ROWS && k * (end - first) * VECTOR_BYTES > NEAR_BYTES;
+    const int64_t bands = waits ? (end - first + BAND - 1) / BAND : 1;
+    for (int64_t turn = 0; turn < bands; turn++) {
+        const int64_t band = at->step & 1 ? bands - 1 - turn : turn, from = first + band * BAND;
+        product(&(struct product){
+            .c = out + from * LANES, .c_down = out_stride,
+            .a = in, .a_down = in_stride, .a_across = 1,
+            .b = packed + from * PANEL(k), .b_down = LANES, .b_across = PANEL(k), .packed = true,
+            .m = at->count, .k = k, .vectors = band < bands - 1 ? BAND : end - from, .depth = depth, .ahead = at->ahead,
+        });
+    }
     team_wait(&at->team);
 }
 

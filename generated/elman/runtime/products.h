@@ -58,16 +58,17 @@ ALWAYS_INLINE void multiply_row(real *out, const real *in, const real *packed, c
     for (int j = 0; j < vectors; j++) vec_store(out + j * LANES, sums[j]);
 }
 
-/* The same for the rows of a step. A lone sequence waits for each result, so there a small product is inlined,
- * and a narrow one is cut into runs that can be in flight together. Many rows use the same runs, for the same bits. */
+/* A lone sequence waits for each result of a step, so a narrow product is cut into runs that can be in flight
+ * together. Many rows use the same runs, for the same bits. */
+ALWAYS_INLINE int step_depth(const int k, const int n) {
+    const int vectors = PAD(n) / LANES, runs = vectors > 4 ? 1 : vectors > 2 ? 2 : 4, share = (k + runs - 1) / runs;
+    return share < 16 ? 16 : share > DEPTH ? DEPTH : share;
+}
+
+/* As `multiply`, for the rows of a step. For one row, a small product is inlined. */
 ALWAYS_INLINE void multiply_step(const struct rows *at, struct view out, struct view in, const real *packed,
                                  const int k, const int n) {
-    const int vectors = PAD(n) / LANES,
-              wanted = vectors > 4   ? 1
-                       : vectors > 2 ? 2
-                                     : 4,
-              share = (k + wanted - 1) / wanted;
-    const int depth = share < 16 ? 16 : share > DEPTH ? DEPTH : share, runs = (k + depth - 1) / depth;
+    const int vectors = PAD(n) / LANES, depth = step_depth(k, n), runs = (k + depth - 1) / depth;
     if (at->count > 1 || at->team.size > 1 || (int64_t)k * n > 16384 || runs > 4) {
         multiply_tiled(at, out.start, out.stride, in.start, in.stride, packed, k, n, depth);
         return;

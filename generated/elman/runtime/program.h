@@ -23,6 +23,7 @@ struct buffer {
     bool backward; /* whether the backward pass is what writes it */
     int64_t stride;
     int64_t slots, checkpoint; /* a delay's steps, and the number of its pass if that can be replayed */
+    int64_t classes, columns;  /* of a sparse table, which has a row only for each label in use; else 0 */
 };
 
 enum role {
@@ -46,6 +47,7 @@ struct port {
     int axes, rank;
     int64_t shape[MOST_PORT_RANK];
     int64_t classes; /* if not 0, it holds labels below this */
+    bool sparse;     /* whether it is zero but for the rows of sparse tables */
 };
 
 /* In a state, labels are reals. */
@@ -60,18 +62,39 @@ static inline int64_t port_bytes(const struct port *port) {
 
 typedef void work_on_rows(const struct rows *);
 
+/* A buffer [m][n] that goes from the common passes to the others, or back: see common.h. */
+struct common_value {
+    int buffer;
+    int64_t m, n;
+};
+
+/* One way to lay a program's values out in memory, and its code for that. */
+struct layout {
+    const struct buffer *buffers; /* those of scope CALL and GRADIENT are the same in each layout of a program */
+    int64_t buffer_count;
+    work_on_rows *forward, *backward;  /* on the sequences of each group */
+    const struct common_value *common; /* up to END */
+    int64_t lanes;                     /* sequences in a row: 1, or LANES as in bundles.h */
+    double row_cost;                   /* the time for a row, over the plain layout's; 0 if it has no code */
+    int64_t least_width, most_width;   /* rows in a step that make an efficient group */
+    int64_t chunk_rows;
+    int64_t spill_rows;          /* rows to add up in `real` before moving the sum to doubles */
+    int64_t row_work, step_work; /* in multiply-adds: a row, and its stepwise part */
+    bool one_sequence;           /* whether the code takes a group to be one sequence or bundle, on one thread */
+};
+
 struct program {
     const struct port *ports;
-    const struct buffer *buffers;
-    int64_t port_count, buffer_count;
-    work_on_rows *prepare, *finish;   /* once a call */
-    work_on_rows *forward, *backward; /* on the sequences of each group */
-    int64_t least_width, most_width; /* sequences that make an efficient group */
-    int64_t chunk_rows;
-    int64_t sum_count;                      /* elements in all the gradient sums */
-    int64_t spill_rows;                     /* rows to add up in `real` before moving the sum to doubles */
-    int64_t row_work, step_work, call_work; /* in multiply-adds: a row, its stepwise part, and `prepare` */
-    int64_t table_work, label_work;         /* besides, to copy the look-up tables, or one row of each */
+    int64_t port_count;
+    work_on_rows *prepare, *finish; /* once a call */
+    struct layout plain;
+    const struct layout *bundled;   /* NULL if it would never be the faster */
+    work_on_rows *close_common;     /* NULL if no pass is common to all sequences */
+    const int *common_states;       /* the ports that those passes start from, up to END */
+    bool common_backward;           /* whether the backward pass has such a part too */
+    int64_t sum_count;              /* elements in all the gradient sums */
+    int64_t call_work;              /* in multiply-adds, for `prepare` */
+    int64_t table_work, label_work; /* besides, to copy the look-up tables, or one row of each */
 };
 
 #define PORT(name) (int)(offsetof(struct arrays, name) / sizeof(void *))

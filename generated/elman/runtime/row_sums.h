@@ -15,6 +15,15 @@ ALWAYS_INLINE void add_columns(real *sum, const real *in, int64_t stride, int64_
     for (int j = 0; j < vectors; j++) vec_store(sum + j * LANES, vec_load(sum + j * LANES) + sums[j]);
 }
 
+static inline void add_scalars(const struct rows *at, real *sum, const real *in) {
+    if (at->team.rank == 0 && at->count) {
+        vec lanes = vec_splat(0);
+        for (int64_t row = 0; row < at->count; row += LANES) lanes = lanes + vec_load_first(in + row, at->count - row);
+        *sum += vec_sum(lanes);
+    }
+    team_wait(&at->team);
+}
+
 /* sum[m][n] += each row's matrix */
 ALWAYS_INLINE void add_matrices(const struct rows *at, real *sum, int64_t sum_pitch, struct view in, int64_t pitch,
                                 int64_t m, int64_t n) {
@@ -30,14 +39,19 @@ ALWAYS_INLINE void add_matrices(const struct rows *at, real *sum, int64_t sum_pi
     team_wait(&at->team);
 }
 
-/* sum[n] += each row */
+/* sum[n] += each row. Scalars that lie side by side fill vectors of their own. */
 ALWAYS_INLINE void add_rows(const struct rows *at, real *sum, struct view in, int64_t n) {
-    add_matrices(at, sum, 0, in, 0, 1, n);
+    if (in.stride == 1) {
+        add_scalars(at, sum, in.start);
+    } else {
+        add_matrices(at, sum, 0, in, 0, 1, n);
+    }
 }
 
-/* sum[label] += each row: the gradient of look_up. Rows with one label are added up first, for accuracy. */
-static inline void add_by_label(const struct rows *at, real *sum, int64_t pitch, struct view labels, struct view in,
-                                int64_t classes, int64_t n) {
+/* sum[label] += each row: the gradient of look_up. Rows with one label are added up first, for accuracy.
+ * A sparse table has `slots`. */
+static inline void add_by_label(const struct rows *at, real *sum, int64_t pitch, const int32_t *slots,
+                                struct view labels, struct view in, int64_t classes, int64_t n) {
     enum { BLOCK = 64 };
     const int64_t first = team_first(&at->team, PAD(n) / LANES), end = team_end(&at->team, PAD(n) / LANES);
     for (int64_t start = 0; start < at->count; start += BLOCK) {
@@ -53,7 +67,7 @@ static inline void add_by_label(const struct rows *at, real *sum, int64_t pitch,
                 same[found++] = in.start + (start + other) * in.stride;
                 waiting[other] = -1;
             }
-            real *entry = sum + (int64_t)label * pitch;
+            real *entry = sum + (slots ? slots[(int64_t)label] : (int64_t)label) * pitch;
             for (int64_t j = first * LANES; j < end * LANES; j += LANES) {
                 vec added = vec_splat(0);
                 for (int64_t k = 0; k < found; k++) added = added + vec_load(same[k] + j);
@@ -64,19 +78,45 @@ static inline void add_by_label(const struct rows *at, real *sum, int64_t pitch,
     team_wait(&at->team);
 }
 
+/* out[classes][n] += a sparse table. The inner loop takes the shorter strides. */
+static inline void add_rows_in_use(const struct rows *at, real *out, int64_t down, int64_t across, const real *table,
+                                   int64_t pitch, int64_t classes, int64_t n) {
+    const int32_t *labels = at->in_use;
+    for (int64_t slot = 0; across < down && labels[slot] < classes; slot++) {
+        for (int64_t j = 0; j < n; j++) out[labels[slot] * down + j * across] += table[slot * pitch + j];
+    }
+    for (int64_t j = 0; across >= down && j < n; j++) {
+        for (int64_t slot = 0; labels[slot] < classes; slot++)
+            out[labels[slot] * down + j * across] += table[slot * pitch + j];
+    }
+}
+
 /* ---- Totals over a sequence's steps. Doubles keep a sum of a million steps accurate. ---- */
 
 #define DOUBLE ((int)(sizeof(double) / sizeof(real))) /* the room that one takes in a buffer */
 
-ALWAYS_INLINE void clear_totals(const struct rows *at, struct view totals) {
-    double *all = (double *)totals.start;
-    const int64_t size = totals.stride / DOUBLE;
+ALWAYS_INLINE void clear_totals(const struct rows *at, real *totals, int64_t stride) {
+    double *all = (double *)totals;
+    const int64_t size = stride / DOUBLE;
     for (int64_t index = at->first * size; index < at->end * size; index++) all[index] = 0;
+    team_wait(&at->team);
+}
+
+/* For the steps of one sequence, whose sum can stay in a register. */
+ALWAYS_INLINE void add_to_one_total(const struct rows *at, double *total, struct view in) {
+    const real *first = row_of(in, at->direction == FORWARD ? 0 : at->count - 1);
+    double sum = *total;
+    for (int64_t index = 0; index < at->count; index++) sum += (double)first[index * at->direction * in.stride];
+    *total = sum;
     team_wait(&at->team);
 }
 
 /* totals[n] of each row's sequence += that row */
 ALWAYS_INLINE void add_to_totals(const struct rows *at, struct view totals, struct view in, int64_t n) {
+    if (n == 1 && at->alone && at->team.size == 1) {
+        add_to_one_total(at, (double *)row_of(totals, 0), in);
+        return;
+    }
     for (int64_t index = 0; index < at->count; index++) {
         const int64_t row = at->direction == FORWARD ? index : at->count - 1 - index;
         if (at->team.size > 1 && at->sequence[row] % at->team.size != at->team.rank) continue;

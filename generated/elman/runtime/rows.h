@@ -17,11 +17,15 @@
 /* From one row of n values to the next. Rows a large power of two apart would fight for cache sets. */
 #define STRIDE(n) (PAD(n) + (PAD(n) % (4 * CACHE_LINE) == 0 ? CACHE_LINE : 0))
 
+#define UNROLL_VECTORS VEC_UNROLL
 #define NOT_INLINED __attribute__((noinline))
 
 typedef int64_t label_type;
 
 enum direction { BACKWARD = -1, FORWARD = 1 };
+
+/* Which passes a group runs: see common.h. */
+enum duty { ALL_PARTS, COMMON_PART, OWN_PART };
 
 /* Each program defines these two for itself. To the engine they are lists of pointers. */
 struct memory; /* one for each of its buffers */
@@ -39,17 +43,23 @@ struct rows {
     int64_t chunk, recomputable, saved, whole; /* where row 0 is in a buffer of each scope */
     const int64_t *sequence;                   /* each row's sequence within the group */
     const int64_t *place;                      /* each row's position in the caller's arrays */
+    int64_t live;                              /* for a bundle, how many of its lanes have these rows */
     int64_t step, steps;                       /* from step `step`, counting from 0, there are `steps` */
     const int64_t *starts;                     /* the first row of each of them, and then the end */
     int64_t width;                             /* the most sequences in a group */
     const int64_t *lengths;                    /* of the group's sequences */
     enum direction direction;
+    enum duty duty;
+    int turn; /* 0 or 1 in a stream's call, which has one sequence and only looks back, and else -1: see delays.h */
     bool gradients, input_gradients; /* whether this call is after them */
     bool careful;                    /* whether to keep out what is dead: see dead_terms.h */
+    bool alone;                      /* whether these are consecutive steps of one sequence */
     bool share_steps;                /* whether one step is enough work for the whole team */
     struct team team;
-    const char *labels;  /* in `prepare`, 1 for each label that the call has; NULL if it may have any */
-    struct ahead *ahead; /* may be NULL */
+    const char *labels;    /* in `prepare`, 1 for each label that the call has; NULL if it may have any */
+    const int32_t *slots;  /* for each label that it has, its row in a sparse table; they are in the labels' order */
+    const int32_t *in_use; /* those labels, and then INT32_MAX */
+    struct ahead *ahead;   /* may be NULL */
 };
 
 /* ---- Loops. A team of threads shares the rows `at`, and its members wait for one another at the end of each. ---- */

@@ -244,7 +244,15 @@ ALWAYS_INLINE real vec_lane(vec v, ptrdiff_t i) { return v[i]; }
 ALWAYS_INLINE vec_bits vec_to_bits(vec v) { return (vec_bits)v; }
 ALWAYS_INLINE vec vec_from_bits(vec_bits bits) { return vec_opaque((vec)bits); }
 
+/* Beside a zero it is one `and`. */
 ALWAYS_INLINE vec vec_select(vec_mask mask, vec a, vec b) {
+#ifdef VEC_AVX
+    if (!(__builtin_constant_p(a[0]) && a[0] == 0) && !(__builtin_constant_p(b[0]) && b[0] == 0)) {
+        vec out;
+        __asm__(VEC_X86("blendv") "{%3,%2,%1,%0|%0,%1,%2,%3}" : "=x"(out) : "x"(b), "x"(a), "x"(mask));
+        return out;
+    }
+#endif
     return (vec)((mask & (vec_bits)a) | (~mask & (vec_bits)b));
 }
 #endif
@@ -265,6 +273,17 @@ ALWAYS_INLINE vec_mask vec_le(vec a, vec b) { return VEC_COMPARE(a, <=, b); }
 ALWAYS_INLINE vec_mask vec_gt(vec a, vec b) { return VEC_COMPARE(a, >, b); }
 ALWAYS_INLINE vec_mask vec_ge(vec a, vec b) { return VEC_COMPARE(a, >=, b); }
 ALWAYS_INLINE vec_mask vec_eq(vec a, vec b) { return VEC_COMPARE(a, ==, b); }
+
+/* True only if every lane is set. Where that would take more than an instruction or two, it is always false. */
+ALWAYS_INLINE int vec_surely_all(vec_mask mask) {
+#if defined(VEC_AVX)
+    return VEC_BY_PRECISION(__builtin_ia32_movmskps256, __builtin_ia32_movmskpd256)((vec)mask) == (1 << LANES) - 1;
+#elif defined(VEC_SSE)
+    return VEC_BY_PRECISION(__builtin_ia32_movmskps, __builtin_ia32_movmskpd)((vec)mask) == (1 << LANES) - 1;
+#else
+    return (void)mask, 0;
+#endif
+}
 
 /* The lanes below n. */
 ALWAYS_INLINE vec_mask vec_first(ptrdiff_t n) { return vec_lt(vec_iota(), vec_splat((real)n)); }

@@ -16,7 +16,8 @@ static int64_t offset_of(const struct rows *at, int64_t lane, int64_t n) {
 /* Whole squares of LANES values from each lane. The last overlaps the one before it, unless there are too few values.
  * Lanes that are not live repeat the last that is. */
 #define FOR_EACH_SQUARE(first, count) \
-    for (int64_t next = 0, first; next < count && (first = next + LANES <= count ? next : count - LANES, true); next += LANES)
+    for (int64_t next = 0, first; next < count && (first = next + LANES <= count ? next : count - LANES, true); \
+         next += LANES)
 
 void read_bundles(const struct rows *at, struct view to, const real *array, int64_t n) {
     const int64_t count = at->count * n;
@@ -25,7 +26,8 @@ void read_bundles(const struct rows *at, struct view to, const real *array, int6
         return;
     }
     const real *from[LANES];
-    for (int lane = 0; lane < LANES; lane++) from[lane] = lane < at->live ? array + offset_of(at, lane, n) : from[lane - 1];
+    for (int lane = 0; lane < LANES; lane++)
+        from[lane] = lane < at->live ? array + offset_of(at, lane, n) : from[lane - 1];
     if (count < LANES) {
         for (int64_t i = 0; i < count * LANES; i++) to.start[i] = from[i % LANES][i / LANES];
         return;
@@ -90,7 +92,8 @@ void open_bundled_delay(const struct rows *at, const struct delay *delay, const 
             for (int64_t j = 0; j < size; j++) held[j * LANES + lane] = passed[j];
         }
         for (int64_t i = 0; boundary.start && i < delay->m; i++) {
-            for (int64_t j = 0; j < delay->n; j++, held += LANES) vec_store(held, vec_load(held) + element_of(start, i, j));
+            for (int64_t j = 0; j < delay->n; j++, held += LANES)
+                vec_store(held, vec_load(held) + element_of(start, i, j));
         }
     }
 }

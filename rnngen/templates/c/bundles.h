@@ -45,7 +45,8 @@
 #define ROOM_FOR_DELAY(held, n) (((held) <= MOST_MOVED ? 1 : chunk_rows + 1) + (held)) * (n)
 
 #define TAKE_UP(name, held, n) \
-    vec room_##name[ROOM_FOR_DELAY(held, n)], *local_##name = room_##name + ROOM_FOR_DELAY(held, n) - (held + 1) * (n); \
+    vec room_##name[ROOM_FOR_DELAY(held, n)]; \
+    vec *local_##name = room_##name + ROOM_FOR_DELAY(held, n) - (held + 1) * (n); \
     copy_vectors(local_##name + (n), (const vec *)at->memory->name, (held) * (n))
 #define MOVE_ON(name, held, n) local_##name = moved_on(local_##name, held, n)
 #define PUT_DOWN(name, held, n) store_live((vec *)at->memory->name, local_##name + (n), (held) * (n), at->live)
@@ -77,7 +78,7 @@ ALWAYS_INLINE void store_live(vec *to, const vec *from, const int n, int64_t liv
     }
 }
 
-/* ---- Reductions along the axis that the plain layout has in its lanes: one part for each lane, then by halving ---- */
+/* ---- Reductions along the axis that the plain layout has in its lanes: a part for each lane, then by halving ---- */
 
 struct parts {
     vec of[LANES];
@@ -111,7 +112,7 @@ ALWAYS_INLINE vec join_parts(struct parts parts, const int n, const bool add) {
 
 /* ---- Products ---- */
 
-/* An operand. The element (i, j) is the `i * down + j * across`th vec from `start`, or real if all sequences share it. */
+/* An operand. The element (i, j) is the `i * down + j * across`th vec from `start`, or real if it is shared. */
 struct matrix {
     const real *start;
     ptrdiff_t down, across;

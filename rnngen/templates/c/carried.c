@@ -1,3 +1,4 @@
+/* Delays of scalars that are on no cycle. */
 #include "carried.h"
 
 static void copy_scalars(real *to, int64_t to_stride, const real *from, int64_t from_stride, int64_t n) {
@@ -14,7 +15,8 @@ void shift_rows(const struct rows *at, struct view out, struct view in, const st
     const int64_t rest = at->count - held;
     /* `held` rows come out of the ring, and as many go in. They wrap around its end at most once. */
     const int64_t leaving = delay->offset < 0 ? 0 : rest, entering = rest - leaving;
-    int64_t slot = (at->step + leaving + delay->offset + slots) % slots, part = slots - slot < held ? slots - slot : held;
+    int64_t slot = (at->step + leaving + delay->offset + slots) % slots;
+    int64_t part = slots - slot < held ? slots - slot : held;
     copy_scalars(row_of(out, leaving), out.stride, ring + slot, 1, part);
     copy_scalars(row_of(out, leaving + part), out.stride, ring, 1, held - part);
     copy_scalars(row_of(out, leaving ? 0 : held), out.stride, row_of(in, leaving ? held : 0), in.stride, rest);

@@ -1,5 +1,7 @@
+/* Hands values over between the sequence that runs the common passes and the groups. */
 #include "common.h"
-#include "group.h"
+
+#include "shares.h"
 
 /* Where a value's element (i, j) is in a row of a plain buffer, or in vecs for a bundle. */
 static int64_t element(const struct common_value *value, int64_t lanes, int64_t i, int64_t j) {
@@ -19,7 +21,8 @@ static void take_value(const struct group *group, const struct common_value *our
     if (group->job->division.lanes > 1) {
         for (int64_t step = 0; step < sequences->lengths[0]; step++, from += their_stride) {
             for (int64_t i = 0; i < ours->m; i++) {
-                for (int64_t j = 0; j < ours->n; j++, to += LANES) vec_store(to, vec_splat(from[element(ours, 1, i, j)]));
+                for (int64_t j = 0; j < ours->n; j++, to += LANES)
+                    vec_store(to, vec_splat(from[element(ours, 1, i, j)]));
             }
         }
         return;
@@ -72,7 +75,7 @@ void give_common_gradients(const struct rows *sequences) {
     }
 }
 
-void receive_common_gradients(const struct group *common, const double *sums) {
+static void receive_common_gradients(const struct group *common, const double *sums) {
     for (const struct common_value *value = common->job->layout->common; value->buffer != END; value++) {
         if (!common->job->layout->buffers[value->buffer].backward) continue;
         real *to = common->memory[value->buffer];
@@ -92,4 +95,28 @@ void hand_out_common_states(struct group *common, int64_t steps) {
         sequence.place = &whole->order[common->unended - 1].index;
         whole->program->close_common(&sequence);
     }
+}
+
+void run_common_forward(void *context, int64_t thread, int64_t threads) {
+    (void)thread, (void)threads;
+    struct common *common = context;
+    struct job *job = &common->job;
+    place_job(job, NULL, job->whole->common_memory);
+    job->area[WEIGHTS] = job->whole->area[WEIGHTS];
+    job->area[SUMS] = job->whole->area[SUMS];
+    job->order[0] = job->whole->order[0];
+    job->careful = job->whole->careful;
+    open_only_group(&common->group, job);
+    common->group.unended = job->whole->division.batch;
+    job->layout->forward(&common->group.sequences);
+}
+
+/* It adds to the sums of the whole batch. */
+void run_common_backward(void *context, int64_t thread, int64_t threads) {
+    (void)thread, (void)threads;
+    struct group *group = &((struct common *)context)->group;
+    receive_common_gradients(group, group->job->whole->step_sums);
+    group->backward = true;
+    group->job->layout->backward(&group->sequences);
+    settle(&group->sums, &group->sequences.team);
 }

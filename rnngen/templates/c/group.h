@@ -36,9 +36,8 @@ static inline int64_t live_lanes(const struct group *group, int64_t step) {
     return live;
 }
 
-/* For the group that runs the common passes. The first is for the sequences that have at most so many steps. */
+/* From the group that runs the common passes, to the sequences that have at most so many steps. */
 void hand_out_common_states(struct group *common, int64_t steps);
-void receive_common_gradients(const struct group *common, const double *sums);
 
 /* Sets `chunks` and where each starts, from `sequences`. */
 void cut_into_chunks(struct group *group);

@@ -69,8 +69,8 @@ struct job {
     double *far_sums;
     int64_t classes; /* the most of any port */
     char *labels;    /* whether the call has each */
-    int64_t most_labels; /* that it can have, if it sums sparse tables, and else 0 */
-    int32_t *slots, *in_use;
+    int64_t most_labels;
+    int32_t *slots, *in_use; /* as in `struct rows` */
 
     /* If one sequence runs the common passes for all: */
     const struct job *whole;    /* in its job, that of the batch */
@@ -110,7 +110,13 @@ bool is_worth_threads(const struct job *job, int64_t batch, int64_t steps);
  * Past `budget` bytes of saved values, it plans to recompute them. */
 void divide_batch(struct job *job, int64_t batch, int64_t steps, int64_t threads, int64_t budget);
 
-/* Shares the groups among at most `threads`, and sets the sizes. */
+/* How many different labels a divided batch can have, if the job sums sparse tables, and else 0. */
+int64_t most_labels(const struct job *job);
+
+/* Sets `threads`, `teams` and `members`. */
+void form_teams(struct job *job, int64_t threads);
+
+/* Does that, and sets the sizes. */
 void measure_job(struct job *job, int64_t threads);
 
 /* The job of the sequence that runs the common passes for a whole one, divided and measured. */
@@ -124,6 +130,8 @@ void lay_out(const struct job *job, const struct layout *layout, char *const *ar
 
 /* A buffer's size in bytes. */
 int64_t buffer_size(const struct job *job, const struct buffer *buffer);
+
+int64_t step_sums_size(const struct job *job);
 
 /* Returns false if it was interrupted, and then its results are unfinished. */
 bool run_job(struct job *job);

@@ -257,7 +257,8 @@ ALWAYS_INLINE vec vec_log_limits(vec x, vec result) {
 ALWAYS_INLINE vec vec_log_plus(vec x, vec extra) {
     const int is_usual = __builtin_expect(vec_surely_all(vec_ge(x, VEC_LEAST_NORMAL) & vec_lt(x, VEC_INFINITY)), 1);
     vec exponent;
-    const vec f = is_usual ? vec_log_split(x, vec_splat(VEC_ROUNDER + VEC_BIAS), &exponent) : vec_log_reduce(x, &exponent);
+    const vec offset = vec_splat(VEC_ROUNDER + VEC_BIAS);
+    const vec f = is_usual ? vec_log_split(x, offset, &exponent) : vec_log_reduce(x, &exponent);
     const vec s = f / (vec_splat(2) + f), square = s * s;
     const vec rest = vec_fma(s, vec_fma(square, VEC_POLYNOMIAL(VEC_LOG, square), -f),
                              vec_fma(exponent, VEC_LN2_TAIL, extra));

@@ -72,11 +72,11 @@ struct common_value {
 struct layout {
     const struct buffer *buffers; /* those of scope CALL and GRADIENT are the same in each layout of a program */
     int64_t buffer_count;
-    work_on_rows *forward, *backward; /* on the sequences of each group */
+    work_on_rows *forward, *backward;  /* on the sequences of each group */
     const struct common_value *common; /* up to END */
-    int64_t lanes;                    /* sequences in a row: 1, or LANES as in bundles.h */
-    double row_cost;                  /* the time for a row, over the plain layout's */
-    int64_t least_width, most_width;  /* rows in a step that make an efficient group */
+    int64_t lanes;                     /* sequences in a row: 1, or LANES as in bundles.h */
+    double row_cost;                   /* the time for a row, over the plain layout's; 0 if it has no code */
+    int64_t least_width, most_width;   /* rows in a step that make an efficient group */
     int64_t chunk_rows;
     int64_t spill_rows;          /* rows to add up in `real` before moving the sum to doubles */
     int64_t row_work, step_work; /* in multiply-adds: a row, and its stepwise part */

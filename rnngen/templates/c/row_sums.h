@@ -86,7 +86,8 @@ static inline void add_rows_in_use(const struct rows *at, real *out, int64_t dow
         for (int64_t j = 0; j < n; j++) out[labels[slot] * down + j * across] += table[slot * pitch + j];
     }
     for (int64_t j = 0; across >= down && j < n; j++) {
-        for (int64_t slot = 0; labels[slot] < classes; slot++) out[labels[slot] * down + j * across] += table[slot * pitch + j];
+        for (int64_t slot = 0; labels[slot] < classes; slot++)
+            out[labels[slot] * down + j * across] += table[slot * pitch + j];
     }
 }
 

@@ -56,10 +56,10 @@ struct rows {
     bool alone;                      /* whether these are consecutive steps of one sequence */
     bool share_steps;                /* whether one step is enough work for the whole team */
     struct team team;
-    const char *labels;  /* in `prepare`, 1 for each label that the call has; NULL if it may have any */
-    const int32_t *slots; /* for each label that it has, its row in a sparse table; they are in the labels' order */
+    const char *labels;    /* in `prepare`, 1 for each label that the call has; NULL if it may have any */
+    const int32_t *slots;  /* for each label that it has, its row in a sparse table; they are in the labels' order */
     const int32_t *in_use; /* those labels, and then INT32_MAX */
-    struct ahead *ahead; /* may be NULL */
+    struct ahead *ahead;   /* may be NULL */
 };
 
 /* ---- Loops. A team of threads shares the rows `at`, and its members wait for one another at the end of each. ---- */

@@ -52,7 +52,7 @@ struct sums_waiting {
         square[i] = MIX(a, b, KEPT_LANE, distance) + MIX(a, b, MOVED_LANE, distance); \
     }
 
-/* *to = vec_sum(lanes), for the `index`th of n sums that lie side by side. It is stored by the time that the last is. */
+/* *to = vec_sum(lanes), for the `index`th of n sums that lie side by side. It may wait for the later ones. */
 ALWAYS_INLINE void store_sum(struct sums_waiting *waiting, vec lanes, real *to, ptrdiff_t index, ptrdiff_t n) {
     const ptrdiff_t place = (size_t)index % LANES;
     waiting->square[place] = lanes;
