@@ -1,4 +1,4 @@
-"""Which gradients a model has. The C is generated from these, and `rnngen check` proves them."""
+"""Which gradients a model has. `rnngen check` proves these. The C has them too, but with products regrouped."""
 
 from rnngen.derivation import Adjoint, Objective, differentiate
 from rnngen.model.graph import Model

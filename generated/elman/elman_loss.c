@@ -214,7 +214,9 @@ static void forward(const struct rows *at) {
     read_lengths(at);
     /* A delay carries a value from step to step. It starts with the caller's state, or the boundary value. */
     open_delay(at, &delays.h_delay, ARRAY(h_initial));
-    clear_totals(at, at->memory->loss_so_far, DOUBLE);
+    FOR_EACH_ROW {
+        clear_totals(ROW(loss_so_far), DOUBLE);
+    }
     sweep(at, &forward_pass);
     close_delay(at, &delays.h_delay, ARRAY(h_final));
     total_loss_forward(at);

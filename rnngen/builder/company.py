@@ -19,19 +19,19 @@ class InCompany:
     def __init__(self, module: Any, batches: Callable[[int], Sequence[np.ndarray]]) -> None:
         self.module, self.spec, self.stream, self._batches = module, module.spec, module.stream, batches
 
-    def forward(self, params: Any, **arguments: Any) -> tuple[Arrays, Arrays]:
+    def forward(self, params: Any, /, **arguments: Any) -> tuple[Arrays, Arrays]:
         picks, (outputs, states) = self._each(self.module.forward, params, arguments)
         return _by_sequence(outputs, picks), _by_sequence(states, picks)
 
-    def loss(self, params: Any, **arguments: Any) -> tuple[float, Arrays]:
+    def loss(self, params: Any, /, **arguments: Any) -> tuple[float, Arrays]:
         picks, (losses, states) = self._each(self.module.loss, params, arguments)
         return sum(losses) / _copies(picks), _by_sequence(states, picks)
 
-    def loss_and_grad(self, params: Any, **arguments: Any) -> tuple[float, Arrays, Arrays]:
+    def loss_and_grad(self, params: Any, /, **arguments: Any) -> tuple[float, Arrays, Arrays]:
         picks, (losses, grads, states) = self._each(self.module.loss_and_grad, params, arguments)
         return sum(losses) / _copies(picks), _summed(grads, picks), _by_sequence(states, picks)
 
-    def vjp(self, params: Any, **arguments: Any) -> tuple[Arrays, Arrays, Callable[..., Gradients]]:
+    def vjp(self, params: Any, /, **arguments: Any) -> tuple[Arrays, Arrays, Callable[..., Gradients]]:
         picks, (outputs, states, pullbacks) = self._each(self.module.vjp, params, arguments)
 
         def pullback(cotangents: Arrays, state: Arrays, inputs: bool = False) -> Gradients:

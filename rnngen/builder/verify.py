@@ -31,7 +31,7 @@ from rnngen.builder.results import (
     of_reference,
     without_vanished_states,
 )
-from rnngen.builder.store import Array, extent, stored
+from rnngen.builder.store import Array, blocks, extent, stored
 from rnngen.builder.tolerance import ULPS, Expected, differing_bits, rounded_references
 from rnngen.errors import VerificationError
 from rnngen.reference import Reference
@@ -100,6 +100,14 @@ class Verifier:
         """Where the batch decides which code runs. A sequence's own results must have the same bits in either."""
         if not (copies := getattr(module, "_copies_to_verify", 0)):
             return
+        largest = float(np.finfo(self.dtype).max) / copies**2  # beyond it, a sum over the copies may overflow
+        summed = (key for key in trial.expected if key.kind in (LOSS, BY_PARAM))
+        too_large = [
+            key for key in summed if any((np.abs(block) > largest).any() for block in blocks(trial.expected[key]))
+        ]
+        trial = trial._replace(
+            expected=trial.expected | {k: np.full(trial.expected[k].shape, np.nan) for k in too_large}
+        )
         found = []
         for batches in (alone, crowded(copies)):
             self._judge(InCompany(module, batches), trial)

@@ -15,7 +15,7 @@ from rnngen.emit.passes import Passes
 from rnngen.emit.symbols import Symbols
 from rnngen.schedule.memory import Buffer, Scope
 from rnngen.schedule.plan import Phase, Plan, Ring, Stage
-from rnngen.schedule.work import Loop, Work
+from rnngen.schedule.work import Loop, Need, Work
 
 
 def bundled_context(plan: Plan) -> dict[str, Any]:
@@ -33,9 +33,14 @@ class _Bundled(Passes):
     def chunk(self, phase: Phase, name: str) -> Sequence[c.Function]:
         before, step, after = phase.stages
         size, names = self.addresses.size, self.symbols.stores
-        stores = {access.store: item.branch for item in step.work for access in item.results}
-        # What a branch leaves out is still read, by the choice that drops it.
-        unset = {a.store for item in step.work for a in item.sources if stores.get(a.store) not in (None, item.branch)}
+        stores = {access.store: (item.need, item.branch) for item in step.work for access in item.results}
+        # What a call leaves out may still be read, for a value that is then dropped.
+        unset = {
+            source.store
+            for item in step.work
+            for source in item.sources
+            if stores.get(source.store) not in (None, (Need.ALWAYS, None), (item.need, item.branch))
+        }
         locals_ = [
             c.DeclareArray("vec", c.call("LOCAL", names[store]), size(math.prod(store.shape)), store in unset)
             for store in stores

@@ -7,6 +7,7 @@ from typing import Any
 
 from rnngen.emit import c, memory
 from rnngen.emit.addresses import Addresses, as_matrix
+from rnngen.ir.graph import Level
 from rnngen.schedule.memory import Buffer, Port
 from rnngen.schedule.plan import Part, Phase, Plan, Ring
 from rnngen.schedule.sizing import sizing
@@ -105,8 +106,10 @@ class Passes(ABC):
         for item in phase.work:
             if isinstance(item, Routine) and item.kind is Kind.ACCUMULATE:
                 totals = item.result.store
-                start = f"at->memory->{self.symbols.stores[totals]}"
-                yield c.call("clear_totals", "at", start, self.addresses.row_stride(totals))
+                cleared = c.call(
+                    "clear_totals", c.call("ROW", self.symbols.stores[totals]), self.addresses.row_stride(totals)
+                )
+                yield self.addresses.each_row(Level.SEQUENCE, [cleared])
 
 
 def _in_turn(parts: dict[Part, list[c.Statement]]) -> list[c.Statement]:

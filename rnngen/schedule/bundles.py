@@ -57,7 +57,7 @@ def _bundled(phase: Phase, backward: bool) -> Phase:
     for store in _stores(steps):
         if isinstance(store, Buffer) and store.scope is Scope.CHUNK and store not in outside:
             moved[store] = replace(store, scope=Scope.STEP)
-    stepwise = Stage(True, tuple(item.moved(moved) for item in steps))
+    stepwise = Stage(True, tuple(_always_storing_locals(item.moved(moved)) for item in steps))
     return replace(phase, stages=(Stage(False, (*reading, *before)), stepwise, Stage(False, (*after, *writing))))
 
 
@@ -72,6 +72,16 @@ def _in_lanes(item: Work) -> Work:
     unrolled = sum(count(item.shape[axis:]) * work <= _MOST_UNROLLED for axis in range(len(item.shape)))
     is_in_parts = any(len(item.shape) - 1 in each.axes for each in item.reductions)
     return replace(item, lanes=Lanes.SEQUENCES, unrolled=max(unrolled, is_in_parts))
+
+
+def _always_storing_locals(item: Work) -> Work:
+    """That costs less than a test would."""
+
+    def always(write: Write) -> Write:
+        is_local = isinstance(write.to.store, Buffer) and write.to.store.scope in (Scope.STEP, Scope.DELAY)
+        return replace(write, need=Need.ALWAYS) if is_local else write
+
+    return replace(item, writes=tuple(map(always, item.writes))) if isinstance(item, Loop) else item
 
 
 def _stores(work: Iterable[Work]) -> dict[Store, None]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from rnngen.ir.graph import Level
 from rnngen.schedule.memory import Access, Buffer, Scope, Store
 from rnngen.schedule.plan import Layout, Plan, Stage
-from rnngen.schedule.work import Kind, Lanes, Loop, Read, Routine, Write
+from rnngen.schedule.work import Kind, Lanes, Loop, Need, Read, Routine, Write
 
 _OF_THE_CALL = (Scope.CALL, Scope.GRADIENT)
 _SERIES = (Scope.CHUNK, Scope.WHOLE, Scope.SAVED, Scope.RECOMPUTABLE)
@@ -40,7 +40,8 @@ def _for_a_chunk(stage: Stage) -> Stage:
         case []:
             return Stage(False, tuple(shifts))
         case [loop] if any(_is_ring(write.to) for write in loop.writes):
-            return Stage(False, (*shifts, replace(loop, lanes=Lanes.NONE)))
+            writes = (replace(write, need=Need.ALWAYS) if _is_ring(write.to) else write for write in loop.writes)
+            return Stage(False, (*shifts, replace(loop, writes=tuple(writes), lanes=Lanes.NONE)))
     return stage
 
 

@@ -15,7 +15,7 @@ from rnngen.schedule.work import Apply, Intrinsic, Kind, Loop, Need, Routine, Va
 
 _SIMPLE_WORK, _FUNCTION_WORK, _FETCH_WORK = 2, 16, 128  # for an element, in multiply-adds
 _BUNDLED_WORK = 3  # a typical row of a bundle, in rows of one sequence
-BUNDLED_CHUNK = 64  # steps
+BUNDLED_CHUNK = 128  # steps, at most
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ def sizing(plan: Plan) -> Sizing:
     row_work, step_work = _work(item for stage in stages for item in stage.work), _work(stepwise)
     if plan.layout is Layout.BUNDLE:
         work = row_work * _BUNDLED_WORK
-        return Sizing(1, 1, BUNDLED_CHUNK, 1024, work, work, one_sequence=True)
+        rows = BUNDLED_CHUNK if per_row <= 16 else BUNDLED_CHUNK // 2  # so that a chunk stays near the L1 cache
+        return Sizing(1, 1, rows, 1024, work, work, one_sequence=True)
     if plan.layout is Layout.ONE_SEQUENCE:  # whole vectors of steps, and few enough for the L1 cache
         return Sizing(1, 1, 512 if 512 * per_row <= cache // 16 else 128, 1024, row_work, step_work, one_sequence=True)
     # The further away a step's weights are, the more rows it takes to hide the time of fetching them.

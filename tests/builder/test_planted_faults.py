@@ -9,6 +9,7 @@ from rnngen import VerificationError, pipeline
 from rnngen.builder.package import build_package
 from rnngen.derivation import calculus, rules
 from rnngen.syntax import parse
+from tests.module.test_layouts import MODELS
 
 MODEL = """
 H = 20
@@ -115,3 +116,47 @@ def test_a_wrong_template(tmp_path, monkeypatch, file, old, new, named):
     with pytest.raises(VerificationError, match=f"\n  {named} ?.*(off by|differs when recomputed)"):
         build(tmp_path)
     assert not (tmp_path / "m").exists()
+
+
+# Code that only a large batch runs, or only a lone sequence.
+BATCH_FAULTS = {
+    "a bundle's last bit": (
+        "vectors",
+        "m_outputs_bundles.c",
+        r"vec_tanh\(",
+        "vec_splat(1.0000002f) * vec_tanh(",
+        "differs between a sequence alone and in a large batch",
+    ),
+    "an idle lane in a sum": (
+        "vectors",
+        "runtime/bundle_sums.c",
+        r"vec_first\(at->live\)",
+        "vec_first(LANES)",
+        "off by",
+    ),
+    "a lone sequence's shift": (
+        "scalars",
+        "runtime/carried.c",
+        r"\+ entering\) % slots",
+        "+ entering + 1) % slots",
+        "off by",
+    ),
+    "a common gradient": (
+        "large kalman",
+        "runtime/common.c",
+        r"\*sums\+\+ \+= \(double\)sum",
+        "*sums++ += 0.9 * sum",
+        "off by",
+    ),
+}
+
+
+@pytest.mark.parametrize(("model", "file", "old", "new", "report"), BATCH_FAULTS.values(), ids=BATCH_FAULTS)
+def test_a_fault_that_depends_on_the_batch(tmp_path, monkeypatch, model, file, old, new, report):
+    source = parse(MODELS[model])
+    files = pipeline.generate(source, "m", "float32")
+    files[file], count = re.subn(old, new, files[file])
+    assert count, "the template has changed; plant this fault anew"
+    monkeypatch.setattr(pipeline, "generate", lambda *args: files)
+    with pytest.raises(VerificationError, match=report):
+        build_package(source, "m", "float32", tmp_path / "m")

@@ -163,6 +163,16 @@ def test_recurrences():
     checked(model, {"A": np.float32(left_to_right)}, o=logits(20)[0][..., ::-1] / 10)
 
 
+@pytest.mark.parametrize("leak", [-5, -24, -26, -120], ids="switching at exp({})".format)
+def test_a_state_that_falls_far_behind_and_comes_back(leak):
+    """Moderate weights take one scale for all states, and the others one for each."""
+    head = "o[t]: input[2]\nA: param[2, 2]\nalpha[t] = (exp(A).T @ alpha[t-1]) * exp(o[t])\nalpha[0] = 0.5"
+    model = model_of(head, ["log(alpha[t]) / 100"])
+    o = np.array([[[0, -60]] * 3 + [[-60, 0]] * 4] * 20)
+    for batch in (o[:1], o):
+        checked(model, {"A": np.float32([[0, leak], [leak, 0]])}, o=batch)
+
+
 @pytest.mark.parametrize("model", [(DELAYED, READS), (RECURRENCES, OF_RECURRENCES)], ids=["delays", "recurrences"])
 def test_blocks_and_streams_carry_what_the_state_cannot_hold(model):
     model = model_of(*model)

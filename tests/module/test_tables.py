@@ -44,3 +44,34 @@ def test_a_small_call_on_large_tables_starts_no_worker():
     params, idle = model.init(), wait_for_threads()
     model.forward(params, word=[[5]], speaker=[1], threads=8)
     assert thread_count() == idle
+
+
+@pytest.mark.parametrize("budget", ["1000000000", "1"], ids=["saving", "recomputing"])
+def test_a_table_that_is_read_in_several_ways_gets_all_of_its_gradient(budget, monkeypatch):
+    monkeypatch.setenv("RNNGEN_SAVED_BYTES", budget)
+    model = compiled("""
+        word[t]: onehot[9000]
+        E: param[4, 9000]
+        F: param[4, 9004]
+        G: param[9000, 4]
+        h[t] = tanh(E @ (word[t] + word[t-1]) + F @ concat(h[t-1], word[t]) + word[t] @ G)
+        loss[t] = sum(h[t] * (h[t-1] @ G[:4]))
+        return h
+    """)
+    params, arguments = model.init(), draw(model.spec.inputs, 40, 6) | {"lengths": ragged(40, 6)}
+    arguments["word"][:, 0] = [0, 8999] * 20
+    cotangents = cotangents_for(model, 40, 6)
+    expected = everything(reference_of(model), params, cotangents, **arguments)
+    assert_close(everything(model, params, cotangents, **arguments), expected)
+
+
+def test_a_dead_nan_stays_out_of_a_table_that_is_the_only_parameter():
+    model = compiled("""
+        word[t]: onehot[9000]
+        x[t]: input[4]
+        E: param[4, 9000]
+        loss[t] = sum(where(x[t] > 0, (E @ word[t]) * x[t], 0))
+    """)
+    gradient = model.loss_and_grad(model.init(), word=[[7]], x=[[[1, np.nan, 2, -1]]]).grads["E"]
+    assert gradient[:, 7].tolist() == [1, 0, 2, 0]
+    assert np.count_nonzero(gradient) == 2

@@ -8,6 +8,7 @@ from rnngen import VerificationError, pipeline
 from rnngen.builder.verify import Verifier
 from rnngen.layout import write_files
 from rnngen.syntax import parse
+from tests.module.test_layouts import MODELS
 from tests.templates.targets import DRIVER, FLAGS, TARGETS, Driven, TargetError, build, check, obstacle, run
 
 # One of each kind of loop, routine and delay, at sizes that fill no vector exactly.
@@ -52,12 +53,27 @@ def target_named(name):
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_every_way_of_sharing_gives_the_reference_result(name, tmp_path):
-    assert check(MODEL, "float32", target_named(name), tmp_path) == {"groups", "steps", "chunks", "recomputing"}
+    assert check(MODEL, "float32", target_named(name), tmp_path) >= {"groups", "steps", "chunks", "recomputing"}
 
 
 @pytest.mark.parametrize("name", ["gcc-address", "gcc-thread", "aarch64"])
 def test_values_of_higher_rank_are_shared_safely(name, tmp_path):
     assert check(HEADS, "float32", target_named(name), tmp_path) == {"groups", "steps", "chunks", "recomputing"}
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "dtype"),
+    [
+        ("scalars", "clang-address", "float32"),
+        ("scalars", "aarch64", "float64"),
+        ("vectors", "gcc-address", "float32"),
+        ("vectors", "64-byte", "float32"),
+        ("kalman", "gcc-address", "float64"),
+        ("kalman", "gcc-thread", "float32"),
+    ],
+)
+def test_small_models_are_right_in_both_layouts(model, name, dtype, tmp_path):
+    assert check(MODELS[model], dtype, target_named(name), tmp_path) >= {"groups", "bundles", "recomputing"}
 
 
 @pytest.mark.parametrize("name", ["avx2", "64-byte"])  # tiles for 16 registers, and for 32
@@ -80,6 +96,6 @@ def test_a_planted_fault_is_found(name, file, right, wrong, report, tmp_path):
     files = pipeline.generate(source, "model", "float32")
     files[file], planted = re.subn(right, wrong, files[file])
     assert planted
-    module = Driven(build(files, target_named(name), tmp_path), source, "float32")
+    module = Driven(build(files, target_named(name), tmp_path), source, "float32", "plain")
     with pytest.raises((TargetError, VerificationError), match=report):
         Verifier(source, "float32").check(module)

@@ -8,7 +8,7 @@
  * vectors counts. Here t is the current row: before the steps it is the first, and after them the next. */
 #define WITH_STEPS_FORWARD for (int64_t t = 0, stop = at->count, turn = 1, once = 1; once; once = 0)
 #define WITH_STEPS_BACKWARD for (int64_t t = at->count - 1, stop = -1, turn = -1, once = 1; once; once = 0)
-#define FOR_EACH_OF_THEM for (int64_t row; row = t, t != stop; t += turn)
+#define FOR_EACH_OF_THEM for (int64_t row __attribute__((unused)); row = t, t != stop; t += turn)
 
 #define HELD(name) row_of(VIEW_##name, 0)
 

@@ -4,6 +4,7 @@
 #ifndef FAR_BYTES
 #define FAR_BYTES (4 << 20) /* with less in a pass, fetching ahead costs more than it saves */
 #endif
+#define LEAST_COUNTED 16            /* rows, towards a spill: a chunk rounds the sums once, however short it is */
 #define WORK_BETWEEN_CHECKS 1000000 /* in multiply-adds: the chunks of a tiny model are too short to check in each */
 
 /* The sequences that a group of one stands for, longest first: those of a bundle, or the whole batch. */
@@ -177,7 +178,8 @@ void sweep(const struct rows *sequences, const struct pass *pass) {
             const int64_t index = first + in_order(i, count, pass);
             if (hands_out) hand_out_common_states(group, group->chunk_step[index]);
             run_chunk(group, pass, index, first);
-            if (group->backward) group->unspilled_rows += group->chunk_row[index + 1] - group->chunk_row[index];
+            const int64_t rows = group->chunk_row[index + 1] - group->chunk_row[index];
+            if (group->backward) group->unspilled_rows += rows > LEAST_COUNTED ? rows : LEAST_COUNTED;
         }
     }
     if (hands_out) hand_out_common_states(group, group->chunk_step[group->chunks]);

@@ -247,7 +247,7 @@ ALWAYS_INLINE vec vec_from_bits(vec_bits bits) { return vec_opaque((vec)bits); }
 /* Beside a zero it is one `and`. */
 ALWAYS_INLINE vec vec_select(vec_mask mask, vec a, vec b) {
 #ifdef VEC_AVX
-    if (!(__builtin_constant_p(a[0]) && a[0] == 0) && !(__builtin_constant_p(b[0]) && b[0] == 0)) {
+    if (!(__builtin_constant_p(a[0] == 0) && a[0] == 0) && !(__builtin_constant_p(b[0] == 0) && b[0] == 0)) {
         vec out;
         __asm__(VEC_X86("blendv") "{%3,%2,%1,%0|%0,%1,%2,%3}" : "=x"(out) : "x"(b), "x"(a), "x"(mask));
         return out;

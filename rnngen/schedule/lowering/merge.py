@@ -7,7 +7,7 @@ from rnngen.ir import ops
 from rnngen.ir.graph import Node
 from rnngen.ir.ops import views
 from rnngen.ir.types import resized
-from rnngen.ordering import components
+from rnngen.schedule.lowering.cycles import recurrences
 from rnngen.schedule.lowering.graph import Graph, rebuilt
 from rnngen.schedule.lowering.naming import together
 from rnngen.schedule.lowering.operations import Array, Call, Summed, behind_views, kind_of
@@ -24,16 +24,6 @@ def merge_products(graph: Graph) -> Graph:
 def _call(node: Node) -> Call:
     assert isinstance(node.op, Call)
     return node.op
-
-
-def _recurrences(graph: Graph) -> dict[Node, int]:
-    """A number for the recurrence that each node lies on. Work that lies on none can leave the time loop."""
-
-    def needs(node: Node) -> Sequence[Node]:
-        return [graph.delays[node.op.delay].source] if isinstance(node.op, ops.Delayed) else node.args
-
-    cycles = (cycle for cycle in components(graph.nodes, needs) if len(cycle) > 1)
-    return {node: number for number, cycle in enumerate(cycles, 1) for node in cycle}
 
 
 def _grouped(nodes: Sequence[Node], key: Callable[[Node], Hashable]) -> dict[Node, list[Node]]:
@@ -77,7 +67,7 @@ def _part(whole: Node, member: Node, group: Sequence[Node], axis: int) -> Node:
 
 
 def _merge_shared_operands(graph: Graph) -> Graph:
-    recurrence, forward = _recurrences(graph), set(graph.forward_nodes)
+    recurrence, forward = recurrences(graph), set(graph.forward_nodes)
     products = [node for node in graph.nodes if kind_of(node) in (Kind.PRODUCT, Kind.LOOKUP)]
     groups = _grouped(
         sorted(products, key=_weight_order(graph)),
@@ -95,7 +85,7 @@ def _merge_shared_operands(graph: Graph) -> Graph:
 
 def _merge_summed_products(graph: Graph) -> Graph:
     """`A @ a + B @ b` becomes `[A B] @ concat(a, b)`. The order of a sum is ours only in the backward pass."""
-    recurrence, forward, users = _recurrences(graph), set(graph.forward_nodes), graph.users
+    recurrence, forward, users = recurrences(graph), set(graph.forward_nodes), graph.users
     weight_order = _weight_order(graph)
     new: dict[Node, Node] = {}
 

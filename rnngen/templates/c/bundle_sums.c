@@ -86,14 +86,27 @@ void add_bundles(const struct rows *at, real *sum, int64_t sum_pitch, struct vie
     }
 }
 
+/* Terms with one label are added up first, for accuracy. */
 void add_bundles_by_label(const struct rows *at, real *sum, int64_t pitch, const int32_t *slots, struct view labels,
                           struct view in, int64_t classes, int64_t n) {
-    for (int64_t row = 0; row < at->count; row++) {
-        const real *label = row_of(labels, row), *terms = row_of(in, row);
-        for (int64_t lane = 0; lane < at->live; lane++) {
-            if (!is_class(label[lane], classes)) continue;
-            real *entry = sum + (slots ? slots[(int64_t)label[lane]] : (int64_t)label[lane]) * pitch;
-            for (int64_t j = 0; j < n; j++) entry[j] += terms[j * LANES + lane];
+    const int64_t rows = LABEL_BLOCK / LANES;
+    for (int64_t start = 0; start < at->count; start += rows) {
+        real waiting[LABEL_BLOCK];
+        const real *terms[LABEL_BLOCK], *same[LABEL_BLOCK];
+        int64_t count = 0;
+        for (int64_t row = start; row < start + rows && row < at->count; row++) {
+            for (int64_t lane = 0; lane < at->live; lane++, count++)
+                waiting[count] = row_of(labels, row)[lane], terms[count] = row_of(in, row) + lane;
+        }
+        for (int64_t i = 0; i < count; i++) {
+            if (!is_class(waiting[i], classes)) continue;
+            real *entry = sum + slot_of(slots, waiting[i]) * pitch;
+            const int64_t found = take_alike(same, waiting + i, terms + i, count - i);
+            for (int64_t j = 0; j < n; j++) {
+                real added = 0;
+                for (int64_t k = 0; k < found; k++) added += same[k][j * LANES];
+                entry[j] += added;
+            }
         }
     }
 }

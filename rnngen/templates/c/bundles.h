@@ -15,10 +15,6 @@
 #include "delays.h"
 #include "row_sums.h"
 
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized" /* it loses track of what is set and read under one condition */
-#endif
-
 #define BUNDLE(name) ((vec *)ROW(name))
 #define LOCAL(name) local_##name /* what only the current step uses */
 

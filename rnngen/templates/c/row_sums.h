@@ -48,26 +48,38 @@ ALWAYS_INLINE void add_rows(const struct rows *at, real *sum, struct view in, in
     }
 }
 
+#define LABEL_BLOCK 64
+
+ALWAYS_INLINE int64_t slot_of(const int32_t *slots, real label) {
+    return slots ? slots[(int64_t)label] : (int64_t)label;
+}
+
+/* Lists the terms that have the first one's label, strikes their labels out, and returns how many they are. */
+ALWAYS_INLINE int64_t take_alike(const real **same, real *labels, const real *const *terms, int64_t count) {
+    const real label = labels[0];
+    int64_t found = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const bool is_alike = labels[i] == label;
+        same[found] = terms[i], found += is_alike;
+        labels[i] = is_alike ? -1 : labels[i];
+    }
+    return found;
+}
+
 /* sum[label] += each row: the gradient of look_up. Rows with one label are added up first, for accuracy.
  * A sparse table has `slots`. */
 static inline void add_by_label(const struct rows *at, real *sum, int64_t pitch, const int32_t *slots,
                                 struct view labels, struct view in, int64_t classes, int64_t n) {
-    enum { BLOCK = 64 };
     const int64_t first = team_first(&at->team, PAD(n) / LANES), end = team_end(&at->team, PAD(n) / LANES);
-    for (int64_t start = 0; start < at->count; start += BLOCK) {
-        const int64_t count = at->count - start < BLOCK ? at->count - start : BLOCK;
-        real waiting[BLOCK];
-        for (int64_t i = 0; i < count; i++) waiting[i] = labels.start[(start + i) * labels.stride];
+    for (int64_t start = 0; start < at->count; start += LABEL_BLOCK) {
+        const int64_t count = at->count - start < LABEL_BLOCK ? at->count - start : LABEL_BLOCK;
+        real waiting[LABEL_BLOCK];
+        const real *terms[LABEL_BLOCK], *same[LABEL_BLOCK];
+        for (int64_t i = 0; i < count; i++) waiting[i] = *row_of(labels, start + i), terms[i] = row_of(in, start + i);
         for (int64_t i = 0; i < count; i++) {
-            const real label = waiting[i], *same[BLOCK];
-            if (!is_class(label, classes)) continue;
-            int64_t found = 0;
-            for (int64_t other = i; other < count; other++) {
-                if (waiting[other] != label) continue;
-                same[found++] = in.start + (start + other) * in.stride;
-                waiting[other] = -1;
-            }
-            real *entry = sum + (slots ? slots[(int64_t)label] : (int64_t)label) * pitch;
+            if (!is_class(waiting[i], classes)) continue;
+            real *entry = sum + slot_of(slots, waiting[i]) * pitch;
+            const int64_t found = take_alike(same, waiting + i, terms + i, count - i);
             for (int64_t j = first * LANES; j < end * LANES; j += LANES) {
                 vec added = vec_splat(0);
                 for (int64_t k = 0; k < found; k++) added = added + vec_load(same[k] + j);
@@ -95,12 +107,8 @@ static inline void add_rows_in_use(const struct rows *at, real *out, int64_t dow
 
 #define DOUBLE ((int)(sizeof(double) / sizeof(real))) /* the room that one takes in a buffer */
 
-ALWAYS_INLINE void clear_totals(const struct rows *at, real *totals, int64_t stride) {
-    double *all = (double *)totals;
-    const int64_t size = stride / DOUBLE;
-    for (int64_t index = at->first * size; index < at->end * size; index++) all[index] = 0;
-    team_wait(&at->team);
-}
+/* Those of one sequence, which take the room of so many reals. */
+ALWAYS_INLINE void clear_totals(real *totals, int64_t room) { memset(totals, 0, (size_t)room * sizeof(real)); }
 
 /* For the steps of one sequence, whose sum can stay in a register. */
 ALWAYS_INLINE void add_to_one_total(const struct rows *at, double *total, struct view in) {
