@@ -187,8 +187,10 @@ def test_eight_builds_at_once(tmp_path):
 
 
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
-def test_a_build_that_is_stopped(built, capfd, how, status):
-    process = start_build(built)
+def test_a_build_that_is_stopped(built, capfd, how, status, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:  # with nothing cached, it is still compiling when the signal comes
+        patch.setenv("RNNGEN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        process = start_build(built)
     while process.poll() is None and not list(built.glob(".rnngen-*/wrapper.c")):
         time.sleep(0.01)
     os.killpg(process.pid, how)
