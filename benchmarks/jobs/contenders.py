@@ -54,7 +54,7 @@ def check_agreement(runners: dict[str, Runner]) -> None:
     floor = FLOOR * max(np.linalg.norm(value) for value in ours.values())
     for name, found in results.items():
         for key, wanted in ours.items():
-            value = np.asarray(found[key])
+            value, wanted = np.asarray(found[key]), np.asarray(wanted)
             error = np.linalg.norm(value - wanted) / max(np.linalg.norm(wanted), floor)
             if not error <= TOLERANCE[value.dtype.name]:
                 raise ValueError(f"{name} and rnngen disagree on {key}, by {error:.1e}")

@@ -18,6 +18,7 @@ _MOVES = (
     Kind.LENGTH,
     Kind.STATE_PASSED,
     Kind.ADD_ROWS,
+    Kind.SET_ROWS,
     Kind.INTERLEAVE,
     Kind.DEINTERLEAVE,
 )

@@ -122,6 +122,11 @@ class Writer:
     def _slots(self) -> str:
         return "at->slots" if isinstance(self.out.store, Buffer) and self.out.store.layout == "sparse" else "NULL"
 
+    def set_rows(self) -> Iterator[c.Statement]:
+        whole = c.product(*map(self.size, self.out.store.shape))
+        yield c.call("clear_array", self.addresses.row_start(self.out), whole)
+        yield from self.add_rows()
+
     def add_rows(self) -> Iterator[c.Statement]:
         (table,), strides = self.operands, (self._stride(self.out, axis) for axis in (0, 1))
         rows = self._pointer(table), self._stride(table, 0), *self._lengths(table, 2)

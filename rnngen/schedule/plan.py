@@ -12,7 +12,7 @@ from enum import Enum, IntEnum, auto
 from rnngen.ir.graph import Level
 from rnngen.schedule.memory import Access, Buffer, Port, Scope, Store
 from rnngen.schedule.target import Target
-from rnngen.schedule.work import Constant, Loop, Work
+from rnngen.schedule.work import Kind, Loop, Routine, Work
 
 
 class Part(IntEnum):
@@ -91,9 +91,7 @@ class Plan:
     @property
     def sparse_gradients(self) -> set[Store]:
         """The ports that hold nothing but zeros and the rows of sparse tables."""
-        loops = (item for item in self.finish if isinstance(item, Loop))
-        zeroed = {w.to.store for loop in loops for w in loop.writes if isinstance(w.value, Constant)}
-        return zeroed & {item.result.store for item in self.finish if not isinstance(item, Loop)}
+        return {item.result.store for item in self.finish if isinstance(item, Routine) and item.kind is Kind.SET_ROWS}
 
     @property
     def handed_over(self) -> list[Buffer]:

@@ -23,8 +23,9 @@ _LEAST_DEPTH = 16  # terms; a shallower product spends its time on loading and s
 def routine_of(task: Node, storage: Storage, position: Position, need: Need) -> Routine:
     notes = storage.order.tasks.graph.notes
     if isinstance(task.op, AddRows):
-        to, table = all_of(task.op.port, task.shape).access(task.op.place), storage.access(task.args[1], position)
-        return Routine(Kind.ADD_ROWS, task.level, (), to, (table,), need, origin=notes.origins.get(task))
+        to, table = all_of(task.op.port, task.shape).access(task.op.place), storage.access(task.args[0], position)
+        kind = Kind.ADD_ROWS if task.args[1:] else Kind.SET_ROWS
+        return Routine(kind, task.level, (), to, (table,), need, origin=notes.origins.get(task))
     result, operands = storage.of[task].access(), [storage.access(arg, position) for arg in task.args]
     if isinstance(task.op, ops.Final):
         ring = all_of(storage.rings[task.op.delay], task.shape).access().as_matrix()

@@ -186,6 +186,7 @@ class Kind(Enum):
     OUTER_SUM = auto()  # result [m][n'] += operand 0 [k][m] transposed @ operand 1 [k][n'], for all rows; k may be 1
     SCATTER_SUM = auto()  # row operand 0 [] of the result [m][n'] += operand 1 [n'], for all rows
     ADD_ROWS = auto()  # result [m][n], a port += the operand [m][n'], a sparse table
+    SET_ROWS = auto()  # the same, after clearing all of the port
     ROW_SUM = auto()  # result [m][n'] += operand [m][n'], for all rows; m and n may be 1, here and in the next three
     ACCUMULATE = auto()  # the doubles of a row's sequence [m][n'] += operand [m][n']; they are cleared before the pass
     TOTAL = auto()  # result [m][n'] = those doubles, rounded

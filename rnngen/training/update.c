@@ -30,14 +30,11 @@ struct pass {
 ALWAYS_INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
 ALWAYS_INLINE void store(real *to, vec value, int64_t n, bool far) {
-#ifdef VEC_REGISTER
     if (far) {
-        __asm__(VEC_X86("movnt") "{%1,%0|%0,%1}" : "=m"(*(vec *)to) : VEC_REGISTER(value));
-        return;
+        vec_store_far(to, value);
+    } else {
+        vec_store_first(to, value, n);
     }
-#endif
-    (void)far;
-    vec_store_first(to, value, n);
 }
 
 ALWAYS_INLINE vec unless_below(vec value, vec limit) {
@@ -84,9 +81,7 @@ bool update(const struct rule *rule, const struct moments *old, const struct mom
         p.sum = vec_splat(0);
     }
     *total += (double)vec_sum(p.sum);
-#ifdef VEC_REGISTER
-    __asm__ __volatile__("sfence" ::: "memory"); /* far stores are otherwise in no order */
-#endif
+    vec_far_stores_done();
     return vec_sum(p.faults) == 0;
 }
 

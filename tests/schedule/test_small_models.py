@@ -91,7 +91,7 @@ def test_the_gradient_by_each_sequences_own_start_is_not_summed():
 def test_a_large_tables_gradient_has_only_the_rows_in_use(read, sparse):
     plan = plan_of(f"word[t]: onehot[9000]\nE: param[8, 9000]\nh[t] = tanh({read} + h[t-1])\nreturn h")
     assert sum(buffer.layout == "sparse" for buffer in plan.buffers) == sparse
-    assert len(routines(plan.finish, "add_rows")) == sparse
+    assert len(routines(plan.finish, "set_rows") + routines(plan.finish, "add_rows")) == sparse
 
 
 @pytest.mark.parametrize(("earlier", "in_place"), [("S[t-1]", True), ("S[t-1][::-1, :]", False), ("S[t-2]", False)])

@@ -90,6 +90,17 @@ static inline void add_by_label(const struct rows *at, real *sum, int64_t pitch,
     team_wait(&at->team);
 }
 
+static inline void clear_array(real *array, int64_t count) {
+    const int64_t far_bytes = 16 << 20; /* with the table itself, more than a last cache holds */
+    int64_t i = 0;
+    if (count * (int64_t)sizeof(real) >= far_bytes) {
+        for (; (uintptr_t)(array + i) % 64; i++) array[i] = 0;
+        for (; i + LANES <= count; i += LANES) vec_store_far(array + i, vec_splat(0));
+        vec_far_stores_done();
+    }
+    memset(array + i, 0, (size_t)(count - i) * sizeof(real));
+}
+
 /* out[classes][n] += a sparse table. The inner loop takes the shorter strides. */
 static inline void add_rows_in_use(const struct rows *at, real *out, int64_t down, int64_t across, const real *table,
                                    int64_t pitch, int64_t classes, int64_t n) {

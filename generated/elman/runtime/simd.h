@@ -344,6 +344,22 @@ ALWAYS_INLINE void vec_store_first(real *p, vec v, ptrdiff_t n) {
 }
 #endif
 
+/* Stores to an aligned place without first reading its cache line, for memory that will not stay in the caches.
+ * Such stores are in no order until vec_far_stores_done. */
+ALWAYS_INLINE void vec_store_far(real *p, vec v) {
+#ifdef VEC_REGISTER
+    __asm__(VEC_X86("movnt") "{%1,%0|%0,%1}" : "=m"(*(vec *)(void *)p) : VEC_REGISTER(v));
+#else
+    vec_store(p, v);
+#endif
+}
+
+ALWAYS_INLINE void vec_far_stores_done(void) {
+#ifdef VEC_REGISTER
+    __asm__ __volatile__("sfence" ::: "memory");
+#endif
+}
+
 #define VEC_STRIDED_LANE(i, p) ((i) < n ? (p)[(i) * stride] : 0)
 
 /* As vec_load_first and vec_store_first, for values that lie `stride` apart. Nothing between them is touched. */

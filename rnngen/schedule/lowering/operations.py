@@ -154,12 +154,19 @@ class Call(Op):
 
 
 @dataclass(frozen=True)
-class AddRows(_Same):
-    """Adds a `Summed` table, of which only the rows in use are held, to what its first argument has put in a port."""
+class AddRows(Op):
+    """Adds a `Summed` table, of which only the rows in use are held, to a port.
+
+    A second argument is what has written the port before. Without one, the port is cleared first.
+    """
 
     name = "add_rows"
     port: Port
+    shape: Shape  # any of the port's size
     place: View
+
+    def type_of(self, *args: Node) -> Type:
+        return Type(self.shape)
 
 
 FREE = (ops.Number, ops.Arange, View, Saved, Summed, Array)

@@ -38,10 +38,11 @@ def _with_rows_added(graph: Graph, tables: Collection[Node]) -> Graph:
         terms: list[_Term] = []
         if port.role is Role.PARAM_GRADIENT:
             rest = _without(put.args[0], views.whole(put.shape), tables, terms)
-            puts[port] = put.op(rest or views.spread(ops.ZERO, put.shape))
-        for table, place in terms:
-            puts[port] = AddRows(port, place)(puts[port], table)
-        notes.inherit(puts[port], put)
+            written = [put.op(rest)] if rest else []
+            for table, place in terms:
+                written = [AddRows(port, put.shape, place)(table, *written)]
+            (puts[port],) = written
+            notes.inherit(puts[port], put)
     return replace(graph, puts=puts, notes=notes)
 
 
