@@ -14,7 +14,7 @@ static real *matrix(int64_t size) {
 static bool is_right(int64_t m, int64_t k, int64_t n, bool by_columns) {
     real *a = matrix(m * k), *b = matrix(k * n), *c = matrix(m * n);
     const int64_t down = by_columns ? 1 : k, across = by_columns ? m : 1;
-    multiply_matrices(c, n, a, down, across, b, n, m, k, n);
+    multiply_in_tiles(c, n, a, down, across, b, n, m, k, n);
     bool right = true;
     for (int64_t index = 0; index < m * n; index++) {
         real sum = 0;

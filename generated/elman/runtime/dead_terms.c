@@ -38,10 +38,9 @@ void drop_dead_terms(const struct rows *at, real *out, int64_t out_stride, const
     team_wait(&at->team);
 }
 
-void multiply_adjoint_matrices(const struct rows *at, real *out, int64_t out_pitch, const real *a, int64_t a_down,
-                               int64_t a_across, const real *b, int64_t b_pitch, int64_t m, int64_t k, int64_t n) {
-    multiply_matrices(out, out_pitch, a, a_down, a_across, b, b_pitch, m, k, n);
-    if (at->careful) sum_live_terms(out, out_pitch, a, a_down, a_across, b, b_pitch, LANES, m, k, 0, n, DEPTH);
+void drop_dead_matrix_terms(real *out, int64_t out_pitch, const real *a, int64_t a_down, int64_t a_across,
+                            const real *b, int64_t b_pitch, int64_t m, int64_t k, int64_t n) {
+    sum_live_terms(out, out_pitch, a, a_down, a_across, b, b_pitch, LANES, m, k, 0, n, DEPTH);
 }
 
 static void add_live_term(const struct team *team, const struct outer_sum *s, int64_t term) {

@@ -56,8 +56,15 @@ ALWAYS_INLINE void multiply_adjoint_step(const struct rows *at, struct view out,
     if (at->careful) drop_dead_terms(at, out.start, out.stride, in.start, in.stride, packed, k, n, step_depth(k, n));
 }
 
-void multiply_adjoint_matrices(const struct rows *at, real *out, int64_t out_pitch, const real *a, int64_t a_down,
-                               int64_t a_across, const real *b, int64_t b_pitch, int64_t m, int64_t k, int64_t n);
+void drop_dead_matrix_terms(real *out, int64_t out_pitch, const real *a, int64_t a_down, int64_t a_across,
+                            const real *b, int64_t b_pitch, int64_t m, int64_t k, int64_t n);
+
+ALWAYS_INLINE void multiply_adjoint_matrices(const struct rows *at, real *out, int64_t out_pitch, const real *a,
+                                             int64_t a_down, int64_t a_across, const real *b, int64_t b_pitch,
+                                             const int m, const int k, const int n) {
+    multiply_matrices(out, out_pitch, a, a_down, a_across, b, b_pitch, m, k, n);
+    if (at->careful) drop_dead_matrix_terms(out, out_pitch, a, a_down, a_across, b, b_pitch, m, k, n);
+}
 
 enum adjoint { ADJOINT_LEFT, ADJOINT_RIGHT, ADJOINT_NEITHER };
 

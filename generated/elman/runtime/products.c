@@ -227,7 +227,7 @@ void add_outer_sum(const struct rows *at, const struct outer_sum *s) {
     }
 }
 
-void multiply_matrices(real *out, int64_t out_pitch, const real *a, int64_t a_down, int64_t a_across, const real *b,
+void multiply_in_tiles(real *out, int64_t out_pitch, const real *a, int64_t a_down, int64_t a_across, const real *b,
                        int64_t b_pitch, int64_t m, int64_t k, int64_t n) {
     product(&(struct product){
         .c = out, .c_down = out_pitch,

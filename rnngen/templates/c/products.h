@@ -92,8 +92,26 @@ struct outer_sum {
 /* Does this thread's share of the m rows, and does not wait for the others. */
 void add_outer_sum(const struct rows *at, const struct outer_sum *terms);
 
-/* out[m][n] = a[m][k] @ b[k][n], for one row's matrices. The elements of a may lie at any two strides. */
-void multiply_matrices(real *out, int64_t out_pitch, const real *a, int64_t a_down, int64_t a_across, const real *b,
+void multiply_in_tiles(real *out, int64_t out_pitch, const real *a, int64_t a_down, int64_t a_across, const real *b,
                        int64_t b_pitch, int64_t m, int64_t k, int64_t n);
+
+/* out[m][n] = a[m][k] @ b[k][n], for one row's matrices. The elements of a may lie at any two strides.
+ * Choosing tiles would take a tiny product longer than its arithmetic. */
+ALWAYS_INLINE void multiply_matrices(real *out, int64_t out_pitch, const real *a, int64_t a_down, int64_t a_across,
+                                     const real *b, int64_t b_pitch, const int m, const int k, const int n) {
+    if (m > 8 || k > 8 || n > 2 * LANES) {
+        multiply_in_tiles(out, out_pitch, a, a_down, a_across, b, b_pitch, m, k, n);
+        return;
+    }
+    for (int j = 0; j < n; j += LANES) {
+        for (int i = 0; i < m; i++) {
+            vec sum = vec_splat(0);
+            VEC_UNROLL
+            for (int term = 0; term < k; term++)
+                sum = vec_fma(vec_splat(a[i * a_down + term * a_across]), vec_load(b + term * b_pitch + j), sum);
+            vec_store(out + i * out_pitch + j, sum);
+        }
+    }
+}
 
 #endif
