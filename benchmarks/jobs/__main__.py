@@ -28,6 +28,7 @@ class Job(NamedTuple):
 
 
 LONG_SERIES = {"batch": 1, "steps": 20_000, "dtype": "float64"}
+FIVE_STATES = {"size": 5, "batch": 256}
 ONE_FILTER = {"size": 4, "batch": 1, "steps": 2000}
 ONE_HEAD = {"name": "attention", "batch": 16, "steps": 512}
 HEADS = {"name": "attention_heads", "batch": 16, "steps": 256}
@@ -37,7 +38,8 @@ JOBS = {
     "garch-loss": Job("GARCH, 1 by 20,000, float64, the loss", 1, "garch", LONG_SERIES | {"train": False}),
     "garch-train": Job("GARCH, 1 by 20,000, float64, training", 3, "garch", LONG_SERIES),
     "garch-batch": Job("GARCH, 1,000 by 250, training", 3, "garch", {"batch": 1000, "steps": 250}),
-    "hmm": Job("HMM of 5 states, 256 by 200, training", 3, "hmm", {"size": 5, "batch": 256}),
+    "hmm-scaled": Job("HMM of 5 states, 256 by 200, training", 3, "hmm", FIVE_STATES),
+    "hmm-unscaled": Job("The same, written with no scaling", 3, "hmm", FIVE_STATES | {"name": "hmm_unscaled"}),
     "kalman-batch": Job("Kalman filter of 4 states, 256 by 200, training", 2, "kalman", {"size": 4, "batch": 256}),
     "cell": Job("Gated cell, H = 3, 512 by 150, training", 3, "cell", {"size": 3, "batch": 512}),
     "biquad-mono": Job("Biquad, 48,000 samples", 1, "biquad", {"channels": 1}),

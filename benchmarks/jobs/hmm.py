@@ -24,8 +24,8 @@ def scanned(p, y, hoisted):
     return -jnp.log(scales).sum()
 
 
-def contenders(size: int, batch: int, steps: int = 200) -> dict[str, Runner]:
-    model, params = build("hmm", K=size)
+def contenders(size: int, batch: int, steps: int = 200, name: str = "hmm") -> dict[str, Runner]:
+    model, params = build(name, K=size)
     y = noise(batch, steps)
     return {
         "rnngen": our_training(model, params, y=y),

@@ -118,7 +118,9 @@ class Storage:
 
     def _buffer(self, task: Node, positions: Sequence[Position]) -> Buffer:
         layout: Literal["plain", "packed", "double", "sparse"] = "plain"
-        if kind_of(task) is Kind.SCATTER_SUM and any(isinstance(reader.op, AddRows) for reader in self.order.readers[task]):
+        if kind_of(task) is Kind.SCATTER_SUM and any(
+            isinstance(reader.op, AddRows) for reader in self.order.readers[task]
+        ):
             layout = "sparse"
         if kind_of(task) in (Kind.PACK, Kind.ACCUMULATE):
             layout = "packed" if kind_of(task) is Kind.PACK else "double"

@@ -204,9 +204,12 @@ class _Rescaling:
         weights, vector = plain(self.values[product.args[place]]), self.form_of(product.args[1 - place])
         if not vector.exponent.shape:
             return by_terms
-        operands = [vector, weights] if place else [weights, vector]
-        left = product.op(*(operand.as_written() for operand in operands))
-        quick = self.noted(left, products.at_one_scale(product, place, weights.factor, vector), operands)
+        if self.adds_up_to_one(product.args[1 - place]):  # so what it is too small to hold cannot count
+            quick = plain(self.values[product])
+        else:
+            operands = [vector, weights] if place else [weights, vector]
+            left = product.op(*(operand.as_written() for operand in operands))
+            quick = self.noted(left, products.at_one_scale(product, place, weights.factor, vector), operands)
         allowed = products.are_moderate(weights.factor)
 
         def chosen(parts: Sequence[Node]) -> Node:
@@ -215,6 +218,16 @@ class _Rescaling:
         self.identities.append(Identity(chosen([product, product]), product, (product, allowed)))
         left = chosen([quick.as_written(), by_terms.as_written()])
         return self.noted(left, scaled.move([quick, by_terms], chosen), [quick, by_terms, plain(allowed)])
+
+    def adds_up_to_one(self, vector: Node) -> bool:
+        """As a filter's probabilities do, at this step or at another."""
+        vector = bare(vector)
+        if isinstance(vector.op, ops.Delayed) and self.paths.boundary(vector) not in self.exponentials:
+            vector = bare(self.model.delays[vector.op.delay].source)
+        if vector.op is not ops.DIV:
+            return isinstance(vector.op, ops.Softmax)
+        top, bottom = map(bare, vector.args)
+        return isinstance(bottom.op, ops.Sum) and not bottom.shape and bare(bottom.args[0]) is top
 
     def operation(self, node: Node, args: Sequence[Scaled]) -> Scaled:
         a, b = args[0], args[-1]

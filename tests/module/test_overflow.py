@@ -163,14 +163,31 @@ def test_recurrences():
     checked(model, {"A": np.float32(left_to_right)}, o=logits(20)[0][..., ::-1] / 10)
 
 
-@pytest.mark.parametrize("leak", [-5, -24, -26, -120], ids="switching at exp({})".format)
-def test_a_state_that_falls_far_behind_and_comes_back(leak):
+TWO_STATES = "o[t]: input[2]\nA: param[2, 2]\nalpha[0] = 0.5\nu = (exp(A).T @ alpha[t-1]) * exp(o[t])\n"
+FILTERS = {"unscaled": TWO_STATES + "alpha[t] = u", "scaled": TWO_STATES + "alpha[t] = u / sum(u)"}
+SWITCHING = np.array([[[0, -60]] * 3 + [[-160, -100]] * 4] * 20)
+
+
+def leaking(leak):
+    return {"A": np.float32([[0, leak], [leak, 0]])}
+
+
+@pytest.mark.parametrize("leak", [-5, -24, -26, -120])
+@pytest.mark.parametrize("head", FILTERS.values(), ids=FILTERS)
+def test_a_state_that_falls_far_behind_and_comes_back(head, leak):
     """Moderate weights take one scale for all states, and the others one for each."""
-    head = "o[t]: input[2]\nA: param[2, 2]\nalpha[t] = (exp(A).T @ alpha[t-1]) * exp(o[t])\nalpha[0] = 0.5"
-    model = model_of(head, ["log(alpha[t]) / 100"])
-    o = np.array([[[0, -60]] * 3 + [[-60, 0]] * 4] * 20)
-    for batch in (o[:1], o):
-        checked(model, {"A": np.float32([[0, leak], [leak, 0]])}, o=batch)
+    for batch in (SWITCHING[:1], SWITCHING):
+        checked(model_of(head, ["log(sum(u)) / 100"]), leaking(leak), o=batch)
+
+
+@pytest.mark.parametrize("leaks", [(-120, -120, -120), (-120, -5, -120), (-5, -120, -5)])
+def test_a_scaled_filter_carries_its_state_from_one_kind_of_weights_to_the_other(leaks):
+    model = model_of(FILTERS["scaled"], ["log(sum(u)) / 100"])
+    both, states = (model, reference_of(model)), (None, None)
+    for leak, block in zip(leaks, np.split(SWITCHING[:2], [3, 4], axis=1), strict=True):
+        results = [each.forward(leaking(leak), o=block, state=state) for each, state in zip(both, states, strict=True)]
+        found, states = zip(*results, strict=True)
+        assert_close(*found, 1e-4)
 
 
 @pytest.mark.parametrize("model", [(DELAYED, READS), (RECURRENCES, OF_RECURRENCES)], ids=["delays", "recurrences"])

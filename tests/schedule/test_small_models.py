@@ -120,3 +120,11 @@ def test_with_moderate_weights_no_step_has_work_for_each_pair_of_states():
         pairs = [loop for loop in loops(work(phases)) if len(loop.shape) == 2]
         assert pairs
         assert all(loop.branch and not loop.branch.positive for loop in pairs)
+
+
+def test_with_moderate_weights_a_scaled_filter_reads_its_probabilities_as_they_are():
+    head = HMM[: HMM.index("alpha[t]")]
+    filtered = "u = (softmax(A, axis=1).T @ p[t-1]) * exp(-(y[t] - mu)**2)\np[t] = u / sum(u)\nloss[t] = -log(sum(u))"
+    steps = loops(work(plan_of(head + filtered + "\np[0] = 0.2", "loss").forward, stepwise=True))
+    assert "log" not in operations(loop for loop in steps if not loop.branch or loop.branch.positive)
+    assert "log" in operations(steps)

@@ -2,7 +2,7 @@
 
 from rnngen.derivation import Adjoint
 from rnngen.schedule.lowering.addressable import make_addressable
-from rnngen.schedule.lowering.branches import choose_gradients_last
+from rnngen.schedule.lowering.branches import keep_sides_apart
 from rnngen.schedule.lowering.connect import connect
 from rnngen.schedule.lowering.cycles import add_carried_terms_last
 from rnngen.schedule.lowering.expand import expand
@@ -24,5 +24,5 @@ def expanded(adjoint: Adjoint, target: Target) -> Graph:
 def lowered(graph: Graph, target: Target) -> Graph:
     """In the `operations` that are scheduled."""
     graph = add_carried_terms_last(narrow_slices(merge_products(lower(graph, target))))
-    graph = sum_only_rows_in_use(choose_gradients_last(graph))
+    graph = sum_only_rows_in_use(keep_sides_apart(graph))
     return recompute_cheap_values(make_addressable(graph))

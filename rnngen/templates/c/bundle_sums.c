@@ -86,9 +86,32 @@ void add_bundles(const struct rows *at, real *sum, int64_t sum_pitch, struct vie
     }
 }
 
+#define SMALL_TABLE 512 /* elements */
+
+static void add_to_small_table(const struct rows *at, real *sum, int64_t pitch, struct view labels, struct view in,
+                               int64_t classes, int64_t n) {
+    vec table[SMALL_TABLE];
+    memset(table, 0, (size_t)(classes * n) * sizeof *table);
+    for (int64_t row = 0; row < at->count; row++) {
+        const real *label = row_of(labels, row), *terms = row_of(in, row);
+        for (int64_t lane = 0; lane < at->live; lane++) {
+            if (!is_class(label[lane], classes)) continue;
+            real *entry = (real *)(table + (int64_t)label[lane] * n) + lane;
+            for (int64_t j = 0; j < n * LANES; j += LANES) entry[j] += terms[j + lane];
+        }
+    }
+    for (int64_t label = 0; label < classes; label++) {
+        for (int64_t j = 0; j < n; j++) sum[label * pitch + j] += vec_sum(table[label * n + j]);
+    }
+}
+
 /* Terms with one label are added up first, for accuracy. */
 void add_bundles_by_label(const struct rows *at, real *sum, int64_t pitch, const int32_t *slots, struct view labels,
                           struct view in, int64_t classes, int64_t n) {
+    if (!slots && classes * n <= SMALL_TABLE && classes <= 2 * at->count) {
+        add_to_small_table(at, sum, pitch, labels, in, classes, n);
+        return;
+    }
     const int64_t rows = LABEL_BLOCK / LANES;
     for (int64_t start = 0; start < at->count; start += rows) {
         real waiting[LABEL_BLOCK];
