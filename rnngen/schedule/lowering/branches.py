@@ -35,7 +35,7 @@ def sides_of(graph: Graph) -> dict[Node, Side]:
 
 
 def keep_sides_apart(graph: Graph) -> Graph:
-    """Chooses again wherever a side's values would reach what is done in any case, so that only that side needs them."""
+    """Chooses again wherever a side's values reach what is done in any case, so that only that side needs them."""
     forward = set(graph.forward_nodes)
     flags = {flag for node in forward if node.level > Level.CALL and (flag := _flag(node))}
     worth_it = {side.flag for side in sides_of(_kept_apart(graph, flags)).values()} if flags else flags
