@@ -262,7 +262,9 @@ class Nest(ABC):
 
     def declare_travels(self) -> None:
         """Where accesses move alike along several axes, `ij` is how far they have come."""
-        accesses = (access for access in (*self.loop.sources, *self.loop.results) if _depth(access) == self.rank)
+        held = [each.to for each in self.loop.reductions if each.holding is Holding.IN_VECTORS]
+        used = (*self.loop.sources, *(result for result in self.loop.results if result not in held))
+        accesses = (access for access in used if _depth(access) == self.rank)
         travels = Counter(self.addresses.travel(access, self.indices) for access in accesses)
         for travel, uses in travels.items():
             if uses > 1 and isinstance(travel, c.Binary) and travel.operator == "+":

@@ -26,15 +26,16 @@ def emit_package(model: Model, plans: Mapping[Objective, Plan], name: str, dtype
         for file in (shared / folder).iterdir()
         if file.name.endswith((".c", ".h", ".py"))
     }
-    programs = ", ".join(f"prefix {objective}_program" for objective in plans)
-    files[CONFIG] = template("config.h.j2").render(bits=dtype[-2:], programs=programs)
+    files[CONFIG] = template("config.h.j2").render(bits=dtype[-2:])
     settings = {key: spell(value) for key, value in sorted(source.settings.items())}
     equations = listing(source.text + "".join(f"\n# set: {key} = {value}" for key, value in settings.items()))
     for objective, plan in plans.items():
         code, header = f"{name}_{objective}.c", f"{name}_{objective}_memory.h"
         context, title = program_context(plan), comment(f"{name}, in {dtype}: {_TITLES[objective]}")
         files[code] = template("program.c.j2").render(context, title=title, equations=equations, header=header)
-        files[header] = template("memory.h.j2").render(context, source=code, objective=objective)
+        files[header] = template("memory.h.j2").render(
+            context, source=code, objective=objective, has_loss="loss" in plans
+        )
         if plan.bundled:
             costs = {lanes: round(bundle_cost(plan, lanes), 1) for lanes in (2, 4, 8, 16)}
             files[f"{name}_{objective}_bundles.c"] = template("bundles.c.j2").render(

@@ -19,6 +19,7 @@ from rnngen.schedule.lowering.operations import (
     Put,
     Slot,
     Summed,
+    behind_views,
     kind_of,
     linear_places,
     work_of,
@@ -28,6 +29,7 @@ from rnngen.schedule.plan import Part
 from rnngen.schedule.work import Kind
 
 _LEAST_WORK = 32  # operations in a step
+_FEW_HANDED = 24  # elements
 
 
 def with_summed_gradients(graph: Graph) -> Graph:
@@ -81,7 +83,13 @@ def _common(graph: Graph) -> set[Node]:
     common = {node for node in graph.nodes if node.level == Level.STEP and node not in own}
     forward = [node for node in graph.forward_nodes if node.level == Level.STEP]
     work = sum(work_of(node) for node in forward if node in common)
-    return common if work >= max(_LEAST_WORK, sum(work_of(node) for node in forward if node in own)) else set()
+    if work < max(_LEAST_WORK, sum(work_of(node) for node in forward if node in own)):
+        return set()
+    # What is handed over is kept for every step, so it should be small beside the state or the results.
+    handed = {behind_views(arg) for node in forward if node in own for arg in node.args} & common
+    carried = sum(node.size for node in common if isinstance(node.op, ops.Delayed))
+    results = sum(put.size for port, put in graph.puts.items() if port.role is Role.OUTPUT and put.level == Level.STEP)
+    return common if sum(node.size for node in handed) <= max(_FEW_HANDED, carried // 2) + results else set()
 
 
 def _linear(graph: Graph, common: set[Node]) -> dict[Node, Sequence[int]]:

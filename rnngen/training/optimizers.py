@@ -8,6 +8,7 @@ before the update are still there if it turns out badly.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,19 @@ class Optimizer(ABC):
         self._updater = updater_for(first)
         self._last_norm = math.inf
         self._largest_norm = math.sqrt(np.finfo(first.dtype).max) / 32  # Adam's sums of squares stay finite
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of a view is no view of the copied vector, so a copy makes its own."""
+        fixed = {name: None if name in self._trained else value for name, value in self.params.items()}
+        return vars(self) | {"_views": fixed, "_updater": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._sets = [[new_vector(vector) for vector in vectors] for vectors in state["_sets"]]
+        for ours, theirs in zip(self._sets[self.updates % 2], state["_sets"][self.updates % 2], strict=True):
+            ours[:] = theirs
+        self._views = [self._named(vectors[0], state["_views"]) for vectors in self._sets]
+        self._updater = updater_for(self._sets[0][0])
 
     @property
     def params(self) -> Arrays:
@@ -116,10 +130,10 @@ class Optimizer(ABC):
         return math.hypot(*(np.hypot.reduce(part, dtype=np.float64, initial=0) for part in gradient))
 
     def _named(self, vector: np.ndarray, params: Mapping[str, np.ndarray]) -> Arrays:
-        ends = np.cumsum([np.size(params[name]) for name in self._trained])
+        ends = np.cumsum([math.prod(shape) for shape in self._trained.values()])
         parts = dict(zip(self._trained, np.split(vector, ends[:-1]), strict=True))
         return {
-            name: parts[name].reshape(np.shape(value)) if name in parts else value for name, value in params.items()
+            name: parts[name].reshape(self._trained[name]) if name in parts else value for name, value in params.items()
         }
 
 

@@ -171,3 +171,14 @@ def test_a_dead_infinity_in_a_product_gives_the_same_bits_in_a_bundle():
     )
     assert all(np.isfinite(value).all() for value in flat(together).values())
     assert_same_bits(alone.inputs["x"], together.inputs["x"][:1])
+
+
+def test_a_common_backward_pass_adds_to_the_sums_beside_a_sparse_table():
+    text = KALMAN.replace(
+        "x[t]: input", "word[t]: onehot[20000]\nE: param[2, 20000] = normal(1)\nx[t] = sum(E @ word[t])"
+    )
+    plan, model = plan_of(text, "loss"), compiled(text)
+    assert plan.sparse_gradients and plan.backward[-1].part is Part.COMMON_BACKWARD
+    params, arguments = model.init(), draw(model.spec.inputs, 4, 2)
+    expected = reference_of(model).loss_and_grad(params, **arguments)
+    assert_close(model.loss_and_grad(params, **arguments).grads, expected[1])

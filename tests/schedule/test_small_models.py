@@ -73,6 +73,12 @@ def test_what_reads_its_sequence_is_not_common(right, wrong):
     assert {phase.part for phase in plan.forward + plan.backward} == {Part.FORWARD, Part.BACKWARD}
 
 
+def test_a_wide_value_is_not_handed_over_since_it_would_be_kept_for_every_step():
+    clock = "x[t]: input\nW: param[64, 64]\nclock[t] = tanh(W @ clock[t-1] + 1)\nloss[t] = sum(clock[t] * x[t])"
+    assert not plan_of(clock, "loss").handed_over
+    assert plan_of(KALMAN.replace("N = 3", "N = 64"), "loss").handed_over
+
+
 def test_the_gradient_by_each_sequences_own_start_is_not_summed():
     plan = plan_of(KALMAN, "outputs")
     assert plan.forward[0].part is Part.COMMON

@@ -15,8 +15,8 @@
 
 #include "job.h"
 
-extern const struct program PROGRAMS(/* no prefix */);
-static const struct program *const programs[] = {PROGRAMS(&)};
+extern const struct program outputs_program, loss_program;
+static const struct program *const programs[] = {&outputs_program, &loss_program};
 
 #define MUCH_WORK 1000000000
 

@@ -1,5 +1,8 @@
 """The optimisers against their textbook formulas, and at the edges of float32."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
@@ -156,3 +159,18 @@ def test_gradients_of_other_parameters_are_refused(grads, message):
 def test_integer_parameters_are_refused():
     with pytest.raises(DataError, match="floating-point numbers, not int32"):
         SGD({"w": np.zeros(2, np.int32)}, 0.1)
+
+
+@pytest.mark.parametrize("size", [3, 100_000])
+@pytest.mark.parametrize(
+    "copied", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))], ids=["copy", "pickle"]
+)
+def test_a_copy_goes_on_as_the_original_does(copied, size):
+    grads = {"w": np.linspace(-1, 1, size, dtype=np.float32)}
+    original = Adam({"w": np.ones(size, np.float32), "kept": np.ones(2, np.float32)}, lr=0.1, fixed=["kept"])
+    original.step(grads)
+    other, before = copied(original), original.params["w"].copy()
+    for each in (original, other, original, other):
+        each.step(grads)
+    assert (other.params["w"] != before).any()
+    assert all((other.params[name] == value).all() for name, value in original.params.items())

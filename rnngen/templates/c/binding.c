@@ -17,8 +17,8 @@
 #include "delays.h"
 #include "group.h"
 
-extern const struct program PROGRAMS(/* no prefix */);
-static const struct program *const programs[] = {PROGRAMS(&)};
+extern const struct program outputs_program, loss_program;
+static const struct program *const programs[] = {&outputs_program, &loss_program};
 
 /* The items of the tuple that links a program to Python; see _program.py. */
 enum link {

@@ -79,7 +79,7 @@ int64_t step_sums_size(const struct job *job) { return whole_cache_lines(job->st
 void measure_job(struct job *job, int64_t threads) {
     const struct division *division = &job->division;
     job->layout = division->lanes > 1 ? job->program->bundled : &job->program->plain;
-    job->most_labels = most_labels(job);
+    job->most_labels = job->whole ? job->whole->most_labels : most_labels(job); /* they share their sums */
     form_teams(job, threads);
     count_scope_rows(job);
     lay_out(job, job->layout, NULL, NULL, job->area_size);
