@@ -58,7 +58,7 @@ import torch, numpy as np, rnngen
 
 model, before = rnngen.compile_text(sys.argv[1]), set(os.listdir("/proc/self/task"))
 assert len(os.sched_getaffinity(0)) == 1
-model.forward(model.init(), x=np.ones((64, 100, 5)), word=np.ones((64, 100)), threads=eval(sys.argv[3]))
+model.forward(model.init(), x=np.ones((512, 400, 5)), word=np.ones((512, 400)), threads=eval(sys.argv[3]))
 print([sorted(os.sched_getaffinity(int(task))) for task in set(os.listdir("/proc/self/task")) - before])
 """
 
