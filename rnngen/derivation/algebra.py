@@ -65,12 +65,17 @@ def unbroadcast(node: Node, shape: Shape) -> Node:
 
 def gather(terms: Sequence[Node]) -> Node:
     """The sum of an adjoint's terms. Those of slices that do not overlap are joined, not added."""
-    pads = [(term.op, term.args[0]) for term in terms if isinstance(term.op, ops.Pad) and term.op.step == 1]
-    rest = (term for term in terms if not (isinstance(term.op, ops.Pad) and term.op.step == 1))
+    pads = [(term.op, term.args[0]) for term in terms if isinstance(term.op, ops.Pad) and _is_a_part(term)]
+    rest = (term for term in terms if not _is_a_part(term))
     result, *others = [*rest, *_join(sorted(pads, key=lambda pad: (pad[0].axis, pad[0].start)), terms[0].shape)]
     for term in others:
         result = plus(result, term)
     return result
+
+
+def _is_a_part(term: Node) -> bool:
+    """One that fills the whole, as it may at the declared sizes alone, keeps its padding."""
+    return isinstance(term.op, ops.Pad) and term.op.step == 1 and term.args[0].shape != term.shape
 
 
 def _join(pads: Sequence[tuple[ops.Pad, Node]], shape: Shape) -> list[Node]:

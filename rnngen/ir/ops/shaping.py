@@ -2,7 +2,7 @@
 
 import math
 
-from rnngen.ir.graph import Call, Node, Op, require
+from rnngen.ir.graph import Call, Node, Op, require, with_expressions
 from rnngen.ir.ops import views
 from rnngen.ir.ops.leaves import ONE, ZERO
 from rnngen.ir.ops.signature import AnyAxes, Axis, Flag, Length, LengthOrRest, built_in
@@ -40,7 +40,7 @@ class Reshape(Op):
         return Type(self.shape, value.type.element)
 
     def pull_back(self, node: Node, position: int, g: Node) -> Node:
-        return reshape(g, node.args[0].shape)
+        return _regrouped(g, node.args[0].shape)
 
     def numpy(self, node: Node, *args: str) -> str:
         return f"np.reshape({args[0]}, {self.shape})"
@@ -50,9 +50,15 @@ class Reshape(Op):
 
 
 def reshape(value: Node, shape: Shape) -> Node:
+    return value if value.shape == shape else _regrouped(value, shape)
+
+
+def _regrouped(value: Node, shape: Shape) -> Node:
+    """From [H, D] to [D, H] stays a reshape where H and D are equal, so that what is derived holds at other sizes."""
     if isinstance(value.op, Reshape) and count(shape) == value.size:
         value = value.args[0]
-    return value if value.shape == shape else Reshape(shape)(value)
+    is_the_same = value.shape == shape and (len(shape) < 2 or with_expressions(value.shape) == with_expressions(shape))
+    return value if is_the_same else Reshape(shape)(value)
 
 
 @built_in("reshape")
@@ -62,7 +68,7 @@ def _reshape(v: Node, *shape: LengthOrRest) -> Node:
     known = math.prod(length for length in shape if length > 0)
     if -1 in shape and v.size % known:
         raise ShapeError(f"reshape cannot make {shape} of {describe(v.shape)}: {known} does not divide {v.size}")
-    return reshape(v, tuple(length if length > 0 else math.prod(v.shape) // known for length in shape))
+    return _regrouped(v, tuple(length if length > 0 else math.prod(v.shape) // known for length in shape))
 
 
 @record

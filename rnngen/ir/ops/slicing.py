@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from types import EllipsisType
 
-from rnngen.ir.graph import Call, Node, Op, on_axis, require
+from rnngen.ir.graph import Call, Node, Op, on_axis, require, with_expressions
 from rnngen.ir.ops import views
 from rnngen.ir.ops.shaping import add_up, broadcast, reshape, zeros
 from rnngen.ir.ops.signature import Axis, Length, Margin, built_in
@@ -79,10 +79,16 @@ def take(value: Node, axis: int, start: int, stop: int) -> Node:
     return value if stop - start == value.shape[axis] else Slice(axis, start, stop - start)(value)
 
 
+def _typed_part(value: Node, axis: int, start: int, stop: int) -> Node:
+    """A part that is the whole only at the declared sizes stays a slice, so that what is derived holds at others."""
+    is_whole = with_expressions((start, stop)) == with_expressions((0, value.shape[axis]))
+    return value if is_whole else Slice(axis, start, stop - start)(value)
+
+
 @built_in("pad")
 def pad(v: Node, before: Margin, after: Margin, axis: Axis = 0) -> Node:
     axis = axis_of(v.shape, axis)
-    return Pad(axis, before, before + v.shape[axis] + after)(v) if before or after else v
+    return Pad(axis, before, before + v.shape[axis] + after)(v) if with_expressions((before, after)) != (0, 0) else v
 
 
 def index(value: Node, items: Sequence[Subscript]) -> Node:
@@ -111,7 +117,7 @@ def _picked(value: Node, axis: int, item: int | slice, what: str) -> Node:
         raise ShapeError(f"this index is outside {what}; elements count from 0")
     first, stop = (end + length if end is not None and end < 0 else end for end in ends)
     if not isinstance(item, slice):
-        return take(value, axis, first, first + 1)
+        return _typed_part(value, axis, first, first + 1)
     step = item.step or 1
     if step > 0:
         first, stop = 0 if first is None else first, length if stop is None else stop
@@ -121,7 +127,7 @@ def _picked(value: Node, axis: int, item: int | slice, what: str) -> Node:
     if span <= 0:
         raise ShapeError(f"this slice of {what} is empty")
     if step == 1:
-        return take(value, axis, first, stop)
+        return _typed_part(value, axis, first, stop)
     return Slice(axis, first, (span + stride - 1) // stride, step)(value)
 
 
