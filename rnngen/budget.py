@@ -17,7 +17,7 @@ class OutOfTime(Exception):
 
 
 class TooLarge(Exception):
-    """A polynomial has passed `limits.PROOF_TERMS`, or a value `limits.PROOF_ELEMENTS`."""
+    """A polynomial has passed `limits.PROOF_TERMS`, or a sample is too large to run."""
 
 
 def seconds_left() -> float:

@@ -13,10 +13,10 @@ DELAY = 2**16  # the k of t-k and t+k
 PROOF_SECONDS = 300  # for all of `rnngen check`; what is left then is undecided
 CLAIM_SECONDS = 20  # for one claim
 PROOF_TERMS = 100_000  # of one polynomial
-PROOF_ELEMENTS = 10_000  # of one value, at the sizes at which a proof spells it out
+PROOF_ELEMENTS = 10_000  # terms of a sum, or values of an index, that a proof at the declared sizes writes out
 PROOF_STEPS = 5000  # of a sequence that is tried as a counterexample
-PROOF_DECIMAL_WORK = 3 * 10**6  # scalar operations of one high-precision run; a larger one uses doubles
-PROOF_DOUBLE_WORK = 10**8  # of one run in doubles; a claim that needs more is undecided
+PROOF_DECIMAL_WORK = 3 * 10**6  # scalar operations of one high-precision run; a larger one is bounded in doubles
+PROOF_DOUBLE_WORK = 10**8  # of one run in doubles; a claim that needs more cannot be refuted
 
 EXPORT_CONSTANTS = 2**23  # about 100 MB of C
 EXPORT_STACK_BYTES = 2**22

@@ -3,7 +3,7 @@
 Source -analyse-> model -associate, stabilise-> stable -differentiate-> adjoint -> expanded -> lowered -> plan -emit-> C
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rnngen.adjoints import objectives
 from rnngen.derivation import Adjoint, Objective, differentiate
@@ -36,7 +36,8 @@ def models_of(source: Source) -> tuple[Model, Model]:
     written = analyse(source)
     check_model(written)
     # A claim's nodes would lend their names and places to equal ones in the code, which must not depend on it.
-    equations = analyse(replace(source, claims=())) if source.claims else written
+    bare = source.without_claims()
+    equations = written if bare is source else analyse(bare)
     stable = stabilise(associate(equations))
     check_model(stable)
     return written, stable

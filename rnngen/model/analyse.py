@@ -14,7 +14,7 @@ from rnngen.model.graph import Model, State
 from rnngen.model.shapes import infer_shapes
 from rnngen.model.translate import translate
 from rnngen.ordering import components
-from rnngen.syntax.tree import Declaration, Expr, Source, walk
+from rnngen.syntax.tree import Declaration, Expr, Source, Workings, walk
 
 _MOST_NAMED = 4
 _LABEL = Type((), Element.INDEX)
@@ -22,7 +22,7 @@ _LABEL = Type((), Element.INDEX)
 
 def analyse(source: Source) -> Model:
     """Raises `ModelError` for shapes that do not fit and recurrences that cannot be ordered."""
-    shapes = infer_shapes(source)
+    shapes = infer_shapes(source.with_workings())
     analysis = _Analysis(source, shapes, set())
     if circular := analysis.circular_ends():
         analysis = _Analysis(source, shapes, circular)
@@ -49,17 +49,21 @@ class _Analysis:
         self.read_at: dict[Node, tuple[Delay, Span]] = {}  # each read of a delay, and where it first stands
         for declared in self.source.declarations.values():
             self.declare(declared)
+        self.boundaries: dict[tuple[str, int], Node] = {}
+        self.define(source)
+
+    def define(self, source: Source | Workings) -> None:
         targets: dict[tuple[int, str], list[str]] = {}  # `i, f = split(...)` is one equation
         for equation in sorted(source.equations.values(), key=lambda equation: equation.span.column):
             targets.setdefault((equation.span.line, equation.text), []).append(equation.name)
-        for name, equation in self.source.equations.items():
+        for name, equation in source.equations.items():
             subject = "_".join(targets[equation.span.line, equation.text][:_MOST_NAMED])
             self.values[name] = ops.Define(name, equation.per_step)(self.build(equation.value, subject, equation.text))
             self.notes.names[self.values[name]] = name
             self.notes.attribute(self.values[name], Origin(subject, equation.text, equation.span))
-        self.boundaries = {
+        self.boundaries |= {
             (name, side): ops.broadcast(self.build(equation.value, f"{name}_start", equation.text), self.shapes[name])
-            for side, equations in ((-1, self.source.before), (1, self.source.after))
+            for side, equations in ((-1, source.before), (1, source.after))
             for name, equation in equations.items()
         }
 
@@ -70,12 +74,19 @@ class _Analysis:
 
     def model(self) -> Model:
         states = self.states(set(self.recurring(self.delays({}))))
-        self.own_delays = {}  # nothing reads a claim, so it is on no cycle
+        self.own_delays = {}  # the model reads no claim, so that is on none of its cycles
+        values, apart = dict(self.values), self.source.workings.equations
+        if apart:
+            self.define(self.source.workings)
+            list(self.recurring(self.delays({})))
         claims = tuple(
             (claim, self.build(claim.left, "claim", claim.text), self.build(claim.right, "claim", claim.text))
             for claim in self.source.claims
         )
-        return Model(self.source, self.values, self.delays(states), states, claims, self.notes)
+        delays = self.delays(states)
+        working_delays = {delay: delays.pop(delay) for delay in list(delays) if delay.series in apart}
+        workings = {name: self.values[name] for name in apart}
+        return Model(self.source, values, delays, states, claims, self.notes, (), workings, working_delays)
 
     def declare(self, declared: Declaration) -> None:
         name, level = declared.name, Level.STEP if declared.per_step else Level.SEQUENCE

@@ -62,11 +62,17 @@ class Model:
     claims: tuple[tuple[Claim, Node, Node], ...]
     notes: Notes = field(repr=False)
     identities: tuple[Identity, ...] = field(default=(), repr=False)
+    workings: Mapping[str, Node] = field(default_factory=dict, repr=False)  # the names that serve only the claims
+    working_delays: Delays = field(default_factory=dict, repr=False)
 
     def nodes(self) -> list[Node]:
         """Those of the equations and the boundary values, each after its arguments."""
         ends = (node for feed in self.delays.values() for node in (feed.source, feed.boundary))
         return reachable([*self.values.values(), *ends], self.delays)
+
+    @property
+    def delays_with_workings(self) -> Delays:
+        return {**self.delays, **self.working_delays}
 
     @property
     def outputs(self) -> dict[str, Node]:

@@ -1,11 +1,11 @@
 """`rnngen check`: proves the adjoints that the C is generated from, and proves or refutes a file's claims.
 
-prover -> chain_rule, stable_forms    the derivation, one local identity at a time
-       -> claims                      a verdict, from a proof (identity, search, guide) or a counterexample
+prover -> derivation, claims, mistakes   the verdicts, and the advice that goes with them
+       -> search                         looks for proofs; need not be trusted
+       -> samples                        runs the model on numbers, for counterexamples and to guide the search
+       -> kernel                         says what is to be proved, and checks each step
 
-A proof spells nodes out (unfolding) as polynomials (polynomial, terms), and decides whether those are zero (cases,
-functions). A counterexample runs them on samples (numeric, arithmetic). Both take each function from `meaning` and
-any other operation from `operations`, and work at the shrunken `sizes`. Neither uses a rule of the compiler's.
+None of them uses a rule of the compiler's.
 """
 
 from rnngen.proof.prover import check, prove

@@ -1,41 +1,38 @@
 """Proves or refutes the claims of a model.
 
-Proofs and small counterexamples are found at shrunken sizes, and neither stands unless the declared sizes
-agree: a claim may count elements, or use a size as a number. Such a number can be read as itself or as
-the size that it equals, so both readings are tried, and last the declared sizes themselves. A claim
-that depends on an operation that goes by position is judged at the declared sizes alone.
+A proof is for all sizes, or else at the declared ones. A counterexample is shown at small sizes if it can be, and
+stands only if the claim fails at the declared sizes too.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from itertools import islice
+from functools import cache, cached_property
 
-from rnngen import limits
 from rnngen.budget import OutOfTime, TooLarge, seconds_left, within
+from rnngen.derivation import differentiate
 from rnngen.ir import ops
+from rnngen.ir.delays import reachable
 from rnngen.ir.graph import Node
-from rnngen.ordering import postorder
-from rnngen.proof.counterexample import ORDINARY, Counterexample, Sampler, unusual
-from rnngen.proof.gradients import Gradients, name_of
-from rnngen.proof.identity import Identities
-from rnngen.proof.numeric import Run, Sample
-from rnngen.proof.report import Status, Unsupported, Verdict
-from rnngen.proof.sizes import DECLARED, Sizes, is_positional, number_in, positional_names, shrink
+from rnngen.model.graph import Model
+from rnngen.proof.derivation import prove_adjoints
+from rnngen.proof.kernel.domain import Domain, is_partial
+from rnngen.proof.kernel.gradients import Gradients, name_of
+from rnngen.proof.kernel.scope import AT_THE_DECLARED, Scope, wording
+from rnngen.proof.kernel.sizes import AllSizes, Sizes
+from rnngen.proof.report import Status, Unproved, Unsupported, Verdict
+from rnngen.proof.samples.counterexample import ORDINARY, Counterexample, Sampler, rare_classes, unusual
+from rnngen.proof.samples.instance import DECLARED, Instance, small
+from rnngen.proof.samples.numeric import Run, Sample
+from rnngen.proof.search.strategy import Sides, Strategy
 from rnngen.syntax.tree import Claim, walk
 
 _DIGITS, _MOST_DIGITS = 60, 700
 _SPOT_CHECKS = ORDINARY[2], ORDINARY[-1]
-_MOST_SUSPECTS = 2  # samples that differ in doubles, as rounding may make them, and are run again in decimals
+_SHARE = 0.5  # of the time left, for one try at a proof
 
 Outcome = tuple[Status, list[str]]
-
-
-def grads_in(*sides: Node) -> list[str]:
-    """The names whose gradients the sides read."""
-    nodes = postorder(sides, lambda node: () if isinstance(node.op, ops.Define) else node.args)
-    return list(dict.fromkeys(name_of(node.args[0]) for node in nodes if isinstance(node.op, ops.Grad)))
 
 
 def subject(claim: Claim) -> str:
@@ -43,160 +40,155 @@ def subject(claim: Claim) -> str:
 
 
 class Judge:
-    def __init__(self, gradients: Gradients, formula: Callable[[str], str | None]) -> None:
-        self.gradients, self.formula = gradients, formula
-        self._runs: dict[tuple, Run] = {}
+    """Holds what the claims of one file share."""
 
-    def verdict(self, claim: Claim, left: Node, right: Node, seconds: float) -> Verdict:
-        allowed = max(0, min(seconds, seconds_left()))
-        positional = ""
+    def __init__(self, model: Model) -> None:
+        self.model, self.scope = model, Scope(model)
+        self.grads = [_grads_in(sides, model) for _, *sides in model.claims]
+        self.gradients = Gradients(model, differentiate(model, "loss") if any(self.grads) else None)
+        self.sides: dict[int, Sides] = {}
+        self.unsupported: dict[int, str] = {}
+        for place, (_, left, right) in enumerate(model.claims):
+            try:
+                self.sides[place] = self.gradients.resolve(left), self.gradients.resolve(right)
+            except Unsupported as reason:
+                self.unsupported[place] = str(reason)
+        self.runs: dict[tuple, Run] = {}
+        self.sizes = cache(self._sizes)
+        self._strategies: dict[object, Strategy] = {}
+        self._instances: dict[object, Instance] = {}
+
+    def verdict(self, place: int, seconds: float) -> Verdict:
+        allowed, obstacle = max(0, min(seconds, seconds_left())), self.unsupported.get(place)
+        status: Status = "undecided"
+        details = [obstacle or ""]
         try:
-            with within(seconds):
-                sides = [self.gradients.resolve(left), self.gradients.resolve(right)]
-                sampler = Sampler(sides, self.gradients.delays, self._runs)
-                positional = positional_names(sampler.nodes)
-                status, details = _Trial(claim, sampler, self.gradients.nodes).outcome()
+            if not obstacle:
+                sizes = self.sizes(place)  # the first claim's own time does not pay for the proof of the gradients
+                with within(seconds):
+                    status, details = _Trial(self, place, sizes).outcome()
         except OutOfTime:
-            status, details = "undecided", [f"neither proved nor refuted within {allowed:.3g} s"]
+            details = [f"neither proved nor refuted within {allowed:.3g} s"]
         except Unsupported as reason:
-            status, details = "undecided", [str(reason)]
-        if status == "undecided" and positional:
-            details.append(f"with {positional} a claim is judged only at the declared sizes; try small ones with --set")
-        with suppress(OutOfTime):  # the verdict stands without it
-            if status != "proved" and (names := grads_in(left, right)) and (derived := self.formula(names[0])):
-                details += ["derived:", *(f"  {line}" for line in derived.split("\n"))]
-        return Verdict(status, subject(claim), tuple(details))
+            details = [str(reason)]
+        return Verdict(status, subject(self.model.claims[place][0]), tuple(details))
+
+    def _sizes(self, place: int) -> Sizes:
+        if self.grads[place] and not isinstance(self._sizes_of_the_gradients, AllSizes):
+            return Sizes()
+        return self.scope.of_claim(self.gradients, place, self.sides[place], bool(self.grads[place]))
+
+    @cached_property
+    def _sizes_of_the_gradients(self) -> Sizes:
+        """At which the adjoint that `grad` stands for is proved. Raises `Unsupported`."""
+        adjoint = self.gradients.adjoint
+        assert adjoint
+        failure = ""
+        for sizes in (
+            self.scope.of_adjoints(reachable(adjoint.results.values(), self.model.delays), [adjoint]),
+            Sizes(),
+        ):
+            try:
+                prove_adjoints([adjoint], sizes)
+                return sizes
+            except (Unproved, TooLarge) as reason:
+                failure = str(reason) or "they are too large"
+        raise Unsupported(f"the gradients that it is about are not proved: {failure}")
+
+    def strategy(self, sizes: Sizes) -> Strategy:
+        """Claims that fit the same sizes share one, and so can lean on one another."""
+        if (key := sizes.key) not in self._strategies:
+            fitting = [own for other, own in self.sides.items() if not sizes.declared or self._fits(other, key)]
+            self._strategies[key] = Strategy(self.gradients, fitting, sizes)
+        return self._strategies[key]
+
+    def _fits(self, place: int, key: object) -> bool:
+        with suppress(Unsupported):
+            return self.sizes(place).key == key
+        return False
+
+    def instance(self, sizes: Sizes) -> Instance:
+        if sizes.key not in self._instances:
+            found = small(sizes, 2)
+            self._instances[sizes.key] = DECLARED if found.is_declared else found
+        return self._instances[sizes.key]
 
 
 class _Trial:
-    """The case for and against one claim. `model` holds the nodes that are not the claim's own."""
+    """The case for and against one claim."""
 
-    def __init__(self, claim: Claim, sampler: Sampler, model: Collection[Node]) -> None:
-        self.sampler, self.model, self.nodes = sampler, model, sampler.nodes
-        numbers = {number for number in map(number_in, self.nodes) if number is not None}
+    def __init__(self, judge: Judge, place: int, sizes: Sizes) -> None:
+        self.judge, self.sizes, self.small = judge, sizes, judge.instance(sizes)
+        claim, sides, delays = judge.model.claims[place][0], judge.sides[place], judge.gradients.delays
+        self.domain, self.nodes = Domain(judge.gradients, sides, bool(judge.grads[place])), reachable(sides, delays)
+        numbers = {node.op.value for node in self.nodes if isinstance(node.op, ops.Number)}
         self.constants = numbers | {part.exact for part in walk(claim.left, claim.right) if part.exact is not None}
-        self.digits = _digits_for(self.constants)
-        sizes = DECLARED if any(map(is_positional, self.nodes)) else shrink(self.nodes)
-        shared = tuple(length for length in sizes.axes if length in numbers)
-        self.readings = [replace(sizes, numbers=shared), sizes] if shared else [sizes]
+        self.sampler = Sampler(sides, delays, _digits_for(self.constants), judge.runs)
 
     def outcome(self) -> Outcome:
-        small = {sizes: self.first(sizes, ORDINARY) for sizes in self.readings}
-        shown = small[self.readings[0]]
-        candidates = [sizes for sizes in reversed(self.readings) if not small[sizes]]
-        proved = held = self.prove(candidates)
-        if proved and proved.axes:
-            # A shrunken size may equal a number of the claim by chance, in a term that no sample sees.
-            other = replace(shrink(self.nodes, unlike=proved), numbers=proved.numbers)
-            if outcome := self.carried_over(proved, other):
-                return outcome
-            proved, candidates = self.prove([DECLARED]), [other]
-        if shown:
-            if outcome := self.confirmed(shown):
-                return outcome
-            proved = proved or self.prove([DECLARED])
-        if outcome := self.settled_by_samples(proved, candidates):
+        shown = self.first(self.small, ORDINARY)
+        if shown and (outcome := self.confirmed(shown)):
             return outcome
-        if proved:
-            return "undecided", ["no values were found at which both sides are defined"]
-        if held:
-            return "undecided", [f"holds at {held}, but depends on the sizes, and is not settled at the declared ones"]
-        if shown and not shown.run.sizes.axes:
-            return "undecided", ["the sides differ in doubles, and are too large to compare exactly"]
+        if not shown and self.is_proved(self.sizes):
+            return self.proved(wording(self.sizes, self.nodes, strict=True), self.small)
+        if self.small is not DECLARED and (found := self.first(DECLARED, _SPOT_CHECKS)):
+            return self.refuted(found)
+        if self.sizes.declared and self.is_proved(Sizes()):
+            return self.proved(AT_THE_DECLARED, DECLARED)
+        for found in self.unusual_counterexamples():
+            if outcome := self.confirmed(found):
+                return outcome
         if shown:
             return "undecided", ["false at smaller sizes, and neither proved nor refuted at the declared ones"]
         return "undecided", ["no proof was found, and no counterexample"]
 
-    def settled_by_samples(self, proved: Sizes | None, candidates: Sequence[Sizes]) -> Outcome | None:
-        """Values at which a proved claim says something, or a counterexample that the ordinary samples missed."""
-        if proved and any(self.sampler.defined(proved, sample, self.digits) for sample in ORDINARY):
-            return "proved", [f"at {proved}"]
-        candidates = [sizes for sizes in candidates if self.can_spell_out(sizes)]
-        for sample in unusual(self.nodes, self.constants):
-            found = self.sampler.find(candidates[0], sample, self.digits) if candidates else None
-            if found and (outcome := self.confirmed(found)):
-                return outcome
-            if proved and self.sampler.defined(proved, sample, self.digits):
-                return "proved", [f"at {proved}"]
-        for sizes, digits in ((DECLARED, self.digits), (self.readings[0], _MOST_DIGITS)):
-            if (found := self.first(sizes, _SPOT_CHECKS, digits)) and (outcome := self.confirmed(found)):
-                return outcome
-        return None
+    def is_proved(self, sizes: Sizes) -> bool:
+        with suppress(OutOfTime, TooLarge, RecursionError), within(seconds_left() * _SHARE):
+            theorem = self.judge.strategy(sizes).prove(self.domain)
+            return bool(theorem and self.domain.accepts(theorem))
+        return False
 
-    def carried_over(self, proved: Sizes, other: Sizes) -> Outcome | None:
-        """The verdict at the declared sizes, or None if the proof at shrunken ones says too little about them."""
-        if self.too_large(DECLARED, _SPOT_CHECKS[0]):
-            return "undecided", [f"holds at {proved}, but the declared sizes are too large to compare at"]
-        checked = self.spot_check(proved)
-        if checked[0] == "refuted":
-            return checked
-        carries_over = self.prove([other], whatever_the_counts=True)
-        suspect = not carries_over or self.sampler.has_blind_spot(DECLARED, _SPOT_CHECKS[0])
-        if suspect and (found := self.beyond_the_spot_check()):
-            return "refuted", [*found.describe(), f"it does hold at {proved}"]
-        return checked if carries_over else None
+    def proved(self, scope: str, sizes: Instance) -> Outcome:
+        """Unless it is so only for being defined nowhere."""
+        samples = (sample for own in (ORDINARY, unusual(self.nodes, self.constants)) for sample in own)
+        if any(map(is_partial, self.nodes)) and not any(self.sampler.defined(sizes, sample) for sample in samples):
+            return "undecided", ["no values were found at which both sides are defined"]
+        return "proved", [scope]
 
-    def beyond_the_spot_check(self) -> Counterexample | None:
-        """Doubles look first, for speed, at the lengths at which decimals could follow."""
-        samples = (s for s in unusual(self.nodes, self.constants, seeds=1) if self.affordable(DECLARED, s))
-        return self.first(
-            DECLARED, islice((s for s in samples if self.sampler.find(DECLARED, s, None)), _MOST_SUSPECTS)
-        )
-
-    def spot_check(self, proved: Sizes) -> Outcome:
-        how = None
-        for sample in _SPOT_CHECKS:
-            digits = self.digits if self.affordable(DECLARED, sample) else None
-            found = self.sampler.find(DECLARED, sample, digits)
-            if found and digits:
-                return "refuted", [*found.describe(), f"it does hold at {proved}"]
-            if found:
-                return "undecided", [f"holds at {proved}, but in doubles the sides differ at the declared sizes"]
-            if not how and self.sampler.defined(DECLARED, sample, digits):
-                how = f"with {digits} digits" if digits else "in doubles"
-        if how:
-            return "proved", [f"at {proved}; spot-checked at the declared sizes {how}"]
-        return "undecided", [f"holds at {proved}, but no values were found at which both declared sides are defined"]
+    def unusual_counterexamples(self) -> Iterator[Counterexample]:
+        """Doubles look first, for speed. They miss what is tiny, and most ties."""
+        samples, both = list(unusual(self.nodes, self.constants)), dict.fromkeys((self.small, DECLARED))
+        glances = (self.sampler.glance(sizes, each) for each in (*rare_classes(self.nodes), *samples) for sizes in both)
+        yield from filter(None, glances)
+        yield from filter(None, (self.sampler.find(sizes, sample) for sample in samples for sizes in both))
+        for sizes, digits in ((DECLARED, self.sampler.digits), (self.small, _MOST_DIGITS)):
+            if found := self.first(sizes, _SPOT_CHECKS, digits):
+                yield found
 
     def confirmed(self, found: Counterexample) -> Outcome | None:
-        """A refutation, if the claim is false at the declared sizes too."""
-        if not found.run.digits:
-            return None
-        if not found.run.sizes.axes:
-            return "refuted", [*found.describe()]
+        """A refutation, if the claim is false at the declared sizes."""
         sample = found.run.sample
         samples = [sample, *_SPOT_CHECKS, *(replace(sample, seed=sample.seed + 100 + more) for more in range(3))]
-        if again := self.first(DECLARED, samples, found.run.digits):
-            how = "" if again.run.digits else ", in doubles"
-            return "refuted", [*found.describe(), f"the sides differ at the declared sizes too{how}"]
+        if (
+            found.run.sizes is DECLARED
+            or self.first(DECLARED, samples)
+            or self.first(DECLARED, samples[:3], found.run.digits)
+        ):
+            return self.refuted(found)
         return None
 
-    def first(self, sizes: Sizes, samples: Iterable[Sample], digits: int | None = None) -> Counterexample | None:
-        """The first difference among the samples, in doubles where decimals would take too long."""
-        for sample in samples:
-            precision = (digits or self.digits) if self.affordable(sizes, sample) else None
-            if not self.too_large(sizes, sample) and (found := self.sampler.find(sizes, sample, precision)):
-                return found
-        return None
+    def refuted(self, found: Counterexample) -> Outcome:
+        is_small = found.run.sizes.describe(self.nodes) != DECLARED.describe(self.nodes)
+        return "refuted", [*found.describe(self.nodes), *["the sides differ at the declared sizes too"] * is_small]
 
-    def can_spell_out(self, sizes: Sizes) -> bool:
-        return self.sampler.work(sizes) <= limits.PROOF_DECIMAL_WORK
+    def first(self, sizes: Instance, samples: Iterable[Sample], digits: int | None = None) -> Counterexample | None:
+        return next(filter(None, (self.sampler.find(sizes, sample, digits) for sample in samples)), None)
 
-    def affordable(self, sizes: Sizes, sample: Sample) -> bool:
-        return self.sampler.work(sizes) * sample.length <= limits.PROOF_DECIMAL_WORK
 
-    def too_large(self, sizes: Sizes, sample: Sample) -> bool:
-        return self.sampler.work(sizes) * sample.length > limits.PROOF_DOUBLE_WORK
-
-    def prove(self, candidates: Sequence[Sizes], whatever_the_counts: bool = False) -> Sizes | None:
-        """The sizes at which a proof was found. Leaves time to look for a counterexample."""
-        sides, delays = self.sampler.sides, self.sampler.delays
-        equal = Identities.equal_whatever_the_counts if whatever_the_counts else Identities.equal
-        with suppress(OutOfTime, TooLarge, RecursionError), within(seconds_left() * 0.6):
-            for sizes in candidates:
-                if self.can_spell_out(sizes) and equal(Identities(sides, delays, sizes, self.model), *sides):
-                    return sizes
-        return None
+def _grads_in(sides: Sequence[Node], model: Model) -> list[str]:
+    """The names whose gradients the sides read."""
+    nodes = reachable(sides, model.delays_with_workings)
+    return list(dict.fromkeys(name_of(node.args[0]) for node in nodes if isinstance(node.op, ops.Grad)))
 
 
 def _digits_for(constants: Iterable[Fraction]) -> int:

@@ -32,6 +32,7 @@ class Verdict:
 class Report:
     derivation: Verdict
     claims: tuple[Verdict, ...]
+    first_to_fail: int | None = None  # of several refuted claims about gradients, the place of the one to mend first
 
     @property
     def ok(self) -> bool:
@@ -43,10 +44,12 @@ class Report:
         if self.claims:
             counts = Counter(verdict.status for verdict in self.claims)
             summary = "Claims: " + ", ".join(f"{count} {status}" for status, count in sorted(counts.items())) + "."
+            if self.first_to_fail is not None:
+                summary += f" The first to fail is on {self.claims[self.first_to_fail].subject.partition(':')[0]}."
             if counts["proved"]:
                 summary += (
-                    "\nA proved claim is an exact identity at the sizes shown, for all values at which both sides are"
-                    "\ndefined, kinks included, at every step t of every length T >= 1."
+                    "\nA proved claim is an exact identity at the sizes named, kinks included, at every step t of every"
+                    "\nlength T >= 1, for all values at which what it reads is defined."
                 )
             parts += ["\n".join(map(str, self.claims)), summary]
         return "\n\n".join(parts)

@@ -319,8 +319,10 @@ class Reader:
             op, args = "min", [self.make("max", args[:2], {}, node), args[2]]
         if name == "total" and scope.function:
             raise self.error("a function sees one step; call total outside it", node)
-        if name == "grad" and scope.place != "claim":
-            raise self.error("grad belongs in a claim, as in assert grad(W) == ...", node)
+        if name == "grad" and (scope.function or scope.place not in ("claim", "equation")):
+            raise self.error(
+                "grad belongs in a claim, as in assert grad(W) == ..., or in a name that claims read", node
+            )
         if name == "grad" and (not args[0].reads or args[0].exact is not None):
             raise self.error("grad takes a parameter or a named value, as in grad(W) or grad(h[t])", node)
         if name in RANDOM:
@@ -357,7 +359,11 @@ class Reader:
     def _test(self, test: ast.expr, scope: Scope) -> Expr:
         if not (isinstance(test, ast.Compare) and len(test.ops) == 1 and type(test.ops[0]) in _TESTS):
             raise self.error("where starts with one comparison by <, <=, > or >=, as in where(a > b, p, q)", test)
-        if scope.place == "claim" and (_is_step(test.left) or _is_step(test.comparators[0])):
+        if (
+            scope.place in ("claim", "equation")
+            and not scope.function
+            and (_is_step(test.left) or _is_step(test.comparators[0]))
+        ):
             exists, holds_there = self._step_test(test, scope)
             zero = self.make("number", (), Fraction(0), test)
             return self.make("gt" if holds_there else "le", [exists, zero], None, test)

@@ -20,9 +20,10 @@ from rnngen.syntax.expressions import Reader, Scope
 from rnngen.syntax.statements import Assignment, Statements, is_name, is_text, own_value, targets_of
 from rnngen.syntax.tree import KINDS, Claim, Declaration, Equation, Expr, Source, walk
 from rnngen.syntax.unread import unread
+from rnngen.syntax.workings import with_workings_apart
 
 _CALL_KEYWORDS = ("params", "lengths", "state", "threads")
-_TIMED = ("step", "first", "last", "length", "total")
+_TIMED = ("step", "first", "last", "length", "total", "exists", "grad")
 
 
 def parse(text: str, file: str = "<text>", settings: Mapping[str, object] | None = None) -> Source:
@@ -85,6 +86,7 @@ class _Parser:
             claims=claims,
             warnings=(),
         )
+        source = with_workings_apart(source)
         return replace(source, warnings=unread(source))
 
     def _setting(self, name: str, value: object) -> Fraction:
@@ -190,6 +192,8 @@ class _Parser:
                 series = part.attr[0]
                 message = f"a boundary value cannot change with t; read {series}[1], {series}[T] or a total"
                 raise ModelError(message, part.span)
+            if part.op == "exists":
+                raise ModelError("a boundary value cannot change with t, so it cannot test the step", part.span)
         return equation
 
     def _outputs(self) -> tuple[str, ...]:
@@ -220,9 +224,6 @@ class _Parser:
         if statement.msg and not isinstance(statement.msg, ast.Constant):
             raise self.error("only text may follow a claim", statement.msg)
         left, right = (self.reader.read(side, Scope("claim")) for side in (test.left, test.comparators[0]))
-        for part in walk(left, right):
-            if part.op == "grad" and "loss" not in self.equations:
-                raise ModelError("grad is the gradient of the loss, and this model defines none", part.span)
         return Claim(left, right, self.document.span(statement), self.document.spelling(statement))
 
     def _in_step_order(self) -> dict[str, Equation]:

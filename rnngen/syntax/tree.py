@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, Literal, get_args
 
@@ -33,7 +33,7 @@ class Expr:
     pow                                         a, b        "T" if it was typed as `a**T` or `a**-T`
     neg                                         a
     index                                       a           a tuple of int, slice, None and `...`
-    exists (in claims: 1 if step t + k does)                k
+    exists (for claims: 1 if step t + k does)               k
     each of `BUILT_INS` and of `RANDOM`         its values  its constant arguments, a dict with defaults
     ==========================================  ==========  ============================================
 
@@ -102,6 +102,15 @@ class Claim:
     text: str
 
 
+@record
+class Workings:
+    """Names that read `grad`, or test the step, or read a name that does. They serve claims, and are not built."""
+
+    equations: Mapping[str, Equation]  # each after those that it reads at the same step
+    before: Mapping[str, Equation]
+    after: Mapping[str, Equation]
+
+
 @dataclass(frozen=True)
 class Source:
     file: str
@@ -117,6 +126,18 @@ class Source:
     outputs: tuple[str, ...]
     claims: tuple[Claim, ...]
     warnings: tuple[str, ...]
+    workings: Workings = field(default_factory=lambda: Workings({}, {}, {}))
+
+    def with_workings(self) -> "Source":
+        """With those names among the others."""
+        own = self.workings
+        parts = {part: {**getattr(self, part), **getattr(own, part)} for part in ("equations", "before", "after")}
+        return replace(self, **parts)  # type: ignore[arg-type]
+
+    def without_claims(self) -> "Source":
+        return (
+            replace(self, claims=(), workings=Workings({}, {}, {})) if self.claims or self.workings.equations else self
+        )
 
     def is_series(self, name: str) -> bool:
         return (self.declarations.get(name) or self.equations[name]).per_step

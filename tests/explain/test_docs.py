@@ -9,6 +9,7 @@ import pytest
 from rnngen import cli, pipeline
 from rnngen.builder.locate import read_model
 from rnngen.explain import explain
+from rnngen.proof import prove
 from rnngen.syntax import parse
 
 ROOT = Path(__file__).parents[2]
@@ -36,6 +37,13 @@ def test_the_quoted_c_is_generated():
     assert set(quoted) <= {line.strip() for line in generated.splitlines()}, (
         "run `rnngen build`, find `dh_pre` in generated/elman/elman_loss.c, and copy the new lines into docs/bptt.md"
     )
+
+
+def test_the_hand_written_pass_and_its_slip_are_as_shown():
+    (equations,), (shown,) = blocks("rnn"), blocks("report")
+    text = (ROOT / "examples" / "backward.rnn").read_text(encoding="utf-8")
+    report = prove(parse(text.replace("Whh.T", "Whh")))
+    assert equations in text and shown in str(report) and "4 refuted" in str(report)
 
 
 def test_the_lines_for_heads_are_derived(kit):

@@ -2,13 +2,20 @@
 
 import decimal
 import itertools
+from decimal import Decimal
 from fractions import Fraction
 
 import pytest
 import sympy
 
-from rnngen.proof.arithmetic import Intervals
-from rnngen.proof.meaning import ARGUMENTS, DEFINITIONS
+from rnngen.model import analyse
+from rnngen.proof.kernel.meaning import ARGUMENTS, DEFINITIONS
+from rnngen.proof.samples.arithmetic import Intervals
+from rnngen.proof.samples.counterexample import ORDINARY
+from rnngen.proof.samples.instance import DECLARED
+from rnngen.proof.samples.numeric import Run
+from rnngen.proof.samples.rounding import BoundedRun
+from tests.proof.test_operations import FORMULAS, model
 
 VALUES = [Fraction(n) for n in ("-22/7", "-1", "0", "1/3", "1/2", "2", "1e-9")]
 
@@ -26,3 +33,15 @@ def test_an_interval_holds_the_exact_value(op):
             assert sympy.Rational(str(found.low)) <= exact <= sympy.Rational(str(found.high)), args
             bounded += found.high - found.low < 0.01
     assert bounded >= 4
+
+
+@pytest.mark.parametrize(
+    "formula", [*FORMULAS, "erf(a) * sin(a) + cos(a)**3 + sqrt(exp(a)) + tanh(a / 3) * 1e-200 * 1e-200"]
+)
+def test_bounds_in_doubles_hold_the_exact_values(formula):
+    written = analyse(model(formula))
+    node, sample = written.values["r"], ORDINARY[1]
+    low, high = BoundedRun(written.delays, DECLARED, sample).steps(node)[-1]
+    exact = Run(written.delays, DECLARED, sample, 60).steps(node)[-1]
+    assert all(Decimal(a) <= x <= Decimal(b) for a, x, b in zip(low.flat, exact.flat, high.flat, strict=True))
+    assert (high - low < 1e-9 * (1 + abs(high))).all()

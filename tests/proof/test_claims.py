@@ -12,8 +12,8 @@ from rnngen.builder.locate import read_model
 from rnngen.explain import explain
 from rnngen.model import analyse
 from rnngen.proof import prove
-from rnngen.proof.numeric import Run, Sample
-from rnngen.proof.sizes import Sizes
+from rnngen.proof.samples.instance import DECLARED
+from rnngen.proof.samples.numeric import Run, Sample
 from rnngen.syntax import parse
 
 AWKWARD = Path(__file__).parents[1] / "explain" / "models"
@@ -190,7 +190,7 @@ FALSE = {
         "where(abs(x[t] - 7) < 1e-6, 0, x[t]) == x[t]",
         "where(x[t] > 0, 1, 0) == where(x[t] >= 0, 1, 0)",
         "where(y[t] > 0, 1, 0) == where(y[t] >= 0, 1, 0)",
-        "relu(b - 12) == relu(b - 2)",  # true if the size 12 is shrunk to 2, as a number too
+        "relu(b - 12) == relu(b - 2)",  # true if the size 12 were 2, as a number too
         "sum(eye(H)) == 2",
         "sum(eye(H)) == 3",
         "1e-20 * (sum(eye(H)) - 2) * (sum(eye(H)) - 3) == 0",
@@ -251,10 +251,10 @@ def test_a_false_claim_is_refuted(model, claim):
         "where(T > 10**6, 0, h[t]) == h[t]",
         "x[t-60000] == 0",
         "where(abs(x[t][0] * x[t][1] - pi) < 1e-15, 1, 0) == 0",
-        "where(T > 10**6, relu(sum(repeat(1, H)) - 8), 0) == 0",  # true at any shrunken size
+        "where(T > 10**6, relu(sum(repeat(1, H)) - 8), 0) == 0",  # true at small sizes
         "where(T > 10**6, relu(sum(repeat(1, H)) - 8 - b[0]**2), 0) == 0",
         "where(T > 10**6, relu(sum(softmax(b) + 1) - 8), 0) == 0",
-        "where(T > 10**6, sum(repeat(b, 4)) - 2 * sum(b), 0) == 0",  # true if the repeat is shrunk to 2
+        "where(T > 10**6, sum(repeat(b, 4)) - 2 * sum(b), 0) == 0",  # true of a repeat by 2
         "log(-1 - x[t]**2) == log(-1 - x[t]**2)",  # defined nowhere
     ],
 )
@@ -289,7 +289,7 @@ def test_a_refutation_shows_enough_digits_and_the_derived_formula():
     assert "grad(o[t]) == yhat[t] - y[t]" in shown.split("derived:")[1]
 
 
-def test_literal_sizes_shrink_with_their_slices():
+def test_slices_at_typed_positions_are_proved_at_the_declared_sizes():
     model = """
 x[t]: input[64]
 W: param[384, 160]
@@ -302,7 +302,7 @@ loss[t] = mean(h[t]**2)
         model, "grad(h[t]) == h[t] / 48 + (W.T @ grad(z[t+1]))[64:]", "grad(x[t]) == W[:, :64].T @ grad(z[t])"
     )
     assert report.ok, report
-    assert "shrunk" in str(report.claims[0])
+    assert report.claims[0].details == ("at the declared sizes",)
 
 
 @pytest.mark.parametrize("name", ["elman", "lstm", "gru"])
@@ -317,7 +317,7 @@ def test_derived_lines_are_proved_and_their_mutants_refuted(name):
     assert [verdict.status for verdict in report.claims] == ["proved"] * len(lines) + ["refuted"] * len(lines), report
 
 
-@pytest.mark.parametrize("name", ["layernorm_lstm", "lif", "mlstm", "narx", "slstm"])
+@pytest.mark.parametrize("name", ["layernorm_lstm", "lif", "mlstm", "narx", "on_lstm", "slstm"])
 def test_derived_lines_of_other_cells_are_proved(name):
     model = with_loss(name, D=2, H=3)
     report = judge(model, *explain(parse(model)).claims())
@@ -352,7 +352,7 @@ def test_a_step_test_agrees_with_a_series_that_counts_the_steps(comparison):
     tests = [f"{a} {comparison} {b}" for pair in pairs for a, b in (pair, pair[::-1])]
     claims = "".join(f"assert where({test}, 1, 0) == where({test.replace('t', 'n')}, 1, 0)\n" for test in tests)
     model = analyse(parse(f"n[t] = n[t-1] + 1\nreturn n\n{claims}"))
-    run = Run(model.delays, Sizes(), Sample(6, (), ()), None)
+    run = Run(model.delays, DECLARED, Sample(6, (), ()))
     assert [claim.text for claim, left, right in model.claims if run.steps(left) != run.steps(right)] == []
 
 
@@ -365,7 +365,7 @@ def test_a_step_test_agrees_with_a_series_that_counts_the_steps(comparison):
         ("where(t < 40, x, x + 1e-20) == x", "refuted"),
         ("total(where(t < T, x, 0)) == total(where(t > 1, x, 0))", "refuted"),
         ("where(t < T, total(x), 0) == total(where(t < T, x, 0))", "refuted"),
-        # These hold at the shrunken sizes, and wherever the spot check looks.
+        # These hold at small sizes, and in short sequences.
         ("where(T > 9, sum(repeat(1, H)), 2) == 2", "refuted"),
         ("where(b[0] > 50, sum(repeat(1, H)), 2) == 2", "refuted"),
         ("where(t > 7, max(sum(repeat(1, H)), 8), 8) == 8", "refuted"),
@@ -432,15 +432,15 @@ def test_a_count_that_no_sample_reaches_is_not_proved(claim):
         "sum(softmax(relu(M @ w))) == 1",
     ],
 )
-def test_what_holds_whatever_a_sum_reaches_is_proved_at_shrunken_sizes(claim):
+def test_what_holds_whatever_a_sum_reaches_is_proved(claim):
     (verdict,) = judge(WIDE, claim).claims
-    assert verdict.status == "proved" and "shrunk" in str(verdict), verdict
+    assert verdict.status == "proved", verdict
 
 
 @pytest.mark.parametrize("cell", ["relu(A)", "clip(A, -1, 1)", "abs(A)", "max(A, 0.1 * (A))", "relu(A - mean(A))"])
-def test_derived_lines_of_kinked_cells_are_proved_at_shrunken_sizes(cell):
+def test_derived_lines_of_kinked_cells_are_proved(cell):
     model = "x[t]: input[20]\ny[t]: onehot[9]\nU: param[64, 20]\nW: param[64, 64]\nV: param[9, 64]\n"
     model += f"h[t] = {cell.replace('A', 'W @ h[t-1] + U @ x[t]')}\nloss[t] = -sum(y[t] * log(softmax(V @ h[t])))\n"
     report = judge(model, *explain(parse(model)).claims())
     assert report.claims and report.ok, report
-    assert all("shrunk" in str(verdict) for verdict in (report.derivation, *report.claims)), report
+    assert "for all sizes" in str(report.derivation)

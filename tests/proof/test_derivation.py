@@ -15,7 +15,7 @@ from rnngen.ir.graph import Level
 from rnngen.model import analyse
 from rnngen.ordering import postorder
 from rnngen.proof import check, prove
-from rnngen.proof.prover import prove_derivation
+from rnngen.proof.derivation import prove_derivation
 from rnngen.syntax import parse
 
 AUTOENCODER = """
@@ -73,6 +73,9 @@ def status(written, adjoints):
 def test_the_catalogue_is_proved(name):
     report = check(name)
     assert report.ok, report
+    assert all(
+        verdict.details[0].partition(":")[0] == "for all sizes" for verdict in (report.derivation, *report.claims)
+    )
 
 
 @pytest.mark.parametrize("formula", FUNCTIONS)
@@ -101,16 +104,16 @@ def test_a_deep_stack_costs_the_same_for_each_layer():
             text += f"h{n}[t] = sigmoid(z{n}) * tanh(g{n})\nh{n}[0] = repeat(0, 64)\n"
         report = prove(parse(f"{text}return h{layers}"))
         assert report.ok
-        return int(report.derivation.details[0].split()[0])
+        return int(report.derivation.details[0].partition(": ")[2].split()[0])
 
     one, two = identities(1), identities(2)
     assert identities(20) == one + 19 * (two - one)
 
 
-def test_what_cannot_be_shrunk_enough_is_undecided():
+def test_many_picks_from_a_large_model_are_proved():
     text = "x[t]: input[1200]\nW: param[1200, 1200]\nh[t] = " + " + ".join(f"(W @ x[t])[{k}]" for k in range(150))
     report = prove(parse(text + "\nreturn h"))
-    assert report.derivation.status == "undecided" and "too large" in str(report)
+    assert report.ok and "at the declared sizes" in str(report)
 
 
 def planted(adjoint, target, wrong):
@@ -205,7 +208,7 @@ def test_a_wrong_stable_form_fails(formula, put_for_it):
 
 def test_a_fault_in_a_branch_that_only_the_declared_sizes_take_fails():
     written, adjoints = adjoints_of("x[t]: input[12]\nh[t] = where(cumsum(repeat(1, 12)) > 8, x**2, x)\nreturn h")
-    assert "shrunk" in str(prove(written.source)) and status(written, adjoints) == "proved"
+    assert status(written, adjoints) == "proved"
     adjoint = adjoints["outputs"]
     taken = next(n for n in adjoint.adjoints.values() if n.op.name == "where" and n.args[1].op.name == "cotangent")
     assert status(written, {"outputs": planted(adjoint, taken, ops.zeros(taken.shape))}) == "failed"
@@ -227,7 +230,7 @@ def test_a_wrong_convention_at_a_kink_fails():
 def test_a_fault_in_a_branch_that_only_a_large_count_of_data_takes_fails():
     text = "x[t]: input[5]\nh[t] = where(sum(where(x[t] > 0, 1, 0)) > 4, x**2, x)\nreturn h"
     written, adjoints = adjoints_of(text)
-    assert "shrunk" in str(prove(written.source)) and status(written, adjoints) == "proved"
+    assert status(written, adjoints) == "proved"
     adjoint = adjoints["outputs"]
     taken = next(n for n in adjoint.adjoints.values() if n.op.name == "where" and n.args[1].op.name == "cotangent")
     assert status(written, {"outputs": planted(adjoint, taken, ops.zeros(taken.shape))}) == "failed"

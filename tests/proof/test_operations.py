@@ -12,10 +12,12 @@ from rnngen.ir.graph import Level, Op
 from rnngen.ir.ops import elementwise
 from rnngen.ir.types import Type
 from rnngen.model import analyse
-from rnngen.proof import meaning, prove
-from rnngen.proof.cases import vanishes
-from rnngen.proof.sizes import DECLARED
-from rnngen.proof.unfolding import NOW, Unfolding
+from rnngen.proof import prove
+from rnngen.proof.kernel import meaning
+from rnngen.proof.kernel.algebra.cases import remainder
+from rnngen.proof.kernel.algebra.polynomial import Poly
+from rnngen.proof.kernel.notation import Notation
+from rnngen.proof.kernel.sizes import Sizes
 from rnngen.syntax import parse
 
 HEAD = """
@@ -88,18 +90,20 @@ def test_every_operation_is_proved(formula):
 @pytest.mark.parametrize(
     "formula",
     [
-        'einsum("hk,hv->hkv", softmax(reshape(W @ v, 8, -1), axis=1), reshape(v, 8, 32)) + r[t-1]',
-        "conv(concat(X, r[t-1]), F, padding=1)\nr[0] = zeros(20, 64, 64)",
-        "conv(X, F[:, :6], stride=2, groups=2)",
+        'einsum("hk,hv->hkv", softmax(reshape(u * v[t][0], NH, -1), axis=1), reshape(u, NH, K)) + r[t-1]',
+        "conv(concat(X, r[t-1]), F, padding=1)\nr[0] = zeros(G, P, P)",
+        "conv(X, F[:, : C // 2], stride=2, groups=2)",
+        "repeat(cumsum(v), K)[R:] * sum(split(u, 2)[1])",
         "max(W * v[None], axis=1)",
-        "(W @ v)[::2] * v[::-1][:128]",
-        "tril(W, -1) @ (v * arange(256))",
+        "(W @ v)[::2] * v[::-1][: (N + 1) // 2]",
+        "tril(W, -1) @ (v * arange(N))",
     ],
 )
-def test_a_large_model_is_proved_at_shrunken_sizes(formula):
-    head = "v[t]: input[256]\nW: param[256, 256]\nX[t]: input[12, 64, 64]\nF: param[20, 32, 3, 3]\n"
+def test_a_large_model_is_proved_for_all_sizes(formula):
+    head = "N = 256\nK = 32\nNH = 8\nC = 12\nG = 20\nP = 64\nR = 3\n"
+    head += "v[t]: input[N]\nu: param[NH * K]\nW: param[N, N]\nX[t]: input[C, P, P]\nF: param[G, C + G, R, R]\n"
     report = prove(parse(f"{head}r[t] = {formula}\nreturn r"))
-    assert report.ok and "shrunk" in str(report), report
+    assert report.ok and report.derivation.details[0].startswith("for all sizes"), report
 
 
 def test_the_proof_uses_no_rule_of_the_compiler(monkeypatch):
@@ -202,17 +206,20 @@ def test_a_false_claim_that_no_sample_sees_is_not_proved(claim):
     assert prove(model("A", hidden), seconds=1).claims[0].status == "undecided"
 
 
-def test_what_is_too_large_to_judge_names_the_construct():
+def test_a_pick_from_a_large_value_is_proved():
     text = "x[t]: input[40000]\nh[t] = tanh(reshape(x[t], 200, 200))\nreturn h\nassert h[t][1] == tanh(x[t][200:400])"
-    report = prove(parse(text), seconds=2)
-    assert report.derivation.status == "proved"
-    assert report.claims[0].status == "undecided" and "with reshape" in str(report.claims[0])
+    assert prove(parse(text)).ok
 
 
 def test_each_row_of_a_one_hot_value_has_a_class_of_its_own():
     scores = ops.Input("scores", Type((2, 3)), Level.STEP)()
-    hot = Unfolding(DECLARED, None).spell(ops.OneHot(3, axis=1)(ops.Argmax(1)(scores)), NOW)
-    assert vanishes(hot[0, 0] * hot[0, 1]) and vanishes(hot[1].sum() - 1)
+    notation, node = Notation(Sizes(), None), ops.OneHot(3, axis=1)(ops.Argmax(1)(scores))
+    hot = {(i, j): notation.read(node, [Poly.of(i), Poly.of(j)]) for i in range(2) for j in range(3)}
+
+    def vanishes(u):
+        return not remainder(u, notation.range_of(Level.STEP, ()))
+
+    assert vanishes(hot[0, 0] * hot[0, 1]) and vanishes(hot[1, 0] + hot[1, 1] + hot[1, 2] - 1)
     assert not vanishes(hot[0, 0] * hot[1, 1])
 
 

@@ -202,7 +202,9 @@ def test_what_only_a_boundary_or_the_loss_reads_is_no_warning(extra):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("a = where(t < T, x, 0)", "to count steps write"),
+        ("loss = where(t < T, x, 0)", "to count steps write"),
+        ("a = where(t < T, x, 0)\nloss[t] = 2 * a[t-1]", "a is needed for loss"),
+        ("a[t] = a[t+1]\na[T+1] = where(t < T, 1, 0)", "cannot test the step"),
         ("assert t == x", "in a claim t picks a step"),
         ("assert where(2 * t < T, x, 0) == x", "in a claim t picks a step"),
         ("assert where(t < x, x, 0) == x", "a step is compared with T, T-k or a constant"),
@@ -215,6 +217,23 @@ def test_what_only_a_boundary_or_the_loss_reads_is_no_warning(extra):
 def test_only_a_claim_tests_the_step_and_only_against_an_end(statement, message):
     with pytest.raises(ModelError, match=message):
         parse(f"x[t]: input\n{statement}\nreturn x")
+
+
+SCORED = "x[t]: input\nw: param\nh[t] = tanh(w * x[t] + h[t-1])\nloss[t] = h[t]**2\nreturn h\n"
+
+
+def test_names_that_only_claims_read_are_set_apart():
+    source = parse(f"{SCORED}d = grad(h[t])\ne[t] = d + e[t+1]\ne[T+1] = grad(w)\nassert e[T] == 0")
+    assert source.equations.keys() == parse(SCORED).equations.keys() and not source.after
+    assert list(source.workings.equations) == ["d", "e"] and list(source.workings.after) == ["e"]
+
+
+@pytest.mark.parametrize(
+    "lines", ["g = grad(w)\nh[0] = g", "x[0] = grad(w)", "def f(a):\n    return grad(w)\ng = f(1)"]
+)
+def test_the_model_cannot_read_a_gradient(lines):
+    with pytest.raises(ModelError, match="grad belongs in a claim"):
+        parse(SCORED + lines)
 
 
 def test_parsing_imports_no_sympy():

@@ -1,7 +1,7 @@
 """Functions of one element of each argument. SymPy takes their derivatives, and folds their constants.
 
 A new function is a line here, `vec_NAME` in maths.h, and a line in each of the independent tables, which are in
-reference/ and proof/.
+reference/ and proof/kernel/.
 """
 
 import math

@@ -1,0 +1,43 @@
+"""Proves one equation of the chain rule, by unfolding the derived adjoint down to what its readers state it in."""
+
+from collections.abc import Mapping
+from functools import cache
+
+from rnngen.ir.graph import Level, Node
+from rnngen.proof.kernel.chain_rule import Obligation
+from rnngen.proof.kernel.rules import Goal, Theorem
+
+# A right adjoint cancels against its readers at once. A wrong one never does, and is given up when it has been
+# unfolded this many times beyond them, or has grown by this factor.
+_SPARE_UNFOLDINGS, _GROWTH = 6, 100
+_DEEPEST_RULE = 12  # operations in the term that one reader adds to an adjoint
+
+
+def discharge(obligation: Obligation, rank: Mapping[Node, int]) -> Theorem | None:
+    """`rank` has each node after its arguments."""
+    goal, notation = Goal.of(obligation.statement), obligation.statement.notation
+    operands = {cut for node in obligation.operands for cut in notation.spell(node).arrays}
+
+    @cache
+    def follows(node: Node, depth: int) -> bool:
+        """Whether a node is computed from operands alone, as in y = f(a) with a and y both operands."""
+        if node.level == Level.CONSTANT:
+            return True
+        return depth > 0 and bool(node.args) and all(arg in operands or follows(arg, depth - 1) for arg in node.args)
+
+    spare, room, stuck = _SPARE_UNFOLDINGS, _GROWTH * (1 + len(goal.left.terms)), set[Node]()
+    while len(goal.left.terms) <= room:
+        cuts = [node for node in goal.left.arrays - stuck if notation.can_unfold(node)]
+        choices = [node for node in cuts if node not in operands] if spare == _SPARE_UNFOLDINGS else []
+        if not choices:
+            if isinstance(found := goal.closed(), Theorem):
+                return found
+            choices = [node for node in cuts if follows(node, _DEEPEST_RULE)]
+        if not choices:
+            choices, spare = cuts, spare - 1
+            if not cuts or spare < 0:
+                break
+        stuck.add(latest := max(choices, key=rank.__getitem__))
+        goal = goal.unfolded([latest])
+        stuck &= goal.left.arrays
+    return None
