@@ -10,6 +10,7 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cache, cached_property
 
+from rnngen import limits
 from rnngen.budget import OutOfTime, TooLarge, seconds_left, within
 from rnngen.derivation import differentiate
 from rnngen.ir import ops
@@ -30,7 +31,7 @@ from rnngen.syntax.tree import Claim, walk
 
 _DIGITS, _MOST_DIGITS = 60, 700
 _SPOT_CHECKS = ORDINARY[2], ORDINARY[-1]
-_SHARE = 0.5  # of the time left, for one try at a proof
+_SHARE, _SMALL_SHARE = 0.5, 0.2  # of the time left, for one try at a proof, and for one that a sample speaks against
 
 Outcome = tuple[Status, list[str]]
 
@@ -133,8 +134,11 @@ class _Trial:
             return self.proved(wording(self.sizes, self.nodes, strict=True), self.small)
         if self.small is not DECLARED and (found := self.first(DECLARED, _SPOT_CHECKS)):
             return self.refuted(found)
-        if self.sizes.declared and self.is_proved(Sizes()):
+        if self.sizes.declared and self.is_proved(Sizes(), _SMALL_SHARE if shown else _SHARE):
             return self.proved(AT_THE_DECLARED, DECLARED)
+        if shown and self.sampler.work(DECLARED, shown.run.sample) > limits.PROOF_DOUBLE_WORK:
+            reason = "the declared sizes are too large to compare at, but it fails at smaller ones, which --set gives"
+            return "undecided", [reason, *shown.describe(self.nodes)]
         for found in self.unusual_counterexamples():
             if outcome := self.confirmed(found):
                 return outcome
@@ -142,8 +146,8 @@ class _Trial:
             return "undecided", ["false at smaller sizes, and neither proved nor refuted at the declared ones"]
         return "undecided", ["no proof was found, and no counterexample"]
 
-    def is_proved(self, sizes: Sizes) -> bool:
-        with suppress(OutOfTime, TooLarge, RecursionError), within(seconds_left() * _SHARE):
+    def is_proved(self, sizes: Sizes, share: float = _SHARE) -> bool:
+        with suppress(OutOfTime, TooLarge, RecursionError), within(seconds_left() * share):
             theorem = self.judge.strategy(sizes).prove(self.domain)
             return bool(theorem and self.domain.accepts(theorem))
         return False

@@ -44,6 +44,7 @@ def verdict(model, claim, **sizes):
         (TYPED, "sum(2 * v) == 2 * sum(v)", ALL),
         (TYPED, "mean(v) == sum(v) / 64", DECLARED),
         (TYPED, "v[-1] == v[63]", DECLARED),
+        (f"N = 64\nu: param[N]\n{TYPED}", "sum(u + v) == sum(u) + sum(v)", DECLARED),
         (TYPED, "y[t][0] * repeat(v, 8)[3] == y[t][0] * v[0]", DECLARED),
     ],
 )

@@ -71,7 +71,7 @@ CALLS = {
     "p, q = §split(b, 4)": "4 values for 2 names",
     "h[t] = b[::§0]": "cannot be 0",
     "h[t] = §normal(1)": "pass noise as an input",
-    "h[t] = §grad(W)": "grad belongs in a claim",
+    "h[t] = §grad(W)|return h": "grad belongs in a claim",
 }
 TIME = {
     "h[t] = W @ §h(t-1)": "write h[t-1], not h(t-1)",

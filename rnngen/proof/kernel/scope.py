@@ -110,7 +110,8 @@ def wording(sizes: Sizes, nodes: Collection[Node], strict: bool) -> str:
     own = sizes.kept | sizes.unknowns_of(node for node in nodes if isinstance(node.op, _DECLARED))
     own |= {v for v in sizes.unknowns_of(nodes) if not v.attr.isdigit()}
     solved = sorted(((v.attr, value) for v, value in sizes.solved.items() if v in own), key=lambda each: each[0])
-    kept = [name for name, value in solved if value.constant is not None]
+    # A constant that has to equal a length which is typed as a number cannot be set to anything else.
+    kept = [name for name, value in solved if value.constant is not None or (strict and name.isdigit())]
     if (kept and (strict or len(kept) == len(own))) or not isinstance(sizes, AllSizes):
         return AT_THE_DECLARED
     conditions = [
