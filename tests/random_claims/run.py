@@ -2,8 +2,8 @@
 
     python -m tests.random_claims.run 5000 --seed 0 --jobs 2
 
-A claim that is proved for all sizes is also evaluated at other sizes. Each wrong verdict is printed with its model,
-and with `--verbose` each claim that is left undecided.
+A claim that is proved for all sizes is also evaluated at other sizes, and a proof is sought for each false one. Each
+wrong verdict is printed with its model, and with `--verbose` each claim that is left undecided.
 """
 
 import argparse
@@ -11,11 +11,15 @@ import random
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
 
+from rnngen.budget import OutOfTime, TooLarge, within
 from rnngen.errors import ModelError
 from rnngen.model import analyse
 from rnngen.proof.claims import Judge
+from rnngen.proof.kernel.domain import Domain
+from rnngen.proof.kernel.sizes import Sizes
 from rnngen.syntax import parse
 from tests.random_claims import exact
 from tests.random_claims.generate import Drawer, family
@@ -28,6 +32,16 @@ def fits(text, claim, **sizes):
         return bool(analyse(parse(f"{text}assert {claim}", settings=sizes)))
     except ModelError:  # a slip that leaves a range, or changes a shape
         return False
+
+
+def is_provable(judge, place):
+    """Without the samples, which refute most false claims before the kernel sees them."""
+    domain = Domain(judge.gradients, judge.sides[place], reads_gradients=False)
+    for sizes in (judge.sizes(place), Sizes()):
+        with suppress(OutOfTime, TooLarge), within(0.5):
+            if judge.strategy(sizes).prove(domain):
+                return True
+    return False
 
 
 def judged(seed, seconds):
@@ -49,6 +63,8 @@ def judged(seed, seconds):
             outcome = "WRONG at other sizes"
         if verdict.status == ("proved" if is_false else "refuted"):
             outcome = f"WRONG: {verdict.status}"
+        if is_false and is_provable(judge, place):
+            outcome = "WRONG: provable"
         results.append((is_false, outcome, f"seed {seed}, {model}: {claim}"))
     return results
 

@@ -144,11 +144,8 @@ class _Attempt:
             passes.setdefault(strategy.order[node].rank, []).append(node)
         others = [n for n in (*strategy.named_adjoints, *strategy.derived, *self.nodes) if n in self.domain.read]
         for series in passes.values():
-            key = (
-                series[0],
-                frozenset(n for n in others if strategy.order[n] < strategy.order[series[0]]),
-                self.most_terms,
-            )
+            earlier = frozenset(node for node in others if strategy.order[node] < strategy.order[series[0]])
+            key = series[0], earlier, self.most_terms
             if key not in strategy.tried and not any(each.node in series for each in self.search.lemmas):
                 strategy.tried.add(key)
                 found = twins(self.search, [self._guide, strategy.another(self._guide)], series, others)

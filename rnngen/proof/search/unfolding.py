@@ -52,7 +52,7 @@ class Search:
         steps: Counter[Node] = Counter()
         spare: set[Cut] = set()  # what the goal, or an earlier form of it, does not rest on
         spent: set[tuple[Cut, int]] = set()
-        guesses, facts = _MOST_GUESSES, goal.statement.facts
+        guesses = 0
         while bulk(goal.left) <= self.most_terms and (most := most - 1) >= 0:
             cuts = [cut for cut in self._candidates(goal) if steps[cut.node] < _MOST_STEPS]
             cut = self._first_needed(goal, cuts, spare)
@@ -63,16 +63,17 @@ class Search:
                 if isinstance(left := goal.closed(), Theorem):
                     return left
                 spare.clear()
-                if (cut := self._first_needed(goal, cuts, spare)) is None:
-                    if not self.guide.survives(
-                        goal.left, facts, {c for c in cuts_in(goal.left) if steps[c.node] >= _MOST_STEPS}
-                    ):
+                cut = self._first_needed(goal, cuts, spare)
+                if cut is None:  # the kernel sees a case that the guide does not, or needs the elements written out
+                    exhausted = {cut for cut in cuts_in(goal.left) if steps[cut.node] >= _MOST_STEPS}
+                    if not self.guide.survives(goal.left, goal.statement.facts, exhausted):
                         return None
-                    cut, guesses = _in_the_way(left, cuts), guesses - 1
-                    if cut is None or guesses in (_MOST_GUESSES - 1, -1):
-                        found = goal.closed(by_element=True)
-                        if isinstance(found, Theorem) or cut is None or guesses < 0:
-                            return found if isinstance(found, Theorem) else None
+                    guesses += 1
+                    cut = _in_the_way(left, cuts) if guesses <= _MOST_GUESSES else None
+                    if (guesses == 1 or not cut) and isinstance(found := goal.closed(by_element=True), Theorem):
+                        return found
+            if cut is None:
+                return None
             if (shorter := self._by_lemma(goal, cut, spent)) is None:
                 shorter = self._as_running_sum(goal, cut) or goal.unfolded([cut.node], cut.has)
                 steps[cut.node] += self.order[cut.node].recurs or shorter.left == goal.left

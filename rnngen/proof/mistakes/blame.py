@@ -1,0 +1,63 @@
+"""Finds the first line of a hand-written pass that is at fault, and the claim to report it under."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from rnngen.errors import ModelError
+from rnngen.ir import ops
+from rnngen.ir.delays import reachable
+from rnngen.ir.graph import Node
+from rnngen.proof.mistakes.replay import Replay, gradient_and_formula, is_present
+from rnngen.proof.mistakes.terms import difference
+from rnngen.proof.report import Unsupported
+from rnngen.syntax import parse
+from rnngen.syntax.tree import Expr, Source
+
+
+class Mistake(NamedTuple):
+    first: int  # the place of the claim that fails first
+    details: Mapping[int, list[str]]  # for it, and for those that it spoils
+
+
+def find_mistake(source: Source, refuted: Sequence[int], derived: Sequence[str]) -> Mistake | None:
+    """`derived` are the lines of `rnngen derive`."""
+    parts = enumerate(map(gradient_and_formula, source.claims))
+    places = [place for place, found in parts if place in refuted or (found and is_present(found[1]))]
+    try:
+        both = parse(source.text + "".join(f"\nassert {line}" for line in derived), source.file, source.settings)
+        lines = dict(filter(None, map(gradient_and_formula, both.claims[len(source.claims) :])))
+        return _mistake(Replay(both, places), refuted, lines)
+    except (ModelError, Unsupported):  # such as derived lines that take the file past a limit
+        return None
+
+
+def _mistake(replay: Replay, refuted: Sequence[int], derived: Mapping[str, Expr]) -> Mistake | None:
+    lateness, sides = replay.order.__getitem__, replay.sides
+    at_fault = {place: max(sides[place], key=lateness) for place in refuted if replay.differ(*sides[place])}
+    strays = [node for node in replay.guessed if replay.differ(node, replay.truths[node])]
+    culprit = min([*at_fault.values(), *strays], key=lateness, default=None)
+    spoiled = [place for place in refuted if culprit in reachable(sides[place], replay.delays)]
+    if not culprit or not spoiled:
+        return None
+    first = next((place for place, node in at_fault.items() if node is culprit), spoiled[0])
+    line = replay.source.claims[first].span.line
+    details = {place: [f"it reads what is wrong in line {line}"] for place in spoiled if place not in at_fault}
+    details[first] = ["this is the first claim to fail"] * (len(refuted) > 1)
+    details[first] += _account(replay, first, culprit, derived)
+    return Mistake(first, details)
+
+
+def _account(replay: Replay, place: int, culprit: Node, derived: Mapping[str, Expr]) -> Iterator[str]:
+    name, typed = gradient_and_formula(replay.source.claims[place]) or ("", None)
+    if isinstance(culprit.op, ops.Define) and culprit in replay.truths:
+        typed = replay.equations[culprit.op.defined].value
+        if culprit in replay.guessed:
+            name = replay.guessed[culprit]
+            yield f"{culprit.op.defined}[t] starts out as grad({name}[t]), and then parts from it"
+    read = set(reachable(replay.sides[place], replay.delays)).difference(replay.truths)
+    positions = ((own, replay.order[node]) for own, node in replay.own.items() if node in read)
+    if sensitivities := [own for own, position in positions if position.recurs and position.direction > 0]:
+        for equation in map(replay.equations.__getitem__, sensitivities):  # the derived line has no term in common
+            yield f"it rests on line {equation.span.line}:  {equation.text}"
+    elif typed and name in derived:
+        yield from difference(replay, typed, derived[name])
