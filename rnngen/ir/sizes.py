@@ -6,7 +6,7 @@ shape rules are written as plain arithmetic. A result in which no constant of th
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,7 @@ class Factor:
     value: int
     is_name: bool = False
     quotient: tuple[int, int] | None = field(default=None, compare=False)
+    reads: tuple[str, ...] = ()  # the constants behind an expression that is not followed
 
 
 Product = tuple[Factor, ...]  # sorted; () is the number 1
@@ -79,9 +80,9 @@ def named(name: str, value: int) -> int:
     return Size({(Factor(name, int(value), is_name=True),): 1})
 
 
-def opaque(text: str, value: int) -> int:
+def opaque(text: str, value: int, reads: Iterable[str] = ()) -> int:
     """A size such as `max(H, 8)`, which depends on constants in a way that is not followed."""
-    return Size({(Factor(text, int(value)),): 1})
+    return Size({(Factor(text, int(value), reads=tuple(sorted(reads))),): 1})
 
 
 def terms_of(size: int) -> Terms:
@@ -95,6 +96,14 @@ def constants_in(size: int) -> Iterator[Factor]:
             yield factor
         for part in factor.quotient or ():
             yield from constants_in(part)
+
+
+def constants_behind(*sizes: int) -> set[str]:
+    """The file's constants that they were worked out from."""
+    names: set[str] = set()
+    for factor in (factor for size in sizes for product in terms_of(size) for factor in product):
+        names |= {factor.text} if factor.is_name else {*factor.reads, *constants_behind(*factor.quotient or ())}
+    return names
 
 
 def spell(size: int, word: Callable[[Factor], str] = lambda factor: factor.text, divide: str = "//") -> str:
@@ -121,7 +130,7 @@ def _size(terms: Terms) -> int:
     if not any(terms):
         return terms.get((), 0)
     size = Size(terms)
-    return size if len(terms) <= _MOST_TERMS else opaque(str(size), size)
+    return size if len(terms) <= _MOST_TERMS else opaque(str(size), size, constants_behind(size))
 
 
 def _quotient(top: int, bottom: int) -> int:
@@ -138,5 +147,5 @@ def _quotient(top: int, bottom: int) -> int:
     if terms_of(exact * bottom) == over:
         return exact
     if top < 0 or bottom < 0:  # C would round these the other way
-        return opaque(f"(({spell(top)}) // ({spell(bottom)}))", value)
+        return opaque(f"(({spell(top)}) // ({spell(bottom)}))", value, constants_behind(top, bottom))
     return Size({(Factor(f"({spell(top)}) // ({spell(bottom)})", value, quotient=(top, bottom)),): 1})

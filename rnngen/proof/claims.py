@@ -149,7 +149,7 @@ class _Trial:
     def is_proved(self, sizes: Sizes, share: float = _SHARE) -> bool:
         with suppress(OutOfTime, TooLarge, RecursionError), within(seconds_left() * share):
             theorem = self.judge.strategy(sizes).prove(self.domain)
-            return bool(theorem and self.domain.accepts(theorem))
+            return bool(theorem and self.domain.accepts(theorem, sizes))
         return False
 
     def proved(self, scope: str, sizes: Instance) -> Outcome:

@@ -85,7 +85,8 @@ class Reader:
         self.spend(1, node)
         known = [arg.exact for arg in args if arg.exact is not None]
         exact = numbers.fold(op, known, span) if args and len(known) == len(args) else None
-        size = numbers.size_of(op, [arg.size for arg in args], exact, lambda: self.document.spelling(node))
+        constants = frozenset[str]().union(*(arg.constants for arg in args if exact is not None))
+        size = numbers.size_of(op, [arg.size for arg in args], exact, lambda: self.document.spelling(node), constants)
         if op in ("floordiv", "mod"):
             if exact is None:
                 raise ModelError("'//' and '%' work on constants only", span)
@@ -96,7 +97,8 @@ class Reader:
             exact = attr if op == "number" else self.exact.get(attr)
             size = numbers.size_of(op, (), exact, str)
             size = sizes.named(attr, size) if op == "name" and size is not None else size
-        return Expr(op, tuple(args), attr, span, exact, node, size)
+            constants = frozenset([attr] if op == "name" and exact is not None else ())
+        return Expr(op, tuple(args), attr, span, exact, node, size, constants)
 
     def read(self, node: ast.expr, scope: Scope) -> Expr:
         scope = self._deeper(scope, node)
@@ -335,8 +337,10 @@ class Reader:
         span, stride = (stop - start, step) if step > 0 else (start - stop, -step)
         value = self.make("arange", (), {"n": (span + stride - 1) // stride}, node)
         for op, number, neutral in (("mul", step, 1), ("add", start, 0)):
-            if number != neutral:
-                value = self.make(op, [value, self.make("number", (), Fraction(int(number)), node)], None, node)
+            if number != neutral or isinstance(number, sizes.Size):
+                typed = self.make("number", (), Fraction(int(number)), node)
+                typed = replace(typed, constants=frozenset(sizes.constants_behind(number)))
+                value = self.make(op, [value, typed], None, node)
         return value
 
     def _constant(self, node: ast.expr, argument: Argument, function: str, scope: Scope) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 
@@ -55,7 +55,9 @@ def fold(op: str, args: Sequence[Fraction], span: Span | None) -> Fraction | Non
     return result and within_limit(result, span)
 
 
-def size_of(op: str, args: Sequence[int | None], value: Fraction | None, text: Callable[[], str]) -> int | None:
+def size_of(
+    op: str, args: Sequence[int | None], value: Fraction | None, text: Callable[[], str], reads: Iterable[str] = ()
+) -> int | None:
     """A whole result with the expression that it came from. `args` are the same for the operands."""
     if value is None or value.denominator != 1 or abs(value) > limits.ELEMENTS:
         return None
@@ -67,7 +69,7 @@ def size_of(op: str, args: Sequence[int | None], value: Fraction | None, text: C
             return _ON_SIZES[op](*known)
         if op == "pow" and not isinstance(known[1], Size) and 0 <= known[1] <= _HIGHEST_POWER:
             return math.prod([known[0]] * known[1])
-    return opaque(f"({text()})", int(value))
+    return opaque(f"({text()})", int(value), reads)
 
 
 def _bits(number: Fraction) -> int:

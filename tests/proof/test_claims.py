@@ -444,3 +444,21 @@ def test_derived_lines_of_kinked_cells_are_proved(cell):
     report = judge(model, *explain(parse(model)).claims())
     assert report.claims and report.ok, report
     assert "for all sizes" in str(report.derivation)
+
+
+@pytest.mark.parametrize(
+    "difference",
+    [
+        "where(sin(w) < 0, 1, where(sqrt(sin(w))**2 > 0.5, 1, 0)) - where(sin(w) > 0.5, 1, 0)",
+        "where(exp(w) < 1e-30, 1, relu(sqrt(exp(w) - 1e-30)**2)) - relu(exp(w) - 1e-30)",
+        "relu(-sum(w**(2 * x[t])))",
+        "sum(where(w**(2 * x[t]) >= 0, 0, 1))",
+    ],
+)
+def test_no_sign_is_taken_from_what_may_be_undefined(difference):
+    assert judge(WIDE, f"where(T > 10**6, {difference}, 0) == 0", seconds=2).claims[0].status == "undecided"
+
+
+def test_a_gradient_with_an_infinite_slope_in_it_is_undefined_there():
+    model = "a: param\nx[t]: input\nr = relu(a)\nloss[t] = x[t] * sqrt(r)**2\n"
+    assert judge(model, "grad(r) == total(x[t])").ok

@@ -75,6 +75,7 @@ def test_each_one_term_mutant_is_refuted(name, count):
             "grad(W)",
             ["dc[t] starts out as grad(c[t])", "term:  2 * dcn[t+1]"],
         ),
+        ("fused_lstm", "dh * o * (1", "h * o * (1", "grad(W)", ["nearly grad(c)", "term:  h * o * (1 - tanh(c)**2)"]),
         ("garch", "db[t] = s[t-1]", "db[t] = s[t]", "grad(b) ==", ["db[t] = s[t] + b * db[t-1]"]),
     ],
 )
@@ -84,6 +85,11 @@ def test_the_first_claim_to_fail_is_named_with_its_term(name, right, wrong, firs
     assert f"assert {first}" in verdict.subject and "first claim to fail" in str(verdict), report
     assert all(part in str(verdict) for part in shown), verdict
     assert f"The first to fail is on {verdict.subject.partition(':')[0]}." in str(report)
+
+
+def test_a_wrong_boundary_value_is_named():
+    text = PASSES["char_rnn"].replace("assert", "raw[T+1] = bh\nassert", 1)
+    assert "only at an end of the sequence\n           where it reads line 27:  raw[T+1] = bh" in str(check(text))
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,54 @@ def test_what_holds_only_at_the_declared_sizes_says_so(claim):
     assert verdict(NAMED, claim, H=14).status == "refuted"
 
 
+POSITIONS = """
+H = 6
+D = 4
+S = 1
+zero = H - 6
+back = 1 - H
+odd = H % 2
+v: param[H]
+u: param[D]
+one: param[S]
+def parity(a, n):
+    return a * (n % 2)
+h = sum(v) + sum(u) + one
+return h
+"""
+
+
+@pytest.mark.parametrize(
+    ("claim", "other"),
+    [
+        ("arange(H)[H - 3] == H - 3", {"H": 2}),
+        ("sum(v[: D - H] * 0 + 1) == D", {"D": 7}),
+        ("v[zero] == v[0]", {"H": 7}),
+        ("sum(v[back:] * 0 + 1) == 5", {"H": 8}),
+        ("v[odd] == v[0]", {"H": 7}),
+        ("v[H % 2] == v[0]", {"H": 7}),
+        ("v[H // 7] == v[0]", {"H": 7}),
+        ("v[max(H - 7, 0)] == v[0]", {"H": 9}),
+        ("tril(outer(v, v), zero) == tril(outer(v, v))", {"H": 8}),
+        ("parity(v, H) == 0", {"H": 7}),
+        ("sum(v[:: H - 5]) == sum(v)", {"H": 7}),
+        ("sum(v[::S]) == sum(v)", {"S": 2}),
+        ("sum(outer(v, v**2), axis=H - 6) == sum(v) * v**2", {"H": 7}),
+        ("arange(zero, 3)[0] == 0", {"H": 7}),
+    ],
+)
+def test_a_constant_whose_value_chose_the_graphs_form_is_kept(claim, other):
+    assert verdict(POSITIONS, claim).details == (DECLARED,)
+    assert verdict(POSITIONS, claim, **other).status == "refuted"
+
+
+@pytest.mark.parametrize(
+    "claim", ["v[H - 1] == v[-1]", "sum(v[: H // 2]) + sum(v[H // 2 :]) == sum(v)", "sum(v[-D:]) == sum(v[::-1][:D])"]
+)
+def test_a_position_of_one_sign_is_for_all_sizes(claim):
+    assert verdict(POSITIONS, claim).details == (ALL,)
+
+
 def test_a_length_of_one_is_not_taken_for_any():
     assert verdict(NAMED, "k[0] == sum(k)", N=1).details == (DECLARED,)
 

@@ -130,6 +130,10 @@ class Drawer:
         yield Pair(f"(y[t][{c}] * (E @ y[t])[{k % H}])", f"(y[t][{c}] * E[{k % H}, {{{c}}}])")
         yield Pair(f"(y[t][{c}] * dot(y[t], arange({self.family.size('K')})))", f"({{{c}}} * y[t][{c}])")
         yield Pair(f"sum(y[t][:{c + 1}])", f"(1 + y[t][{c}] - sum(y[t][{{{c}}}:]))")
+        back = rng.randint(1, min(H, 4))
+        yield Pair(f"(sum({a}) * arange({size})[{size} - {back}])", f"(sum({b}) * ({size} - {{{back}}}))")
+        yield Pair(f"(sum({a}) * v[{size} % {r}])", f"(sum({b}) * v[{{{H % r}}}])")
+        yield Pair(f"(sum({a}) * sum(v))", f"(sum({b}) * (sum(v[:{size} // 2]) + sum(v[{size} // {{2}}:])))")
         if n <= 12:
             yield Pair(
                 f"sum({a})", "(" + " + ".join(f"{b}[{each}]" for each in range(rng.choice([n, n, min(n, 3)]))) + ")"

@@ -57,7 +57,14 @@ def judged(seed, seconds):
         if verdict.status == "refuted" and not is_false:  # by a sample that is rare here too
             is_false = exact.is_false(claim, model.H, model.K, effort=100)
         outcome = f"proved {verdict.details[0].partition(' with')[0]}" if verdict.status == "proved" else verdict.status
-        others = [(model.H + 1, model.K + 2), (2 * model.H, model.K), (model.H - 1, model.K + 1), (model.H, 3)]
+        others = [
+            (model.H + 1, model.K + 2),
+            (2 * model.H, model.K),
+            (model.H - 1, model.K + 1),
+            (model.H, 3),
+            (3, model.K),
+            (2, 2),
+        ]
         is_general = model.named and verdict.details[0] == "for all sizes"
         if is_general and any(exact.is_false(claim, H, K) for H, K in others if H > 1 and fits(text, claim, H=H, K=K)):
             outcome = "WRONG at other sizes"

@@ -12,6 +12,7 @@ from rnngen.ir.graph import Node
 from rnngen.proof.kernel.gradients import Gradients
 from rnngen.proof.kernel.meaning import PARTIAL
 from rnngen.proof.kernel.rules import Statement, Theorem
+from rnngen.proof.kernel.sizes import Sizes
 
 
 class Domain:
@@ -25,12 +26,15 @@ class Domain:
     def is_defined(self, node: Node) -> bool:
         return node in self.read or all(n in self.read or not is_partial(n) for n in reachable([node], self.delays))
 
-    def accepts(self, theorem: Theorem) -> bool:
-        """Whether it proves the claim."""
+    def accepts(self, theorem: Theorem, sizes: Sizes) -> bool:
+        """Whether it proves the claim at these sizes."""
         own = theorem.statement
         wanted = Statement.equality(own.notation, *self.sides)
         is_the_claim = own.difference == wanted.difference and own.facts is wanted.facts
-        return is_the_claim and not theorem.hypotheses and all(map(self.is_defined, theorem.defined))
+        is_of_the_model = own.notation.delays is self.delays and own.notation.sizes.key == sizes.key
+        return (
+            is_the_claim and is_of_the_model and not theorem.hypotheses and all(map(self.is_defined, theorem.defined))
+        )
 
 
 def is_partial(node: Node) -> bool:

@@ -79,10 +79,13 @@ class Polynomials(Scalars):
 class Notation:
     """With `delays`, of one sequence that is passed no state. Without, of a batch, with each delay's reads unknown."""
 
-    def __init__(self, sizes: Sizes, delays: Delays | None, scalars: Polynomials | None = None) -> None:
+    def __init__(
+        self, sizes: Sizes, delays: Delays | None, scalars: Polynomials | None = None, cuts: Iterable[Node] = ()
+    ) -> None:
+        """With `delays`, what feeds one is a cut whatever its operation, and so are the `cuts`."""
         self.sizes, self.delays, self.scalars = sizes, delays, scalars or Polynomials()
         self.length = variable("size", [Poly.of(ROW)] if delays is None else [], "T")
-        self._sources = {feed.source for feed in (delays or {}).values()}
+        self._cuts = {*cuts, *(feed.source for feed in (delays or {}).values())}
         self._arrays: dict[Node, Array] = {}
         self._spelled: dict[Node, Poly] = {}
         self._defined: dict[Node, Poly] = {}
@@ -129,7 +132,7 @@ class Notation:
             return False
         if self.delays is None:
             return not (node.op is ops.NEG or isinstance(node.op, _LAYOUT))
-        if node in self._sources or isinstance(node.op, ops.Define):
+        if node in self._cuts or isinstance(node.op, ops.Define):
             return True
         return not (node.op is ops.NEG or isinstance(node.op, (*_LAYOUT, ops.DelayRead, ops.StatePassed, ops.BatchSum)))
 

@@ -8,7 +8,7 @@ from rnngen.derivation import Adjoint
 from rnngen.ir import ops
 from rnngen.ir.delays import Delays, reachable
 from rnngen.ir.graph import Node
-from rnngen.ir.sizes import Size, constants_in
+from rnngen.ir.sizes import Size, constants_behind, terms_of
 from rnngen.model.graph import Model
 from rnngen.ordering import postorder
 from rnngen.proof.kernel.algebra.polynomial import Poly
@@ -17,39 +17,43 @@ from rnngen.proof.kernel.sizes import AllSizes, DoNotFit, Sizes, factors_of
 from rnngen.syntax.tree import Expr, names_read, walk
 
 FOR_ALL, AT_THE_DECLARED = "for all sizes", "at the declared sizes"
+_BY_POSITION = ("index", "pad", "tril", "triu", "conv")
 _DECLARED = (ops.Parameter, ops.Input, ops.OneHot)
 
 
 class Scope:
-    """Gives the sizes for the parts of one model. They are the declared ones if no others can be made to fit."""
+    """Gives the sizes for the parts of one model. They are the declared ones if no others can be made to fit.
+
+    The graph was built at the declared sizes. Where a constant's value chose its form, that constant is kept.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model, self.source = model, model.source.with_workings()
         sides = (side for _, *own in model.claims for side in own)
         nodes = reachable([*model.nodes(), *sides], model.delays_with_workings)
-        sizes = (f.text for node in nodes for f in factors_of(node) if f.is_name)
-        values = {name: self.source.equations[name].value.exact for name in postorder(sizes, self._constants_read)}
+        sizes = constants_behind(*(Size({(f,): 1}) for node in nodes for f in factors_of(node)))
+        axes = (n for declared in self.source.declarations.values() for n in declared.shape)
+        self.lengths = constants_behind(*(n for n in axes if len(terms_of(n)) == 1))  # which are surely at least 1
+        parts = walk(*self._values([*self.source.declarations, *self.source.equations]))
+        parts += walk(*(side for claim in self.source.claims for side in (claim.left, claim.right)))
+        sizes |= constants_behind(*(n for part in parts for n in _arguments(part)))
+        values = {name: self.source.equations[name].value.exact for name in self._with_what_they_read(sorted(sizes))}
         self.constants = {name: int(n) for name, n in values.items() if n and n > 0 and n.denominator == 1}
-        equations = (
-            each
-            for name in (*self.source.declarations, *self.source.equations)
-            for each in self.source.equations_of(name)
-        )
-        self.folded = self._folded_in([each.value for each in equations if each.name not in self.source.constants])
 
     def of_adjoints(self, written: Collection[Node], adjoints: Collection[Adjoint]) -> Sizes:
         delays = {delay: feed for adjoint in adjoints for delay, feed in adjoint.delays.items()}
-        return self._sizes(written, [], adjoints, delays, [], self.folded)
+        kept = (name for part in self._parts([], [*self.source.outputs, "loss"]) for name in _folded_in(part))
+        return self._sizes(written, [], adjoints, delays, [], kept)
 
     def of_claim(self, gradients: Gradients, place: int, sides: Sequence[Node], reads_gradients: bool) -> Sizes:
         claim, *typed = self.model.claims[place]
         adjoints = [gradients.adjoint] if gradients.adjoint and reads_gradients else []
         losses = (loss for adjoint in adjoints for loss in adjoint.results.values())
         written = reachable([*typed, *losses], self.model.delays_with_workings)
-        kept = {*self.folded, *self._folded_in([claim.left, claim.right]), *map(str, _counted(written))}
-        return self._sizes(
-            written, reachable(sides, gradients.delays), adjoints, gradients.delays, [(sides[0], sides[1])], kept
-        )
+        parts = self._parts([claim.left, claim.right], ["loss"] * reads_gradients)
+        kept = [name for part in parts for name in (*_folded_in(part), *self._deciding(part))]
+        nodes, pairs = reachable(sides, gradients.delays), [(sides[0], sides[1])]
+        return self._sizes(written, nodes, adjoints, gradients.delays, pairs, [*kept, *map(str, _counted(written))])
 
     def _sizes(
         self,
@@ -58,34 +62,68 @@ class Scope:
         adjoints: Collection[Adjoint],
         delays: Delays,
         pairs: list[tuple[Node, Node]],
-        kept: Collection[str],
+        kept: Iterable[str],
     ) -> Sizes:
         derived = derived + [node for adjoint in adjoints for node in nodes_of(adjoint)]
         pairs = pairs + [pair for adjoint in adjoints for pair in adjoint.adjoints.items()]
+        numbers = (Size({(f,): 1}) for node in written for f in factors_of(node) if f.value <= 0)
+        kept = self._with_what_they_read(sorted({*kept, *constants_behind(*numbers)}))
         try:
-            return AllSizes(written, derived, delays, pairs, self.constants, sorted(kept))
+            return AllSizes(written, derived, delays, pairs, self.constants, kept)
         except DoNotFit:
             return Sizes()
 
-    def _folded_in(self, values: Sequence[Expr]) -> set[str]:
-        """The constants that the graph has forgotten: in a delay, a test of the step, or a number such as `H // 2`."""
-        constants, names = self.source.constants, set()
-        read = (name for name in postorder(names_read(values), self._constants_read) if name in constants)
-        for part in walk(*values, *(self.source.equations[name].value for name in read)):
-            if part.op in ("number", "step", "exists") and part.node:
-                names |= {each.id for each in ast.walk(part.node) if isinstance(each, ast.Name)}
-                names |= {factor.text for factor in constants_in(part.size or 0)}
-        return set(postorder(names.intersection(constants), self._constants_read))
+    def _values(self, names: Iterable[str]) -> list[Expr]:
+        return [equation.value for name in names for equation in self.source.equations_of(name)]
 
-    def _constants_read(self, name: str) -> list[str]:
-        """Through `//` and `%` too, which leave only a number."""
-        if name not in self.source.constants:
-            return []
-        value = self.source.equations[name].value
-        typed = (
-            each.id for part in walk(value) if part.node for each in ast.walk(part.node) if isinstance(each, ast.Name)
-        )
-        return [other for other in dict.fromkeys([*names_read([value]), *typed]) if other in self.source.constants]
+    def _parts(self, roots: Sequence[Expr], names: Sequence[str]) -> list[Expr]:
+        """All that some expressions and names depend on."""
+        read = postorder([*names_read(roots), *names], lambda name: names_read(self._values([name])))
+        return walk(*roots, *self._values(read))
+
+    def _with_what_they_read(self, names: Iterable[str]) -> list[str]:
+        def read(name: str) -> list[str]:
+            return sorted(self.source.equations[name].value.constants) if name in self.source.constants else []
+
+        return postorder(names, read)
+
+    def _deciding(self, part: Expr) -> set[str]:
+        """The constants of an axis, of a stride that may be 1, and of a position that may be 0 or change its sign."""
+        fixed = [n for name in ("axis", "axes") for n in _whole(part.attr.get(name))] if _is_a_call(part) else []
+        positions = list(_arguments(part)) if part.op in _BY_POSITION else []
+        strides = (each.step for each in part.attr if isinstance(each, slice)) if part.op == "index" else ()
+        fixed += [step for step in strides if step == 1]
+        for n in positions:
+            factors = (f for product in terms_of(n) for f in product)
+            is_of_lengths = not any(f.reads for f in factors) and constants_behind(n) <= self.lengths
+            slopes, at_ones = {c > 0 for product, c in terms_of(n).items() if product}, sum(terms_of(n).values())
+            if not is_of_lengths or (part.op == "index" and slopes - {at_ones >= 0}):
+                fixed.append(n)
+        return constants_behind(*fixed)
+
+
+def _is_a_call(part: Expr) -> bool:
+    return isinstance(part.attr, dict)
+
+
+def _arguments(part: Expr) -> Iterator[int]:
+    """The whole numbers that an index or a call was given."""
+    return _whole(tuple(part.attr.values()) if _is_a_call(part) else part.attr if part.op == "index" else None)
+
+
+def _whole(value: object) -> Iterator[int]:
+    if isinstance(value, tuple | slice):
+        for part in value if isinstance(value, tuple) else (value.start, value.stop, value.step):
+            yield from _whole(part)
+    elif isinstance(value, int):
+        yield value
+
+
+def _folded_in(part: Expr) -> Collection[str]:
+    """The constants that the graph has forgotten: in a delay, a test of the step, or a number such as `H // 2`."""
+    if part.op in ("step", "exists", "first") and part.node:
+        return [each.id for each in ast.walk(part.node) if isinstance(each, ast.Name)]
+    return part.constants if part.op == "number" else ()
 
 
 def nodes_of(adjoint: Adjoint) -> list[Node]:

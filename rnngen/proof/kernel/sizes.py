@@ -97,7 +97,7 @@ class AllSizes(Sizes):
         self.declared = {unknown(name): value for name, value in constants.items()}
         for node in nodes:
             self.declared |= {unknown(str(n)): n for n in node.shape if not isinstance(n, Size) and n > 1}
-            for f in factors_of(node):
+            for f in (f for f in factors_of(node) if f.value > 0):  # any other is a position, and stays as it is
                 self.declared[unknown(f.text)] = f.value
                 self.quotients |= {unknown(f.text): f.quotient} if f.quotient else {}
         self.kept = self.declared.keys() & map(unknown, kept)
@@ -151,9 +151,9 @@ class AllSizes(Sizes):
 
 
 def factors_of(node: Node) -> list[Factor]:
-    """What its shape and its attributes are written in. One that is not positive is a position, and no size."""
+    """What its shape and its attributes are written in."""
     numbers = _whole_numbers((node.shape, *node.op.attributes.values()))
-    return [factor for n in numbers for factor in _factors(n) if factor.value > 0]
+    return [factor for n in numbers for factor in _factors(n)]
 
 
 def _whole_numbers(value: object) -> Iterator[int]:

@@ -41,7 +41,7 @@ def _mistake(replay: Replay, refuted: Sequence[int], derived: Mapping[str, Expr]
         return None
     first = next((place for place, node in at_fault.items() if node is culprit), spoiled[0])
     line = replay.source.claims[first].span.line
-    details = {place: [f"it reads what is wrong in line {line}"] for place in spoiled if place not in at_fault}
+    details = {place: [f"it fails because the claim on line {line} does"] for place in spoiled if place not in at_fault}
     details[first] = ["this is the first claim to fail"] * (len(refuted) > 1)
     details[first] += _account(replay, first, culprit, derived)
     return Mistake(first, details)
@@ -54,10 +54,18 @@ def _account(replay: Replay, place: int, culprit: Node, derived: Mapping[str, Ex
         if culprit in replay.guessed:
             name = replay.guessed[culprit]
             yield f"{culprit.op.defined}[t] starts out as grad({name}[t]), and then parts from it"
-    read = set(reachable(replay.sides[place], replay.delays)).difference(replay.truths)
-    positions = ((own, replay.order[node]) for own, node in replay.own.items() if node in read)
-    if sensitivities := [own for own, position in positions if position.recurs and position.direction > 0]:
-        for equation in map(replay.equations.__getitem__, sensitivities):  # the derived line has no term in common
+    read = set(reachable(replay.sides[place], replay.delays))
+    recurring = {own: node for own, node in replay.own.items() if node in read and replay.order[node].recurs}
+    derived_directions = {replay.order[g].direction for g in replay.adjoint.adjoints.values() if replay.order[g].recurs}
+    whole = replay.source.with_workings()
+    if forward := [own for own, node in recurring.items() if replay.order[node].direction not in derived_directions]:
+        # Sensitivities run the other way, and have no term in common with the derived line.
+        for equation in (equation for own in forward for equation in whole.equations_of(own)):
             yield f"it rests on line {equation.span.line}:  {equation.text}"
-    elif typed and name in derived:
-        yield from difference(replay, typed, derived[name])
+        return
+    if typed and name in derived:
+        yield from difference(replay, typed, derived, name)
+    if culprit in replay.truths and replay.differ_only_at_the_ends(culprit, replay.truths[culprit]):
+        yield "it is wrong only at an end of the sequence"
+        for equation in (equation for own in recurring for equation in whole.equations_of(own)[1:]):
+            yield f"where it reads line {equation.span.line}:  {equation.text}"

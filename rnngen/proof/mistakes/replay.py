@@ -4,6 +4,7 @@ One slip spoils all that is computed from it. Only a line that fails even on the
 """
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -66,7 +67,8 @@ class Replay:
         own = sorted(set(nodes).difference(self.derived), key=self.order.__getitem__)
         # The names of the hand-written pass, in the order in which they are computed.
         self.own = {n.op.defined: n for n in own if isinstance(n.op, ops.Define) and n.level > Level.CONSTANT}
-        length = 3 + 4 * min(max(map(abs, offsets_read(nodes)), default=0), _FARTHEST)
+        self.reach = min(max(map(abs, offsets_read(nodes)), default=1), _FARTHEST)
+        length = 3 + 4 * self.reach
         runs = [Run(self.delays, DECLARED, replace(each, length=length)) for each in (ORDINARY[0], ORDINARY[-1])]
         self.as_typed = next((run for run in runs if np.isfinite(run.steps(roots[0])).all()), runs[-1])
         self.truths = dict(self._claimed_deltas())
@@ -81,11 +83,12 @@ class Replay:
                 yield delta, right if left is delta else left
 
     def _unclaimed_deltas(self) -> dict[Node, str]:
-        """For each gradient that no claim names, the last series of a pass that starts out as it."""
+        """For each gradient that no claim names, a series of a pass that starts out as it: the last that adds terms."""
         values = self.adjoint.model.values
         named = {g: name for name, value in values.items() if (g := self.adjoint.adjoints.get(value))}
         found = {}
-        for node in (node for node in self.own.values() if self.order[node].recurs and node not in self.truths):
+        series = (node for node in self.own.values() if self.order[node].recurs and node not in self.truths)
+        for node in sorted(series, key=lambda node: node.args[0].op in (ops.ADD, ops.SUB)):
             start = 0 if self.order[node].direction > 0 else -1
             first = self.as_typed.steps(node)[start]
             for g, name in named.items():
@@ -93,6 +96,13 @@ class Replay:
                 if is_free and first.any() and agree(first, self.as_typed.steps(g)[start]):
                     found[g] = node, name
         return dict(found.values())
+
+    def supposing(self, delta: Node, name: str) -> "Replay":
+        """With one more delta, for the gradient of a name."""
+        other = copy(self)
+        other.truths = {**self.truths, delta: self.adjoint.gradient(name)}
+        other._run = other.run_on_truths(self.delays)
+        return other
 
     def on_truths(self, root: Node) -> Node:
         new = dict(self.truths)
@@ -113,3 +123,6 @@ class Replay:
 
     def differ(self, left: Node, right: Node) -> bool:
         return not agree(self.line(left), self.line(right))
+
+    def differ_only_at_the_ends(self, left: Node, right: Node) -> bool:
+        return agree(*(self.line(node)[..., self.reach : -self.reach] for node in (left, right)))

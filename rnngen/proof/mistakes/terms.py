@@ -2,7 +2,7 @@
 
 import ast
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from rnngen.ordering import postorder
 from rnngen.proof.kernel.gradients import Gradients
 from rnngen.proof.mistakes.replay import Replay, agree, by_step
 from rnngen.syntax.document import Document
-from rnngen.syntax.tree import Claim, Equation, Expr
+from rnngen.syntax.tree import Claim, Equation, Expr, names_read
 
 _MOST_TERMS, _MOST_WRONG = 24, 4  # of two lines together, and of those that make up their difference
 _MOST_SUSPECTS = 3
@@ -28,8 +28,40 @@ class _Term(NamedTuple):
     shift: int = 0  # the step at which its line is read
 
 
-def difference(replay: Replay, typed: Expr, derived: Expr) -> Iterator[str]:
+class _Comparison(NamedTuple):
+    extra: list[tuple[_Term, Node]]  # the typed terms that the derived line lacks
+    missing: list[_Term]
+    shared: int
+    delays: Delays
+
+
+def difference(replay: Replay, typed: Expr, derived: Mapping[str, Expr], name: str) -> Iterator[str]:
+    """From the derived line for a name. If a wrong term reads a wrong line, that line is compared in its place."""
     document = Document(replay.source.text, replay.source.file)
+    found = _compared(replay, typed, derived[name], document)
+    suspects = _suspects(replay, [node for _, node in found.extra], found.delays)
+    for suspect in suspects[:1]:
+        own, values = replay.own[suspect.name], replay.adjoint.model.values
+        alike = (other for other in derived if (values[other].shape, values[other].level) == (own.shape, own.level))
+        tried = {other: replay.supposing(own, other) for other in alike}
+        nearer = {other: _compared(each, suspect.value, derived[other], document) for other, each in tried.items()}
+        if nearer and nearer[other := max(nearer, key=lambda other: nearer[other].shared)].shared:
+            yield f"it reads {suspect.name}, which is nearly grad({other})"
+            replay, found, suspects = tried[other], nearer[other], []
+    for term, _ in found.extra:
+        step = f", read at t{term.shift:+}," * bool(term.shift)
+        yield f"line {term.expr.span.line}{step} has the term:  {_spelled(term, document)}"
+    if found.extra and not found.missing:
+        yield "and the derived line has nothing in its place"
+    opening = "where the derived line has" if found.extra else "it lacks the derived term"
+    yield from (f"{opening}:  {_spelled(term, document)}" for term in found.missing)
+    yield from (f"it reads line {each.span.line}, which equals nothing derived:  {each.text}" for each in suspects)
+    read = names_read(term.expr for term, _ in found.extra if not suspects)
+    for each in (replay.equations[own] for own in read if own in replay.own and replay.own[own] not in replay.truths):
+        yield f"it reads line {each.span.line}:  {each.text}"
+
+
+def _compared(replay: Replay, typed: Expr, derived: Expr, document: Document) -> _Comparison:
     yours, theirs = (list(_terms(_Term(line), replay, document, ())) for line in (typed, derived))
     terms = yours + theirs
     model = analyse(replace(replay.source, claims=tuple(Claim(t.expr, t.expr, t.expr.span, "") for t in terms)))
@@ -38,19 +70,11 @@ def difference(replay: Replay, typed: Expr, derived: Expr) -> Iterator[str]:
     run, margin = replay.run_on_truths(gradients.delays), max(abs(term.shift) for term in terms)
     signs = [term.sign for term in yours] + [-term.sign for term in theirs]
     steps = (np.roll(by_step(run.steps(replay.on_truths(n))), -t.shift, -1) for t, n in zip(terms, nodes, strict=True))
-    wrong = _fewest_with_the_same_sum(
-        [k * own[..., margin : -margin or None] for k, own in zip(signs, steps, strict=True)]
-    )
-    extra = [place for place in wrong if place < len(yours)]
-    for term in (terms[place] for place in extra):
-        step = f", read at t{term.shift:+}," * bool(term.shift)
-        yield f"line {term.expr.span.line}{step} has the term:  {_spelled(term, document)}"
-    if extra and len(extra) == len(wrong):
-        yield "and the derived line has nothing in its place"
-    opening = "where the derived line has" if extra else "it lacks the derived term"
-    yield from (f"{opening}:  {_spelled(terms[place], document)}" for place in wrong[len(extra) :])
-    for equation in _suspects(replay, [nodes[place] for place in extra], gradients.delays):
-        yield f"it reads line {equation.span.line}, which equals nothing derived:  {equation.text}"
+    values = [sign * own[..., margin : -margin or None] for sign, own in zip(signs, steps, strict=True)]
+    wrong = _fewest_with_the_same_sum(values)
+    extra = [(terms[place], nodes[place]) for place in wrong if place < len(yours)]
+    missing = [terms[place] for place in wrong if place >= len(yours)]
+    return _Comparison(extra, missing, len(yours) - len(extra), gradients.delays)
 
 
 def _terms(whole: _Term, replay: Replay, document: Document, opened: Collection[str]) -> Iterator[_Term]:

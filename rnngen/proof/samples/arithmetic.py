@@ -60,7 +60,8 @@ class Doubles(Scalars):
 
     def elementwise(self, name: str, *args: Any) -> Any:
         if name == "mul_no_nan":
-            return np.where(args[0] == 0, args[0], args[0] * args[1])
+            # Zero times NaN is a dead branch. Zero times an infinite slope is a derivative that does not exist.
+            return np.where((args[0] == 0) & (args[1] != args[1]), args[0], args[0] * args[1])
         return super().elementwise(name, *args)
 
 
@@ -85,7 +86,7 @@ class Decimals(Doubles):
 def _decimal_power(base: Decimal, exponent: Decimal) -> Decimal:
     check_time()
     if exponent == 0 or (base == 0 and exponent < 0):
-        return _NAN if exponent else Decimal(1)
+        return Decimal("Infinity" if exponent else 1)
     return base.sqrt() if exponent * 2 == 1 else base**exponent
 
 

@@ -161,12 +161,12 @@ class Sampler:
             return any((abs(a - b) > _DOUBLE_TOLERANCE * (abs(a) + abs(b) + 1e-6)).any() for a, b in pairs)
 
     def _by_bounds(self, sizes: Instance, sample: Sample) -> Counterexample | None:
-        bounded = self._run(sizes, sample, bounded=True)
+        bounded, plain = self._run(sizes, sample, bounded=True), self._side_by_side(self._run(sizes, sample))
         for step, sides in enumerate(
             list(zip(*map(bounded.steps, self.sides), strict=True))[: None if self.per_step else 1]
         ):
             low, high, other_low, other_high = np.broadcast_arrays(*sides[0], *sides[1])
-            for place in np.argwhere((low > other_high) | (other_low > high))[:1]:
+            for place in np.argwhere(((low > other_high) | (other_low > high)) & np.isfinite(plain[step]).all(0))[:1]:
                 element = tuple(map(int, place))
                 left, right = (
                     Decimal((a[element] + b[element]) / 2) for a, b in ((low, high), (other_low, other_high))

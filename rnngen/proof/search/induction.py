@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from rnngen.ir import ops
-from rnngen.ir.graph import Node
+from rnngen.ir.graph import Level, Node
 from rnngen.proof.kernel.algebra.indices import rewritten
 from rnngen.proof.kernel.algebra.polynomial import ONE, Poly
 from rnngen.proof.kernel.algebra.sums import Sums
@@ -32,27 +32,30 @@ class Conjecture(NamedTuple):
 def twins(search: Search, guides: Sequence[Guide], series: Iterable[Node], others: Sequence[Node]) -> list[Conjecture]:
     """For each named series, with the first of the others that will do."""
     order, found = search.order, []
+    scalars = [node for node in dict.fromkeys(others) if not node.shape and Level.CONSTANT < node.level < Level.STEP]
     for node in (node for node in series if isinstance(node.op, ops.Define)):
         earlier = (other for other in others if order[other].rank < order[node].rank)
-        statements = (multiple(search.notation, guides, node, other) for other in earlier)
+        statements = (multiple(search.notation, guides, node, other, scalars) for other in earlier)
         found += [Conjecture(node, statement, ONE) for statement in islice(filter(None, statements), 1)]
     return found
 
 
 def solved(search: Search, goal: Goal) -> tuple[Goal, Conjecture] | None:
-    """A goal in terms of the latest recurrence that it reads, and as a conjecture about a node of that."""
-    order = search.order
-    if not goal.statement.facts.free & STEP.free:
-        return None
-    while cuts := latest_first((cut for cut in cuts_in(goal.left) if search.notation.can_unfold(cut.node)), order):
-        cut = cuts[0]
-        if order[cut.node].recurs and (cut.anchor, cut.offset) == ("t", 0) and (factor := factor_for(goal, cut)):
+    """A goal in terms of the latest recurrence that it can be solved for, and as a conjecture about a node of that."""
+    order, delays = search.order, search.notation.delays or {}
+    sources, passed = {feed.source for feed in delays.values()}, set[Cut]()
+    while goal.statement.facts.free & STEP.free and len(goal.left.terms) <= search.most_terms:
+        cuts = (cut for cut in cuts_in(goal.left) if search.notation.can_unfold(cut.node) and cut not in passed)
+        if not (cut := next(iter(latest_first(cuts, order)), None)):
+            break
+        is_present = (cut.anchor, cut.offset) == ("t", 0)
+        if order[cut.node].recurs and is_present and (factor := factor_for(goal, cut)):
             return goal, Conjecture(cut.node, replace(goal.statement, difference=goal.left), factor)
-        if order[cut.node].recurs and (cut.anchor, cut.offset) != ("t", 0):
-            break
-        before, goal = goal, goal.unfolded([cut.node], cut.has)
-        if goal.left == before.left or len(goal.left.terms) > search.most_terms:
-            break
+        before = goal
+        if not order[cut.node].recurs or (is_present and cut.node not in sources):
+            goal = goal.unfolded([cut.node], cut.has)
+        if goal.left == before.left:
+            passed.add(cut)
     return None
 
 

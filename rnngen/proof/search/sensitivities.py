@@ -12,7 +12,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from rnngen.ir.delays import delay_of, dependencies
+from rnngen.ir.delays import delay_of, dependencies, reachable
 from rnngen.ir.graph import Level, Node
 from rnngen.ordering import postorder
 from rnngen.proof.kernel.algebra.binders import fresh
@@ -32,8 +32,11 @@ def prove_by_sensitivities(
     search: Search, goal: Goal, shape: Sequence[int], own: Collection[Node], adjoints: Sequence[Node]
 ) -> Theorem | None:
     """`own` are the nodes of the goal that neither the loss nor its gradients need."""
-    delays, order = search.notation.delays, search.order
-    assert delays is not None
+    delays, order = search.notation.delays or {}, search.order
+    if not any(order[node].recurs and order[node].direction > 0 for node in own):
+        return None
+    goal = search.with_running_sums(search.unfolded_while(goal, [node for node in own if node.level < Level.STEP]))
+    own = set(own).intersection(reachable(goal.left.arrays, delays))
     reads = (delay for node in own if order[node].recurs and (delay := delay_of(node)) and delay.offset < 0)
     carried = sorted({delays[delay].source for delay in reads}, key=order.__getitem__)
     if not carried or all(any(each.node is P for each in search.lemmas) for P in carried):

@@ -11,9 +11,9 @@ import numpy as np
 
 from rnngen import limits
 from rnngen.budget import TooLarge
+from rnngen.ir import ops
 from rnngen.ir.delays import reachable
 from rnngen.ir.graph import Level, Node
-from rnngen.ir.types import common_shape
 from rnngen.proof.kernel.domain import Domain
 from rnngen.proof.kernel.gradients import Gradients
 from rnngen.proof.kernel.notation import Notation
@@ -47,9 +47,10 @@ class Strategy:
 
     def __init__(self, gradients: Gradients, claims: Sequence[Sides], sizes: Sizes) -> None:
         model, adjoint, self.delays = gradients.model, gradients.adjoint, gradients.delays
-        self.claims, self.notation, self.instance = claims, Notation(sizes, self.delays), small(sizes, 3)
         named = (adjoint.adjoints.get(value) for value in reversed([*model.values.values()])) if adjoint else ()
         self.named_adjoints = [g for g in dict.fromkeys(named) if g and g.level == Level.STEP]
+        self.notation = Notation(sizes, self.delays, cuts=self.named_adjoints)
+        self.claims, self.instance = claims, small(sizes, 3)
         roots = [*adjoint.results.values(), *adjoint.adjoints.values()] if adjoint else []
         self.derived = reachable(roots, self.delays)
         self.order = positions([*roots, *model.values.values(), *(side for own in claims for side in own)], self.delays)
@@ -126,7 +127,9 @@ class _Attempt:
             self._twins[node] = None
             for statement in islice(self._restatements.of(node), _MOST_TWINS):
                 with suppress(TooLarge):
-                    if found := self.search.prove(Goal.of(statement).unfolded([node]), _LONGEST_LEMMA):
+                    goal = Goal.of(statement).unfolded([node])
+                    found = self._by_sensitivities(goal, node) if isinstance(node.op, ops.Total) else None
+                    if found := found or self.search.prove(goal, _LONGEST_LEMMA):
                         self._twins[node] = Lemma(node, found)
                         break
         return next(iter(self._usable([twin])), None) if (twin := self._twins.get(node)) else None
@@ -153,11 +156,13 @@ class _Attempt:
                 strategy.inductive += lemmas or induct(self.search, found + self._claims_about(series[0]))
 
     def by_sensitivities(self) -> Theorem | None:
-        (left, right), readable = self.domain.sides, self.domain.read
-        adjoints = [g for g in self.strategy.named_adjoints if g in readable]
-        if not adjoints or Level.STEP in (left.level, right.level):
+        return self._by_sensitivities(self.goal, *self.domain.sides)
+
+    def _by_sensitivities(self, goal: Goal, *sides: Node) -> Theorem | None:
+        adjoints = [g for g in self.strategy.named_adjoints if g in self.domain.read]
+        if not adjoints or any(side.level == Level.STEP for side in sides):
             return None
-        return prove_by_sensitivities(self.search, self.goal, common_shape(left.shape, right.shape), self.own, adjoints)
+        return prove_by_sensitivities(self.search, goal, max(side.shape for side in sides), self.own, adjoints)
 
     def by_unfolding(self) -> Theorem | None:
         return self.search.prove(self.goal)
@@ -169,7 +174,12 @@ class _Attempt:
         lemmas = induct(self.search, [own])
         others = [] if lemmas else [c for c in self._claims_about(own.node) if c.statement.difference != rest.left]
         lemmas = induct(self.search, [own, *others]) if others else lemmas
-        self.strategy.inductive += lemmas
+        # One that gives an earlier recurrence in terms of a later would lead other proofs astray.
+        self.strategy.inductive += [
+            each
+            for each in lemmas
+            if each.node is max(each.theorem.statement.difference.arrays, key=self.strategy.order.__getitem__)
+        ]
         closed = (
             rest.minus(each.theorem).closed() for each in self._usable(lemmas) if each.theorem.proves(own.statement)
         )

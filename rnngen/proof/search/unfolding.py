@@ -80,6 +80,11 @@ class Search:
             goal = shorter
         return None
 
+    def with_running_sums(self, goal: Goal) -> Goal:
+        for cut in cuts_in(goal.left):
+            goal = self._as_running_sum(goal, cut) or goal
+        return goal
+
     def unfolded_while(self, goal: Goal, wanted: Collection[Node]) -> Goal:
         """Until none of these nodes is left. They must have no cycle among them."""
         while nodes := [node for node in goal.left.arrays if node in wanted and self.notation.can_unfold(node)]:
@@ -90,12 +95,18 @@ class Search:
 
     def _candidates(self, goal: Goal) -> list[Cut]:
         cuts = (cut for cut in cuts_in(goal.left) if self.notation.can_unfold(cut.node) and cut.node not in self.kept)
-        ordered = latest_first(cuts, self.order)
+        ordered = latest_first((cut for cut in cuts if not self._is_spoken_of(cut)), self.order)
         # Within totals nothing can be compared until all the totals are in sight.
         if summed := [cut.node for cut in ordered if cut.anchor == "s"]:
             needed = set(reachable(summed, self.notation.delays or {}))
             ordered.sort(key=lambda cut: cut.node.level == Level.STEP or cut.node in needed)
         return ordered
+
+    def _is_spoken_of(self, cut: Cut) -> bool:
+        """Whether a hypothesis will give another node in terms of it, at a step that its pass has already run."""
+        own = self.order[cut.node]
+        about = (each for each in self.lemmas if each.theorem.lag and self.order[each.node].rank < own.rank)
+        return own.recurs and own.direction * cut.offset < 0 and any(cut.node in each.theorem.reads for each in about)
 
     def _first_needed(self, goal: Goal, cuts: list[Cut], spare: set[Cut]) -> Cut | None:
         def survives(disturbed: Collection[Cut]) -> bool:

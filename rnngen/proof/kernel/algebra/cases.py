@@ -132,11 +132,14 @@ class _Cases:
 
 
 def _respelled(form: Poly, others: list[Poly]) -> Poly | None:
-    """The form as a number, or in terms of another that is compared."""
+    """The form as a number, or in terms of another that is compared. That one may lie in a dead branch."""
     if not any(v.op in ("base", "pow") or is_call(v) for v in form.atoms):
         return None
     alike = (other for other in dict.fromkeys(others) if other != form and other.arrays == form.arrays)
-    for other in (ZERO, *(other * sign for other in alike if not _comparisons(other) for sign in (1, -1))):
+    for other in (
+        ZERO,
+        *(other * sign for other in alike if is_total(other) and not _comparisons(other) for sign in (1, -1)),
+    ):
         if (gap := proper(Rewriter().normal(form - other)).constant) is not None:
             return other + gap
     return None

@@ -203,7 +203,7 @@ class Rewriter:
         for v, exponent in common:
             if v.op == "exp":
                 parts.append(v.args[0] * exponent)
-            elif v.op in ("base", "pow"):
+            elif v.op in ("base", "pow", "power"):
                 parts.append(self.log_magnitude(v.args[0]) * product(v.args[1:]) * exponent)
             else:
                 parts.append(variable("log|.|", [term([(v, 1)])]) * exponent)
@@ -239,7 +239,7 @@ def _power_of(u: Poly, exponent: Poly) -> Poly:
         if not monomial and c.denominator == 1 and u.alone and u.alone.op in ("value", *WHOLE):
             factors.append(term([(u.alone, c)]))
         elif monomial or not -LARGEST_POWER <= c <= LARGEST_POWER:
-            factors.append(term([(atom("pow", [u, term(monomial)]), c)]))
+            factors.append(term([(atom("power", [u, term(monomial)]), c)]))
         else:
             factors.append(power(u, math.floor(c)) * atom_power(atom("base", [u]), c % 1))
     return product(factors)

@@ -51,9 +51,7 @@ class Sums:
 
     def _normal(self, u: Poly) -> Poly:
         normal = proper(self._functions.normal(u))
-        # The normal form of u ** (m / 2) would be read back as the root of u ** m, which may differ in sign.
-        terms = (m for each in (normal, *(arg for v in all_atoms(normal) for arg in v.args)) for m in each.terms)
-        return u if any(v.op == "pow" and e % 1 for monomial in terms for v, e in monomial) else normal
+        return u if any(v.op == "power" for v in all_atoms(normal)) else normal
 
     def _largest(self, v: Atom, body: Poly, length: Poly, facts: Facts) -> Poly:
         body = self._normal(self.canonical(body, facts.plus([Poly.of(v), length - 1 - Poly.of(v)])))

@@ -7,6 +7,7 @@ value          place...   an element of a node: its sequence, its step and its i
 base           u          u itself, kept whole under a negative or fractional exponent
 above, below   u          1 if u is above (below) the number in attr, else 0
 pow            u, v       u ** v
+power          u, v       only within `functions`: its cth power is u ** (c v), though u ** v may be undefined
 opaque         ...        a function of which nothing is known
 log|.|         u          log(abs(u))
 pi, undefined             as named. No two that are undefined are the same.
@@ -45,7 +46,7 @@ from rnngen.proof.kernel.algebra.polynomial import (
 HALF = Fraction(1, 2)
 LARGEST_POWER = 64  # a higher one is an atom, and is not multiplied out
 PI = variable("pi")
-_OWN_FUNCTIONS = frozenset(("value", "base", "pow", "opaque", "log|.|", *INDICATORS, *BINDERS, *WHOLE))
+_OWN_FUNCTIONS = frozenset(("value", "base", "pow", "power", "opaque", "log|.|", *INDICATORS, *BINDERS, *WHOLE))
 _undefined = itertools.count()
 
 
@@ -136,6 +137,8 @@ def _factor_sign(factor: Atom, exponent: Rational, facts: Facts | None) -> int:
     op, sign = factor.op, None
     if op in ("exp", "size", "pi"):
         return 1
+    if op == "power":
+        return 1 if sign_of(factor.args[0], facts) == 1 else -1
     if op in ("base", "pow", "largest"):
         sign = sign_of(factor.args[0], facts) if op != "largest" else sign_of(opened(factor, _taken(facts))[1], facts)
     elif op == "log":
