@@ -125,12 +125,12 @@ class _Attempt:
         """It is proved without the hypotheses of any induction that is under way, and so can be kept."""
         if node not in self._twins and node not in self.strategy.model and node not in self.domain.sides:
             self._twins[node] = None
-            for statement in islice(self._restatements.of(node), _MOST_TWINS):
+            for statement, factor in islice(self._restatements.of(node), _MOST_TWINS):
                 with suppress(TooLarge):
                     goal = Goal.of(statement).unfolded([node])
                     found = self._by_sensitivities(goal, node) if isinstance(node.op, ops.Total) else None
                     if found := found or self.search.prove(goal, _LONGEST_LEMMA):
-                        self._twins[node] = Lemma(node, found)
+                        self._twins[node] = Lemma(node, found, factor)
                         break
         return next(iter(self._usable([twin])), None) if (twin := self._twins.get(node)) else None
 

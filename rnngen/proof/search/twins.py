@@ -13,6 +13,7 @@ from rnngen.ir import ops
 from rnngen.ir.graph import Level, Node
 from rnngen.proof.kernel.algebra.indices import at
 from rnngen.proof.kernel.algebra.polynomial import ONE, Poly, term
+from rnngen.proof.kernel.algebra.terms import power
 from rnngen.proof.kernel.notation import STEP, Notation
 from rnngen.proof.kernel.rules import Statement
 from rnngen.proof.search.guide import Guide
@@ -62,7 +63,8 @@ class Restatements:
         self.notation, self.guide = notation, guide
         self.model = [node for node in model if notation.is_cut(node) and node.args]
 
-    def of(self, node: Node) -> Iterator[Statement]:
+    def of(self, node: Node) -> Iterator[tuple[Statement, Poly]]:
+        """Each with the factor that solves it for the node."""
         notation, own = self.notation, self.guide.series(node)
         if np.isin(own, (0, 1)).all():  # too little to go by
             return
@@ -84,5 +86,5 @@ class Restatements:
             for (step, a, b), (scale, number) in itertools.product(places, scales):
                 if (abs(a - number * b) <= 1e-9 * abs(a)).all():
                     inside = (e for e in (step - 1, notation.length - step) if not facts.implies(e))
-                    difference = notation.spell(node) - scale * at(notation.spell(other), {STEP: step})
-                    yield Statement(notation, difference, facts.plus(inside))
+                    difference = notation.spell(node) * power(scale, -1) - at(notation.spell(other), {STEP: step})
+                    yield Statement(notation, difference, facts.plus(inside)), scale
