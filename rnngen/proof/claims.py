@@ -131,7 +131,7 @@ class _Trial:
         if shown and (outcome := self.confirmed(shown)):
             return outcome
         if not shown and self.is_proved(self.sizes):
-            return self.proved(wording(self.sizes, self.nodes, strict=True), self.small)
+            return self.proved(wording(self.sizes, strict=True), self.small)
         if self.small is not DECLARED and (found := self.first(DECLARED, _SPOT_CHECKS)):
             return self.refuted(found)
         if self.sizes.declared and self.is_proved(Sizes(), _SMALL_SHARE if shown else _SHARE):

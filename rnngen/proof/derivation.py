@@ -35,7 +35,7 @@ def prove_derivation(written: Model, adjoints: Mapping[Objective, Adjoint], seco
         with within(seconds):
             try:
                 sizes = Scope(written).of_adjoints(written.nodes(), adjoints.values())
-                (identities, forms), scope = counts(sizes), wording(sizes, nodes, strict=False)
+                (identities, forms), scope = counts(sizes), wording(sizes, strict=False)
             except (Unproved, TooLarge):
                 (identities, forms), scope = counts(Sizes()), AT_THE_DECLARED
     except Unproved as reason:

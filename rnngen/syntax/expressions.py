@@ -226,7 +226,7 @@ class Reader:
                 raise self.error(self._not_a_series(base.id, scope), node)
         values = self.read_several(base, None, scope)
         if len(values) != 1 or (isinstance(base, ast.Call) and is_name(base.func, "split")):
-            return values[self.whole(node.slice, scope, "the position", -len(values), len(values) - 1)]
+            return self._picked(values, node, scope)
         items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         subscripts = tuple(self._index(item, scope) for item in items)
         if subscripts.count(Ellipsis) > 1:
@@ -234,6 +234,19 @@ class Reader:
         if subscripts.count(None) > limits.RANK:
             raise self.error(_TOO_MANY_AXES, node)
         return self.make("index", values, subscripts, node)
+
+    def _picked(self, values: Sequence[Expr], node: ast.Subscript, scope: Scope) -> Expr:
+        """One of several values. It remembers the constants that chose it, since a proof cannot let them vary."""
+        position = self.whole(node.slice, scope, "the position", -len(values), len(values) - 1)
+        value = values[position]
+        counts = [value.attr["n"]] if value.op == "part" and position < 0 else []
+        if not (choosing := sizes.constants_behind(position, *counts)):
+            return value
+        constants = value.constants | choosing
+        if value.exact is None:
+            return replace(value, constants=constants)
+        size = None if value.size is None else sizes.opaque(f"({self.document.spelling(node)})", value.size, constants)
+        return Expr("number", (), value.exact, value.span, value.exact, node, size, constants)
 
     def _not_a_series(self, name: str, scope: Scope) -> str:
         if name in scope.local:

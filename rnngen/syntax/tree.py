@@ -50,7 +50,7 @@ class Expr:
     exact: Fraction | None = field(default=None, repr=False)  # its value, if that is a rational constant
     node: ast.expr | None = field(default=None, repr=False)  # what was typed; the calls of a def share it
     size: int | None = field(default=None, repr=False)  # its value with its expression, if that is a whole number
-    constants: frozenset[str] = field(default=frozenset(), repr=False)  # those of the file that `exact` came from
+    constants: frozenset[str] = field(default=frozenset(), repr=False)  # of the file, that gave `exact` or picked it
 
     @property
     def reads(self) -> str | None:

@@ -54,6 +54,7 @@ FUNCTIONS = [
     "a * logsumexp(b) + mean(a) + a[t][3] * b[-1]",
     "diag(diag(a) @ M) + sum(M * b[:, None], axis=0) + mean(outer(a, b).T @ M, axis=1)",
     "repeat(a[2:6], 3) + concat(b[:7], c, a[8:]) + concat(M[:5], M[5:])[2]",
+    "concat(a, b, a[t][:5])[::-1][:12] + sin(repeat(a[t][:3], 10))[15:27] * sin(repeat(a[t][:3], 10))[26]",
     "log(1 + exp(a)) + log(1 - sigmoid(b)) + log(sum(exp(a))) + exp(a) / sum(exp(a)) + log1p(exp(b))",
     "(exp(a) - exp(-a)) / (exp(a) + exp(-a)) + (exp(b) - 1) / (exp(b) + 1) + b * exp(a) / (1 + exp(a))",
     "1 / (1 + exp(-relu(1 / (1 + exp(a))))) + log(softmax(stop_grad(a) * b))[1]",
@@ -147,6 +148,8 @@ FAULTS = {
     "a missing total": lambda n: n.args[0] if n.op.name == "total" else None,
     "a total taken twice": lambda n: ops.total(n) if n.op.name == "total" else None,
     "a missing sum over the batch": lambda n: n.args[0] if n.op.name == "batch_sum" else None,
+    "a division that cancels": lambda n: ops.DIV(ops.MUL(n, n), n) if n.op.name == "matmul" else None,
+    "a root that is squared": lambda n: ops.MUL(ops.SQRT(n), ops.SQRT(n)) if n.op.name == "matmul" else None,
     "a lost cotangent": lambda n: ops.zeros(n.shape) if n.op.name == "cotangent" else None,
 }
 

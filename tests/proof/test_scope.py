@@ -90,6 +90,10 @@ u: param[D]
 one: param[S]
 def parity(a, n):
     return a * (n % 2)
+def both(a, b):
+    return a, b
+def count(n):
+    return sum(ones(max(n, 3)))
 h = sum(v) + sum(u) + one
 return h
 """
@@ -111,6 +115,13 @@ return h
         ("sum(v[:: H - 5]) == sum(v)", {"H": 7}),
         ("sum(v[::S]) == sum(v)", {"S": 2}),
         ("sum(outer(v, v**2), axis=H - 6) == sum(v) * v**2", {"H": 7}),
+        ("both(v, 2 * v)[D - 4] == v", {"D": 5}),
+        ("both(1, 2)[D - 4] == 1", {"D": 5}),
+        ("sum(split(v, D - 2)[-1]) == sum(split(v, D - 2)[1])", {"D": 5}),
+        ("sum(v[6::-1]) == sum(v)", {"H": 8}),
+        ("v[3::-1][1] == v[2]", {"H": 3}),
+        ("sum(v + zeros(6)) == sum(v)", {"H": 1}),
+        ("count(H) == count(D + 2)", {"H": 7}),
         ("arange(zero, 3)[0] == 0", {"H": 7}),
     ],
 )
@@ -124,6 +135,15 @@ def test_a_constant_whose_value_chose_the_graphs_form_is_kept(claim, other):
 )
 def test_a_position_of_one_sign_is_for_all_sizes(claim):
     assert verdict(POSITIONS, claim).details == (ALL,)
+
+
+def test_two_calls_of_a_function_have_sizes_of_their_own():
+    assert verdict(POSITIONS, "count(H) == count(D)").status == "refuted"
+
+
+def test_a_condition_that_only_the_loss_sets_is_named():
+    model = "H = 6\nD = 6\nv: param[H]\nu: param[D]\nloss = sum(v + u)\n"
+    assert verdict(model, "grad(v) == 1").details == (f"{ALL} with D = H",)
 
 
 def test_a_length_of_one_is_not_taken_for_any():

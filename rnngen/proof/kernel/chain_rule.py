@@ -19,6 +19,7 @@ from rnngen.ir.types import Element
 from rnngen.model.graph import Model
 from rnngen.ordering import postorder
 from rnngen.proof.kernel.algebra.polynomial import Poly
+from rnngen.proof.kernel.domain import is_partial
 from rnngen.proof.kernel.notation import Notation
 from rnngen.proof.kernel.rules import Statement
 from rnngen.proof.report import Unproved
@@ -51,6 +52,7 @@ def obligations(adjoint: Adjoint, notation: Notation) -> Iterator[Obligation]:
                 readers[arg].append((node, position))
     arrivals = _arrivals(adjoint, [delay for delay in map(delay_of, nodes) if delay], set(carried))
     _check_graph(adjoint, set(forward))
+    _check_domains(adjoint, set(forward))
     for node in reversed(nodes):
         derived = adjoint.adjoints.get(node) or ops.zeros(node.shape)
         failure = f"the gradient of {_describe(node, model)} does not follow from the chain rule"
@@ -98,6 +100,38 @@ def _check_graph(adjoint: Adjoint, forward: set[Node]) -> None:
         allowed = node.level + isinstance(node.op, ops.Total | ops.BatchSum)
         if any(arg.level > allowed for arg in node.args):
             raise Unproved(f"{_describe(node, adjoint.model)} is computed less often than what it reads")
+
+
+def _check_domains(adjoint: Adjoint, forward: set[Node]) -> None:
+    """An identity says nothing where a side is undefined. So the adjoint may divide only by what makes a derivative of
+    the model infinite, or by a count of ties, and take a power or a logarithm only of the base of one of its powers."""
+    divisors, bases = set(), set()
+    for node in forward:
+        if node.op in (ops.DIV, ops.LOG, ops.SQRT):
+            divisors.add(_unsigned(node if node.op is ops.SQRT else node.args[-1]))
+        elif node.op is ops.LOG1P:
+            a = _unspread(*node.args)
+            divisors.add(ops.SUB(ops.ONE, _unspread(*a.args)) if a.op is ops.NEG else ops.ADD(ops.ONE, a))
+        elif node.op is ops.POW:
+            bases.add(_unsigned(node.args[0]))
+        elif isinstance(op := node.op, ops.Extreme):
+            reaches = (ops.GE if isinstance(op, ops.Max) else ops.LE)(*node.args, op.restored(node, *node.args))
+            divisors.add(ops.Sum(op.axes)(ops.where(reaches, ops.ONE, ops.ZERO)))
+    for node in postorder(adjoint.adjoints.values(), lambda n: () if n in forward else n.args):
+        if node not in forward and node.level > Level.CONSTANT and is_partial(node):
+            own, allowed = (node.args[1], divisors) if node.op is ops.DIV else (node.args[0], bases)
+            if _unsigned(own) not in allowed:
+                raise Unproved(f"{_describe(node, adjoint.model)} may be undefined where the gradient exists")
+
+
+def _unspread(node: Node) -> Node:
+    return node.args[0] if isinstance(node.op, ops.Broadcast) else node
+
+
+def _unsigned(node: Node) -> Node:
+    while node.op is ops.NEG or isinstance(node.op, ops.Broadcast):
+        (node,) = node.args
+    return node
 
 
 def _arrivals(adjoint: Adjoint, read: list[Delay], carried: set[Node]) -> dict[Node, list[_Arrival]]:

@@ -13,7 +13,7 @@ from rnngen.model.graph import Model
 from rnngen.ordering import postorder
 from rnngen.proof.kernel.algebra.polynomial import Poly
 from rnngen.proof.kernel.gradients import Gradients
-from rnngen.proof.kernel.sizes import AllSizes, DoNotFit, Sizes, factors_of
+from rnngen.proof.kernel.sizes import AllSizes, DoNotFit, Sizes, factors_of, is_followed
 from rnngen.syntax.tree import Expr, names_read, walk
 
 FOR_ALL, AT_THE_DECLARED = "for all sizes", "at the declared sizes"
@@ -66,7 +66,7 @@ class Scope:
     ) -> Sizes:
         derived = derived + [node for adjoint in adjoints for node in nodes_of(adjoint)]
         pairs = pairs + [pair for adjoint in adjoints for pair in adjoint.adjoints.items()]
-        numbers = (Size({(f,): 1}) for node in written for f in factors_of(node) if f.value <= 0)
+        numbers = (Size({(f,): 1}) for node in written for f in factors_of(node) if not is_followed(f))
         kept = self._with_what_they_read(sorted({*kept, *constants_behind(*numbers)}))
         try:
             return AllSizes(written, derived, delays, pairs, self.constants, kept)
@@ -91,8 +91,10 @@ class Scope:
         """The constants of an axis, of a stride that may be 1, and of a position that may be 0 or change its sign."""
         fixed = [n for name in ("axis", "axes") for n in _whole(part.attr.get(name))] if _is_a_call(part) else []
         positions = list(_arguments(part)) if part.op in _BY_POSITION else []
-        strides = (each.step for each in part.attr if isinstance(each, slice)) if part.op == "index" else ()
-        fixed += [step for step in strides if step == 1]
+        slices = [each for each in part.attr if isinstance(each, slice)] if part.op == "index" else []
+        if any((each.step or 1) < 0 and each.start is not None and each.start >= 0 for each in slices):
+            return set(self.constants)  # its start is moved back if it equals the length, whichever that is
+        fixed += [each.step for each in slices if each.step == 1]
         for n in positions:
             factors = (f for product in terms_of(n) for f in product)
             is_of_lengths = not any(f.reads for f in factors) and constants_behind(n) <= self.lengths
@@ -120,10 +122,10 @@ def _whole(value: object) -> Iterator[int]:
 
 
 def _folded_in(part: Expr) -> Collection[str]:
-    """The constants that the graph has forgotten: in a delay, a test of the step, or a number such as `H // 2`."""
+    """The constants that the graph has forgotten: in a delay, a test of the step, a number like `H // 2`, or a pick."""
     if part.op in ("step", "exists", "first") and part.node:
         return [each.id for each in ast.walk(part.node) if isinstance(each, ast.Name)]
-    return part.constants if part.op == "number" else ()
+    return part.constants if part.op == "number" or part.exact is None else ()
 
 
 def nodes_of(adjoint: Adjoint) -> list[Node]:
@@ -143,14 +145,17 @@ def _counted(nodes: Iterable[Node]) -> Iterator[int]:
             yield from (n for n in lengths if not isinstance(n, Size))
 
 
-def wording(sizes: Sizes, nodes: Collection[Node], strict: bool) -> str:
-    """If `strict`, one size of these nodes that is held at its number makes it the declared sizes."""
-    own = sizes.kept | sizes.unknowns_of(node for node in nodes if isinstance(node.op, _DECLARED))
-    own |= {v for v in sizes.unknowns_of(nodes) if not v.attr.isdigit()}
+def wording(sizes: Sizes, strict: bool) -> str:
+    """If `strict`, one size that is held at its number makes it the declared sizes."""
+    if not isinstance(sizes, AllSizes):
+        return AT_THE_DECLARED
+    typed = sizes.unknowns_of(node for node in sizes.nodes if isinstance(node.op, _DECLARED))
+    own = sizes.kept | typed | {v for v in sizes.unknowns_of(sizes.nodes) if not v.attr.isdigit()}
     solved = sorted(((v.attr, value) for v, value in sizes.solved.items() if v in own), key=lambda each: each[0])
+    kept = [name for name, value in solved if value.constant is not None]
     # A constant that has to equal a length which is typed as a number cannot be set to anything else.
-    kept = [name for name, value in solved if value.constant is not None or (strict and name.isdigit())]
-    if (kept and (strict or len(kept) == len(own))) or not isinstance(sizes, AllSizes):
+    is_tied = any(v.attr.isdigit() and value.atoms for v, value in sizes.solved.items())
+    if (strict and (kept or is_tied)) or (kept and len(kept) == len(own)):
         return AT_THE_DECLARED
     conditions = [
         f"{_bare(name)} = {_spelled(value)}" for name, value in solved if not name.isdigit() and _is_named(value)

@@ -51,8 +51,11 @@ class Sizes:
             return Poly.of(int(n))
         if (key := with_expressions(n)) not in self._known:
             parts = terms_of(n).items()
-            self._known[key] = Poly.sum(product(self.named(f.text, f.value) for f in own) * c for own, c in parts)
+            self._known[key] = Poly.sum(product(map(self._factor, own)) * c for own, c in parts)
         return self._known[key]
+
+    def _factor(self, factor: Factor) -> Poly:
+        return self.named(factor.text, factor.value) if is_followed(factor) else Poly.of(factor.value)
 
     def length(self, n: int) -> Poly:
         return self.number(n) if isinstance(n, Size) else self.named(str(n), n)
@@ -93,11 +96,11 @@ class AllSizes(Sizes):
         kept: Iterable[str],
     ) -> None:
         super().__init__()
-        nodes = [*written, *derived]
+        self.nodes = nodes = [*written, *derived]
         self.declared = {unknown(name): value for name, value in constants.items()}
         for node in nodes:
             self.declared |= {unknown(str(n)): n for n in node.shape if not isinstance(n, Size) and n > 1}
-            for f in (f for f in factors_of(node) if f.value > 0):  # any other is a position, and stays as it is
+            for f in filter(is_followed, factors_of(node)):
                 self.declared[unknown(f.text)] = f.value
                 self.quotients |= {unknown(f.text): f.quotient} if f.quotient else {}
         self.kept = self.declared.keys() & map(unknown, kept)
@@ -148,6 +151,12 @@ class AllSizes(Sizes):
         for v, parts in self.quotients.items():
             q, (top, bottom) = self.solved.get(v, Poly.of(v)), map(self.number, parts)
             yield from (top - bottom * q, bottom * q + bottom - 1 - top)
+
+
+def is_followed(factor: Factor) -> bool:
+    """Whether it is an unknown. Any other stays at its value: it is not positive, or its text need not identify it."""
+    parts = (inner for part in factor.quotient or () for inner in _factors(part))
+    return factor.value > 0 and (factor.is_name or (factor.quotient is not None and all(map(is_followed, parts))))
 
 
 def factors_of(node: Node) -> list[Factor]:

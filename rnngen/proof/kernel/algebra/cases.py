@@ -8,13 +8,13 @@ found.
 import math
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from rnngen import limits
 from rnngen.proof.kernel.algebra.binders import fresh, opened
 from rnngen.proof.kernel.algebra.functions import Rewriter, is_identity, proper
 from rnngen.proof.kernel.algebra.indices import at, simplified, summed
-from rnngen.proof.kernel.algebra.integers import Facts, linear_in
+from rnngen.proof.kernel.algebra.integers import Facts, linear_in, tightened
 from rnngen.proof.kernel.algebra.polynomial import ZERO, Atom, Poly, all_atoms, term
 from rnngen.proof.kernel.algebra.sums import Sums, written_out
 from rnngen.proof.kernel.algebra.terms import bounds, is_call, rebuilt, sign_of
@@ -161,14 +161,19 @@ def _by_equality(u: Poly, facts: Facts, taken: int) -> list[_Case]:
     """With a name for a quotient, or without an unknown that the facts determine."""
 
     def case(v: Atom, value: Poly, *more: Poly) -> list[_Case]:
-        return [(at(u, {v: value}), Facts([*(at(row, {v: value}) for row in facts.rows), *more]))]
+        return [(at(u, {v: value}), Facts(map(tightened, [*(at(row, {v: value}) for row in facts.rows), *more])))]
 
     if not u:
         return []
     for quotient in (v for v in (*_unbound(u), *all_atoms(*facts.rows)) if v.op == "floor"):
         q, (e, d) = Poly.of(*fresh(taken | u.free | facts.free)), quotient.args
         return case(quotient, q, e - d * q, d * q + d - 1 - e)
-    for row in (row for row in facts.rows if facts.implies(-row)):
+    reads: dict[tuple[object, int], list[Poly]] = {}
+    for array in (v for v in _unbound(u) if v.op == "value"):
+        for position, e in enumerate(array.args):
+            reads.setdefault((array.attr, position), []).append(e)
+    gaps = (a - b for own in reads.values() for a, b in combinations(dict.fromkeys(own), 2) if (a - b).atoms)
+    for row in (row for row in (*facts.rows, *gaps) if facts.implies(-row) and facts.implies(row)):
         for v in (v for op in _SOLVED_FIRST for v in sorted(row.atoms, key=lambda v: -v.free) if v.op == op):
             if (line := linear_in(row, v)) and line[0].constant in (1, -1):
                 value = -line[0] * line[1]

@@ -54,11 +54,14 @@ def cleared(u: Poly) -> Poly:
     return u * math.lcm(*(c.denominator for c in u.terms.values()))
 
 
-def holds(e: Poly) -> Poly:
-    if e.constant is not None:
-        return Poly.of(int(e.constant >= 0))
+def tightened(e: Poly) -> Poly:
+    """What is at least 0 at the same whole numbers, with no common factor."""
     common = math.gcd(*(int(c) for monomial, c in e.terms.items() if monomial))
-    return variable("holds", [e if common == 1 else (e - e.offset % common) * Fraction(1, common)])
+    return e if common <= 1 else (e - e.offset % common) * Fraction(1, common)
+
+
+def holds(e: Poly) -> Poly:
+    return variable("holds", [tightened(e)]) if e.constant is None else Poly.of(int(e.constant >= 0))
 
 
 def fails(e: Poly) -> Poly:
