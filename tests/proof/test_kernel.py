@@ -72,6 +72,10 @@ def test_what_the_facts_imply_holds_at_every_point():
     assert implied > 30
 
 
+def test_an_equality_is_solved_in_whole_numbers():
+    assert Facts([i, 3 - i, 4 * j - 3 * i - 2, 3 * i + 2 - 4 * j]).implies(i - 2)
+
+
 def value_of(u, known):
     """By brute force. An index may be an array, with an axis of its own."""
 

@@ -29,6 +29,7 @@ FORMS = [
     "r = log(cumsum(exp(a))) + log(expm1(a)) + log1p(sum(2**a))",
     "r = exp(a) / sqrt(sum(exp(a)**2)) + log(sigmoid(a)**m) + log(sum(where(m > 0, exp(a), 0))**5)",
     "r = log(exp(P) @ y) + log(stop_grad(softmax(a) * exp(m))) + log(concat(exp(a[t][:8]), 1))",
+    "r = log(max(m[t][:3, None] * exp(M[t][:3]))) + log(min(exp(M[t][:, :2]) * relu(M[t][:, :2])))",
     "r = log(1 - softmax(M, axis=0)) + log(softplus(M))",
     'r = log(einsum("ij,jk,l->ikl", exp(M), exp(P), softmax(a)))',
     "r = log(sum(reshape(exp(M), 3, 3, 9), axis=(0, 2))) + log(max(exp(a))) + log(exp(a)[::3])",

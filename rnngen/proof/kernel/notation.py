@@ -29,7 +29,7 @@ from rnngen.proof.kernel.sizes import Sizes
 
 ROW, STEP = index(0), index(1)  # the sequence in the batch, from 0, and t, from 1
 BATCH = variable("size", (), "the batch")
-_FEW = 8  # elements whose largest is spelled out
+_FEW = 8  # elements whose largest is spelled out in a claim
 _LEAVES = (ops.Parameter, ops.Input, ops.StatePassed, ops.Cotangent)
 # These do little more than move elements about, so they are not cut.
 _LAYOUT = (
@@ -229,7 +229,7 @@ class Notation:
         result = self.read(values, [next(chosen) if k in axes else next(others) for k in range(values.rank)])
         for v, axis in reversed(list(zip(inner, axes, strict=True))):
             length, sign = self.sizes.length(values.shape[axis]), 1 if name == "max" else -1
-            if (n := length.constant) is not None and n <= _FEW:
+            if (n := length.constant) is not None and n <= _FEW and self.delays is not None:
                 result, *rest = (at(result, {v: Poly.of(k)}) for k in range(int(n)))
                 for other in rest:
                     result = self.scalars.elementwise(name, result, other)

@@ -199,13 +199,28 @@ def _eliminated(rows: list[tuple[int, ...]]) -> bool:
                 return False
         if not tightest or len(tightest) > _MOST_ROWS:
             return True
-        costs = {
-            place: (max(map(abs, column)) > 1, sum(c > 0 for c in column) * sum(c < 0 for c in column))
-            for place, column in enumerate(zip(*tightest, strict=True))
-            if any(column)
-        }
-        place = min(costs, key=lambda each: (costs[each][1] > 0, costs[each]))
         rows = [(*key, offset) for key, offset in tightest.items()]
+        equality = next((row for row in rows if tightest.get(tuple(-c for c in row[:-1])) == -row[-1]), None)
+        rows, place = _with_a_unit(rows, equality) if equality else (rows, _cheapest(rows))
         lower, upper = [row for row in rows if row[place] > 0], [row for row in rows if row[place] < 0]
         rows = [row for row in rows if not row[place]]
         rows += [tuple(b * p[place] - a * q[place] for a, b in zip(p, q, strict=True)) for p in lower for q in upper]
+
+
+def _cheapest(rows: list[tuple[int, ...]]) -> int:
+    """The unknown to eliminate: one that is bounded on one side, or else one whose coefficients lose nothing."""
+    costs = {}
+    for place, column in enumerate(list(zip(*rows, strict=True))[:-1]):
+        pairs = sum(c > 0 for c in column) * sum(c < 0 for c in column)
+        costs |= {place: (pairs > 0, max(map(abs, column)) > 1, pairs)} if any(column) else {}
+    return min(costs, key=costs.__getitem__)
+
+
+def _with_a_unit(rows: list[tuple[int, ...]], equality: tuple[int, ...]) -> tuple[list[tuple[int, ...]], int]:
+    """In other whole unknowns, by Euclid's algorithm, so that one has the coefficient 1 or -1 in the equality."""
+    while True:
+        least, *others = sorted((k for k, c in enumerate(equality[:-1]) if c), key=lambda k: abs(equality[k]))
+        if abs(equality[least]) == 1:
+            return rows, least
+        k, times = others[0], equality[others[0]] // equality[least]
+        equality, *rows = [(*row[:k], row[k] - times * row[least], *row[k + 1 :]) for row in (equality, *rows)]
