@@ -209,7 +209,7 @@ def _eliminated(rows: list[tuple[int, ...]]) -> bool:
 
 def _cheapest(rows: list[tuple[int, ...]]) -> int:
     """The unknown to eliminate: one that is bounded on one side, or else one whose coefficients lose nothing."""
-    costs = {}
+    costs: dict[int, tuple[bool, bool, int]] = {}
     for place, column in enumerate(list(zip(*rows, strict=True))[:-1]):
         pairs = sum(c > 0 for c in column) * sum(c < 0 for c in column)
         costs |= {place: (pairs > 0, max(map(abs, column)) > 1, pairs)} if any(column) else {}
