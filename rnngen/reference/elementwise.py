@@ -96,6 +96,7 @@ ELEMENTWISE = FUNCTIONS | {
     "le": _test(np.less_equal),
     "gt": _test(np.greater),
     "ge": _test(np.greater_equal),
+    "eq": _test(np.equal),
     "where": _operation(
         np.where, None, lambda g, test, *_: np.where(test, g, 0), lambda g, test, *_: np.where(test, 0, g)
     ),

@@ -269,8 +269,8 @@ class Compare(Elementwise):
 
 
 LT, LE, GT, GE = Compare("lt", "<"), Compare("le", "<="), Compare("gt", ">"), Compare("ge", ">=")
-COMPARISONS = {test.name: test for test in (LT, LE, GT, GE)}  # those that a file can make
 EQ = Compare("eq", "==")
+COMPARISONS = {test.name: test for test in (LT, LE, GT, GE, EQ)}
 
 
 @record

@@ -55,7 +55,7 @@ KINKED = tuple(name for name, expr in DEFINITIONS.items() if expr.has(Piecewise)
 CHOICES = {
     name: Piecewise((b, test), (c, True))
     for name, test in {"lt": a < 0, "le": a <= 0, "gt": a > 0, "ge": a >= 0}.items()
-}
+} | {"eq": Piecewise((c, a > 0), (c, a < 0), (b, True))}
 
 
 def definition(name: str) -> sympy.Expr:
