@@ -1,6 +1,7 @@
 """`model.stream`: steps and blocks equal one long call, and a bad call changes nothing."""
 
 import copy
+import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -126,8 +127,8 @@ def test_bad_arguments_are_refused_at_once(model):
     for value, shown in ((np.nan, "nan"), (1e60, "inf")):
         with pytest.raises(ValueError, match=rf"parameter W\[0, 2\] is {shown} in float32"):
             model.stream(model.init() | {"W": np.where(np.eye(3, k=2), value, 0)})
-    with pytest.raises(TypeError, match="cannot be copied"):
-        copy.copy(model.stream(model.init()))
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(model.stream(model.init()))
 
 
 @pytest.mark.skipif(thread_count() is None, reason="counts threads in /proc")
@@ -212,3 +213,92 @@ def test_looking_ahead_is_refused_by_its_equation():
     model = rnngen.compile_text("x[t]: input\na: param = 0.5\ng[t] = a * g[t+1] + x[t]\nreturn g")
     with pytest.raises(ValueError, match=r"cannot stream: `g\[t\] = a \* g\[t\+1\] \+ x\[t\]`"):
         model.stream(model.init())
+
+
+def batched(arrays):
+    return {name: np.asarray(array)[None] for name, array in arrays.items()}
+
+
+@pytest.mark.parametrize("block", [1, 2, 5])
+def test_the_state_is_that_of_a_call(model, inputs, block):
+    stream = model.stream(model.init(), **HELD)
+    for done in range(0, STEPS, block):
+        expected = model.forward(model.init(), **batched(at(inputs, slice(done)) | HELD)).state
+        state = stream.state
+        assert list(state) == list(expected)
+        for name, entry in state.items():
+            np.testing.assert_array_equal(entry, expected[name][0], strict=True)
+            entry[...] = 1  # which the stream must not see
+        stream.run(**at(inputs, slice(done, done + block)))
+
+
+@pytest.mark.parametrize("names", [(), ("h",), ("k", "S"), ("h", "k", "S")])
+def test_entries_that_are_not_assigned_start_from_their_boundary_values(model, inputs, names):
+    stream = model.stream(model.init(), **HELD)
+    stream.run(**inputs)
+    state = {name: stream.state[name] for name in names}
+    expected = model.forward(model.init(), **batched(inputs | HELD), state=batched(state)).outputs["S"][0]
+    late = model.stream(model.init())  # it gets the inputs per sequence only with its steps
+    stream.state = late.state = state
+    for name, entry in state.items():
+        np.testing.assert_array_equal(stream.state[name], entry)
+        entry[...] = 1
+    np.testing.assert_array_equal(stream.run(**inputs)["S"], expected)
+    np.testing.assert_array_equal(late.run(**inputs, **HELD)["S"], expected)
+    stream.reset()
+    np.testing.assert_array_equal(stream.run(**inputs)["S"], forward(model, inputs)["S"])
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [
+        ({"S": np.zeros((3, 3)), "z": 0}, "unknown entry 'z'"),
+        ({"S": np.zeros((1, 3, 3))}, r"state S must have shape \(3, 3\)"),
+        ({"S": np.zeros((3, 3)), "k": [0, 5]}, r"state k\[1\] is 5"),
+        ([], "must be a dict"),
+    ],
+)
+def test_a_refused_state_changes_nothing(model, inputs, state, message):
+    stream = model.stream(model.init(), **HELD)
+    stream.run(**at(inputs, slice(4)))
+    with pytest.raises((ValueError, TypeError), match=message):
+        stream.state = state
+    np.testing.assert_array_equal(stream.run(**at(inputs, slice(4, None)))["S"], forward(model, inputs)["S"][4:])
+
+
+@pytest.mark.parametrize("after", [0, 7])
+@pytest.mark.parametrize("copied", [lambda stream: stream.copy(), copy.copy, copy.deepcopy])
+def test_a_copy_goes_its_own_way(model, inputs, copied, after):
+    stream = model.stream(model.init(), **HELD)
+    stream.run(**at(inputs, slice(after)))
+    other = copied(stream)
+    assert other._tape is stream._tape
+    for t in range(STEPS):
+        stream.step(**at(inputs, -t))
+    stream.reset(speaker=0)
+    rest = other.run(**at(inputs, slice(after, None)))
+    np.testing.assert_array_equal(rest["S"], forward(model, inputs)["S"][after:])
+
+
+@pytest.mark.parametrize("shape", ["", "[2]"])
+def test_the_state_remembers_what_its_entries_cannot_hold(shape):
+    model = rnngen.compile_text(f"""
+        x[t]: input{shape}
+        a: param
+        p[0] = exp(a)
+        p[t] = (p[t-1] + p[t-2]) * exp(x[t])
+        out[t] = log(p[t])
+        return out
+    """)
+    x, params = np.full((12, *model.spec.inputs["x"].shape), -50.0), {"a": -200}
+    expected, stream = model.forward(params, x=x[None]).outputs["out"][0], model.stream(params)
+    for t in range(12):
+        state, stream = pickle.loads(pickle.dumps(stream.state)), model.stream(params)
+        assert list(state) == ["p"]
+        assert not state["p"].any()
+        stream.state = state
+        np.testing.assert_array_equal(stream.step(x=x[t])["out"], expected[t])
+    state["p"] += 1
+    fresh = model.forward(params, x=x[None], state=batched(state)).outputs["out"][0]
+    for stream.state in (state, dict(state)):
+        np.testing.assert_array_equal(stream.run(x=x)["out"], fresh)
