@@ -11,7 +11,7 @@
 #define BLOCK 1024 /* elements whose squares are added up in `real` */
 
 struct rule {
-    double factor, momentum, decay, epsilon, rate, negligible;
+    double factor, momentum, decay, epsilon, rate, penalty, shrink, negligible;
 };
 
 struct moments {
@@ -19,7 +19,7 @@ struct moments {
 };
 
 struct pass {
-    vec factor, momentum, decay, epsilon, rate, negligible;
+    vec factor, momentum, decay, epsilon, rate, penalty, shrink, negligible;
     struct moments old, new;
     const real *gradient;
     int64_t first; /* the element that the gradient starts at */
@@ -43,14 +43,15 @@ ALWAYS_INLINE vec unless_below(vec value, vec limit) {
 
 /* Updates n elements from `i` on. */
 ALWAYS_INLINE void update_lanes(struct pass *p, int64_t i, int64_t n, bool flush, bool far) {
-    const vec given = vec_load_first(p->gradient + (i - p->first), n), gradient = given * p->factor;
+    const vec given = vec_load_first(p->gradient + (i - p->first), n), before = vec_load_first(p->old.params + i, n);
+    const vec gradient = given * p->factor + before * p->penalty;
     const vec velocity = vec_load_first(p->old.velocity + i, n) * p->momentum + gradient;
     vec change = velocity, squares = vec_splat(0);
     if (p->old.squares) {
         squares = vec_load_first(p->old.squares + i, n) * p->decay + gradient * gradient;
         change /= vec_sqrt(squares) + p->epsilon;
     }
-    const vec params = vec_load_first(p->old.params + i, n) - change * p->rate;
+    const vec params = before * p->shrink - change * p->rate;
     store(p->new.params + i, params, n, far);
     store(p->new.velocity + i, flush ? unless_below(velocity, p->negligible) : velocity, n, far);
     if (p->old.squares) store(p->new.squares + i, flush ? unless_below(squares, p->negligible) : squares, n, far);
@@ -64,7 +65,8 @@ bool update(const struct rule *rule, const struct moments *old, const struct mom
             const real *gradient, int64_t count, bool far, double *total) {
     struct pass p = {
         vec_splat((real)rule->factor), vec_splat((real)rule->momentum), vec_splat((real)rule->decay),
-        vec_splat((real)rule->epsilon), vec_splat((real)rule->rate), vec_splat((real)rule->negligible),
+        vec_splat((real)rule->epsilon), vec_splat((real)rule->rate), vec_splat((real)rule->penalty),
+        vec_splat((real)rule->shrink), vec_splat((real)rule->negligible),
         *old, *new, gradient, first, vec_splat(0), vec_splat(0),
     };
     far = far && ((uintptr_t)new->params | (uintptr_t)new->velocity | (uintptr_t)new->squares) % PAGE_BYTES == 0;

@@ -18,7 +18,7 @@ _WORTH_COMPILING = 2**16  # elements
 _FAR_BYTES = 4 << 20  # of parameters: with more, what an update writes has left the cache before the next reads it
 _PAGE_BYTES = 4096
 _DECLARATIONS = """
-struct rule { double factor, momentum, decay, epsilon, rate, negligible; };
+struct rule { double factor, momentum, decay, epsilon, rate, penalty, shrink, negligible; };
 struct moments { void *params, *velocity, *squares; };
 double sum_of_squares(void *, int64_t);
 bool update(struct rule *, struct moments *, struct moments *, int64_t, void *, int64_t, bool, double *);
@@ -28,9 +28,10 @@ Moments = list[np.ndarray]  # flat vectors: the parameters, the velocity and, fo
 
 
 class Rule(NamedTuple):
-    """velocity = momentum * velocity + factor * gradient, and params -= rate * velocity.
+    """velocity = momentum * velocity + slope, and params = shrink * params - rate * velocity.
 
-    With squares = decay * squares + (factor * gradient)**2, the change is divided by sqrt(squares) + epsilon.
+    The slope is factor * gradient + penalty * params.
+    With squares = decay * squares + slope**2, the change is divided by sqrt(squares) + epsilon.
     Afterwards, a velocity or square below `negligible` is set to zero.
     """
 
@@ -39,6 +40,8 @@ class Rule(NamedTuple):
     decay: float
     epsilon: float
     rate: float
+    penalty: float
+    shrink: float
     negligible: float
 
 
@@ -75,6 +78,8 @@ class Numpy:
     def update(self, rule: Rule, old: Moments, new: Moments, gradient: Sequence[np.ndarray]) -> tuple[float, bool]:
         total, scaled, change = self.squares(gradient), self._gradient, self._change
         scaled *= rule.factor
+        if rule.penalty:
+            scaled += np.multiply(old[0], rule.penalty, out=change)
         direction = np.multiply(old[1], rule.momentum, out=new[1])
         direction += scaled
         if len(new) > 2:
@@ -83,7 +88,8 @@ class Numpy:
             np.sqrt(squares, out=change)
             change += rule.epsilon
             direction = np.divide(direction, change, out=change)
-        np.subtract(old[0], np.multiply(direction, rule.rate, out=change), out=new[0])
+        shrunk = old[0] if rule.shrink == 1 else np.multiply(old[0], rule.shrink, out=new[0])
+        np.subtract(shrunk, np.multiply(direction, rule.rate, out=change), out=new[0])
         for history in new[1:] if rule.negligible else ():
             history[np.abs(history) < rule.negligible] = 0
         return total, bool(np.isfinite(new[0]).all())

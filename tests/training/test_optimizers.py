@@ -75,16 +75,17 @@ def bits(optimizer):
     return [value.tobytes() for value in optimizer.params.values()]
 
 
+@pytest.mark.parametrize("weight_decay", [0, 0.3])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", [SGD, Adam])
-def test_without_a_compiler_the_bits_are_the_same(kind, dtype, monkeypatch):
+def test_without_a_compiler_the_bits_are_the_same(kind, dtype, weight_decay, monkeypatch):
     rng = np.random.default_rng(0)
     params = drawn(rng, dtype)
-    usual = kind(params, 0.1, clip=None)
+    usual = kind(params, 0.1, clip=None, weight_decay=weight_decay)
     with monkeypatch.context() as patch:
         patch.setenv("CC", "no-such-compiler")
         patch.setattr(updates, "_kernel", updates._kernel.__wrapped__)
-        plain = kind(params, 0.1, clip=None)
+        plain = kind(params, 0.1, clip=None, weight_decay=weight_decay)
     assert isinstance(plain._updater, updates.Numpy)
     for _ in range(40):
         grads = drawn(rng, dtype) | {"W": rng.standard_normal((41, 70)).T}
@@ -174,3 +175,65 @@ def test_a_copy_goes_on_as_the_original_does(copied, size):
         each.step(grads)
     assert (other.params["w"] != before).any()
     assert all((other.params[name] == value).all() for name, value in original.params.items())
+
+
+@pytest.mark.parametrize(("kind", "theirs", "options"), [(Adam, "AdamW", {}), (SGD, "SGD", {"momentum": 0.9})])
+def test_weight_decay_and_a_schedule_match_pytorch(kind, theirs, options):
+    torch = pytest.importorskip("torch")
+    rng = np.random.default_rng(0)
+    start = rng.standard_normal(37)
+    ours = kind({"w": start, "A": np.ones(1)}, lambda n: 0.1 / (1 + n), weight_decay=0.3, clip=2, fixed=["A"])
+    w = torch.tensor(start, requires_grad=True)
+    other = getattr(torch.optim, theirs)([w], lr=0.1, weight_decay=0.3, **options)
+    schedule = torch.optim.lr_scheduler.LambdaLR(other, lambda n: 1 / (1 + n))
+    for scale in (0.01, 0.01, 1) * 5:
+        gradient = scale * rng.standard_normal(37) * (np.arange(37) < 30)  # as for a table, some get none
+        ours.step({"w": gradient})
+        w.grad = torch.tensor(gradient * min(1, 2 / np.linalg.norm(gradient)))
+        other.step()
+        schedule.step()
+    np.testing.assert_allclose(ours.params["w"], w.detach().numpy(), rtol=1e-10)
+    assert ours.params["A"] == 1
+
+
+@pytest.mark.parametrize("rate", [-1, np.nan, np.inf, None, "0.1", np.ones(2)])
+def test_a_bad_rate_from_a_schedule_is_refused(rate):
+    optimizer = SGD({"w": np.zeros(1)}, lambda n: rate if n else np.where(True, 0.5, 0))
+    optimizer.step({"w": np.ones(1)})
+    with pytest.raises(DataError, match=r"lr\(1\) must be a number of at least 0"):
+        optimizer.step({"w": np.ones(1)})
+    assert optimizer.params["w"] == -0.5
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", [SGD, Adam])
+def test_updates_end_on_the_last_value_within_the_bounds(kind, dtype):
+    """In float32, 0.7 rounds down and 1.1 rounds up."""
+    start = {"w": np.array([0.7, 1.1, 1], dtype), "a": np.array(0, dtype), "free": np.zeros(1, dtype)}
+    optimizer = kind(start, 1, clip=None, bounds={"w": (0.7, 1.1), "a": (0, np.inf)})
+    for _ in range(4):
+        low, high, inside = optimizer.params["w"]
+        assert float(np.nextafter(low, dtype(0))) < 0.7 <= float(low)
+        assert float(high) <= 1.1 < float(np.nextafter(high, dtype(2)))
+        assert (inside, optimizer.params["a"]) == (1, 0)
+        optimizer.step({"w": np.array([1.0, -1, 0]), "a": 1.0, "free": np.ones(1)})
+        optimizer.release_previous()
+        optimizer = copy.deepcopy(optimizer)
+    assert optimizer.params["free"] < -3
+
+
+@pytest.mark.parametrize(
+    ("bounds", "message"),
+    [
+        ({"w": (0, 1)}, r"params: w\[1\] is 2.0, but must be from 0.0 to 1.0"),
+        ({"w": (1e300, np.inf)}, "hold no float32"),
+        ({"w": (0.1, 0.1)}, "hold no float32"),
+        ({"v": (0, 1)}, "unknown 'v'"),
+        ({"w": (3, 0)}, r"must be \(min, max\)"),
+        ({"w": (np.nan, 3)}, r"must be \(min, max\)"),
+        ({"w": 0}, r"must be \(min, max\)"),
+    ],
+)
+def test_bad_bounds_and_a_start_outside_them_are_refused(bounds, message):
+    with pytest.raises(DataError, match=message):
+        Adam({"w": np.array([1, 2], np.float32)}, 0.1, bounds=bounds)
