@@ -15,6 +15,8 @@ _MODULES = {
     "derive": "rnngen.explain",
     "check": "rnngen.proof",
     "fit": "rnngen.training",
+    "predict": "rnngen.training",
+    "trace": "rnngen.tracing",
     "save": "rnngen.training",
     "load": "rnngen.training",
     "export": "rnngen.standalone",

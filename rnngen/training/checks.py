@@ -1,6 +1,7 @@
 """Checks of the user's arrays, made once, whose errors give the name and the position of what is wrong."""
 
 import math
+import os
 import sys
 from collections.abc import Collection, Mapping
 from numbers import Integral, Real
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rnngen.builder import cache
 from rnngen.errors import RnngenError
 
 
@@ -65,6 +67,15 @@ def check_names(what: str, given: Any, needed: Collection[str], known: Collectio
         faults.append(f"has the unknown {', '.join(map(repr, unknown))}")
     if faults:
         raise DataError(f"{what} {' and '.join(faults)}; the model takes: {', '.join(known) or 'nothing'}")
+
+
+def module_of(model: Any) -> ModuleType:
+    """Compiles a shipped name or a path, with the file's own constants and in float32."""
+    if isinstance(model, str | os.PathLike):
+        return cache.compile(model)
+    if not hasattr(model, "spec"):
+        raise TypeError(f"model must be a shipped name, a path or a compiled module, not {type(model).__name__}")
+    return model
 
 
 def spec_of(model: ModuleType) -> Any:

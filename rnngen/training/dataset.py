@@ -15,7 +15,7 @@ _FREE_PADDING = 2048  # steps. Copying this many costs less than another call do
 class Dataset:
     """Keeps the `needed` inputs of the sequences that have steps, in the form that C takes as it is."""
 
-    def __init__(self, what: str, data: Any, spec: Any, needed: Collection[str]) -> None:
+    def __init__(self, what: str, data: Any, spec: Any, needed: Collection[str], may_be_empty: bool = False) -> None:
         if isinstance(data, loaded_type("pandas", "DataFrame")):  # a row for each sequence
             data = {name: data[name] for name in data.columns}
         check_names(what, data, needed, [*spec.inputs, "lengths"])
@@ -27,7 +27,10 @@ class Dataset:
         }
         sizes = {labels[name]: _sizes(value) for name, value in given.items() if spec.inputs[name].per_step}
         lengths = _lengths(what, data.get("lengths"), sizes, {labels[name]: len(given[name]) for name in given})
-        kept = np.flatnonzero(lengths)
+        if not (lengths.any() or may_be_empty):
+            raise DataError(f"{what} is empty: it has no {'steps' if len(lengths) else 'sequences'}")
+        self.what, self.given = what, len(lengths)  # the empty sequences count too
+        self.places = kept = np.flatnonzero(lengths)  # in the caller's data
         self.lengths = lengths[kept]
         self.steps = int(self.lengths.sum())
         self._starts = np.cumsum(self.lengths) - self.lengths
@@ -37,7 +40,7 @@ class Dataset:
             return kept[sequence], row - self._starts[sequence]
 
         self._per_step, self._per_sequence = {}, {}
-        for name in needed:
+        for name in needed if self.steps else ():
             classes = spec.inputs[name].classes
             if spec.inputs[name].per_step:
                 joined = _joined(given[name], lengths)
@@ -135,8 +138,6 @@ def _lengths(what: str, stated: Any, sizes: Mapping[str, np.ndarray], counts: di
         if (wrong := size != lengths if stated is None else size < lengths).any():
             at, verb = wrong.argmax(), "has" if stated is None else "is"
             raise DataError(f"{name}[{at}] has {size[at]} steps, but {label}[{at}] {verb} {lengths[at]}")
-    if not lengths.any():
-        raise DataError(f"{what} is empty: it has no {'steps' if len(lengths) else 'sequences'}")
     return lengths
 
 

@@ -1,0 +1,23 @@
+"""Every named value of a model, as a call would return it."""
+
+from collections.abc import Collection
+
+from rnngen.reference.calls import Arrays, ByName, Reference
+from rnngen.reference.structure import OWN, Structure
+
+
+def names_determined(structure: Structure, inputs: Collection[str]) -> list[str]:
+    """Those that need no other inputs than these."""
+    declared = structure.source.declarations
+    unknown = {(name, OWN) for name in declared if declared[name].kind in ("input", "onehot") and name not in inputs}
+    for group in structure.groups:
+        if any(needed in unknown for item in group for needed in structure.needs(item)):
+            unknown.update(group)
+    return [name for name in structure.rank if (name, OWN) not in unknown]
+
+
+def named_values(reference: Reference, names: Collection[str], params: ByName, arguments: ByName) -> Arrays:
+    """A parameter is a read-only view, since a copy of a table for each sequence could fill the memory."""
+    call = reference._call(reference.structure.job(names), params, arguments, differentiate=False)
+    results = call.results(tuple(names))
+    return {name: value.data if name in call.weights else value.data.copy() for name, value in results.items()}
