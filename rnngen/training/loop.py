@@ -1,20 +1,25 @@
 """`fit`: the training loop."""
 
 import math
+import os
 import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from rnngen.training.checks import DataError, check_count, checked_params, spec_of
+from rnngen.builder.locate import parse_model
+from rnngen.training.attempts import Attempt, Failure, all_finite, rows_not_finite
+from rnngen.training.checks import DataError, check_count, checked_params, module_of, spec_of
 from rnngen.training.dataset import Dataset
+from rnngen.training.diagnosis import diagnose
 from rnngen.training.objective import objective_of
-from rnngen.training.optimizers import SGD, Adam, Arrays, Optimizer
-from rnngen.training.records import Records, Score, Snapshot, may_have_blown_up
+from rnngen.training.optimizers import SGD, Adam, Arrays, Optimizer, Schedule
+from rnngen.training.records import Records, Score, Snapshot, copied, may_have_blown_up
 
 _OPTIMIZERS: dict[str, type[Optimizer]] = {"adam": Adam, "sgd": SGD}
 _MOST_SCORED = 1024  # sequences. A run that diverged at once should not then spend epochs on its large set.
@@ -29,7 +34,7 @@ class History:
     validation_loss: list[float] = field(default_factory=list)  # after each whole epoch
     batch_loss: list[float] = field(default_factory=list, repr=False)  # before each update
     epoch_ends: list[int] = field(default_factory=list, repr=False)  # the number of updates by then
-    stopped: Literal["patience", "interrupted", "diverged"] | None = None
+    stopped: Literal["patience", "callback", "interrupted", "diverged"] | None = None
 
     @property
     def best_epoch(self) -> int | None:
@@ -42,39 +47,53 @@ class Fitted(NamedTuple):
     history: History
 
 
+class _Diverged(Exception):
+    """Not a `FloatingPointError`, so that one from a callback is not taken for it."""
+
+    def __init__(self, cause: str, failure: Failure | None) -> None:
+        super().__init__(cause)
+        self.failure = failure
+
+
 def fit(
-    model: ModuleType,
+    model: ModuleType | str | os.PathLike[str],
     data: Mapping[str, Any],
     *,
     epochs: int = 10,
     batch_size: int = 32,
-    lr: float = 3e-3,
+    lr: float | Schedule = 3e-3,
     optimizer: Literal["adam", "sgd"] = "adam",
     momentum: float = 0.9,
     clip: float | None = 1.0,
+    weight_decay: float = 0.0,
     truncate: int | None = None,
     validation: Mapping[str, Any] | None = None,
     patience: int | None = None,
+    callback: Callable[[int, Arrays, History], Any] | None = None,
     params: Mapping[str, Any] | None = None,
     seed: int = 0,
     threads: int | None = None,
     progress: bool = True,
 ) -> Fitted:
-    """Minimises the mean loss of a compiled model, and returns (params, history).
+    """Minimises the mean loss of a shipped model, a model file or a compiled module, and returns (params, history).
 
-    data        each input by name: an array, batch first, or a list of sequences of any lengths.
-                With padded arrays, add the entry "lengths".
-    momentum    of gradient descent, or Adam's beta 1
-    clip        the largest norm of the mean loss's gradient, or None
-    truncate    update after every so many steps, and carry the state on
-    validation  data whose loss is measured after each epoch
-    patience    stop after this many epochs without a lower validation loss, and return the best epoch's parameters
-    params      where to start, in place of `model.init(seed)`. They are not changed.
+    data          each input by name: an array, batch first, or a list of sequences of any lengths.
+                  With padded arrays, add the entry "lengths".
+    lr            a number, or a function of the number of updates made so far
+    momentum      of gradient descent, or Adam's beta 1
+    clip          the largest norm of the mean loss's gradient, or None
+    weight_decay  as in PyTorch's AdamW, or its SGD
+    truncate      update after every so many steps, and carry the state on
+    validation    data whose loss is measured after each epoch
+    patience      stop after this many epochs without a lower validation loss, and return the best epoch's parameters
+    callback      called as callback(epoch, params, history) after each epoch, from 0. A true result stops training.
+    params        where to start, in place of `model.init(seed)`. They are not changed.
 
     Ctrl-C stops training, and gives the last parameters. A run has diverged if a loss or gradient is not finite, or if
     it ends with over twice the loss that it started with; it gives the best parameters that it saw. A message on
     stderr and `history.stopped` say which. Bad data raises `DataError` before training starts.
     """
+    model, source = module_of(model), parse_model(model, {})
     spec = spec_of(model)
     objective = objective_of(spec)
     check_count("seed", seed, least=0)
@@ -88,17 +107,23 @@ def fit(
         check_count("patience", patience)
         if validation is None:
             raise DataError("patience needs validation data")
+    if callback is not None and not callable(callback):
+        raise DataError(f"callback must be a function of (epoch, params, history), not {type(callback).__name__}")
     if not isinstance(optimizer, str) or optimizer not in _OPTIMIZERS:
         raise DataError(f"optimizer must be {' or '.join(map(repr, _OPTIMIZERS))}, not {optimizer!r}")
     start = checked_params("params", model.init(seed) if params is None else params, spec.params, spec.dtype)
-    descent = _OPTIMIZERS[optimizer](start, lr, momentum=momentum, clip=clip, fixed=spec.fixed)
+    descent = _OPTIMIZERS[optimizer](
+        start, lr, momentum=momentum, clip=clip, weight_decay=weight_decay, fixed=spec.fixed
+    )
+    initial = Snapshot(0, descent.params).copy()
+    del start
     training = Dataset("data", data, spec, spec.loss.inputs)
     held_out = None if validation is None else Dataset("validation", validation, spec, spec.loss.inputs)
 
     run = _Run(model, descent, objective.per_step, batch_size, truncate, threads)
     history = run.history
     rng = np.random.default_rng([seed, 1])  # not the stream that `init` drew from
-    causes, last_loss = [], []
+    causes, last_loss, failure, began = [], [], None, time.monotonic()
     with tqdm(
         total=epochs * training.steps, unit="step", unit_scale=True, mininterval=0.5, disable=not progress
     ) as bar:
@@ -108,21 +133,24 @@ def fit(
                 run.train(training, rng.permutation(len(training)), bar)
                 if held_out is not None:
                     run.validate(held_out)
+                if callback is not None and callback(epoch, copied(descent.params), history):
+                    history.stopped = "callback"
+                    break
                 if patience is not None and history.best_epoch == epoch - patience:
                     history.stopped = "patience"
                     break
             last_loss.append(run.evaluate(training, batch_size, "loss"))  # nothing else has tried the last update
         except KeyboardInterrupt:
             history.stopped, causes = "interrupted", ["interrupted"]
-        except FloatingPointError as error:
-            history.stopped, causes = "diverged", [str(error)]
+        except _Diverged as error:
+            history.stopped, causes, failure = "diverged", [str(error)], error.failure
+    origin = failure and diagnose(source, failure, not objective.cannot_truncate, time.monotonic() - began)
 
     result, kept = run.good, "the last good parameters" if descent.updates else "the initial parameters"
     if patience is not None and run.best_epoch:
         result, kept = run.best_epoch, "the best epoch's parameters"
     failed = history.stopped == "diverged"
     if descent.updates and (failed or may_have_blown_up(history.batch_loss + last_loss)):
-        initial = Snapshot(0, start)
         try:
             rise = run.rise(initial, result, training)
             if rise and not failed:
@@ -138,11 +166,13 @@ def fit(
         advice = "try a lower lr, or clip" if descent.updates else "check the initial values and the data"
         cause = ", and ".join(causes) + f" ({advice})" * (history.stopped == "diverged")
         print(f"fit stopped after {descent.updates} updates: {cause}; returning {kept}", file=sys.stderr)
+    if origin:
+        print(origin, file=sys.stderr)
     return Fitted(result.copy().params, history)
 
 
 class _Run:
-    """Passes over data. Those on the current parameters raise `FloatingPointError` once the numbers are not finite."""
+    """Passes over data. Those on the current parameters raise `_Diverged` once the numbers are not finite."""
 
     def __init__(
         self,
@@ -167,9 +197,14 @@ class _Run:
         validated = f", validation {history.validation_loss[-1]:.4g}" if history.validation_loss else ""
         total, terms = 0.0, 0
         for rows in data.batches(order, self.batch_size):
-            for loss, grads, steps in self._gradients(data, rows):
-                self._accept(loss, "loss")
-                self.descent.step(grads, 1 / (len(rows) * usual_terms))
+            for loss, grads, steps, failure in self._gradients(data, rows):
+                self._accept(loss, "loss", failure)
+                try:
+                    self.descent.step(grads, 1 / (len(rows) * usual_terms))
+                except FloatingPointError as error:
+                    raise _Diverged(
+                        str(error), None if all_finite(grads) else replace(failure, gradient=True)
+                    ) from None
                 count = steps if self.per_step else len(rows)
                 history.batch_loss.append(loss / count)
                 if self.records.note(history.batch_loss, self.good):
@@ -188,8 +223,12 @@ class _Run:
 
     def evaluate(self, data: Dataset, most: int, what: str) -> float:
         """The mean loss of the first `most` sequences."""
-        losses, terms = self._losses(self.descent.params, data, np.arange(min(most, len(data))))
-        self._accept(sum(losses), what)
+        params, rows = self.descent.params, np.arange(min(most, len(data)))
+        losses, terms = self._losses(params, data, rows)
+        attempts = zip(self._by_length(params, data, rows), losses, strict=True)
+        self._accept(
+            sum(losses), what, Failure(data.what, (each for each, loss in attempts if not math.isfinite(loss)))
+        )
         return sum(losses) / terms
 
     def rise(self, initial: Snapshot, final: Snapshot, data: Dataset) -> str | None:
@@ -212,24 +251,40 @@ class _Run:
 
     def _losses(self, params: Arrays, data: Dataset, rows: np.ndarray) -> tuple[list[float], int]:
         """The summed loss of each call on these sequences, and the number of terms in all."""
-        lengths = data.lengths[rows]
-        losses = [
-            self.model.loss(params, **call, threads=self.threads).loss
-            for batch in data.batches(rows[np.argsort(lengths, kind="stable")], self.batch_size)
-            for call in data.groups(batch)
-        ]
-        return losses, int(lengths.sum()) if self.per_step else len(rows)
+        attempts = self._by_length(params, data, rows)
+        losses = [self.model.loss(params, **each.call, threads=self.threads).loss for each in attempts]
+        return losses, int(data.lengths[rows].sum()) if self.per_step else len(rows)
 
-    def _gradients(self, data: Dataset, rows: np.ndarray) -> Iterator[tuple[float, Arrays, int]]:
-        """The summed loss, its gradient and the number of real steps, for each update that one batch gives."""
+    def _by_length(self, params: Arrays, data: Dataset, rows: np.ndarray) -> Iterator[Attempt]:
+        for batch in data.batches(rows[np.argsort(data.lengths[rows], kind="stable")], self.batch_size):
+            yield from self._attempts(params, data, batch)
+
+    def _attempts(self, params: Arrays, data: Dataset, rows: np.ndarray) -> Iterator[Attempt]:
+        """The calls of one batch."""
+        for call in data.groups(rows):
+            count = len(call["lengths"])
+            yield Attempt(self.model, self.threads, params, call, data.places[rows[:count]])
+            rows = rows[count:]
+
+    def _gradients(self, data: Dataset, rows: np.ndarray) -> Iterator[tuple[float, Arrays, int, Failure]]:
+        """For each update that one batch gives: the summed loss, its gradient, the number of real steps, and where to
+        look if they are not finite."""
         differentiate, descent, threads = self.model.loss_and_grad, self.descent, self.threads
         if self.truncate:
             state: Arrays = {}
-            for call in data.chunks(rows, self.truncate):
+            earlier: dict[tuple[str, int], Attempt] = {}
+            spoiled: set[tuple[str, int]] = set()
+            for index, call in enumerate(data.chunks(rows, self.truncate)):
+                count, start = len(call["lengths"]), index * self.truncate
                 # In place, since the dict may remember more than its entries hold.
-                state.update({name: value[: len(call["lengths"])] for name, value in state.items()})
+                state.update({name: value[:count] for name, value in state.items()})
+                attempt = Attempt(self.model, threads, descent.params, call, data.places[rows[:count]], start, state)
                 loss, grads, state = differentiate(descent.params, **call, state=state, threads=threads)
-                yield loss, grads, int(call["lengths"].sum())
+                # The loss may show it only in a later chunk, when these parameters are gone.
+                before, spoiled = spoiled, rows_not_finite(state)
+                if newly := spoiled - before:
+                    earlier |= dict.fromkeys(newly, replace(attempt, params=copied(descent.params)))
+                yield loss, grads, int(call["lengths"].sum()), Failure(data.what, [attempt], earlier=earlier)
         else:
             results = (differentiate(descent.params, **call, threads=threads) for call in data.groups(rows))
             loss, grads, _ = next(results)
@@ -238,9 +293,10 @@ class _Run:
                 with np.errstate(all="ignore"):
                     for name in grads:
                         grads[name] += more.grads[name]
-            yield loss, grads, int(data.lengths[rows].sum())
+            failure = Failure(data.what, self._attempts(descent.params, data, rows))  # made again only if needed
+            yield loss, grads, int(data.lengths[rows].sum()), failure
 
-    def _accept(self, loss: float, what: str) -> None:
+    def _accept(self, loss: float, what: str, failure: Failure) -> None:
         if not math.isfinite(loss):
-            raise FloatingPointError(f"the {what} is {loss}")
+            raise _Diverged(f"the {what} is {loss}", failure)
         self.good = Snapshot(self.descent.updates, self.descent.params)

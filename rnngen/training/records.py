@@ -15,12 +15,16 @@ _SPANS = (1, 8, 64)  # updates, each a multiple of the last. Noisier batches nee
 _FEW = 8  # updates
 
 
+def copied(params: Arrays) -> Arrays:
+    return {name: value.copy() for name, value in params.items()}
+
+
 class Snapshot(NamedTuple):
     updates: int
     params: Arrays
 
     def copy(self) -> "Snapshot":
-        return Snapshot(self.updates, {name: value.copy() for name, value in self.params.items()})
+        return Snapshot(self.updates, copied(self.params))
 
 
 class Score(NamedTuple):

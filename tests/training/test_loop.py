@@ -156,6 +156,8 @@ def test_progress_goes_to_stderr_and_can_be_turned_off(causal, sequences, capsys
         ({"truncate": 0}, "truncate must be"),
         ({"lr": float("nan")}, "lr must be"),
         ({"momentum": 1}, "momentum must be"),
+        ({"weight_decay": -1}, "weight_decay must be"),
+        ({"callback": 1}, "callback must be a function"),
         ({"clip": 0}, "clip=None"),
         ({"optimizer": "adamw"}, "'adam' or 'sgd'"),
         ({"patience": 2}, "needs validation"),
@@ -173,3 +175,38 @@ def test_bad_options_are_refused_before_training(causal, sequences, options, mes
 def test_a_loss_of_the_whole_sequence_refuses_truncation(classifier):
     with pytest.raises(DataError, match=r"cannot truncate.*\n.*loss = -sum"):
         fit(classifier, {"x": [[1.0]], "label": [0]}, truncate=5)
+
+
+def test_a_schedule_is_asked_once_for_each_update_and_weights_decay(causal, sequences):
+    data, start, asked = sequences([4]), causal.init(), []
+    grads = one_by_one(causal, start, data)[1]
+
+    def lr(updates):
+        asked.append(updates)
+        return 0.5 * (updates == 2)
+
+    params = fit(causal, data, epochs=4, lr=lr, weight_decay=0.1, **PLAIN).params
+    assert asked == [0, 1, 2, 3]
+    assert_same(params, start | {name: 0.95 * start[name] - grads[name] / 8 for name in grads}, 1e-12)
+
+
+def test_a_callback_keeps_each_epochs_parameters_and_may_stop(causal, sequences):
+    data, kept = sequences([4] * 6), []
+
+    def callback(epoch, params, history):
+        assert len(history.loss) == len(history.validation_loss) == epoch + 1
+        kept.append(params)
+        return epoch == 2
+
+    params, history = fit(causal, data, batch_size=2, validation=data, callback=callback)
+    assert (history.stopped, len(kept)) == ("callback", 3)
+    assert_same(params, kept[-1])
+    assert_same(kept[0], fit(causal, data, batch_size=2, epochs=1).params)
+
+
+def test_a_callbacks_error_is_not_taken_for_divergence(causal, sequences):
+    def callback(*arguments):
+        raise FloatingPointError("its own")
+
+    with pytest.raises(FloatingPointError, match="its own"):
+        fit(causal, sequences([4]), callback=callback)
