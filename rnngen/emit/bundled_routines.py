@@ -14,9 +14,6 @@ class BundledWriter(Writer):
         kind = "shared_matrix" if is_shared(access.store) else "own_matrix"
         return c.call(kind, self._pointer(access), down, self._stride(access, -1))
 
-    def _careful(self) -> str:
-        return "false" if self.routine.adjoint is None else "at->careful"
-
     # ---- For all the rows ----
 
     def interleave(self) -> Iterator[c.Statement]:

@@ -77,6 +77,15 @@ class Writer:
             return self._pointer(matrix), self._stride(matrix, -2), m, n, "AS_IT_IS"
         return self._pointer(matrix), self._stride(matrix, -1), n, m, "TRANSPOSED"
 
+    def _careful(self) -> str:
+        return "false" if self.routine.adjoint is None else "at->careful"
+
+    def _spaced(self) -> Iterator[c.Expr]:
+        """The result and the operands, as linear_algebra.h takes matrices."""
+        for matrix in (self.out, *self.operands):
+            spacing = f"spaced_{self.addresses.element_type(matrix.store)}s"
+            yield from (self._pointer(matrix), c.call(spacing, self._stride(matrix, -2), self._stride(matrix, -1)))
+
     # ---- For all the rows ----
 
     def pack(self) -> Iterator[c.Statement]:
@@ -186,6 +195,16 @@ class Writer:
             stride = c.product(-1 if self.routine.from_end else 1, self._stride(access, -1))
             args += [self.addresses.in_row(access, [*self.indices, first]), stride]
         return *args, *self._lengths(self.out, 1)
+
+    def lu(self) -> c.Statement:
+        return c.call("factor_lu", *self._spaced(), *self._lengths(self.out, 1))
+
+    def solve(self) -> c.Statement:
+        transposed = str(self.routine.transposed).lower()
+        return c.call("solve_lu", *self._spaced(), *self._lengths(self.out, 2), transposed, self._careful())
+
+    def cholesky(self) -> c.Statement:
+        return c.call("factor_cholesky", *self._spaced(), *self._lengths(self.out, 1))
 
     def transpose(self) -> c.Statement:
         (matrix,), (m, n) = self.operands, self._lengths(self.out, 2)

@@ -4,11 +4,12 @@ from typing import Any
 
 from rnngen.reference.elementwise import ELEMENTWISE
 from rnngen.reference.layout import LAYOUT
+from rnngen.reference.linear_algebra import LINEAR_ALGEBRA
 from rnngen.reference.products import PRODUCTS
 from rnngen.reference.reductions import REDUCTIONS
 from rnngen.syntax.tree import Expr
 
-OPERATIONS = ELEMENTWISE | LAYOUT | PRODUCTS | REDUCTIONS
+OPERATIONS = ELEMENTWISE | LAYOUT | LINEAR_ALGEBRA | PRODUCTS | REDUCTIONS
 
 
 def options_of(expr: Expr) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from rnngen.schedule.lanes import loop_cost
 from rnngen.schedule.memory import Buffer, Port, Scope
 from rnngen.schedule.plan import Plan
 from rnngen.schedule.sizing import BUNDLED_CHUNK, value_work
-from rnngen.schedule.work import Kind, Loop, Routine, Work
+from rnngen.schedule.work import ELIMINATIONS, Kind, Loop, Routine, Work
 
 _MOST_ELEMENTS = 4096  # in a row of all buffers. As vectors, more would not fit the L2 cache for a chunk, or the stack
 _MOST_VALUES = 3000  # in one pass, which is one function and must not take the C compiler long
@@ -54,6 +54,8 @@ def _plain(item: Work, lanes: int) -> float:
         if item.shape:
             return loop_cost(item, len(item.shape) - 1, lanes) + _START_OF_A_LOOP
         return (_for_an_element(item) + _START_OF_A_LOOP) / 3
+    if item.kind in ELIMINATIONS:  # the matrices of a small model fill no vectors
+        return _bundled(item, lanes) + _CALL
     length = count(item.result.shape[-1:])
     vectors = count(item.result.shape) / length * -(-length // lanes)
     calls = _CALL_IN_EACH_ROW * count(item.repeats) if item.kind in (Kind.MATMUL, Kind.TRANSPOSE) else 0
@@ -81,4 +83,4 @@ def _terms(routine: Routine) -> int:
     """For each element of its result."""
     if routine.kind in (Kind.PRODUCT, Kind.MATMUL, Kind.OUTER_SUM):
         return int(routine.operands[1].shape[-1 if routine.kind is Kind.PRODUCT else -2])
-    return 1
+    return int(routine.operands[0].shape[-1]) if routine.kind in ELIMINATIONS else 1

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from rnngen.ir import ops
 from rnngen.ir.graph import Node
-from rnngen.ir.types import inserted
+from rnngen.ir.types import Shape, inserted
 from rnngen.schedule.allocate import Storage, all_of
 from rnngen.schedule.lowering.naming import is_transposed, name_of
 from rnngen.schedule.lowering.operations import AddRows, Call, Join, kind_of, located
 from rnngen.schedule.memory import STILL, Access
 from rnngen.schedule.place import Position
-from rnngen.schedule.work import Kind, Need, Routine
+from rnngen.schedule.work import ELIMINATIONS, Kind, Need, Routine
 
 _OWN_AXES = {  # of the result, for the routines that can be repeated
     **dict.fromkeys((Kind.PRODUCT, Kind.CUMSUM), 1),
-    **dict.fromkeys((Kind.PACK, Kind.MATMUL, Kind.OUTER_SUM, Kind.TRANSPOSE), 2),
+    **dict.fromkeys((Kind.PACK, Kind.MATMUL, Kind.OUTER_SUM, Kind.TRANSPOSE, *ELIMINATIONS), 2),
 }
 _LEAST_DEPTH = 16  # terms; a shallower product spends its time on loading and storing the sum
 
@@ -39,6 +39,8 @@ def routine_of(task: Node, storage: Storage, position: Position, need: Need) -> 
     elif call.kind is Kind.CUMSUM:
         axes = (*(axis for axis in range(task.rank) if axis != call.axis), call.axis)
         result, operands = result.permuted(axes), [operands[0].permuted(axes)]
+    elif call.kind in ELIMINATIONS:
+        result, *operands = map(_ending_in, (result, *operands), call.matrices)
     elif call.kind is Kind.OUTER_SUM and task.args[0].rank < task.rank:
         operands = [_with_axis(operand, task.rank - 2, 1) for operand in operands]
     elif call.kind is Kind.PRODUCT:  # the weights are the same along the vectors' own axes
@@ -54,6 +56,7 @@ def routine_of(task: Node, storage: Storage, position: Position, need: Need) -> 
         call.adjoint,
         call.corners,
         call.from_end,
+        call.transposed,
         row_by_row=call.kind is Kind.OUTER_SUM and operands[0].shape[-2] >= _LEAST_DEPTH,
         stepwise=position.stepwise,
         formula=_formula(task, storage.names, notes.names),
@@ -64,6 +67,13 @@ def routine_of(task: Node, storage: Storage, position: Position, need: Need) -> 
 def _with_axis(operand: Access, axis: int, length: int) -> Access:
     strides = (*operand.strides[:axis], STILL, *operand.strides[axis:])
     return replace(operand, shape=inserted(operand.shape, axis, length), strides=strides)
+
+
+def _ending_in(operand: Access, own: Shape) -> Access:
+    """With those of its last axes that have a length of 1 put back."""
+    for later, length in enumerate(reversed(own)):
+        operand = _with_axis(operand, len(operand.shape) - later, 1) if length == 1 else operand
+    return operand
 
 
 def _formula(task: Node, names: Mapping[Node, str], given: Mapping[Node, str]) -> str:

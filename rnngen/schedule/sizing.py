@@ -11,7 +11,7 @@ from rnngen.ir import ops
 from rnngen.ir.types import count
 from rnngen.schedule.memory import Scope
 from rnngen.schedule.plan import Layout, Plan
-from rnngen.schedule.work import Apply, Intrinsic, Kind, Loop, Need, Routine, Value, Work
+from rnngen.schedule.work import ELIMINATIONS, Apply, Intrinsic, Kind, Loop, Need, Routine, Value, Work
 
 _SIMPLE_WORK, _FUNCTION_WORK, _FETCH_WORK = 2, 16, 128  # for an element, in multiply-adds
 _BUNDLED_WORK = 3  # a typical row of a bundle, in rows of one sequence
@@ -96,7 +96,8 @@ def _item_work(item: Work) -> int:
         return (sum(map(value_work, item.values)) + _SIMPLE_WORK * len([*item.results])) * max(count(item.shape), 8)
     if item.kind in (Kind.PRODUCT, Kind.MATMUL):
         return count(item.result.shape) * int(item.operands[1].shape[-1 if item.kind is Kind.PRODUCT else -2])
-    return count(item.result.shape) * _FUNCTION_WORK
+    terms = int(item.operands[0].shape[-1]) if item.kind in ELIMINATIONS else 0
+    return count(item.result.shape) * (_FUNCTION_WORK + terms)
 
 
 def value_work(value: Value) -> int:

@@ -192,6 +192,9 @@ class Kind(Enum):
     TOTAL = auto()  # result [m][n'] = those doubles, rounded
     FINAL = auto()  # result [m][n'] = the sum of what the operand, a delay's ring, holds at the end
     CUMSUM = auto()  # result [n] = the running sum of the operand [n]; with `from_end`, from its end
+    LU = auto()  # result [n + 1][n] = the factors of the operand [n][n], U on and above the diagonal; then the pivots
+    SOLVE = auto()  # result [n][k] = the solution for operand 1 [n][k], by the LU factors in operand 0
+    CHOLESKY = auto()  # result [n][n] = the lower factor of the operand [n][n]; in these three, n and k may be 1
     TRANSPOSE = auto()  # result [m][n'] = operand [m'][n]; the result may be a port
     LABEL = auto()  # result [] = the operand, a port of integers
     LENGTH = auto()  # result [] = the sequence's number of steps
@@ -199,6 +202,9 @@ class Kind(Enum):
     SHIFT = auto()  # result [] = operand 0 [] as it comes out of the delay whose ring is operand 1, for one sequence
     INTERLEAVE = auto()  # result [n'], in bundles = the operand, a port
     DEINTERLEAVE = auto()  # the other way
+
+
+ELIMINATIONS = (Kind.LU, Kind.SOLVE, Kind.CHOLESKY)  # each element of a result takes up to n terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,6 +219,7 @@ class Routine:
     adjoint: int | None = None
     corners: tuple[tuple[int, int], ...] = ()
     from_end: bool = False
+    transposed: bool = False  # whether a SOLVE is for the transpose of the matrix that was factored
     # For an OUTER_SUM: one product for each row, k deep; or else one for each of the k, as deep as there are rows.
     row_by_row: bool = False
     branch: Branch | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from importlib import resources
 
-from rnngen.schedule.work import Kind, Routine, Work
+from rnngen.schedule.work import ELIMINATIONS, Kind, Routine, Work
 
 _ALWAYS = (
     "standalone/strict.h",
@@ -19,6 +19,7 @@ _FOR_ROUTINES = {
     "standalone/pack.h": {Kind.PACK, Kind.TABLE},
     "c/labels.h": {Kind.LOOKUP, Kind.GATHER},
     "c/cumsum.h": {Kind.CUMSUM},
+    "c/linear_algebra.h": set(ELIMINATIONS),
 }
 
 

@@ -76,6 +76,10 @@ NUMPY = {
     **{name: getattr(np, name) for name in ("dot", "outer", "diag", "eye", "where", "pi", "max", "min", "clip")},
     "N": 3,
     "conv": _conv,
+    "solve": np.linalg.solve,
+    "inv": np.linalg.inv,
+    "logdet": lambda A: np.linalg.slogdet(A)[1],
+    "cholesky": lambda A: np.linalg.cholesky((A + A.swapaxes(-2, -1)) / 2),
     "logsumexp": _logsumexp,
     "log_softmax": lambda v, axis=0: v - _logsumexp(v, axis, True),
     "softmax": lambda v, axis=0: np.exp(v - _logsumexp(v, axis, True)),
@@ -109,6 +113,8 @@ EXPRESSIONS = r"""
     max(v); max(S, axis=1); min(S, axis=(0, -1), keepdims=True); min(A); max(stack(u, u), axis=0)
     cumsum(v); cumsum(S, axis=1); softmax(v); softmax(S, axis=0); log_softmax(v); log_softmax(S, axis=-2)
     logsumexp(S); logsumexp(S, axis=(0, 2)); logsumexp(A, axis=1, keepdims=True)
+    solve(W, u); solve(W.T, B); solve(R, u); solve(R, Q); solve(W[None], R); solve([[s]], c[:1].T); inv(W); inv(R)
+    logdet(W); logdet(R); cholesky(W + 4 * eye(N)); cholesky(X + 3 * eye(2)[None, None])
     conv(sound, taps, groups=2); conv(sound, taps, stride=3, padding=4, dilation=2, groups=2)
     conv(image, kernel); conv(image, kernel, stride=(3, 2), padding=(0, 2)); conv(image, kernel, padding="same")
     conv(image, kernel, dilation=(3, 2), padding="valid"); conv(image, depthwise, stride=2, padding=1, groups=2)

@@ -16,6 +16,7 @@ from rnngen.ir.ops.leaves import (
     NO_LABEL, ONE, ZERO, Arange, Cotangent, Count, Define, Input, Number, Parameter, Pi, SafeExponent, StatePassed,
     arange, as_number, bare, number,
 )  # fmt: skip
+from rnngen.ir.ops.linear_algebra import Cholesky, Inverse, LogDet, MatrixFunction, Solve
 from rnngen.ir.ops.positions import Convert, Diag, Diagonal, Eye, OneHot, Triangle, diag, eye
 from rnngen.ir.ops.products import Contract, MatMul, MatrixProduct, Outer, contract, dot, matmul, outer
 from rnngen.ir.ops.reductions import (

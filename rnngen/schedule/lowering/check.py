@@ -9,7 +9,7 @@ from rnngen.schedule.lowering.operations import FREE, IN_LOOPS, AddRows, Call, P
 _PRIMITIVES = (
     *(ops.Number, ops.Arange, ops.Parameter, ops.Input, ops.Cotangent, ops.StatePassed, ops.SequenceLength),
     *(ops.Function, ops.Compare, ops.Where, ops.Convert, ops.OneHot, ops.Sum, ops.Largest, ops.Contract, ops.Cumsum),
-    *(ops.View, ops.Reshape, ops.Concat, ops.SumOverRows, ops.DelayRead, Put),
+    *(ops.View, ops.Reshape, ops.Concat, ops.MatrixFunction, ops.SumOverRows, ops.DelayRead, Put),
 )
 _LOWERED = (*FREE, *IN_LOOPS, AddRows, Call, ops.Concat, ops.DelayRead)
 

@@ -1,7 +1,7 @@
 """Replaces each operation by its expansion until only primitives are left, and folds constants on the way.
 
 The primitives are the elementwise operations, `Sum` and `Largest`, `Contract`, `View`, a `Reshape` that is no view,
-`Concat`, `Cumsum`, `OneHot`, and the sums over steps and sequences.
+`Concat`, `Cumsum`, `OneHot`, `Solve`, `LogDet`, `Cholesky`, and the sums over steps and sequences.
 """
 
 from rnngen.errors import Span

@@ -11,6 +11,7 @@ from rnngen.ir.types import squeeze
 from rnngen.schedule.lowering import arrange
 from rnngen.schedule.lowering.arrange import apply, squeezed, unsqueezed
 from rnngen.schedule.lowering.graph import Graph, rebuilt
+from rnngen.schedule.lowering.linear_algebra import matrix_function
 from rnngen.schedule.lowering.operations import Call, Load, Put, Select, Summed, kind_of
 from rnngen.schedule.lowering.products import Contraction, Factor, product, summed_product
 from rnngen.schedule.memory import Role
@@ -72,6 +73,8 @@ class _Lowering:
                 return arrange.reduce_along(type(node.op), args[0], axes)
             case ops.Contract():
                 return product(self.contraction(node, node.op), self.target)
+            case ops.MatrixFunction():
+                return matrix_function(node.op, args)
             case ops.BatchSum():
                 is_total = isinstance(node.args[0].op, ops.Total)
                 return self.summed(

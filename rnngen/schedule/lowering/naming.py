@@ -129,6 +129,8 @@ def _made_up(node: Node, parts: Sequence[str], first: str, given: Mapping[Node, 
             return ""
         case Regroup():
             return f"{first}_{'windows' if node.size > behind_views(node.args[0]).size else 'flat'}"
+        case Kind.SOLVE:
+            return "_".join(filter(None, ("solve", parts[0].removeprefix("lu_"), parts[1])))
         case Kind.ACCUMULATE:
             return f"{first}_so_far"
         case Kind.TOTAL:
@@ -139,7 +141,7 @@ def _made_up(node: Node, parts: Sequence[str], first: str, given: Mapping[Node, 
             return f"max_{first}"
         case ops.DIV if ops.constant(node.args[0]) == 1:
             return f"inv_{first}"
-        case ops.Sum() | Kind.CUMSUM:
+        case ops.Sum() | Kind.CUMSUM | Kind.LU | Kind.CHOLESKY:
             return f"{node.op.name}_{first}"
         case ops.Function() if len(node.args) == 1:
             return f"{node.op.name}_{first}"

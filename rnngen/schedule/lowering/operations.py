@@ -17,7 +17,7 @@ from rnngen.ir.graph import Level, Node, Op
 from rnngen.ir.ops.views import View, whole
 from rnngen.ir.types import Element, Shape, Type, common_shape, count
 from rnngen.schedule.memory import Port
-from rnngen.schedule.work import Kind
+from rnngen.schedule.work import ELIMINATIONS, Kind
 
 
 class _Same(Op):
@@ -140,6 +140,8 @@ class Call(Op):
     corners: tuple[tuple[int, int], ...] = ()
     axis: int = 0  # of a CUMSUM
     from_end: bool = False
+    matrices: tuple[Shape, ...] = ()  # for an elimination: the own axes of its result and operands, even of length 1
+    transposed: bool = False
     port: Port | None = None  # for a LABEL or a STATE_PASSED
 
     @property
@@ -207,6 +209,8 @@ def linear_places(node: Node, gradients: Container[Node]) -> Sequence[int]:
         return range(len(node.args))
     if node.op in (ops.MUL, ops.MUL_NO_NAN) or kind_of(node) in _PRODUCT_KINDS:
         return [0 if node.args[0] in gradients else 1]
+    if kind_of(node) is Kind.SOLVE:
+        return [1]
     return [0] if node.op is ops.DIV else [2, 3] if isinstance(node.op, Select) else []
 
 
@@ -215,6 +219,8 @@ def work_of(node: Node) -> int:
     if kind_of(node) in _PRODUCT_KINDS:
         depth = node.args[1].shape[-1:] if kind_of(node) is Kind.PRODUCT else node.args[1].shape[node.rank - 2 : -1]
         return node.size * count(depth)
+    if isinstance(node.op, Call) and node.op.kind in ELIMINATIONS:
+        return node.size * int(node.op.matrices[1][-1])
     if isinstance(node.op, ops.Function) and node.op.cost is ops.Cost.SERIES:
         return node.size * _SERIES_WORK
     return (

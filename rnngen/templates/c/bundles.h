@@ -13,6 +13,7 @@
 #include "dead_terms.h"
 #include "cumsum.h"
 #include "delays.h"
+#include "linear_algebra.h"
 #include "row_sums.h"
 
 #define BUNDLE(name) ((vec *)ROW(name))
