@@ -17,37 +17,31 @@ from tqdm import trange
 import rnngen
 from rnngen.training import Adam
 
-CELL = """
-H = 96
-U: param[3 * H, K] = normal(1)
-W: param[3 * H, H]
-
-def gru(v, h):
-    v_r, v_z, v_n = split(U @ v, 3)
-    h_r, h_z, h_n = split(W @ h, 3)
-    z = sigmoid(v_z + h_z + 1)  # start by remembering
-    return z * h + (1 - z) * tanh(v_n + sigmoid(v_r + h_r) * h_n)
-"""
 SOURCE, TARGET = string.ascii_letters + string.digits + " ,", string.digits + "-"
 ENCODER = f"""
-K = {len(SOURCE)}
-{CELL}
-x[t]: onehot[K]
-h[t] = gru(x[t], h[t-1])
-last = h[T]
+import gru
+
+x[t]: onehot[{len(SOURCE)}]
+E: param[len(x), 32] = normal(1)
+
+memory = gru(E[x[t]], H=96)
+last = memory[T]
 
 return last
 """
 DECODER = f"""
-K = {len(TARGET)}
-{CELL}
-V: param[K, H]
-y[t]: onehot[K]
-h[t] = gru(y[t-1], h[t-1])
-p[t] = softmax(V @ h[t])
-loss[t] = -sum(y[t] * log(p[t]))
+import gru
 
-return p, loss
+y[t]: onehot[{len(TARGET)}] | None
+E: param[len(y), 32] = normal(1)
+V: param[len(y), 96]
+
+memory = gru(E[written[t-1]], H=96)
+written[t] = where(observed(y[t]), argmax(y[t]), argmax(V @ memory[t]))
+written[0] = -1
+loss[t] = -dot(y[t], log_softmax(V @ memory[t]))
+
+return written, loss
 """
 STYLES = ("{day} {month} {year}", "{month} {day}, {year}", "{day} {month:.3} {year}", "the {day} of {month}, {year}")
 BATCH = 32
@@ -90,13 +84,8 @@ def train(encoder, decoder, dates, batches, rng):
 def translate(encoder, decoder, reading, writing, words):
     x, lengths = encode(words, SOURCE)
     state = encoder.forward(reading, x=x, lengths=lengths).state
-    unknown = np.zeros((len(words), 1), np.int64)  # p[t] does not depend on y[t]
-    written = []
-    for _ in "YYYY-MM-DD":
-        outputs, state = decoder.forward(writing, y=unknown, state=state)
-        state["y"] = outputs["p"][:, 0].argmax(1)  # what the next step reads as y[t-1]
-        written.append(state["y"])
-    return ["".join(TARGET[label] for label in row) for row in np.transpose(written)]
+    written = decoder.forward(writing, lengths=[len("YYYY-MM-DD")] * len(words), state=state).outputs["written"]
+    return ["".join(TARGET[label] for label in row) for row in written]
 
 
 def main():

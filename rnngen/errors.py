@@ -12,13 +12,26 @@ class Span:
     line: int
     column: int
     text: str = field(repr=False)  # the whole line
+    call: "tuple[str, Span] | None" = field(default=None, repr=False)  # in a layer: its name, and where it was called
 
     def show(self, message: str) -> str:
         """`file:line:column: message`, then the line and a caret."""
         start = max(0, self.column - 100)
         shown = "".join(c if c.isprintable() else " " for c in self.text[start : start + 200])
         indent = sum(map(_cells, shown[: self.column - 1 - start]))
-        return f"{self.file}:{self.line}:{self.column}: {message}\n    {shown}\n    {' ' * indent}^"
+        lines, call = [f"{self}: {message}", f"    {shown}", f"    {' ' * indent}^"], self.call
+        while call:
+            lines.append(f"{call[1]}: in {call[0]}, which is called here")
+            call = call[1].call
+        return "\n".join(lines)
+
+    @property
+    def path(self) -> tuple[int, ...]:
+        """Orders the places of a model, from the outermost call in."""
+        return *(self.call[1].path if self.call else ()), self.line, self.column
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
 
 
 def _cells(character: str) -> int:

@@ -1,8 +1,9 @@
 """Every limit on a model file. Each sits far above real models and is checked before the work it bounds."""
 
-FILE_BYTES = 256 * 1024
+FILE_BYTES = 256 * 1024  # with all that it imports
 NESTING = 100  # calls and indices inside one another, the bodies of called functions included
-OPERATIONS = 50_000  # in a whole file, once its functions are expanded
+LAYER_DEPTH = 32  # layers that call layers, and imports that import
+OPERATIONS = 100_000  # in a whole file, once its functions, loops and layers are expanded
 NUMBER_BITS = 4096  # of the numerator or denominator of a constant
 RANK = 6  # axes of a value at one step
 EINSUM_OPERANDS = 32

@@ -11,6 +11,7 @@ from rnngen.reference import Reference
 from rnngen.reference.values import named_values, names_determined
 from rnngen.syntax.tree import Source
 from rnngen.templates.python import _checks as checks
+from rnngen.templates.python import _clock as clock
 from rnngen.templates.python._records import Array, Arrays
 
 _DTYPE = np.dtype(np.float64)
@@ -26,9 +27,15 @@ def trace(model: Any, params: Mapping[str, Any], /, *, lengths: Any = None, stat
     source = parse_model(model, {})
     analyse(source)  # the reference takes only models that the compiler accepts
     reference = Reference(source)
+    seed, training = (inputs.pop("seed", None), inputs.pop("training", None)) if source.draws else (0, None)
     arguments = _checked_inputs(source, inputs, lengths)
     arguments["state"] = _checked_state(reference, {} if state is None else state, len(arguments["lengths"]))
     names = names_determined(reference.structure, arguments.keys())
+    if source.draws:
+        arguments |= {
+            "seed": clock.keys(seed, len(arguments["lengths"])),
+            "training": clock.is_training(training, False),
+        }
     return named_values(reference, names, _checked_params(source, params), arguments)
 
 
@@ -54,7 +61,9 @@ def _checked_inputs(source: Source, inputs: Mapping[str, Any], lengths: Any) -> 
     for name, value in given.items():
         array = arrays[name]
         what, shape, real = f"input {name}", array.full_shape(batch, steps), checks.real_part(array, steps, lengths)
-        if array.classes:
+        if source.declarations[name].has_gaps:
+            checked[name] = checks.with_gaps(what, value, shape, _DTYPE, array.classes, real)
+        elif array.classes:
             checked[name] = checks.integers(what, value, shape, 0, array.classes - 1, real)
         else:  # the boundary values of an empty sequence read its inputs per sequence
             checked[name] = checks.reals(what, value, shape, _DTYPE, real if array.per_step else True)
@@ -62,14 +71,14 @@ def _checked_inputs(source: Source, inputs: Mapping[str, Any], lengths: Any) -> 
 
 
 def _checked_state(reference: Reference, state: Any, batch: int) -> Arrays:
-    entries = reference.structure.states
-    checks.names("state", state, entries)
-    checked = {}
-    for name in (name for name in entries if state.get(name) is not None):
-        depth = entries[name].depth
-        what, outer = f"state {name}", (batch, depth) if depth > 1 else (batch,)
-        if classes := reference.classes(name):
-            checked[name] = checks.integers(what, state[name], outer, -1, classes - 1)
+    source, series = reference.source, reference.structure.states
+    checks.names("state", state, [*map(source.entry, series), *[clock.NAME] * source.counts_steps])
+    checked = {clock.NAME: clock.steps_so_far(state.get(clock.NAME), (batch,))}
+    for name in (name for name in series if state.get(source.entry(name)) is not None):
+        entry, depth = source.entry(name), series[name].depth
+        shape = (batch, *[depth] * (depth > 1), *(() if reference.classes(name) else reference.shapes[name]))
+        if classes := reference.integers_below(name):
+            checked[entry] = checks.integers(f"state {entry}", state[entry], shape, -1, classes - 1)
         else:
-            checked[name] = checks.reals(what, state[name], outer + reference.shapes[name], _DTYPE)
+            checked[entry] = checks.reals(f"state {entry}", state[entry], shape, _DTYPE)
     return checked

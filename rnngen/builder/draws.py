@@ -15,7 +15,7 @@ import numpy as np
 from rnngen.builder.store import blocks
 from rnngen.errors import ModelError
 from rnngen.reference import Reference
-from rnngen.reference.initial import initial_value
+from rnngen.reference.initial import bounds_of, initial_value
 from rnngen.reference.structure import Job
 from rnngen.syntax.tree import Declaration
 
@@ -57,10 +57,11 @@ class Draw:
     state_cotangents: Arrays
     lengths: np.ndarray
     threads: int
+    chance: Mapping[str, Any]  # `seed` and `training`, if the model draws
 
     def arguments(self, job: Job) -> dict[str, Any]:
         inputs = {name: self.inputs[name] for name in job.inputs}
-        return {**inputs, "lengths": self.lengths, "state": self.state or None, "threads": self.threads}
+        return {**inputs, **self.chance, "lengths": self.lengths, "state": self.state or None, "threads": self.threads}
 
 
 class _Cost(NamedTuple):
@@ -110,6 +111,12 @@ def ignoring_empty_sequences(draw: Draw) -> Draw:
     return replace(draw, state_cotangents=kept)
 
 
+def with_gaps(values: np.ndarray, declared: Declaration, random: np.random.Generator) -> np.ndarray:
+    if declared.has_gaps:
+        values[random.random(values.shape) < 0.3] = np.nan if declared.kind == "input" else -1
+    return values
+
+
 class Drawer:
     def __init__(self, reference: Reference, dtype: str) -> None:
         self.reference = reference
@@ -144,19 +151,25 @@ class Drawer:
         ):
             chosen = ranges.get((name, False), WIDE)
             if declared.kind == "onehot":
-                inputs[name] = padded(name, own.integers(declared.shape[0], size=front(name)))
+                inputs[name] = padded(name, with_gaps(own.integers(declared.shape[0], size=front(name)), declared, own))
             elif declared.kind == "input":
-                inputs[name] = padded(name, self._values(own, front(name) + declared.shape, chosen, gain))
+                values = self._values(own, front(name) + declared.shape, chosen, gain)
+                inputs[name] = padded(name, with_gaps(values, declared, own))
             else:
-                params[name] = self._parameter(own, declared, chosen, gain)
+                params[name] = self._within_bounds(self._parameter(own, declared, chosen, gain), declared, own)
         state = self._state(random, len(lengths), params, inputs, ranges, gain) if batch.with_state else {}
-        cotangents = {name: padded(name, normal(front(name) + shapes[name])) for name in source.outputs}
+        reals = (name for name in source.outputs if name not in source.indices)
+        cotangents = {name: padded(name, normal(front(name) + shapes[name])) for name in reals}
         state_cotangents = {
-            name: normal(self._entry_shape(name, len(lengths)))
+            source.entry(name): normal(self._entry_shape(name, len(lengths)))
             for name in self.reference.outputs_job.states
-            if not self.reference.classes(name)
+            if not self.reference.integers_below(name)
         }
-        return Draw(params, inputs, state, cotangents, state_cotangents, lengths, batch.threads)
+        # A seed for each sequence gives it the same draws in any company.
+        chance = (
+            {"seed": random.integers(2**63, size=len(lengths)), "training": batch.with_state} if source.draws else {}
+        )
+        return Draw(params, inputs, state, cotangents, state_cotangents, lengths, batch.threads, chance)
 
     def find_ranges(self, with_state: bool) -> Ranges:
         """Ranges under which the fewest numbers are infinite or NaN: one for all names, then name by name."""
@@ -165,7 +178,9 @@ class Drawer:
 
         def faults(ranges: Ranges) -> int:
             draw = self.draw(Batch((3,) * 6, with_state), ranges, 1, seed=0)
-            return self.reference.count_non_finite(draw.params, **draw.inputs, lengths=draw.lengths, state=draw.state)
+            return self.reference.count_non_finite(
+                draw.params, **draw.inputs, **draw.chance, lengths=draw.lengths, state=draw.state
+            )
 
         best: Ranges = {}
         fewest = faults(best)
@@ -201,6 +216,16 @@ class Drawer:
             noise[:] = self._in_range(moved)
         return values
 
+    def _within_bounds(self, values: np.ndarray, declared: Declaration, random: np.random.Generator) -> np.ndarray:
+        """The equations may mean nothing outside them. What falls there is drawn again, a little way inside."""
+        if not any(declared.bounds):
+            return values
+        low, high = bounds_of(self.source, declared)
+        if not low <= high or low == math.inf or high == -math.inf:
+            raise ModelError(f"no value of {declared.name} lies within its bounds", declared.span)
+        inward = random.uniform(0.05, 0.3, values.shape) * min(high - low, 1)
+        return self._in_range(np.where(values < low, low + inward, np.where(values > high, high - inward, values)))
+
     def _in_range(self, values: np.ndarray) -> np.ndarray:
         """For values that come from the model, which may be at the end of the type's range already."""
         largest = np.finfo(self.dtype).max
@@ -219,13 +244,14 @@ class Drawer:
         for name in self.reference.structure.states:
             (own,) = random.spawn(1)
             shape, chosen = self._entry_shape(name, rows), ranges.get((name, True), WIDE)
-            if classes := self.reference.classes(name):
-                state[name] = own.integers(-1, classes, shape)
-            elif chosen == NEAR and name in reached:
-                state[name] = self._in_range(reached[name] * own.uniform(0.9, 1, shape))
+            entry = self.source.entry(name)
+            if classes := self.reference.integers_below(name):
+                state[entry] = own.integers(-1, classes, shape)
+            elif chosen == NEAR and entry in reached:
+                state[entry] = self._in_range(reached[entry] * own.uniform(0.9, 1, shape))
             else:
-                state[name] = self._values(own, shape, chosen, gain / 2)
-        return state
+                state[entry] = self._values(own, shape, chosen, gain / 2)
+        return state | ({"t": random.integers(4, size=rows)} if self.source.counts_steps else {})
 
     def _entry_shape(self, name: str, rows: int) -> tuple[int, ...]:
         depth = self.reference.structure.states[name].depth

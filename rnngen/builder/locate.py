@@ -14,9 +14,9 @@ from typing import Any
 from rnngen import limits
 from rnngen.errors import ModelError
 from rnngen.syntax import hints, parse
+from rnngen.syntax.imports import SHIPPED, read_text, shipped
 from rnngen.syntax.tree import Source
 
-_SHIPPED = Path(__file__).parent.parent / "models"
 # No model starts as binary formats, JSON or XML do, or holds a zero byte.
 _DATA = re.compile(r"""\A\ufeff?\s*([\x01-\x08\udc80-\udcff{<]|\[\s*[-\d"\[{])|\x00""")
 
@@ -36,17 +36,13 @@ class Resolved:
     layer: Any = None  # the model itself, if it is a layer
 
 
-def shipped() -> list[str]:
-    return sorted(path.stem for path in _SHIPPED.glob("*.rnn"))
-
-
 def read_model(model: str | os.PathLike[str]) -> ModelText:
     """A shipped model's name always means that model; `./lstm` is a file. Raises `ModelError`."""
     if isinstance(model, str) and model in shipped():
-        return ModelText(model, f"{model}.rnn", _read(_SHIPPED / f"{model}.rnn"))
+        return ModelText(model, f"{model}.rnn", read_text(SHIPPED / f"{model}.rnn"))
     file = os.fspath(model)
     try:
-        text = _read(file)
+        text = read_text(file)
     except FileNotFoundError:
         raise ModelError(f"{file}: no such file or shipped model; {_suggestion(file)}") from None
     except OSError as error:
@@ -91,12 +87,6 @@ def package_name(stem: str) -> str:
     if not name.isidentifier():
         name = f"_{name}"
     return f"{name}_" if keyword.iskeyword(name) or name in ("__init__", "__pycache__") else name
-
-
-def _read(file: str | Path) -> str:
-    # The parser refuses a text past the limit, and points at any byte that was not UTF-8.
-    with open(file, encoding="utf-8", errors="surrogateescape", newline="") as stream:
-        return stream.read(limits.FILE_BYTES + 1)
 
 
 def _suggestion(file: str) -> str:

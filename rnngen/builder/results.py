@@ -114,6 +114,7 @@ def _streams(module: Any, reference: Reference, draw: Draw, keep: Keep) -> Resul
         return {}
     inputs = {name: draw.inputs[name][0] for name in reference.outputs_job.inputs}
     series = {name: inputs.pop(name) for name in list(inputs) if reference.source.is_series(name)}
+    inputs |= {**draw.chance, "seed": int(draw.chance["seed"][0])} if draw.chance else {}
     stream, length = module.stream(loaded(draw.params), **inputs), int(draw.lengths[0])
     first = stream.step(**{name: steps[0] for name, steps in series.items()})
     rest = stream.run(length - 1, **{name: steps[1:length] for name, steps in series.items()})

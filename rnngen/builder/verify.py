@@ -192,7 +192,7 @@ class Verifier:
 
     def _is_beyond_the_reference(self, draw: Draw, suspects: Sequence[Array]) -> bool:
         """The reference has no stable forms, and a function such as tanh can make its infinity an ordinary number."""
-        arguments = draw.inputs | {"lengths": draw.lengths, "state": draw.state}
+        arguments = draw.inputs | {**draw.chance, "lengths": draw.lengths, "state": draw.state}
         are_finite = all(extent(values).is_finite for values in suspects)
         return are_finite and self.reference.leaves_its_range(draw.params, **arguments)
 

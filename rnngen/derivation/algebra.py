@@ -53,7 +53,8 @@ def scale(g: Node, factor: Node, op: ops.Function = MUL) -> Node:
 def add_up(node: Node, axes: Axes | None = None) -> Node:
     if node.op is NEG:
         return negate(add_up(node.args[0], axes))
-    if isinstance(bare(node).op, ops.OneHot) and isinstance(bare(node).args[0].op, ops.Input):
+    label = bare(node).args[0].op if isinstance(bare(node).op, ops.OneHot) else None
+    if isinstance(label, ops.Input) and not label.has_gaps:
         return ops.ONE
     return ops.add_up(node, axes)
 

@@ -15,6 +15,7 @@ from rnngen.ir import ops
 from rnngen.ir.delays import Delay, Delays, Feed, delay_of, dependencies, depending_on, reachable
 from rnngen.ir.graph import Level, Node
 from rnngen.ir.notes import Notes
+from rnngen.ir.types import Element
 from rnngen.model.graph import Model, State
 from rnngen.ordering import postorder
 
@@ -63,7 +64,7 @@ def differentiate(model: Model, objective: Objective) -> Adjoint:
     if objective == "loss":
         sweep.add(results["loss"], ops.ONE, Level.SEQUENCE)
     else:
-        for name, output in results.items():
+        for name, output in ((name, node) for name, node in results.items() if node.type.element is Element.REAL):
             cotangent = ops.Cotangent(name, output.type, max(output.level, Level.SEQUENCE))()
             sweep.notes.names[cotangent] = f"d{name}_out"
             sweep.add(output, cotangent, cotangent.level)
@@ -99,7 +100,7 @@ class Sweep:
 
     def run(self, roots: Sequence[Node]) -> dict[Delay, Feed]:
         """Find every adjoint, and return the transposed delays."""
-        reached = postorder(roots, self.reached_from)
+        reached = postorder((root for root in roots if root.type.element is Element.REAL), self.reached_from)
         transposed = {delay: delay.transposed(self.number) for delay in map(delay_of, reached) if delay}
         for delay, back in transposed.items():
             self.notes.names[ops.delayed(back)] = f"d{delay.series}_carried"

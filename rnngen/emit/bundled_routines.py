@@ -90,3 +90,10 @@ class BundledWriter(Writer):
 
     def cumsum(self) -> c.Statement:
         return c.Call("running_sum_lanes", self._cumsum_arguments())
+
+    def step(self) -> c.Statement:
+        clock = self._pointer(*self.operands) if self.operands else "NULL"
+        return c.Assign(self._element(self.out), c.call("time_of_lanes", clock, "THIS_STEP"))
+
+    def draw(self) -> c.Statement:
+        return c.Call("draw_lanes", self._draw_arguments())

@@ -10,8 +10,8 @@ from rnngen.ir.delays import reachable
 from rnngen.ir.graph import Level, Node, Op
 from rnngen.ir.types import Shape, Type
 from rnngen.model.graph import Model
-from rnngen.model.translate import translate
 from rnngen.ordering import postorder
+from rnngen.syntax.shapes.translate import translate
 from rnngen.syntax.tree import RANDOM, Declaration, Expr, Source
 
 _LONGEST_INLINED = 60  # characters
@@ -42,12 +42,36 @@ def initial_values(model: Model) -> tuple[list[str], dict[str, str]]:
     for declared in source.declarations.values():
         if declared.initialiser:
             values[declared.name] = _in_numpy(_graph(declared.initialiser, declared, source), statements)
+        elif any(declared.bounds):
+            values[declared.name] = _inside(declared)
         elif declared.kind in ("param", "fixed"):
             bound = 1 if declared.name in embeddings else 1 / math.sqrt(_fan_in(declared, model))
             spread = f"rng.uniform({-bound:.4g}, {bound:.4g}, {declared.shape})"
             # A positive scalar below 1 is safe as a rate, a decay or a variance.
             values[declared.name] = spread if declared.shape else "rng.uniform(0.1, 0.5)"
     return statements, values
+
+
+def bounds_in_numpy(source: Source) -> tuple[list[str], dict[str, list[str]]]:
+    """Statements to run first, and then the two bounds of each parameter that has any."""
+    statements: list[str] = []
+
+    def spelled(bound: Expr | None, declared: Declaration, otherwise: str) -> str:
+        return f"float({_in_numpy(_graph(bound, declared, source), statements)})" if bound else otherwise
+
+    bounded = (declared for declared in source.declarations.values() if any(declared.bounds))
+    return statements, {
+        d.name: [spelled(d.bounds[0], d, "-np.inf"), spelled(d.bounds[1], d, "np.inf")] for d in bounded
+    }
+
+
+def _inside(declared: Declaration) -> str:
+    """From a tenth to half of the way from one bound to the other, or that far from the only one."""
+    low, high = (f"spec.bounds[{declared.name!r}][{side}]" for side in (0, 1))
+    share = f"rng.uniform(0.1, 0.5, {declared.shape})"
+    if all(declared.bounds):
+        return f"{low} + ({high} - {low}) * {share}"
+    return f"{low} + {share}" if declared.bounds[0] else f"{high} - {share}"
 
 
 def _fan_in(declared: Declaration, model: Model) -> int:

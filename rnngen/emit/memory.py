@@ -69,6 +69,7 @@ def port_member(addresses: Addresses, port: Port, is_sparse: bool) -> Member:
             _braced(*shape or [0]),
             addresses.size(port.classes or 0),
             _boolean(is_sparse),
+            _boolean(port.has_gaps),
         ),
     )
 

@@ -217,6 +217,29 @@ class Writer:
     def length(self) -> Written:
         return c.Assign(self._element(self.out), "LENGTH")
 
+    def step(self) -> c.Statement:
+        if not self.operands:
+            return c.Assign(self._element(self.out), c.Unary("(real)", "THIS_STEP"))
+        return c.Assign(
+            self._element(self.out),
+            c.Unary("(real)", c.call("clock_time", *map(self._pointer, self.operands), 1, "THIS_STEP")),
+        )
+
+    def draw(self) -> c.Statement:
+        return c.Call("draw_uniform", self._draw_arguments())
+
+    def _draw_arguments(self) -> tuple[c.Expr, ...]:
+        routine, (n,) = self.routine, self._lengths(self.out.as_matrix(), 1)
+        step = "THIS_STEP" if routine.level == Level.STEP else -1
+        return (
+            self._pointer(self.out),
+            n,
+            self._pointer(*self.operands),
+            step,
+            routine.stream,
+            str(routine.in_training).lower(),
+        )
+
     def state_passed(self) -> c.Statement:
         return c.Assign(self._element(self.out), c.call("WAS_PASSED", self._port()))
 

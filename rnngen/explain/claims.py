@@ -70,5 +70,8 @@ def _check_language(term: Term, names: Names) -> None:
             raise NoClaim(f"the language has no {name}")
         if not names.has(name):
             raise NoClaim(f"it needs the built-in {name}, which this file's own {name} hides")
+    for name in sorted(part.attr.name for part in parts(term) if part.op == "value" and not part.attr.is_the_step):
+        if name not in names.defined:
+            raise NoClaim(f"a claim cannot read {name}")
     if any(len(part.shape) > limits.RANK or count(part.shape) > limits.ELEMENTS for part in parts(term)):
         raise NoClaim("a part of it passes the limits on the axes and elements of a value")

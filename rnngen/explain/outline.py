@@ -97,7 +97,7 @@ def _varying_names(adjoint: Adjoint, bypassed: set[str]) -> list[str]:
     kinds = {model.values[name]: declared.kind for name, declared in model.source.declarations.items()}
     varying = depending_on(lambda node: kinds.get(node) in ("param", "input"), nodes, model.delays)
     reached = {node.op.defined for node in adjoint.adjoints if isinstance(node.op, ops.Define) and node in varying}
-    return [name for name in reversed(list(model.source.equations)) if name in reached - bypassed]
+    return [name for name in reversed(list(model.source.equations)) if name in reached and name not in bypassed]
 
 
 def _forward(model: Model, reader: Reader) -> Iterator[Formula]:
@@ -112,7 +112,7 @@ def _forward(model: Model, reader: Reader) -> Iterator[Formula]:
 def in_file_order(source: Source, constants: bool = False) -> list[Equation]:
     """The equations of the constants, or else all the others."""
     chosen = (e for e in source.equations.values() if (e.name in source.constants) == constants)
-    return sorted(chosen, key=lambda equation: (equation.span.line, equation.span.column))
+    return sorted(chosen, key=lambda equation: equation.place)
 
 
 def _gradients(reader: AdjointReader, names: Sequence[str], in_file: Names) -> Iterator[Formula]:

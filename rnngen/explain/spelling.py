@@ -54,6 +54,8 @@ class _Speller:
     def spell(self, term: Term) -> Spelt:
         args = term.args
         match term.op:
+            case "value" if term.attr.is_the_step:
+                return term.attr.step.replace("+", " + ").replace("-", " - "), SUM if term.attr.offset else ATOM
             case str(op) if op in NAMED:
                 name = self.arriving(term.attr.name) if op == "arriving" else term.attr.name
                 text = f"{name}[{term.attr.step}]" if term.attr.anchor else name

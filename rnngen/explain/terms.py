@@ -52,6 +52,11 @@ class Ref:
     looked_back: bool = False  # so a claim takes its `grad` before step 1 to be that of its initial value
 
     @property
+    def is_the_step(self) -> bool:
+        """t is read as a series, whose value is its step."""
+        return self.name == "t"
+
+    @property
     def step(self) -> str:
         if self.anchor == "1":
             return str(1 + self.offset)

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from rnngen.explain import prose
 from rnngen.explain.outline import Formula, Outline, in_file_order
 from rnngen.explain.spelling import spell
-from rnngen.explain.terms import Term
+from rnngen.explain.terms import Term, size
 from rnngen.syntax.statements import is_text
+from rnngen.syntax.tree import Declaration, Equation
 
 _LONGEST_RESTATEMENT = 200  # characters
 
@@ -72,14 +73,29 @@ class TextWriter:
         return "\n\n".join("\n".join(map(prose.printable, block)) for block in blocks if block)
 
     def declarations(self) -> list[str]:
-        constants = dict.fromkeys(equation.text for equation in in_file_order(self.source, constants=True))
-        return "\n".join([*constants, *(d.text for d in self.source.declarations.values())]).splitlines()
+        constants = dict.fromkeys(self.as_typed(equation) for equation in in_file_order(self.source, constants=True))
+        return "\n".join([*constants, *map(self.declaration, self.source.declarations.values())]).splitlines()
+
+    def declaration(self, declared: Declaration) -> str:
+        if "." not in declared.name:
+            return declared.text
+        sizes = ", ".join(self.spell(size(length)) for length in declared.shape)
+        return f"{declared.name}: {declared.kind}{f'[{sizes}]' * bool(sizes)}"
+
+    def as_typed(self, equation: Equation) -> str:
+        return (
+            equation.text if "." not in equation.name else f"# in {equation.name.rpartition('.')[0]}: {equation.text}"
+        )
 
     def forward(self) -> list[str]:
+        """As typed. But layers are written out, since the gradients go by their whole names."""
+        if any("." in name for name in (*self.source.equations, *self.source.declarations)):
+            return [self.readable(formula, "=") for _, formula in self.outline.with_abbreviations("forward")]
         document = self.outline.names.document
         texts = []
         for function in self.outline.names.functions:
             body = (f"\n    {document.spelling(statement)}" for statement in function.body if not is_text(statement))
+            texts += ["@layer"] * bool(function.decorator_list)
             texts.append(f"def {function.name}({ast.unparse(function.args)}):{''.join(body)}")
         equations = in_file_order(self.source)
         texts += dict.fromkeys(e.text for e in [*equations, *self.source.before.values(), *self.source.after.values()])

@@ -22,7 +22,7 @@ Piece = tuple[str, int]
 _TOP = r"\top"
 _UNBROKEN = 22  # the largest bulk that is set in one piece
 _MOST_ENTRIES = 6  # in a row or a column of a matrix that is set out
-_TESTS = {"<=": r"\le", ">=": r"\ge"}
+_TESTS = {"==": "=", "<=": r"\le", ">=": r"\ge"}
 NEW_AXIS = r"\bullet"
 
 
@@ -185,7 +185,9 @@ class Typesetter:
         return self.indexed(base, [NEW_AXIS if p is None else idioms.spell_pick(p, self.constant) for p in shown])
 
     def name(self, term: Term) -> Piece:
-        stem, subscript = self.symbols[term.attr.name]
+        if term.attr.is_the_step:
+            return term.attr.step, SUM if term.attr.offset else ATOM
+        stem, subscript = self.symbols.get(term.attr.name) or lettering.symbol(term.attr.name)
         if term.op == "arriving":
             stem = BREAK.join(rf"\overline{{{part}}}" for part in stem.split(BREAK))
         subscript = ",".join(filter(None, [subscript, term.attr.step]))

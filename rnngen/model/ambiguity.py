@@ -12,8 +12,8 @@ from copy import copy
 from rnngen.errors import ModelError
 from rnngen.ir.sizes import Size, opaque, spell
 from rnngen.ir.types import Shape, describe
-from rnngen.model.inference import Group, Inference, is_another_step
-from rnngen.model.translate import ELEMENTWISE
+from rnngen.syntax.shapes.inference import Group, Inference, is_another_step
+from rnngen.syntax.shapes.translate import ELEMENTWISE
 from rnngen.syntax.tree import Expr, Source, walk
 
 _MOST_TRIED = 8  # series of one recurrence; each takes the others along

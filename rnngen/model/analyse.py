@@ -1,6 +1,6 @@
 """Builds the graph of a model as it was written, and checks that passes over time can order it."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 
@@ -9,11 +9,11 @@ from rnngen.ir import ops
 from rnngen.ir.delays import Delay, Delays, Feed, dependencies
 from rnngen.ir.graph import Level, Node
 from rnngen.ir.notes import Notes, Origin
-from rnngen.ir.types import Element, Shape, Type
+from rnngen.ir.types import Element, Type
 from rnngen.model.graph import Model, State
-from rnngen.model.shapes import infer_shapes
-from rnngen.model.translate import translate
+from rnngen.model.shapes import Shapes, infer_shapes
 from rnngen.ordering import components
+from rnngen.syntax.shapes.translate import translate
 from rnngen.syntax.tree import Declaration, Expr, Source, Workings, walk
 
 _MOST_NAMED = 4
@@ -38,8 +38,8 @@ def _cycles(roots: Iterable[Node], delays: Delays) -> Iterator[list[Node]]:
 class _Analysis:
     """`h[T]` shares its delay, and so its boundary, with `h[t-1]`, unless that delay is one of `circular`."""
 
-    def __init__(self, source: Source, shapes: Mapping[str, Shape], circular: Collection[Delay]) -> None:
-        self.source, self.shapes = source, shapes
+    def __init__(self, source: Source, shapes: Shapes, circular: Collection[Delay]) -> None:
+        self.source, (self.shapes, self.ranges) = source, shapes
         self.own_delays = {
             delay: replace(delay, series=f"{delay.series}[{'T' if delay.offset < 0 else 1}]") for delay in circular
         }
@@ -53,19 +53,31 @@ class _Analysis:
         self.define(source)
 
     def define(self, source: Source | Workings) -> None:
-        targets: dict[tuple[int, str], list[str]] = {}  # `i, f = split(...)` is one equation
-        for equation in sorted(source.equations.values(), key=lambda equation: equation.span.column):
-            targets.setdefault((equation.span.line, equation.text), []).append(equation.name)
+        targets: dict[tuple[tuple[int, ...], str], list[str]] = {}  # `i, f = split(...)` is one equation
+        for equation in sorted(source.equations.values(), key=lambda equation: equation.place):
+            targets.setdefault((equation.place[:-1], equation.text), []).append(equation.name)
         for name, equation in source.equations.items():
-            subject = "_".join(targets[equation.span.line, equation.text][:_MOST_NAMED])
-            self.values[name] = ops.Define(name, equation.per_step)(self.build(equation.value, subject, equation.text))
+            first, *others = targets[equation.place[:-1], equation.text][:_MOST_NAMED]
+            subject = "_".join([first, *(other.rpartition(".")[2] for other in others)])
+            self.values[name] = ops.Define(name, equation.per_step)(
+                self.typed(name, self.build(equation.value, subject, equation.text))
+            )
             self.notes.names[self.values[name]] = name
             self.notes.attribute(self.values[name], Origin(subject, equation.text, equation.span))
         self.boundaries |= {
-            (name, side): ops.broadcast(self.build(equation.value, f"{name}_start", equation.text), self.shapes[name])
+            (name, side): self.filling(name, self.build(equation.value, f"{name}_start", equation.text))
             for side, equations in ((-1, source.before), (1, source.after))
             for name, equation in equations.items()
         }
+
+    def element(self, name: str) -> Element:
+        return Element.INDEX if name in self.source.indices else Element.REAL
+
+    def typed(self, name: str, value: Node) -> Node:
+        return ops.converted(value, self.element(name))
+
+    def filling(self, name: str, value: Node) -> Node:
+        return self.typed(name, ops.broadcast(value, self.shapes[name]))
 
     def circular_ends(self) -> set[Delay]:
         """The delays whose `h[1]` or `h[T]` lies on a cycle. With `x[0] = x[T]`, only the sharing makes it one."""
@@ -86,16 +98,18 @@ class _Analysis:
         delays = self.delays(states)
         working_delays = {delay: delays.pop(delay) for delay in list(delays) if delay.series in apart}
         workings = {name: self.values[name] for name in apart}
-        return Model(self.source, values, delays, states, claims, self.notes, (), workings, working_delays)
+        return Model(self.source, values, delays, states, claims, self.notes, (), workings, working_delays, self.ranges)
 
     def declare(self, declared: Declaration) -> None:
         name, level = declared.name, Level.STEP if declared.per_step else Level.SEQUENCE
         if declared.kind == "onehot":
-            label = ops.Input(name, _LABEL, level)()
+            label = ops.Input(name, _LABEL, level, declared.has_gaps, *declared.shape)()
             self.notes.names[label] = f"{name}_label"
             node = ops.OneHot(*declared.shape)(label)
         elif declared.kind == "input":
-            node = ops.Input(name, Type(declared.shape), level)()
+            node = ops.Input(name, Type(declared.shape), level, declared.has_gaps)()
+            self.notes.names[node] = f"{name}_passed"
+            node = ops.without_gaps(node) if declared.has_gaps else node
         else:
             node = ops.Parameter(name, declared.shape, trained=declared.kind == "param")()
         self.values[name] = node
@@ -106,7 +120,7 @@ class _Analysis:
         nodes: dict[Expr, Node] = {}
         for expr in walk(root):
             if expr.reads:
-                nodes[expr] = self.read(expr)
+                nodes[expr] = ops.converted(self.read(expr), Element.REAL)
             else:
                 nodes[expr] = translate(expr, [nodes[arg] for arg in expr.args])
             if expr.op == "local":
@@ -121,7 +135,7 @@ class _Analysis:
         if offset == 0:
             return self.values[name]
         classes = self.classes(name)
-        delay = Delay(name, offset, _LABEL if classes else Type(self.shapes[name]))
+        delay = Delay(name, offset, _LABEL if classes else Type(self.shapes[name], self.element(name)))
         if expr.op != "step":
             delay = self.own_delays.get(delay, delay)
         node = ops.delayed(delay) if expr.op == "step" else ops.final(delay)
@@ -141,6 +155,7 @@ class _Analysis:
             source, boundary = self.values[name], self.boundaries.get((delay.series, 1 if delay.offset > 0 else -1))
             if self.classes(name):
                 source, boundary = source.args[0], ops.NO_LABEL
+            boundary = boundary or (self.filling(name, ops.ZERO) if name in self.source.indices else None)
             if boundary and name in states and states[name].covers(delay):
                 nothing = ops.Number(Fraction(0), delay.type.element)()  # the state is added to it
                 boundary = ops.where(ops.GT(ops.StatePassed(name)(), ops.ZERO), nothing, boundary)
@@ -187,9 +202,10 @@ class _Analysis:
         for name in sorted(read, key=self.place_in_file):
             by_offset = sorted(read[name], key=lambda delay: delay.offset)
             if by_offset[0].offset < 0 or not recurring.isdisjoint(by_offset):
-                states[name] = State(by_offset[0 if by_offset[0].offset < 0 else -1], self.classes(name))
+                states[name] = State(
+                    by_offset[0 if by_offset[0].offset < 0 else -1], self.classes(name) or self.ranges.get(name)
+                )
         return states
 
-    def place_in_file(self, name: str) -> tuple[int, int]:
-        span = (self.source.declarations.get(name) or self.source.equations[name]).span
-        return span.line, span.column
+    def place_in_file(self, name: str) -> tuple[int, ...]:
+        return (self.source.declarations.get(name) or self.source.equations[name]).place

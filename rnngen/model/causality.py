@@ -18,7 +18,7 @@ def need_of_the_future(model: Model, values: Iterable[Node], consequence: str) -
     if not causes:
         return None
     origins = model.notes.origins
-    first = min(causes, key=lambda node: (origins[node].span.line, origins[node].span.column))
+    first = min(causes, key=lambda node: origins[node].span.path)
     return origins[first].span.show(f"{consequence}: `{' '.join(origins[first].text.split())}` {causes[first]}")
 
 
@@ -26,6 +26,6 @@ def _looks_ahead(node: Node) -> str | None:
     match node.op:
         case ops.Delayed(delay) if delay.offset > 0:
             return f"looks ahead to {delay.series}[t+{delay.offset}]"
-        case ops.Final() | ops.Total() | ops.SequenceLength():
+        case ops.Final() | ops.Total() | ops.SequenceLength() | ops.Step(from_end=True):
             return "looks ahead, since it needs the whole sequence"
     return None

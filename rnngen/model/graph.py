@@ -17,7 +17,7 @@ class State:
     """An entry of `state`. When passed in, it is added to the boundary of each delay that it `covers`."""
 
     delay: Delay  # the longest of the series: what it holds at the end is the state passed out
-    classes: int | None = None  # for a one-hot input, whose state is its labels
+    classes: int | None = None  # for indices, and for a one-hot input, whose state is its labels
     extends: str | None = None  # the entry whose range this one widens; the caller sees only that one
 
     @property
@@ -64,6 +64,7 @@ class Model:
     identities: tuple[Identity, ...] = field(default=(), repr=False)
     workings: Mapping[str, Node] = field(default_factory=dict, repr=False)  # the names that serve only the claims
     working_delays: Delays = field(default_factory=dict, repr=False)
+    classes: Mapping[str, int] = field(default_factory=dict, repr=False)  # what each of the source's indices lies below
 
     def nodes(self) -> list[Node]:
         """Those of the equations and the boundary values, each after its arguments."""

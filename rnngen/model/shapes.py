@@ -4,23 +4,30 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from rnngen import limits
 from rnngen.errors import ModelError
 from rnngen.ir.types import Shape, describe
 from rnngen.model.ambiguity import boundary_hint, refuse_ambiguity
-from rnngen.model.guesses import Guesser, covering
-from rnngen.model.inference import Failure, Inference, is_another_step
 from rnngen.model.misreadings import Misreading, refuse_misreadings
-from rnngen.model.translate import ELEMENTWISE
 from rnngen.ordering import postorder
+from rnngen.syntax.indices import index_ranges
+from rnngen.syntax.shapes.guesses import Guesser, covering
+from rnngen.syntax.shapes.inference import Failure, Inference, is_another_step
+from rnngen.syntax.shapes.translate import ELEMENTWISE
 from rnngen.syntax.tree import RANDOM, Declaration, Equation, Expr, Source, walk
 
 _FOR_EACH_HEAD = 'For a matrix times a vector in each head, write einsum("hij,hj->hi", R, h[t-1])'
 _MOST_SUSPECTS = 8  # boundary values that are tried one by one as the cause of an error
 
 
-def infer_shapes(source: Source) -> dict[str, Shape]:
+class Shapes(NamedTuple):
+    of_names: dict[str, Shape]
+    classes: dict[str, int]  # what each name that holds indices lies below
+
+
+def infer_shapes(source: Source) -> Shapes:
     inference = Inference(source, Guesser())
     try:
         return _checked(inference)
@@ -30,7 +37,7 @@ def infer_shapes(source: Source) -> dict[str, Shape]:
         raise _blame_boundary(inference, error) or error from None
 
 
-def _checked(inference: Inference) -> dict[str, Shape]:
+def _checked(inference: Inference) -> Shapes:
     source = inference.source
     failures: list[Failure] = []  # of the first part that fails; what reads that part proves nothing
     for group in inference.groups():
@@ -48,7 +55,24 @@ def _checked(inference: Inference) -> dict[str, Shape]:
     if failures := failures or inference.failures:
         raise _explained(inference, _cause(inference, failures))
     _check_statements(inference)
-    return inference.shapes
+    return Shapes(inference.shapes, _checked_indices(inference))
+
+
+def _checked_indices(inference: Inference) -> dict[str, int]:
+    source, shapes = inference.source, inference.parts
+    sides = (side for claim in source.claims for side in (claim.left, claim.right))
+    initial = (declared.initialiser for declared in source.declarations.values() if declared.initialiser)
+    parts = walk(*inference.values_of(inference.shapes), *sides, *initial)
+    uses = [part for part in parts if part.op in ("pick", "one_hot")]
+    ranges = index_ranges(source, shapes, (part.args[-1] for part in uses))
+    for part in uses:
+        length = part.attr["K"] if part.op == "one_hot" else shapes[part.args[0]][part.attr["axis"]]
+        if ranges[part.args[-1]] > length:
+            what = f"{length} classes" if part.op == "one_hot" else f"an axis of {length}"
+            raise ModelError(
+                f"this index can reach {ranges[part.args[-1]] - 1}, which is out of range for {what}", part.span
+            )
+    return {name: ranges[name] for name in source.indices}
 
 
 def _check_statements(inference: Inference) -> None:
@@ -187,7 +211,7 @@ def _blame_boundary(failed: Inference, error: ModelError) -> ModelError | None:
         values = {boundary.value for boundary in suspects}
         before, after = ({n: b for n, b in s.items() if b.value not in values} for s in (source.before, source.after))
         try:
-            shapes = _checked(Inference(replace(source, before=before, after=after), failed.guesser))
+            shapes = _checked(Inference(replace(source, before=before, after=after), failed.guesser)).of_names
         except ModelError:
             continue
         for boundary in suspects:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rnngen.reference.chance import keys_of
 from rnngen.syntax.tree import Source
 
 Arrays = dict[str, np.ndarray]
@@ -57,7 +58,11 @@ class Piece:
     @property
     def arguments(self) -> dict[str, Any]:
         state = self.of_state(self.batch.arguments.get("state") or {})
-        return self.of_values(self.batch.inputs) | {"lengths": self.batch.lengths[self.rows], "state": state}
+        arguments = self.of_values(self.batch.inputs) | {"lengths": self.batch.lengths[self.rows], "state": state}
+        if self.batch.source.draws:
+            keys = keys_of(self.batch.arguments.get("seed"), len(self.batch.lengths))
+            arguments |= {"seed": keys[self.rows], "training": self.batch.arguments.get("training")}
+        return arguments
 
     def of_values(self, arrays: Mapping[str, Any]) -> Arrays:
         is_series = self.batch.source.is_series

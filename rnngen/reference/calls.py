@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnngen.reference.batch import Batch, Piece
+from rnngen.reference.chance import Clock
 from rnngen.reference.rounding import Rounding
 from rnngen.reference.shapes import Shapes, find_shapes
 from rnngen.reference.structure import Job, Structure
 from rnngen.reference.tape import Tape, Value
 from rnngen.reference.unroll import Unrolled
+from rnngen.syntax.indices import index_ranges
 from rnngen.syntax.tree import Expr, Source
 
 Arrays = dict[str, np.ndarray]
@@ -56,7 +58,7 @@ class Pulled(NamedTuple):
 
 
 class Reference:
-    """Each call takes the inputs by name, and `lengths=`, `state=` and `threads=` (which it ignores).
+    """Each call takes the inputs by name, `lengths=`, `state=`, `seed=`, `training=` and `threads=` (which it ignores).
 
     With a `rounding`, every result of arithmetic is disturbed by it.
     """
@@ -69,10 +71,11 @@ class Reference:
         self.outputs_job = self.structure.job(source.outputs)
         self.loss_job = self.structure.job(["loss"]) if "loss" in source.equations else None
         self.step_sizes = _step_sizes(self.shapes)
+        self._ranges = index_ranges(source, self.shapes)
 
     def forward(self, params: ByName, /, **arguments: Any) -> Forward:
         call = self._call(self.outputs_job, params, arguments, differentiate=False)
-        return Forward(_arrays(call.results(self.source.outputs)), call.state())
+        return Forward(self.arrays(call.results(self.source.outputs)), call.state())
 
     def vjp(self, params: ByName, /, **arguments: Any) -> Vjp:
         call = self._call(self.outputs_job, params, arguments, differentiate=True)
@@ -82,7 +85,7 @@ class Reference:
             by_state, by_inputs = call.sweep(call.seeds(outputs, cotangents or {}, state or {}))
             return Gradients(_gradients(call.weights), by_state, by_inputs if inputs else {})
 
-        return Vjp(_arrays(outputs), call.state(), pullback)
+        return Vjp(self.arrays(outputs), call.state(), pullback)
 
     def pulled(self, params: ByName, cotangents: ByName, state_cotangents: ByName, /, **arguments: Any) -> Pulled:
         """What `vjp` and one call of its pullback give, in much less memory."""
@@ -94,7 +97,7 @@ class Reference:
             outputs = call.results(self.source.outputs)
             seeds = call.seeds(outputs, piece.of_values(by_outputs), piece.of_state(state_cotangents))
             by_state, by_inputs = call.sweep(seeds)
-            return [{name: value.data for name, value in outputs.items()}, by_inputs, call.state(), by_state]
+            return [self.arrays(outputs, copy=False), by_inputs, call.state(), by_state]
 
         (outputs, by_inputs), (state, by_state) = batch.gathered(run, self._rows(batch), values=2)
         by_outputs.clear()
@@ -128,6 +131,14 @@ class Reference:
         """Of a one-hot input."""
         declared = self.source.declarations.get(name)
         return declared.shape[0] if declared and declared.kind == "onehot" else None
+
+    def integers_below(self, name: str) -> int | None:
+        """For a name whose state holds integers: a one-hot input, or indices."""
+        return self._ranges[name] if name in self.source.indices else self.classes(name)
+
+    def arrays(self, values: Mapping[str, Value], copy: bool = True) -> Arrays:
+        indices = self.source.indices
+        return {name: v.data.astype(np.int64 if name in indices else float, copy=copy) for name, v in values.items()}
 
     def _everything(self, params: ByName, arguments: ByName) -> "_Call":
         job = self.structure.job([*self.source.outputs, *(["loss"] if self.loss_job else [])])
@@ -170,13 +181,11 @@ def _step_sizes(shapes: Shapes) -> list[int]:
     """The elements of each value that changes with the step."""
     per_step: dict[Expr, int] = {}
     for part, shape in shapes.items():  # arguments come first
-        if isinstance(part, Expr) and (part.op == "step" or (part.op != "total" and per_step.keys() & part.args)):
+        if isinstance(part, Expr) and (
+            part.op in ("step", "time") or (part.op != "total" and per_step.keys() & part.args)
+        ):
             per_step[part] = math.prod(shape)
     return list(per_step.values())
-
-
-def _arrays(values: Mapping[str, Value]) -> Arrays:
-    return {name: value.data.copy() for name, value in values.items()}
 
 
 def _emptied(weights: dict[str, Value]) -> dict[str, Value]:
@@ -202,15 +211,16 @@ class _Call:
         batch = Batch(reference.source, arguments)
         self.lengths, steps = batch.lengths, batch.steps
         self.weights = weights
-        self.inputs = {name: self._input(name, arguments[name], steps) for name in job.inputs}
-        passed = arguments.get("state") or {}
-        state = {name: self._leaf(self.stacked(name, entry), False) for name, entry in passed.items()}
+        self.inputs = {name: self._input(name, arguments.get(name), steps) for name in job.inputs}
+        self.clock = Clock(len(self.lengths), arguments, training=differentiate)
+        passed = self.by_series(arguments.get("state") or {})
+        state = {name: self._leaf(name, self.stacked(name, entry), False) for name, entry in passed.items()}
         self.offsets = {
             name: Value(np.zeros(self._stacked_shape(name)), differentiate)
             for name in job.states
-            if not reference.classes(name)
+            if not reference.integers_below(name)
         }
-        self.unrolled = Unrolled(reference.structure, reference.shapes, self.tape, self.lengths, steps)
+        self.unrolled = Unrolled(reference.structure, reference.shapes, self.tape, self.lengths, steps, self.clock)
         self.left_its_range = False
         with np.errstate(over="call", under="call", call=lambda *_: setattr(self, "left_its_range", True)):
             self.unrolled.run(job, self.inputs | weights, state, self.offsets)
@@ -220,22 +230,23 @@ class _Call:
         return {name: self.unrolled.result(name) for name in names}
 
     def state(self) -> Arrays:
-        return {name: self._unstacked(name, value.data) for name, value in self.final.items()}
+        counted = {"t": self.clock.start + self.lengths} if self.reference.source.counts_steps else {}
+        return self._entries({name: value.data for name, value in self.final.items()}) | counted
 
     def initial_state(self) -> Arrays:
         entries = self.reference.structure.states
         starts = {name: self.unrolled.boundaries[name, entries[name].side] for name in self.final}
-        return {name: self._unstacked(name, start.data) for name, start in starts.items()}
+        return self._entries({name: start.data for name, start in starts.items()})
 
     def seeds(self, outputs: Mapping[str, Value], cotangents: ByName, state: ByName) -> Seeds:
         seeds = [(outputs[name], np.asarray(g)) for name, g in cotangents.items()]
-        return seeds + [(self.final[name], self.stacked(name, g)) for name, g in state.items()]
+        return seeds + [(self.final[name], self.stacked(name, g)) for name, g in self.by_series(state).items()]
 
     @np.errstate(all="ignore")
     def sweep(self, seeds: Seeds) -> tuple[Arrays, Arrays]:
         """The gradients by the state and by the real inputs. The weights keep their terms."""
         self.tape.sweep(seeds)
-        by_state = {name: self._unstacked(name, value.take_gradient()) for name, value in self.offsets.items()}
+        by_state = self._entries({name: value.take_gradient() for name, value in self.offsets.items()})
         return by_state, {name: value.take_gradient() for name, value in self.inputs.items() if value.wanted}
 
     def stacked(self, name: str, entry: Any) -> np.ndarray:
@@ -245,21 +256,35 @@ class _Call:
     def _stacked_shape(self, name: str) -> tuple[int, ...]:
         return len(self.lengths), self.reference.structure.states[name].depth, *self.reference.shapes[name]
 
+    def by_series(self, state: ByName) -> dict[str, Any]:
+        entry = self.reference.source.entry
+        return {name: state[entry(name)] for name in self.reference.structure.states if entry(name) in state}
+
+    def _entries(self, stacked: Arrays) -> Arrays:
+        return {self.reference.source.entry(name): self._unstacked(name, data) for name, data in stacked.items()}
+
     def _unstacked(self, name: str, data: np.ndarray) -> np.ndarray:
         if self.reference.classes(name):
             data = np.where(data.any(-1), data.argmax(-1), -1)
+        data = data.astype(np.int64) if self.reference.integers_below(name) else data
         return data[:, 0] if data.shape[1] == 1 else data
 
     def _input(self, name: str, array: Any, steps: int) -> Value:
+        declared, is_series = self.reference.source.declarations[name], self.reference.source.is_series(name)
+        if array is None and declared.has_gaps:  # which as a label matches no class
+            array = np.full(
+                (len(self.lengths), *[steps] * is_series, *declared.shape * (declared.kind == "input")), np.nan
+            )
         data = self._dense(name, array)
-        if self.reference.source.is_series(name):
+        if is_series:
             data[np.arange(steps) >= self.lengths[:, None]] = 0
-        return self._leaf(data, not self.reference.classes(name))
+        return self._leaf(name, data, not self.reference.classes(name))
 
     def _dense(self, name: str, array: Any) -> np.ndarray:
         classes = self.reference.classes(name)
         return np.array(np.asarray(array)[..., None] == np.arange(classes) if classes else array, float)
 
-    def _leaf(self, data: np.ndarray, wanted: bool) -> Value:
+    def _leaf(self, name: str, data: np.ndarray, wanted: bool) -> Value:
         # Disturbing the operands stands for the rounding of each term inside a product or a sum.
-        return Value(self.tape.rounding(data) if self.tape.rounding else data, wanted and self.differentiate)
+        rounding = None if name in self.reference.source.indices else self.tape.rounding
+        return Value(rounding(data) if rounding else data, wanted and self.differentiate)

@@ -11,17 +11,24 @@ from rnngen.reference.unroll import as_float
 from rnngen.syntax.tree import RANDOM, Declaration, Expr, Source
 
 
-@np.errstate(all="ignore")
 def initial_value(source: Source, declared: Declaration, random: np.random.Generator) -> np.ndarray:
     """For a declaration that has an initialiser."""
     assert declared.initialiser
-    shape = (1, *declared.shape)
+    return _value(source, declared.initialiser, (1, *declared.shape), random)
 
+
+def bounds_of(source: Source, declared: Declaration) -> tuple[float, float]:
+    low, high = (bound and float(_value(source, bound, (1,), np.random.default_rng(0))) for bound in declared.bounds)
+    return -math.inf if low is None else low, math.inf if high is None else high
+
+
+@np.errstate(all="ignore")
+def _value(source: Source, root: Expr, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
     def parts(expr: Expr) -> tuple[Expr, ...]:
         return (source.equations[expr.attr].value,) if expr.op == "name" else expr.args
 
     values: dict[Expr, np.ndarray] = {}
-    for expr in postorder([declared.initialiser], parts):
+    for expr in postorder([root], parts):
         args = [values[part] for part in parts(expr)]
         drawn = (1,) if expr.op in RANDOM and expr.attr["scalar"] else shape
         if expr.exact is not None or expr.op == "pi":
@@ -40,7 +47,7 @@ def initial_value(source: Source, declared: Declaration, random: np.random.Gener
         else:
             value = OPERATIONS[expr.op].apply(*args, **options_of(expr))[0]
         values[expr] = value
-    return np.broadcast_to(with_rank(values[declared.initialiser], len(shape)), shape)[0, ...]
+    return np.broadcast_to(with_rank(values[root], len(shape)), shape)[0, ...]
 
 
 def _scaled(draws: np.ndarray, scale: np.ndarray) -> np.ndarray:

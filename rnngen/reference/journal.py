@@ -78,7 +78,9 @@ class Journal(Unrolled):
         job, source = reference.loss_job, reference.source
         assert job
         leaves = reference._call(replace(job, states=(), groups=()), params, arguments, differentiate=True)
-        super().__init__(reference.structure, reference.shapes, _Keeping(), leaves.lengths, int(leaves.lengths[0]))
+        super().__init__(
+            reference.structure, reference.shapes, _Keeping(), leaves.lengths, int(leaves.lengths[0]), leaves.clock
+        )
         self.narrow, self.stabilised, self._wide = Narrowing(dtype, 0, 0), stabilised, wide
         self._equations: dict[Expr, Place] = {}
         for side in (source.after, source.before, source.equations):
@@ -88,7 +90,9 @@ class Journal(Unrolled):
         for value in leaves.inputs.values():
             value.wanted = False  # training takes no gradient by them
         self.weights = leaves.weights
-        self.state = {name: Value(leaves.stacked(name, entry)) for name, entry in arguments["state"].items()}
+        self.state = {
+            name: Value(leaves.stacked(name, entry)) for name, entry in leaves.by_series(arguments["state"]).items()
+        }
         self.tape.scaled.update(value for name, value in self.state.items() if name in stabilised)
         self.run(job, leaves.inputs | leaves.weights, self.state, {})
         self.timeless = set(self._timeless.values())  # computed once, at the first step that reads them

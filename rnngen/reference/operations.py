@@ -2,14 +2,16 @@
 
 from typing import Any
 
+from rnngen.reference.chance import CHANCE
 from rnngen.reference.elementwise import ELEMENTWISE
+from rnngen.reference.indices import INDICES
 from rnngen.reference.layout import LAYOUT
 from rnngen.reference.linear_algebra import LINEAR_ALGEBRA
 from rnngen.reference.products import PRODUCTS
 from rnngen.reference.reductions import REDUCTIONS
 from rnngen.syntax.tree import Expr
 
-OPERATIONS = ELEMENTWISE | LAYOUT | LINEAR_ALGEBRA | PRODUCTS | REDUCTIONS
+OPERATIONS = ELEMENTWISE | CHANCE | INDICES | LAYOUT | LINEAR_ALGEBRA | PRODUCTS | REDUCTIONS
 
 
 def options_of(expr: Expr) -> dict[str, Any]:

@@ -102,9 +102,9 @@ def _broadcast(args: Sequence[_Estimate]) -> _Estimate:
 
 
 def _estimate(expr: Expr, args: Sequence[_Estimate], unsettled: set[Expr], guessing: bool) -> _Estimate:
-    if expr.op in ("number", "pi", "length"):
+    if expr.op in ("number", "count", "pi", "length", "time"):
         return ()
-    if expr.op in ELEMENTWISE or expr.op == "total":
+    if expr.op in ELEMENTWISE or expr.op in ("total", "dropout"):
         return _broadcast(args)
     possible = []
     for rank in _RANKS if None in args else _RANKS[:1]:

@@ -11,27 +11,33 @@ from functools import partial
 
 import numpy as np
 
+from rnngen import limits
 from rnngen.ordering import postorder
+from rnngen.reference.chance import Clock
 from rnngen.reference.operations import OPERATIONS, options_of
 from rnngen.reference.primitive import Accuracy, Shape
 from rnngen.reference.shapes import Shapes
 from rnngen.reference.structure import AFTER, BEFORE, OWN, Item, Job, Structure
 from rnngen.reference.tape import Scatter, Tape, Value, with_rank
-from rnngen.syntax.tree import Expr
+from rnngen.syntax.tree import DRAWS, Expr
 
 
 class Unrolled:
-    def __init__(self, structure: Structure, shapes: Shapes, tape: Tape, lengths: np.ndarray, steps: int) -> None:
+    def __init__(
+        self, structure: Structure, shapes: Shapes, tape: Tape, lengths: np.ndarray, steps: int, clock: Clock
+    ) -> None:
         self.structure = structure
         self.source = structure.source
         self.shapes = shapes
         self.tape = tape
         self.lengths = lengths
         self.steps = steps
+        self.clock = clock
         self.rows = np.arange(len(lengths))
         self.values: dict[str, Value] = {}  # what does not change with t
         self.series: dict[str, dict[int, Value]] = {}  # by step, counted from 0
         self.boundaries: dict[Item, Value] = {}  # [B, steps beyond the end, ...], in time order
+        self._observed: dict[str, np.ndarray] = {}  # of each real input with gaps, where it has values
         self._timeless: dict[Expr, Value] = {}
 
     def run(
@@ -87,18 +93,29 @@ class Unrolled:
                 continue
             if expr.op == "step":
                 now[expr] = self._read(expr.attr[0], t + expr.attr[1], expr.attr[1])
+            elif expr.op == "time":
+                now[expr] = Value((self.lengths - t if expr.attr else self.clock.start + t + 1).astype(float))
+            elif expr.op == "observed" and (name := expr.args[0].reads) in self._observed:
+                if self.source.is_series(name):
+                    now[expr] = Value(self._observed[name][:, t] * 1.0)
+                else:
+                    once[expr] = Value(self._observed[name] * 1.0)
             elif expr.exact is not None:  # arithmetic on constants is exact
                 once[expr] = self._constant(as_float(expr.exact))
             elif expr.op not in OPERATIONS:
                 once[expr] = self._leaf(expr)
             else:
                 args = [now.get(arg) or once[arg] for arg in expr.args]
-                known = now if any(arg in now for arg in expr.args) else once
-                known[expr] = self._apply(expr.op, args, **options_of(expr))
+                options = options_of(expr) | ({"clock": self.clock, "t": t} if expr.op in DRAWS else {})
+                known = now if options.get("per_step") or any(arg in now for arg in expr.args) else once
+                known[expr] = self._apply(expr.op, args, **options)
         return now.get(root) or once[root]
 
     def _declare(self, name: str, value: Value) -> None:
-        shape = self.shapes[name]
+        shape, declared = self.shapes[name], self.source.declarations[name]
+        if declared.has_gaps and declared.kind == "input":
+            there = self._observed[name] = ~np.isnan(value.data)
+            value = self.tape.record(np.where(there, value.data, 0), [value], [lambda g, y: np.where(there, g, 0)])
         if self.source.is_series(name):
             picks = (self._pick(value, (slice(None), t)) for t in range(self.steps))
             self.series[name] = {t: self._masked(pick, t < self.lengths, shape) for t, pick in enumerate(picks)}
@@ -170,7 +187,8 @@ class Unrolled:
 
     def _constant(self, number: float) -> Value:
         data = np.array([number])
-        return Value(self.tape.rounding(data) if self.tape.rounding else data)
+        is_whole = abs(number) <= limits.AXIS and number.is_integer()  # as an index must stay
+        return Value(self.tape.rounding(data) if self.tape.rounding and not is_whole else data)
 
     def _pick(self, value: Value, index: tuple) -> Value:
         return self.tape.record(value.data[index], [value], [lambda g, y: Scatter(index, g)])

@@ -9,9 +9,10 @@ from rnngen.reference.structure import OWN, Structure
 def names_determined(structure: Structure, inputs: Collection[str]) -> list[str]:
     """Those that need no other inputs than these."""
     declared = structure.source.declarations
-    unknown = {(name, OWN) for name in declared if declared[name].kind in ("input", "onehot") and name not in inputs}
+    needed = (name for name, each in declared.items() if each.kind in ("input", "onehot") and not each.has_gaps)
+    unknown = {(name, OWN) for name in needed if name not in inputs}
     for group in structure.groups:
-        if any(needed in unknown for item in group for needed in structure.needs(item)):
+        if any(read in unknown for item in group for read in structure.needs(item)):
             unknown.update(group)
     return [name for name in structure.rank if (name, OWN) not in unknown]
 
@@ -20,4 +21,5 @@ def named_values(reference: Reference, names: Collection[str], params: ByName, a
     """A parameter is a read-only view, since a copy of a table for each sequence could fill the memory."""
     call = reference._call(reference.structure.job(names), params, arguments, differentiate=False)
     results = call.results(tuple(names))
-    return {name: value.data if name in call.weights else value.data.copy() for name, value in results.items()}
+    copies = reference.arrays({name: value for name, value in results.items() if name not in call.weights})
+    return {name: copies.get(name, value.data) for name, value in results.items()}

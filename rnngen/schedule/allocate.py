@@ -125,17 +125,15 @@ class Storage:
         if kind_of(task) in (Kind.PACK, Kind.ACCUMULATE):
             layout = "packed" if kind_of(task) is Kind.PACK else "double"
         scope, backward = self._scope(task, positions), positions[0] >= self.order.backward_from
-        self.buffers.append(Buffer(self.names[task], task.shape, scope, backward, layout, task.type.element))
+        self.buffers.append(Buffer(self.names[task], task.shape, scope, backward, layout))
         return self.buffers[-1]
 
     def _ring(self, delay: Delay) -> Buffer:
         phase = self.order.position[self.order.tasks.reader[delay]].phase
         checkpoint = self.numbers[phase] if phase in self.replayed.values() else 0
-        name, (shape, element) = f"{'d' * delay.adjoint}{delay.series}_delay", delay.type
+        name, shape = f"{'d' * delay.adjoint}{delay.series}_delay", delay.type.shape
         in_place = not self.target.one_row and count(shape) >= _LARGE_STATE and self._can_overwrite(delay)
-        self.buffers.append(
-            Buffer(name, shape, Scope.DELAY, delay.adjoint, "plain", element, delay, checkpoint, in_place)
-        )
+        self.buffers.append(Buffer(name, shape, Scope.DELAY, delay.adjoint, "plain", delay, checkpoint, in_place))
         return self.buffers[-1]
 
     def _can_overwrite(self, delay: Delay) -> bool:

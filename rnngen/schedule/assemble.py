@@ -10,6 +10,7 @@ from rnngen.ir.delays import Delay
 from rnngen.ir.graph import Node
 from rnngen.schedule.allocate import Storage
 from rnngen.schedule.loops import loop_of
+from rnngen.schedule.lowering.labels import reads_any_label
 from rnngen.schedule.lowering.operations import Join
 from rnngen.schedule.order import Order
 from rnngen.schedule.place import FINISH, PREPARE, Period, Position
@@ -31,7 +32,8 @@ def assemble(order: Order, storage: Storage, target: Target) -> Plan:
     prepare, finish = (tuple(phases.pop(p.phase).work) if p.phase in phases else () for p in (PREPARE, FINISH))
     forward = tuple(phase for period, phase in phases.items() if period < order.backward_from.phase)
     backward = tuple(phase for period, phase in phases.items() if period >= order.backward_from.phase)
-    return Plan(target, order.tasks.graph.ports, tuple(storage.buffers), prepare, forward, backward, finish)
+    graph = order.tasks.graph
+    return Plan(target, graph.ports, tuple(storage.buffers), prepare, forward, backward, finish, reads_any_label(graph))
 
 
 def _ring(order: Order, storage: Storage, delay: Delay) -> Ring:

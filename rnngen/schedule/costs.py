@@ -20,6 +20,7 @@ _LEAST_COST = 1.5
 _SLOWER_INSTRUCTIONS = 1.2  # a bundle has more in the caches
 _START_OF_A_LOOP, _CALL, _CALL_IN_EACH_ROW = 24, 40, 240  # a call for all rows of a step is shared among a few
 _TRANSPOSING = 8  # for each element of the caller's arrays
+_PHILOX = 80  # for four draws
 
 
 def bundle_cost(plan: Plan, lanes: int) -> float:
@@ -54,6 +55,8 @@ def _plain(item: Work, lanes: int) -> float:
         if item.shape:
             return loop_cost(item, len(item.shape) - 1, lanes) + _START_OF_A_LOOP
         return (_for_an_element(item) + _START_OF_A_LOOP) / 3
+    if item.kind is Kind.DRAW:
+        return _draws(item) + _CALL
     if item.kind in ELIMINATIONS:  # the matrices of a small model fill no vectors
         return _bundled(item, lanes) + _CALL
     length = count(item.result.shape[-1:])
@@ -68,11 +71,17 @@ def _bundled(item: Work, lanes: int) -> float:
     if isinstance(item, Loop):
         ports = {access.store for access in (*item.sources, *item.results) if isinstance(access.store, Port)}
         return count(item.shape) * _for_an_element(item) + _TRANSPOSING * sum(count(port.shape) for port in ports)
-    if item.kind in (Kind.LOOKUP, Kind.SCATTER_SUM, Kind.LABEL, Kind.CUMSUM):  # lane by lane
+    if item.kind in (Kind.LOOKUP, Kind.SCATTER_SUM, Kind.LABEL, Kind.CUMSUM, Kind.STEP):  # lane by lane
         return 4 * lanes * count(item.result.shape[-1:]) * count(item.repeats)
+    if item.kind is Kind.DRAW:
+        return _draws(item) * lanes / 2
     return (
         2 * count(item.result.shape) * (3 * count(item.operands[0].shape) if item.kind is Kind.GATHER else _terms(item))
     )
+
+
+def _draws(routine: Routine) -> int:
+    return _PHILOX * -(-count(routine.result.shape) // 4)
 
 
 def _for_an_element(loop: Loop) -> int:

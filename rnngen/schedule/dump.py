@@ -26,7 +26,7 @@ def dump_plan(plan: Plan) -> str:
     lines = ["buffers:"]
     for buffer, name in names.items():
         layout = f", {buffer.layout}" * (buffer.layout != "plain")
-        lines.append(f"    {name}: {Type(buffer.shape, buffer.element)}, {buffer.scope.name.lower()}{layout}")
+        lines.append(f"    {name}: {Type(buffer.shape)}, {buffer.scope.name.lower()}{layout}")
     lines += ["prepare:", *_indented(line for item in plan.prepare for line in _work(item, names))]
     for part, phases in (("forward", plan.forward), ("backward", plan.backward)):
         lines += (line for phase in phases for line in _phase(part, phase, names))

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from rnngen.ir.delays import Delay
 from rnngen.ir.graph import Level
 from rnngen.ir.ops.views import Move, View, whole
-from rnngen.ir.types import Element, Shape
+from rnngen.ir.types import Shape
 
 
 class Role(Enum):
@@ -45,6 +45,7 @@ class Port:
     depth: int = 1  # the steps in a state; it has an axis only above 1
     classes: int | None = None  # if it holds labels
     extends: str | None = None  # as for a `State`
+    has_gaps: bool = False  # as for an input's declaration
 
     def __str__(self) -> str:
         return f"{self.role.word} {self.name}"
@@ -77,7 +78,6 @@ class Buffer:
     scope: Scope
     backward: bool = False  # whether the backward pass is what writes it
     layout: Literal["plain", "packed", "double", "sparse"] = "plain"
-    element: Element = Element.REAL  # an index lies in the place of a real, which holds it exactly
     delay: Delay | None = None
     checkpoint: int = 0  # for a delay, the number of its pass if that can be replayed
     in_place: bool = False  # for a delay of one step, whether each step overwrites the last

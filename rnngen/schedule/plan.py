@@ -81,6 +81,7 @@ class Plan:
     forward: tuple[Phase, ...]
     backward: tuple[Phase, ...]
     finish: tuple[Work, ...]  # once a call, from the gradient sums
+    any_label: bool = False  # whether a table may be read at a label that the caller did not pass
     layout: Layout = Layout.SIDE_BY_SIDE
     bundled: "Plan | None" = None  # the same work in bundles, if that is faster for some batches
 

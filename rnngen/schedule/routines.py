@@ -61,6 +61,8 @@ def routine_of(task: Node, storage: Storage, position: Position, need: Need) -> 
         stepwise=position.stepwise,
         formula=_formula(task, storage.names, notes.names),
         origin=notes.origins.get(task),
+        stream=call.stream,
+        in_training=call.in_training,
     )
 
 

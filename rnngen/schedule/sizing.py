@@ -39,6 +39,7 @@ class CallSizing:
     call_work: int
     table_work: int
     label_work: int
+    any_label: int
 
 
 def sizing(plan: Plan) -> Sizing:
@@ -80,6 +81,7 @@ def call_sizing(plan: Plan) -> CallSizing:
         call_work=_work(plan.prepare) - _work(tables),
         table_work=_work(tables),
         label_work=sum(int(table.result.shape[1]) for table in tables) * _FETCH_WORK,
+        any_label=int(plan.any_label),
     )
 
 

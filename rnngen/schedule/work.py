@@ -198,6 +198,8 @@ class Kind(Enum):
     TRANSPOSE = auto()  # result [m][n'] = operand [m'][n]; the result may be a port
     LABEL = auto()  # result [] = the operand, a port of integers
     LENGTH = auto()  # result [] = the sequence's number of steps
+    STEP = auto()  # result [] = t, by the operand, a clock [6']; without one, the step of this call, counted from 0
+    DRAW = auto()  # result [n'] = uniform draws from a `stream`, by the operand, a clock [6']; n may be 1
     STATE_PASSED = auto()  # result [] = 1 if the caller passed the operand, a port, and else 0
     SHIFT = auto()  # result [] = operand 0 [] as it comes out of the delay whose ring is operand 1, for one sequence
     INTERLEAVE = auto()  # result [n'], in bundles = the operand, a port
@@ -226,6 +228,8 @@ class Routine:
     stepwise: bool = False  # a PRODUCT for the few rows of one step adds up its terms in another order
     formula: str = ""  # what it computes, in the user's names, where they say it: "dW += outer(dh_pre, h_prev)"
     origin: Origin | None = None
+    stream: int = 0
+    in_training: bool = False  # whether a DRAW is needed only then
 
     def moved(self, stores: Mapping[Store, Store]) -> "Routine":
         return replace(self, result=self.result.moved(stores), operands=tuple(a.moved(stores) for a in self.operands))

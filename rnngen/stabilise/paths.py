@@ -51,8 +51,10 @@ class Paths:
 
     def has_a_class(self, hot: Node) -> bool:
         """Whether a value is one-hot for certain. At t-k, or at the end of no steps, it may be all zeros."""
-        certain = (ops.Input, ops.Final) if self.for_reading else ops.Input
-        return isinstance(bare(hot).op, ops.OneHot) and isinstance(bare(hot).args[0].op, certain)
+        label = bare(hot).args[0] if isinstance(bare(hot).op, ops.OneHot) else None
+        if label and self.for_reading and isinstance(label.op, ops.Final):
+            label = self.delays[label.op.delay].source
+        return label is not None and isinstance(label.op, ops.Input) and not label.op.has_gaps
 
     def complemented(self, node: Node) -> Node | None:
         """The probability p of 1 - p."""

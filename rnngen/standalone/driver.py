@@ -106,7 +106,7 @@ def write_export(source: Source, name: str, weights: Weights, directory: FilePat
         folder = Path(scratch)
         files = writer.files(work_out_constants(live, params, toolchain, folder), recordings)
         write_files(files, folder)
-        errors = verify(name, writer.arguments, recordings, dtype, toolchain, folder)
+        errors = verify(name, writer.arguments, recordings, dtype, toolchain, folder, source.draws)
     try:
         with staging(directory) as draft:
             write_files(files, draft)

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from rnngen.emit.addresses import as_matrix, slots
+from rnngen.ir.ops import CLOCK
 from rnngen.schedule.memory import Access, Buffer, Role
-from rnngen.schedule.work import Apply, Loop
+from rnngen.schedule.work import Apply, Kind, Loop
 from rnngen.standalone.live import Live
 
 WIDEST_BYTES = 64
 _VECTOR_BYTES = (0, 16, WIDEST_BYTES)  # none, aarch64 and x86, as in model.h.j2
 _FRAME_BYTES = 384  # return addresses, saved registers, the red zone, and the C library's sine of a huge angle
+_DRAWING = 2 * 6 * 16  # a `struct philox`, and as much again for its rounds
 _SPILLED_VECTORS = 48  # a product's sums and the constants of the functions, besides one for each fused value
 
 
@@ -58,7 +60,9 @@ def _padded(buffer: Buffer, lanes: int) -> int:
 def _state(live: Live, lanes: int, size: int) -> int:
     reals = sum(slots(ring.buffer) * _padded(ring.buffer, lanes) for ring in live.rings)
     reals += lanes * overrun(live, (ring.buffer for ring in live.rings))
-    total = size * reals + 4 * (len(periods(live)) + 1 + any(ring.boundary for ring in live.rings))
+    clock = [port for port in live.plan.ports if port.name == CLOCK]
+    reals += sum(port.shape[0] for port in clock)
+    total = size * reals + 4 * (2 * len(clock) + len(periods(live)) + 1 + any(ring.boundary for ring in live.rings))
     return total + (-total % size if reals else 0)
 
 
@@ -68,5 +72,7 @@ def _stack(live: Live, lanes: int, size: int) -> int:
     loops = (item for item in live.each_call.work + live.each_step.work if isinstance(item, Loop))
     fused = sum(isinstance(value, Apply) for loop in loops for value in loop.values)
     pointers = 8 * (len(live.plan.buffers) + len(live.plan.ports))
+    arrays += sum(math.prod(port.shape) for port in live.index_outputs)
+    arrays += _DRAWING * any(getattr(item, "kind", None) is Kind.DRAW for item in live.plan.work)
     total = size * (arrays + lanes * (fused + _SPILLED_VECTORS)) + pointers + _FRAME_BYTES
     return total + -total % 64

@@ -18,13 +18,14 @@ _FOR_ROUTINES = {
     "standalone/transpose.h": {Kind.TRANSPOSE},
     "standalone/pack.h": {Kind.PACK, Kind.TABLE},
     "c/labels.h": {Kind.LOOKUP, Kind.GATHER},
+    "c/clock.h": {Kind.STEP, Kind.DRAW},
     "c/cumsum.h": {Kind.CUMSUM},
     "c/linear_algebra.h": set(ELIMINATIONS),
 }
 
 
-def library(work: Iterable[Work]) -> str:
-    kinds = {item.kind for item in work if isinstance(item, Routine)}
+def library(work: Iterable[Work], has_clock: bool = False) -> str:
+    kinds = {item.kind for item in work if isinstance(item, Routine)} | ({Kind.STEP} if has_clock else set())
     headers = [*_ALWAYS, *(header for header, served in _FOR_ROUTINES.items() if served & kinds)]
     return "\n".join(map(_pasted, headers))
 

@@ -6,7 +6,7 @@ from rnngen import pipeline
 from rnngen.errors import ModelError
 from rnngen.ir.delays import delay_of, reachable
 from rnngen.model.causality import obstacle_to_streaming
-from rnngen.schedule.memory import Access, Buffer, Scope
+from rnngen.schedule.memory import Access, Buffer, Port, Role, Scope
 from rnngen.schedule.plan import Plan, Ring, Stage
 from rnngen.schedule.target import live_target
 from rnngen.syntax.tree import Source
@@ -20,6 +20,7 @@ class Live:
     each_step: Stage
     rings: tuple[Ring, ...]
     reads: tuple[Access, ...]  # all that is read once `plan.prepare` has run
+    index_outputs: tuple[Port, ...]  # which are written as reals first
 
     @property
     def constants(self) -> list[Buffer]:
@@ -54,4 +55,5 @@ def plan_live(source: Source, dtype: str) -> Live:
     rings = tuple(ring for phase in plan.forward for ring in phase.rings)
     reads = [access for item in each_call + each_step for access in item.sources]
     reads += [ring.boundary for ring in rings if ring.boundary]
-    return Live(plan, dtype, Stage(False, each_call), Stage(True, each_step), rings, tuple(reads))
+    indices = tuple(port for port in plan.ports if port.role is Role.OUTPUT and port.name in source.indices)
+    return Live(plan, dtype, Stage(False, each_call), Stage(True, each_step), rings, tuple(reads), indices)

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnngen.builder.draws import Arrays, choose_batches
+from rnngen.builder.draws import Arrays, choose_batches, with_gaps
 from rnngen.builder.report import nothing_confirmed
 from rnngen.builder.tolerance import Expected, rounded_references
 from rnngen.reference import Reference
 from rnngen.syntax.tree import Source
 
 _RANGES = ((-1, 1), (0.1, 0.9), (-0.05, 0.05), (1.1, 3), (-0.9, -0.1), (-3, -1.1), (10, 30), (300, 900))
+SEED = 0xF0E1D2C3B4A59687  # of a model that draws, which is recorded with dropout on
 _MIXTURES = 16  # further draws, with a range for each input
 _GAINS = (1e3, -1e3, 1e6, 1, -1e6, 1, 0)  # of each loud step. A short self-test keeps the first four.
 _SETTLING = 8  # steps; fewer say too little of an output's size and noise
@@ -92,6 +93,7 @@ def _draws(reference: Reference, steps: int, dtype: str) -> Iterator[Arrays]:
                 inputs[each.name] = random.integers(each.shape[0], size=front, dtype=np.int32)
             else:
                 inputs[each.name] = random.uniform(low, high, front + each.shape).astype(dtype)
+            inputs[each.name] = with_gaps(np.asarray(inputs[each.name]), each, random)
         yield inputs
 
 
@@ -100,9 +102,9 @@ def _record(
 ) -> Recording:
     def run(model: Reference) -> Arrays:
         batch = {name: values[None] for name, values in inputs.items()}
-        return {
-            name: values[0, ...] for name, values in model.forward(params, **batch, lengths=[steps]).outputs.items()
-        }
+        batch |= {"seed": np.array([SEED], np.uint64), "training": np.array(True)} if reference.source.draws else {}
+        outputs = model.forward(params, **batch, lengths=[steps]).outputs
+        return {name: values[0, ...].astype(float) for name, values in outputs.items()}
 
     source, exact = reference.source, run(reference)
     rounded = [run(model) for model in rounded_references(source, dtype)]

@@ -13,6 +13,7 @@ from rnngen.emit.functions import Functions
 from rnngen.emit.memory import view_macros
 from rnngen.emit.text import Namer, listing, literal, templates
 from rnngen.ir.graph import Level
+from rnngen.ir.ops import CLOCK
 from rnngen.schedule.memory import Buffer, Port, Role
 from rnngen.schedule.plan import Ring
 from rnngen.schedule.sizing import sizing
@@ -21,7 +22,7 @@ from rnngen.standalone.enclose import enclose
 from rnngen.standalone.library import library
 from rnngen.standalone.literals import braced, listed
 from rnngen.standalone.live import Live
-from rnngen.standalone.recording import Recording
+from rnngen.standalone.recording import SEED, Recording
 from rnngen.syntax.numbers import spell
 from rnngen.syntax.tree import Source
 
@@ -38,6 +39,7 @@ class Argument:
 
     port: Port
     type: str
+    inner_type: str  # in `struct arrays`, where an index that is written is a real
     name: str  # in the header's macros
     local: str  # as a parameter, where the user's own name could hide one of ours, or be a macro of theirs
     member: str  # of `struct arrays`
@@ -51,9 +53,15 @@ class Argument:
         return self.port.level == Level.STEP
 
     @property
+    def is_converted(self) -> bool:
+        return self.type != self.inner_type
+
+    @property
     def description(self) -> str:
         shape = "[steps]" * self.per_step + "".join(f"[{length}]" for length in self.port.shape)
         notes = [f"an index from 0 to {self.port.classes - 1}"] if self.port.classes else []
+        notes += [f"{'negative' if self.port.classes else 'NaN'} where missing"] * self.port.has_gaps
+        notes += ["indices"] * self.is_converted
         notes += [] if self.per_step else ["one for the whole sequence, passed to every call"]
         return f"{self.local}{shape or '[1]'}{': ' * bool(notes)}{', '.join(notes)}"
 
@@ -71,15 +79,17 @@ class SourceWriter:
     def __init__(self, source: Source, live: Live, name: str) -> None:
         self.source, self.live, self.name = source, live, name
         self.real = "float" if live.dtype == "float32" else "double"
-        public = [f"{name}_{word}" for word in ("state", "reset", "step", "run", "selftest")]
+        public = [f"{name}_{word}" for word in ("state", "reset", "seed", "step", "run", "selftest")]
         macros = [f"{name}_{word}" for word in ("OK", "BAD_INDEX", "LANES", "PAD", "STATE_BYTES", "STACK_BYTES")]
         self.functions = Functions(live.plan, [(live.each_call, False), (live.each_step, False)], public + macros)
         self.addresses, self.names = self.functions.addresses, self.functions.symbols.stores
         in_header = Namer(["state", "steps", "I", *public])
-        ports = {port: in_header(port.name) for port in live.plan.ports if port.role in (Role.INPUT, Role.OUTPUT)}
+        passed = [port for port in live.plan.ports if port.role in (Role.INPUT, Role.OUTPUT)]
+        self.clock = next((port for port in passed if port.name == CLOCK), None)  # it is kept in the state
+        ports = {port: in_header(port.name) for port in passed if port != self.clock}
         local = Namer([*public, f"{name}_OK"])
         self.arguments = [
-            Argument(port, self._type(port), word, local(f"{port.role.word}_{word}"), self.names[port])
+            Argument(port, *self._types(port), word, local(f"{port.role.word}_{word}"), self.names[port])
             for port, word in ports.items()
         ]
 
@@ -93,12 +103,15 @@ class SourceWriter:
             for file, template in zip(file_names(self.name), ("model.h", "model.c", "selftest.c"), strict=True)
         }
 
-    def _type(self, port: Port) -> str:
-        return self.real if port.role.written else "const int32_t" if port.classes else f"const {self.real}"
+    def _types(self, port: Port) -> tuple[str, str]:
+        if port.role.written:
+            return "int32_t" if port in self.live.index_outputs else self.real, self.real
+        return ("const int32_t",) * 2 if port.classes else (f"const {self.real}",) * 2
 
     def _model(self, constants: Mapping[Buffer, np.ndarray]) -> dict[str, Any]:
         live, source = self.live, self.source
         functions, ports = self.functions, [argument.port for argument in self.arguments]
+        ports += [self.clock] if self.clock else []
         buffers = [*live.constants, *(ring.buffer for ring in live.rings), *live.held, *live.working]
         settings = "".join(f"\n# set: {key} = {spell(value)}" for key, value in sorted(source.settings.items()))
         return {
@@ -109,12 +122,15 @@ class SourceWriter:
             "bits": int(live.dtype[-2:]),
             "real": self.real,
             "arguments": self.arguments,
+            "clock": self.clock and self.names[self.clock],
+            "draws": source.draws,
+            "seed": SEED,
             "spellings": self._spellings(),
             "users_names": [Namer()(word) for word in (*source.declarations, *source.equations)],
             "unknown": literal(np.finfo(live.dtype).max),
             "footprint": footprint.measure(live),
             "periods": footprint.periods(live),
-            "library": library(live.each_call.work + live.each_step.work),
+            "library": library(live.each_call.work + live.each_step.work, has_clock=bool(self.clock)),
             "weights": [self._constant(buffer, constants[buffer]) for buffer in _scalars_last(live.constants)],
             "delays": [self._delay(ring.buffer) for ring in live.rings],
             "held": [self._variable(buffer) for buffer in _scalars_last(live.held)],

@@ -12,7 +12,7 @@ from rnngen.builder.report import failure
 from rnngen.builder.tolerance import differing_bits
 from rnngen.builder.toolchain import Toolchain
 from rnngen.errors import BuildError, VerificationError
-from rnngen.standalone.recording import Recording
+from rnngen.standalone.recording import SEED, Recording
 from rnngen.standalone.sources import Argument, file_names
 
 # Fixed and visible names for what is called, whatever the model is called and whatever CFLAGS hide.
@@ -21,7 +21,7 @@ int {name}_selftest(void);
 #pragma GCC visibility push(default)
 size_t state_bytes(void) {{ return {name}_STATE_BYTES; }}
 int selftest(void) {{ return {name}_selftest(); }}
-void reset(void *state) {{ {name}_reset(state); }}
+void reset(void *state) {{ {name}_reset(state); {seeding} }}
 int run(void *state, size_t steps, void **arrays) {{ return {name}_run(state, steps, {arrays}); }}
 #pragma GCC visibility pop
 """
@@ -35,13 +35,15 @@ def verify(
     dtype: str,
     toolchain: Toolchain,
     folder: Path,
+    draws: bool,
 ) -> dict[str, float]:
     """The largest relative error on ordinary inputs of each output that can be checked.
 
     Raises `BuildError` or `VerificationError`.
     """
     arrays = ", ".join(f"arrays[{index}]" for index in range(len(arguments)))
-    (folder / "entry-points.c").write_text(_ENTRY.format(name=name, arrays=arrays), "utf-8")
+    seeding = f"{name}_seed(state, UINT64_C({SEED}), 1);" * draws
+    (folder / "entry-points.c").write_text(_ENTRY.format(name=name, arrays=arrays, seeding=seeding), "utf-8")
     flags = ["-O2", *toolchain.native, "-DRNNGEN_NO_MAIN"]
     binary = compile_c(toolchain, folder, flags, [*file_names(name)[1:], "entry-points.c"], "export.so")
     ffi = cffi.FFI()
@@ -78,6 +80,7 @@ def _run(
     ffi: cffi.FFI, library: Any, arguments: Sequence[Argument], recording: Recording, dtype: str, block: int
 ) -> dict[str, np.ndarray]:
     outputs = {name: np.full(values.shape, np.nan, dtype) for name, values in recording.outputs.items()}
+    outputs |= {a.port.name: np.full(outputs[a.port.name].shape, -2, np.int32) for a in arguments if a.is_converted}
     state = ffi.new("double[]", library.state_bytes() // 8 + 1)
     library.reset(state)
     for start in range(0, recording.steps, block):

@@ -4,6 +4,8 @@ Python reads the plain form of each pasted character. Places and spellings are t
 """
 
 import ast
+import copy
+import keyword
 import re
 import unicodedata
 import warnings
@@ -15,11 +17,13 @@ from rnngen.errors import ModelError, Span
 from rnngen.syntax import characters, hints
 
 Located = ast.expr | ast.stmt | ast.arg | ast.keyword
+_IN_A_CHAIN = re.compile(r"(?<![\w.])([^\W\d]\w*)(?:\.\w+)+")  # such as h.0.W, which Python is given as h._0.W
 
 
 class Document:
     def __init__(self, text: str, file: str) -> None:
         self.file = file
+        self.call: tuple[str, Span] | None = None
         self.text = re.sub(r"\r\n?", "\n", text[: limits.FILE_BYTES + 1].removeprefix("\ufeff"))
         self.lines = self.text.split("\n")
         if stray := re.search("[\0\ud800-\udfff]", self.text):
@@ -28,11 +32,11 @@ class Document:
             raise ModelError(message, self.at(len(before), len(before[-1]) + 1))
         if len(text) > limits.FILE_BYTES or len(text.encode()) > limits.FILE_BYTES:
             raise ModelError(f"the file is larger than the limit of {limits.FILE_BYTES} bytes", Span(file, 1, 1, ""))
-        # Of each line that is not ASCII: what Python reads for each character, and at which byte that starts.
+        # Of each line that Python cannot take as it is: what Python reads for each character, and at which byte that starts.
         self._forms = {
             number: self._plain_forms(number, code)
             for number, code in enumerate(characters.without_prose(self.text).split("\n"), 1)
-            if not self.lines[number - 1].isascii()
+            if not self.lines[number - 1].isascii() or _numbered_dots(code)
         }
         self._starts: dict[int, list[int]] = {}
         self.statements = self._parse()
@@ -44,7 +48,13 @@ class Document:
     def at(self, line: int, column: int) -> Span:
         line = min(max(line, 1), len(self.lines))
         text = self.lines[line - 1]
-        return Span(self.file, line, min(max(column, 1), len(text) + 1), text)
+        return Span(self.file, line, min(max(column, 1), len(text) + 1), text, self.call)
+
+    def called(self, name: str, span: Span) -> "Document":
+        """The same text, for one call of a layer."""
+        document = copy.copy(self)
+        document.call = name, span
+        return document
 
     def span(self, node: Located) -> Span:
         return self.at(node.lineno, self._index(node.lineno, node.col_offset) + 1)
@@ -88,6 +98,8 @@ class Document:
                     raise ModelError(characters.complaint(code, index), self.at(line, index + 1))
                 form = forms[index] = plain
             before = form[-1:] or before
+        for index in _numbered_dots(code):
+            forms[index] = "._"
         return forms
 
     def _parse(self) -> list[ast.stmt]:
@@ -141,3 +153,17 @@ class Document:
                 column = self.span(name).column + self.spelling(name).index(word[mark])
                 raise ModelError(characters.complaint(word, mark) + other, self.at(name.lineno, column))
         return transposed
+
+
+def _numbered_dots(code: str) -> list[int]:
+    names = (match for match in _IN_A_CHAIN.finditer(code) if not keyword.iskeyword(match[1]))
+    return [name.start() + dot.start() for name in names for dot in re.finditer(r"\.\d", name[0])]
+
+
+def dotted_name(node: ast.expr) -> str | None:
+    """`h.0.W`, for a chain of attributes."""
+    words = []
+    while isinstance(node, ast.Attribute):
+        words.append(re.sub(r"^_(?=\d+$)", "", node.attr))
+        node = node.value
+    return ".".join([node.id, *words[::-1]]) if words and isinstance(node, ast.Name) else None

@@ -40,7 +40,7 @@ _OURS = {
     "min(v) or min(v, axis=0)": "amin",
     "the list alone, as in [[1, 2], [3, 4]]": "array asarray tensor",
     "c * ones(m, n)": "full",
-    "the constant that gives the size, such as H": "len size numel shape",
+    "len(v) or v.shape[k]": "size numel shape",
     "sum(v) over elements, or total(e) over steps": "Σ",
     "log(exp(a) - exp(b))": "logsubexp",
     "split(v, n)": "chunk",
@@ -48,15 +48,24 @@ _OURS = {
     "stop_grad(v)": "detach stop_gradient",
     "eye(n)": "identity",
     "sigmoid(v)": "σ sigma expit logistic",
-    "v * sigmoid(v)": "silu swish",
-    "v * (1 + erf(v / sqrt(2))) / 2": "gelu",
+    "silu(v)": "swish",
+    "atan(v)": "arctan",
+    "atan2(a, b)": "arctan2",
+    "asinh(v)": "arcsinh",
+    "lgamma(v)": "gammaln loggamma",
+    "-floor(-v)": "ceil",
+    "logdet(A)": "slogdet",
+    "inv(A)": "inverse",
+    "argmax(-v)": "argmin",
+    "sample(logits)": "multinomial categorical",
+    "observed(y[t]), of an input that is declared with | None": "isnan",
     "where(v > 0, v, expm1(v))": "elu",
     "max(v, 0.01 * v)": "leaky_relu",
     "where(v > 0, 1, 0)": "heaviside step",
     "sqrt(dot(v, v))": "norm",
     "0, which fits any shape, or zeros(n)": "zeros_like",
     "1, which fits any shape, or ones(n)": "ones_like",
-    "normal(std)": "randn",
+    "noise(n), or normal(std) in an initial value": "randn",
     "uniform(lo, hi)": "rand",
 }
 _FUNCTIONS = {foreign: ours for ours, names in _OURS.items() for foreign in names.split()}
@@ -66,7 +75,7 @@ _NAMES = {
     "inf": "numbers are finite; write a large one, such as 1e30",
     "newaxis": "write None",
 }
-_SIZES = "a size is written as the constant that gives it, such as H, or in reshape as -1"
+_SIZES = "a size is len(v) or v.shape[k], or in reshape -1"
 _ATTRIBUTES = {
     **dict.fromkeys(("shape", "size", "ndim"), _SIZES),
     **{name: _NAMES[name] for name in ("e", "inf", "newaxis")},

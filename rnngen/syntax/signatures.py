@@ -10,6 +10,8 @@ from rnngen.syntax.statements import Statements, is_text, targets_of
 from rnngen.syntax.tree import RANDOM
 from rnngen.syntax.vocabulary import CALLABLE, Signature, usage
 
+_WRAPPERS = {"reverse": "reverse(f)", "chain": "chain(f, 2)"}
+_WHOLE_RIGHT_SIDE = "a layer is called as the whole right side of an equation, outside any def; name its result first"
 _TOO_MANY = {
     "normal(std)": "; for another mean write m + normal(std)",
     **{f"{name}(a, b)": f"; for several values write {name}([a, b, c], axis=0)" for name in ("min", "max")},
@@ -28,22 +30,28 @@ def callee(node: ast.Call, statements: Statements, in_initialiser: bool = False)
         hint = f"as for {name}, {hints.for_function(name, CALLABLE)}"
         hint = f"write {usage(name, CALLABLE[name])}" if name in CALLABLE else hint
         raise error(f"there are no modules and no methods; {hint}", node)
+    if isinstance(node.func, ast.Call) and statements.built_in(node.func.func) in _WRAPPERS:
+        raise error(_WHOLE_RIGHT_SIDE, node)
     if not isinstance(node.func, ast.Name):
         raise error("this is not a function; a product needs '*' or '@'", node)
-    name = node.func.id
-    if name in statements.functions or (name in CALLABLE and name not in statements.lines):
+    name, owner = node.func.id, statements.owner(node.func.id)
+    if name in owner.functions if owner else name in CALLABLE or (name in RANDOM and in_initialiser):
         return name
-    if name in RANDOM and in_initialiser:
-        return name
+    if owner and name in owner.layers:
+        raise error(f"{_WHOLE_RIGHT_SIDE}, as in h = {name}(x)", node)
     if name in CALLABLE:
         raise error(statements.hiding(name), node)
-    if name in statements.series:
+    if owner and name in owner.stepped:
         raise error(f"a step goes in square brackets: write {name}[t-1], not {name}(t-1)", node)
-    if name in statements.lines:
+    if owner:
         raise error(f"{name} is not a function; a product needs '*' or '@'", node)
     if name in RANDOM:
-        raise error(f"{name}() only initialises a parameter; pass noise as an input", node)
-    known = [*CALLABLE, *statements.functions, *(RANDOM if in_initialiser else ())]
+        raise error(f"{name}() only initialises a parameter; an equation draws with noise(n)", node)
+    if name in _WRAPPERS:
+        raise error(f"{name} makes a layer, to be called at once, as in h = {_WRAPPERS[name]}(x)", node)
+    if name == "range":
+        raise error("range belongs in the 'for' of a def; for a vector write arange(n)", node)
+    known = [*CALLABLE, *statements.functions, *statements.layers, *(RANDOM if in_initialiser else ())]
     raise error(f"unknown function '{name}'; {hints.for_function(name, known)}", node)
 
 
@@ -94,32 +102,35 @@ def _ends_with_axis(given: list[ast.expr]) -> bool:
 def check_function(function: ast.FunctionDef, statements: Statements) -> None:
     """Refuse what does not belong in a function, whether or not anything calls it."""
     error = statements.document.error
-    given = function.args
-    if given.vararg or given.kwarg or given.kwonlyargs or given.posonlyargs or function.decorator_list:
-        raise error("a function takes plain named arguments, and no decorator", function)
-    if function.returns or any(argument.annotation for argument in given.args):
-        raise error("a function has no annotations: its shapes are inferred", function)
-    bound: set[str] = set()
-    for argument in given.args:
-        statements.check_free(argument.arg, argument)
-        if argument.arg in bound:
-            raise error(f"two arguments are named {argument.arg}", argument)
-        bound.add(argument.arg)
+    bound = set(statements.arguments_of(function))
     *body, last = function.body
-    for statement in body:
-        if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
-            for target in targets_of(statement):
-                if not isinstance(target, ast.Name):
-                    raise error("a function assigns plain names; series are defined outside", target)
-                statements.check_free(target.id, target)
-                bound.add(target.id)
-        elif not is_text(statement):
-            raise error("a function holds assignments and then one return", statement)
+    ranges: set[ast.AST] = set()
+    while body:
+        match statement := body.pop(0):
+            case ast.Assign(targets=[_]):
+                targets = targets_of(statement)
+            case ast.AugAssign(target=target):
+                targets = [target]
+            case ast.For(iter=ast.Call(func=called) as steps, orelse=[]) if statements.built_in(called) == "range":
+                targets, body = [statement.target], statement.body + body
+                ranges |= {steps, called}
+            case ast.For():
+                raise error("a loop is 'for k in range(n):' with a constant n", statement)
+            case _ if is_text(statement):
+                targets = []
+            case _:
+                hint = "; put @layer above it to give it parameters" * isinstance(statement, ast.AnnAssign)
+                raise error(f"a function holds assignments and loops, and then one return{hint}", statement)
+        for target in targets:
+            if not isinstance(target, ast.Name):
+                raise error("a function assigns plain names; series are defined outside, or in a @layer", target)
+            statements.check_free(target.id, target)
+            bound.add(target.id)
     if not (isinstance(last, ast.Return) and last.value):
         raise error("a function ends with 'return' and a value", last)
-    for node in ast.walk(function):
+    for node in (node for node in ast.walk(function) if node not in ranges):
         if isinstance(node, ast.Call):
             callee(node, statements)
         if isinstance(node, ast.Name) and not (node.id in bound or statements.knows(node.id)):
-            hint = hints.for_name(node.id, [*statements.lines, *bound], is_size=False)
+            hint = hints.for_name(node.id, [*statements.visible(), *bound], is_size=False)
             raise error(f"unknown name '{node.id}'; {hint}", node)

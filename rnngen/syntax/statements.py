@@ -1,20 +1,17 @@
-"""Sorts a file's statements by kind and by name, before any expression is read.
-
-The order of statements does not matter, so what a name means has to be known first: whether it is a
-series decides if `v[1]` is a step or an element.
-"""
+"""Sorts the statements of a file, or of a layer's body, by kind and by name. No expression is read."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from rnngen import limits
-from rnngen.ordering import components, postorder
+from rnngen.errors import Span
 from rnngen.syntax import hints
 from rnngen.syntax.document import Document
 from rnngen.syntax.vocabulary import CALLABLE, RESERVED
 
-TOO_MANY_OPERATIONS = f"with its functions expanded, the model passes the limit of {limits.OPERATIONS} operations"
+TOO_MANY_OPERATIONS = f"once it is expanded, the model passes the limit of {limits.OPERATIONS} operations"
+_IMPORTS = "write 'import lstm' for a shipped model, or 'from . import cell' for cell.rnn beside this file"
 _WHOLE_VALUES = "the left side is a whole value, such as h[t]; join its parts on the right, with stack or concat"
 
 
@@ -45,21 +42,48 @@ def picks_one(subscript: ast.Subscript) -> bool:
 
 
 class Statements:
-    def __init__(self, document: Document) -> None:
-        self.document = document
+    def __init__(
+        self,
+        document: Document,
+        load: "Callable[[str, bool, Span], Statements]",
+        layer: ast.FunctionDef | None = None,
+        parent: "Statements | None" = None,
+    ) -> None:
+        """`load` gives an imported file, from its name, whether it lies beside this one, and the import's place."""
+        self.document, self.parent, self._load = document, parent, load
+        self.name = layer.name if layer else document.file
+        self.statements = layer.body if layer else document.statements
         self.declarations: dict[str, ast.AnnAssign] = {}
         self.definitions: dict[str, Assignment] = {}
         self.before: dict[str, Assignment] = {}
         self.after: dict[str, Assignment] = {}
         self.functions: dict[str, ast.FunctionDef] = {}
+        self.layers: dict[str, Statements] = {}  # imported models too
         self.claims: list[ast.Assert] = []
         self.returned: ast.Return | None = None
-        self.series: set[str] = set()
-        self.lines: dict[str, int] = {}  # where each of the file's names is introduced
-        for statement in document.statements:
+        self.stepped: set[str] = set()  # the series that are written with [t]
+        self.lines: dict[str, int] = {}  # where each of its names is introduced
+        self.arguments = self.arguments_of(layer) if layer else []  # those of a file are its inputs
+        self.defaults = dict(zip(self.arguments[::-1], layer.args.defaults[::-1], strict=False)) if layer else {}
+        self.lines |= dict.fromkeys(self.arguments, layer.lineno) if layer else {}
+        for statement in self.statements:
             self._sort(statement)
-        self.shorthand = self._changing_with_t() - self.series
-        self.series |= self.shorthand
+        if layer and not (self.returned and self.returned.value):
+            raise document.error(f"the layer {layer.name} needs a 'return' with its results", layer)
+
+    def arguments_of(self, function: ast.FunctionDef) -> list[str]:
+        given, what = function.args, "layer" if function.decorator_list else "function"
+        if given.vararg or given.kwarg or given.kwonlyargs or given.posonlyargs:
+            raise self.document.error(f"a {what} takes plain named arguments", function)
+        if function.returns or any(argument.annotation for argument in given.args):
+            raise self.document.error(f"a {what} has no annotations: its shapes are inferred", function)
+        names: dict[str, None] = {}
+        for argument in given.args:
+            self.check_free(argument.arg, argument)
+            if argument.arg in names:
+                raise self.document.error(f"two arguments are named {argument.arg}", argument)
+            names[argument.arg] = None
+        return list(names)
 
     def check_free(self, name: str, node: ast.expr | ast.stmt | ast.arg) -> None:
         if name in ("t", "T"):
@@ -68,34 +92,31 @@ class Statements:
         if name in RESERVED:
             raise self.document.error(f"'{name}' is a built-in function; choose another name", node)
 
+    def owner(self, name: str) -> "Statements | None":
+        """The nearest body that introduces the name: this one, or one around it."""
+        return self if name in self.lines else self.parent.owner(name) if self.parent else None
+
+    def visible(self) -> list[str]:
+        return [*self.lines, *(self.parent.visible() if self.parent else ())]
+
+    def built_in(self, node: ast.expr) -> str:
+        """Its name, if it is a name that no body here defines."""
+        return node.id if isinstance(node, ast.Name) and not self.owner(node.id) else ""
+
     def knows(self, name: str) -> bool:
-        return name in self.lines or name in CALLABLE or name in ("t", "T", "pi")
+        return bool(self.owner(name)) or name in CALLABLE or name in ("t", "T", "pi")
 
     def hiding(self, name: str) -> str:
-        return f"the {name} that line {self.lines[name]} defines hides the built-in function; give it another name"
+        line = (self.owner(name) or self).lines[name]
+        return f"the {name} that line {line} defines hides the built-in function; give it another name"
 
-    def timeless_order(self) -> list[str]:
-        """The functions and the definitions that are not series, each after those that it mentions."""
-        mentions = {name: _free_names(function) for name, function in self.functions.items()}
-        for name, assignment in self.definitions.items():
-            if name not in self.series:
-                mentions[name] = _names_in(own_value(assignment))
-        needs = {name: [m for m in mentioned if m in mentions] for name, mentioned in mentions.items()}
-        order = []
-        for name, *others in components(needs, needs.__getitem__):
-            if others or name in needs[name]:
-                through = f", through {', '.join(others[:5])}" if others else ""
-                if name in self.functions:
-                    message = f"{name} calls itself{through}; a function cannot be recursive"
-                    raise self.document.error(message, self.functions[name])
-                if name in CALLABLE and _calls(self.definitions[name].statement, name):
-                    raise self.document.error(self.hiding(name), self.definitions[name].target)
-                message = (
-                    f"{name} is defined from itself{through}; a recurrence is written {name}[t] = ... {name}[t-1] ..."
-                )
-                raise self.document.error(message, self.definitions[name].target)
-            order.append(name)
-        return order
+    def is_one_hot(self, name: str) -> bool:
+        return name in self.declarations and is_name(kind_of(self.declarations[name].annotation), "onehot")
+
+    def asks_for_a_shape(self, node: ast.AST) -> bool:
+        if isinstance(node, ast.Call):
+            return self.built_in(node.func) == "len"
+        return isinstance(node, ast.Attribute) and node.attr == "shape"
 
     def _sort(self, statement: ast.stmt) -> None:
         match statement:
@@ -105,6 +126,9 @@ class Statements:
                     raise self.document.error(f"a declaration is for {name} or for {name}[t]", target)
                 self._introduce(name, target, per_step=step == "t")
                 self.declarations[name] = statement
+                if is_input(statement) and self.parent:
+                    raise self.document.error("a layer has no inputs of its own; pass it as an argument", statement)
+                self.arguments += [name] * is_input(statement)
             case ast.Assign(targets=[_]) if targets_of(statement):
                 parts = [Assignment(statement, part, position) for position, part in enumerate(targets_of(statement))]
                 # Each name of `a, b = f(...)` is traced through the whole right side.
@@ -114,9 +138,30 @@ class Statements:
                     self._assign(part)
             case ast.Assign():
                 raise self.document.error("an equation has one left side; give each its own line", statement)
-            case ast.FunctionDef(name=name):
+            case ast.FunctionDef(name=name, decorator_list=[]):
                 self._introduce(name, statement, per_step=False)
                 self.functions[name] = statement
+            case ast.FunctionDef(name=name, decorator_list=[ast.Name(id="layer")]):
+                self._introduce(name, statement, per_step=False)
+                self.layers[name] = Statements(self.document, self._load, statement, self)
+            case ast.FunctionDef(decorator_list=[decorator, *_]):
+                raise self.document.error("a function has no decorator, and a layer has only @layer", decorator)
+            case ast.Import(names=names) | ast.ImportFrom(module=None, level=1, names=names):
+                for alias in names:
+                    if not alias.name.isidentifier():
+                        raise self.document.error(_IMPORTS, statement)
+                    name, is_beside = alias.asname or alias.name, isinstance(statement, ast.ImportFrom)
+                    self._introduce(name, statement, per_step=False)
+                    self.layers[name] = self._load(alias.name, is_beside, self.document.span(statement))
+            case ast.ImportFrom():
+                raise self.document.error(f"a model is imported whole: {_IMPORTS}", statement)
+            case ast.For():
+                message = "a loop belongs in a def; steps need none, and chain(f, n) stacks layers"
+                raise self.document.error(message, statement)
+            case ast.Assert() if self.parent:
+                raise self.document.error(
+                    "a claim stands outside the layers, and names their values as in h.W", statement
+                )
             case ast.Assert():
                 self.claims.append(statement)
             case ast.Return() if self.returned:
@@ -136,7 +181,7 @@ class Statements:
                 raise self.document.error(message, statement)
             case _ if not is_text(statement):
                 message = (
-                    "a model file holds constants, declarations, equations, def, return and assert; "
+                    "a model file holds constants, declarations, equations, def, import, return and assert; "
                     "other Python is not allowed"
                 )
                 raise self.document.error(message, statement)
@@ -161,7 +206,7 @@ class Statements:
                 match step:
                     case ast.Name(id="t"):
                         return name, "t"
-                    case ast.Constant(value=0):
+                    case ast.Constant(value=0) | ast.Slice(lower=ast.expr(), upper=ast.expr(), step=None):
                         return name, "0"
                     case ast.BinOp(left=ast.Name(id="T"), op=ast.Add(), right=ast.Constant(value=1)):
                         return name, "T+1"
@@ -172,7 +217,7 @@ class Statements:
                         raise self.document.error(message, step)
                 message = (
                     f"the left side is {name}[t], or a boundary value: {name}[0] for all steps before "
-                    f"the first, {name}[T+1] for all after the last"
+                    f"the first, {name}[-3:1] for several, {name}[T+1] for all after the last"
                 )
                 raise self.document.error(message, step)
             case ast.Subscript(value=ast.Subscript()):
@@ -183,16 +228,22 @@ class Statements:
         self.check_free(name, node)
         if name in self.lines:
             raise self.document.error(f"{name} is already defined on line {self.lines[name]}", node)
+        if name == "loss" and self.parent:
+            raise self.document.error("'loss' names the model's loss; return this value under another name", node)
         self.lines[name] = node.lineno
         if per_step:
-            self.series.add(name)
+            self.stepped.add(name)
 
-    def _changing_with_t(self) -> frozenset[str]:
-        readers: dict[str, list[str]] = {}
-        for name, assignment in self.definitions.items():
-            for read in _varies_with(own_value(assignment)):
-                readers.setdefault(read, []).append(name)
-        return frozenset(postorder(["t", *self.series], lambda name: readers.get(name, ()))) - {"t"}
+
+def is_input(declaration: ast.AnnAssign) -> bool:
+    return any(is_name(kind_of(declaration.annotation), kind) for kind in ("input", "onehot"))
+
+
+def kind_of(annotation: ast.expr) -> ast.expr:
+    """The `param` of `param[3](min=0)`, or the `input` of `input[D] | None`."""
+    for wrapper, part in ((ast.BinOp, "left"), (ast.Call, "func"), (ast.Subscript, "value")):
+        annotation = getattr(annotation, part) if isinstance(annotation, wrapper) else annotation
+    return annotation
 
 
 def own_value(assignment: Assignment) -> ast.expr:
@@ -208,34 +259,3 @@ def parts_of(node: ast.expr, names: int | None) -> list[ast.expr] | None:
     if isinstance(node, ast.Tuple) or (isinstance(node, ast.List) and (names or 1) > 1):
         return node.elts
     return None
-
-
-def _calls(root: ast.AST, name: str) -> bool:
-    return any(isinstance(node, ast.Call) and is_name(node.func, name) for node in ast.walk(root))
-
-
-def _varies_with(root: ast.AST) -> Iterator[str]:
-    """The names that make an expression change from step to step if they do."""
-    stack = [root]
-    while stack:
-        node = stack.pop()
-        if isinstance(node, ast.Name):
-            yield node.id
-        elif isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name) and picks_one(node):
-            stack.append(node.slice)
-        elif not (isinstance(node, ast.Call) and is_name(node.func, "total")):
-            stack.extend(ast.iter_child_nodes(node))
-
-
-def _names_in(root: ast.AST) -> list[str]:
-    return [n.id for n in ast.walk(root) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)]
-
-
-def _free_names(function: ast.FunctionDef) -> list[str]:
-    free = _names_in(function.args)
-    bound = {argument.arg for argument in function.args.args}
-    for statement in function.body:
-        free += [name for name in _names_in(statement) if name not in bound]
-        if isinstance(statement, ast.Assign):
-            bound |= {target.id for target in targets_of(statement) if isinstance(target, ast.Name)}
-    return free

@@ -1,9 +1,10 @@
-"""What the parser hands on: a file's statements, with names resolved and functions expanded."""
+"""What the parser hands on: a file's statements, with names resolved, and functions and layers expanded."""
 
 import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, Literal, get_args
 
 from rnngen.errors import Span
@@ -11,6 +12,8 @@ from rnngen.ir.records import record
 from rnngen.ordering import postorder
 
 RANDOM = ("uniform", "normal", "orthogonal")  # in initial values only
+MOVES = ("local", "index", "part", "stack", "concat", "reshape", "transpose", "repeat")  # they only rearrange
+DRAWS = ("noise", "sample", "dropout")
 
 Kind = Literal["input", "onehot", "param", "fixed"]
 KINDS = get_args(Kind)
@@ -24,22 +27,26 @@ class Expr:
     op                                          args        attr
     ==========================================  ==========  ============================================
     number                                                  its `Fraction`
+    count (`len(x)`)                                        its size
     pi, length (`T`)
+    time (`t`)                                              whether it counts from the sequence's end
     name (anything that is not a series)                    the name
     step (`h[t+k]`; a bare series has k = 0)                (name, k)
     first (`h[1]`), last (`h[T]`)                           the name
     local (assigned inside a function)          value       the name
-    add, sub, mul, div, matmul, lt, le, gt, ge  a, b
+    add, sub, mul, div, matmul                  a, b
+    lt, le, gt, ge, eq (the test of a `where`)  a, b
     pow                                         a, b        "T" if it was typed as `a**T` or `a**-T`
     neg                                         a
     index                                       a           a tuple of int, slice, None and `...`
-    exists (for claims: 1 if step t + k does)               k
     each of `BUILT_INS` and of `RANDOM`         its values  its constant arguments, a dict with defaults
     ==========================================  ==========  ============================================
 
     `.T` arrives as `transpose`, a list as `stack`, `clip` as `min` of `max`, each part of a `split` as `part`, `max`
     and `min` of one value as `amax` and `amin`, `arange(a, b, step)` as arithmetic on `arange(n)`, and `//` and `%` as
-    the number that they give. A test of the step arrives as a test of `exists`: `t < T` is `exists(1) > 0`.
+    the number that they give. Any other test arrives as one `where` inside another. `M[i]` is `pick`, and a one-hot
+    value that serves as an index is read through `label`. Each of `DRAWS` has its `site`, which numbers it in the file,
+    and whether it is drawn `per_step`. Layers are expanded, and those that run backward are mirrored.
     A size is a `Size` if it comes from a constant.
     """
 
@@ -58,6 +65,11 @@ class Expr:
         if self.op == "step":
             return self.attr[0]
         return self.attr if self.op in ("name", "first", "last") else None
+
+    @property
+    def is_now(self) -> bool:
+        """Whether it is a name, at this step if it has steps."""
+        return self.op == "name" or (self.op == "step" and self.attr[1] == 0)
 
     def __repr__(self) -> str:
         return f"Expr({self.op}, {self.attr!r}, {len(self.args)} args, line {self.span.line})"
@@ -82,17 +94,21 @@ class Declaration:
     initialiser: Expr | None
     span: Span
     text: str
+    place: tuple[int, ...] = ()  # orders the statements of the expanded file
+    has_gaps: bool = False  # `| None`
+    bounds: tuple[Expr | None, Expr | None] = (None, None)
 
 
 @record
 class Equation:
-    """`name = value`, `name[t] = value`, or a boundary value."""
+    """`name = value`, `name[t] = value`, or a boundary value. That of several steps is a `row` of their values."""
 
     name: str
     per_step: bool
     value: Expr
     span: Span
     text: str
+    place: tuple[int, ...] = ()  # as for a `Declaration`; the last two are its line and its column
 
 
 @record
@@ -105,7 +121,7 @@ class Claim:
 
 @record
 class Workings:
-    """Names that read `grad`, or test the step, or read a name that does. They serve claims, and are not built."""
+    """Names that serve only claims and read `grad` or `t`, or read a name that does. They are not built."""
 
     equations: Mapping[str, Equation]  # each after those that it reads at the same step
     before: Mapping[str, Equation]
@@ -115,7 +131,7 @@ class Workings:
 @dataclass(frozen=True)
 class Source:
     file: str
-    text: str = field(repr=False)
+    text: str = field(repr=False)  # with copies of all that it imports
     settings: Mapping[str, Fraction]  # the constants that were overridden
     doc: str
     declarations: Mapping[str, Declaration]  # in the file's order
@@ -128,6 +144,26 @@ class Source:
     claims: tuple[Claim, ...]
     warnings: tuple[str, ...]
     workings: Workings = field(default_factory=lambda: Workings({}, {}, {}))
+    indices: frozenset[str] = frozenset()  # the equations that hold indices
+    entries: Mapping[str, str] = field(default_factory=dict)  # for the series whose state goes by another name
+
+    def entry(self, series: str) -> str:
+        """What the caller knows its state as."""
+        return self.entries.get(series, series)
+
+    @cached_property
+    def _operations(self) -> set[str]:
+        values = (each.value for side in (self.equations, self.before, self.after) for each in side.values())
+        return {part.op for part in walk(*values)}
+
+    @property
+    def draws(self) -> bool:
+        return not self._operations.isdisjoint(DRAWS)
+
+    @property
+    def counts_steps(self) -> bool:
+        """Whether its state has the entry `t`."""
+        return self.draws or "time" in self._operations
 
     def with_workings(self) -> "Source":
         """With those names among the others."""

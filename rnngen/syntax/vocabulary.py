@@ -4,13 +4,18 @@ from dataclasses import replace
 
 from rnngen import limits
 from rnngen.ir.ops import BUILT_INS, Argument, Constant
+from rnngen.syntax.tree import DRAWS
 
 Signature = tuple[Argument, ...]
 
 CALLABLE: dict[str, Signature] = {name: each.arguments for name, each in BUILT_INS.items() if each.public}
 CALLABLE["clip"] = tuple(map(Argument, ("v", "lo", "hi")))
 CALLABLE["split"] = tuple(each for each in BUILT_INS["part"].arguments if each.name != "which")
-CALLABLE["transpose"] = tuple(replace(each, required=not each.variadic) for each in CALLABLE["transpose"])
+CALLABLE["len"] = (Argument("v"),)
+CALLABLE |= {name: tuple(each for each in CALLABLE[name] if each.name not in ("site", "per_step")) for name in DRAWS}
+CALLABLE |= {
+    name: tuple(replace(each, required=not each.variadic) for each in CALLABLE[name]) for name in ("transpose", "noise")
+}
 
 # `arange` with more than one argument, which arrives as arithmetic on `arange(n)`.
 _WHOLE = Constant(range(-limits.AXIS, limits.AXIS + 1))

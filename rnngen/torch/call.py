@@ -26,8 +26,12 @@ def call(
     inputs: Mapping[str, Any],
     lengths: Any,
     state: Mapping[str, Any] | None,
+    chance: Mapping[str, Any] | None = None,
 ) -> Forward:
-    """`params` are in the kernel's order. Real inputs and state are cast to `dtype`, and None is left out."""
+    """`params` are in the kernel's order. Real inputs and state are cast to `dtype`, and None is left out.
+
+    `chance` has the seed and the mode of a model that draws.
+    """
     precision(dtype)
     for name, param in zip(kernel.params, params, strict=True):
         _check("parameter", name, param)
@@ -43,14 +47,17 @@ def call(
         for name, value in given.items():
             if name not in known:
                 raise ValueError(f"{kernel.name} has no {kind} {name!r}; it has: {', '.join(known) or 'none'}")
+            if kind == "input" and name in kernel.gaps and isinstance(value, np.ma.MaskedArray):
+                value = value.astype(float).filled(np.nan)
             if value is not None:
                 words.append(prefix + name)
                 tensors.append(_tensor(kind, name, value, None if name in kernel.labels else dtype))
     if not any(word in kernel.inputs for word in words) and lengths is None:
         raise TypeError(f"{kernel.name} got no input and no lengths=; its inputs: {', '.join(kernel.inputs) or 'none'}")
-    if lengths is not None:
-        words.append("lengths")
-        tensors.append(_tensor("argument", "lengths", lengths, None))
+    for name, value in {"lengths": lengths, **(chance or {})}.items():
+        if value is not None:
+            words.append(name)
+            tensors.append(_tensor("argument", name, value, None))
     record = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     record = record and not torch.jit.is_tracing()  # a trace must be the same with and without gradients
     results = operators.forward(kernel.key, dtype, " ".join(words), tensors, record)

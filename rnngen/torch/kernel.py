@@ -39,6 +39,8 @@ class Kernel:
     outputs: tuple[str, ...]
     final_state: tuple[str, ...]  # the entries that a call returns
     format: int = 1  # release 0.1.0 saved none
+    gaps: tuple[str, ...] = ()
+    draws: bool = False
 
     def __post_init__(self) -> None:
         if self.format > _FORMAT:
@@ -66,10 +68,12 @@ def kernel_of(module: ModuleType) -> Kernel:
         params=tuple(spec.params),
         inputs=tuple(spec.inputs),
         state=tuple(spec.state),
-        labels=tuple(name for name, array in spec.inputs.items() if array.classes),
+        labels=tuple({name: None for name, array in (*spec.inputs.items(), *spec.state.items()) if array.classes}),
         outputs=tuple(spec.outputs),
         final_state=spec.forward.state,
         format=_FORMAT,
+        gaps=spec.gaps,
+        draws=spec.draws,
     )
     _modules.setdefault((kernel.key, getattr(torch, spec.dtype)), module)
     return kernel

@@ -26,7 +26,8 @@ class Loss(NamedTuple):
 class Layer(nn.Module):
     """A model's `param` values are this module's parameters and its `fixed` values are buffers, by the same names.
 
-    `model` is a shipped model's name, a path, or a compiled module. `constants` override the file's, as in
+    Those of its layers are in submodules, so that their names are the same too. Dropout follows `train()` and `eval()`,
+    and draws follow `torch.manual_seed`. `model` is a shipped model's name, a path, or a compiled module. `constants` override the file's, as in
     `Layer("lem", D=32, H=64)`. `dtype` defaults to the compiled module's, or else to PyTorch's default.
     """
 
@@ -39,14 +40,21 @@ class Layer(nn.Module):
         self._built_dtype = getattr(torch, spec.dtype)
         self._fixed = spec.fixed
         # A name such as `train` or `type` stays a method, and its tensor is reached through the module's dicts.
-        self._hidden = tuple(name for name in spec.params if hasattr(type(self), name))
+        self._hidden = tuple(
+            name for name in spec.params if hasattr(nn.Module if "." in name else type(self), _leaf(name))
+        )
         for name, array in module.init(seed=_seed()).items():
-            if name in vars(self):
-                raise ModelError(f"{spec.name}: a layer keeps its own data in {name!r}; rename that parameter")
+            if taken := next((word for word in name.split(".") if word in vars(self)), None):
+                raise ModelError(
+                    f"{spec.name}: a layer keeps its own data in {taken!r}; rename that parameter or layer"
+                )
+            owner: Any = self
+            for word in name.split(".")[:-1]:
+                owner = owner._modules.setdefault(word, nn.Module())
             if name in spec.fixed:
-                self._buffers[name] = torch.tensor(array)
+                owner._buffers[_leaf(name)] = torch.tensor(array)
             else:
-                self._parameters[name] = nn.Parameter(torch.tensor(array))
+                owner._parameters[_leaf(name)] = nn.Parameter(torch.tensor(array))
 
     def forward(
         self, /, *ordered: Any, lengths: Any = None, state: Mapping[str, Any] | None = None, **inputs: Any
@@ -88,17 +96,24 @@ class Layer(nn.Module):
             if name in inputs:
                 raise TypeError(f"input {name} is passed twice")
             inputs[name] = value
-        values = self._values()
-        return call(kernel, self._dtype(values, inputs), values, inputs, lengths, state)
+        values, chance = self._values(), {}
+        if kernel.draws:
+            seed, training = inputs.pop("seed", None), inputs.pop("training", None)
+            chance["seed"] = torch.randint(2**62, (), device="cpu") if seed is None else seed
+            chance["training"] = self.training if training is None else training
+        return call(kernel, self._dtype(values, inputs), values, inputs, lengths, state, chance)
 
     def _values(self) -> list[Any]:
         """Read as attributes where possible, since that is how pruning and parametrizations supply them."""
-        return [
-            (self._buffers if name in self._fixed else self._parameters)[name]
-            if name in self._hidden
-            else getattr(self, name)
-            for name in self._kernel.params
-        ]
+        values = []
+        for name in self._kernel.params:
+            owner: Any = self
+            *path, leaf = name.split(".")
+            for word in path:
+                owner = owner._modules[word]
+            own = owner._buffers if name in self._fixed else owner._parameters
+            values.append(own[leaf] if name in self._hidden else getattr(owner, leaf))
+        return values
 
     def _contents(self) -> tuple[str, dict[str, Tensor]]:
         """The present precision and weights, for `rnngen.export`."""
@@ -127,6 +142,10 @@ def _module(model: Any, dtype: Any, constants: Mapping[str, object]) -> ModuleTy
     if dtype == spec.dtype and not constants:
         return model
     return cache.compile_source(parse(spec.text, f"{spec.name}.rnn", {**spec.settings, **constants}), spec.name, dtype)
+
+
+def _leaf(name: str) -> str:
+    return name.rpartition(".")[2]
 
 
 def _seed() -> int:

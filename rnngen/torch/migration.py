@@ -17,6 +17,7 @@ from rnngen.model.misreadings import Misreading
 from rnngen.model.shapes import infer_shapes
 from rnngen.syntax import characters, parse
 from rnngen.syntax.document import Document
+from rnngen.syntax.imports import Imports
 from rnngen.syntax.statements import Statements, is_name
 from rnngen.syntax.tree import Expr, walk
 
@@ -64,7 +65,7 @@ def _respellings(document: Document, refusal: Misreading) -> Iterator[_Edit]:
     """For the refused spot. In a def it serves every call, so it must suit them all."""
     expr = refusal.expr
     if expr.op == "first":
-        _, end = document.extent(Statements(document).definitions[expr.attr].target)
+        _, end = document.extent(Statements(document, Imports(document).load).definitions[expr.attr].target)
         yield _Edit(end, end, "[t]")
     elif expr.op == "pow":
         yield _Edit(*document.extent(_node(walk(expr.args[1])[0])), "(1 * T)")

@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import PackedSequence
 from rnngen.builder.cache import compile_source
 from rnngen.syntax import parse
 from rnngen.torch.call import call
-from rnngen.torch.cells import directions, layer_text
+from rnngen.torch.cells import layer_text
 from rnngen.torch.kernel import Kernel, kernel_of, precision
 from rnngen.torch.packing import batches_of, joined
 
@@ -84,23 +84,24 @@ def _permuted(state: Tensor, order: Tensor | None) -> Tensor:
 
 
 def _run_padded(module: Any, x: Tensor, lengths: Tensor | None, initial: States) -> tuple[Tensor, States]:
-    weights, suffixes = module.all_weights, directions(module)
+    weights, directions = module.all_weights, 1 + module.bidirectional
     dtype = weights[0][0].dtype
     _check(module, x, initial, dtype)
-    letters = "hc" if module.mode == "LSTM" else "h"
-    finals: list[list[Tensor]] = [[] for _ in letters]
+    finals: list[list[Tensor]] = [[], []] if module.mode == "LSTM" else [[]]
     for layer, kernel in enumerate(module._kernels):
         if layer and module.dropout and module.training:
             x = nn.functional.dropout(x, module.dropout)
+        # A kernel's entries go direction by direction, with c before h. Saved kernels have other names for them.
+        entries = [kernel.state[place :: len(finals)] for place in reversed(range(len(finals)))]
         params, state = [], {}
-        for index, suffix in enumerate(suffixes, layer * len(suffixes)):
-            params += weights[index]
-            for letter, states in zip(letters[: len(initial)], initial, strict=True):
-                state[letter + suffix] = states[index]
+        for direction in range(directions):
+            params += weights[layer * directions + direction]
+            for names, states in zip(entries[: len(initial)], initial, strict=True):
+                state[names[direction]] = states[layer * directions + direction]
         outputs, final = call(kernel, dtype, params, {"x": x}, lengths, state)
         x = outputs[kernel.outputs[0]]
-        for letter, collected in zip(letters, finals, strict=True):
-            collected += [final[letter + suffix] for suffix in suffixes]
+        for names, collected in zip(entries, finals, strict=True):
+            collected += [final[name] for name in names]
     return x, tuple(torch.stack(collected) for collected in finals)
 
 
@@ -116,7 +117,7 @@ def _check(module: nn.RNNBase, x: Tensor, initial: States, dtype: torch.dtype) -
 
 
 def _check_states(module: nn.RNNBase, initial: States, batch: int) -> None:
-    count = module.num_layers * len(directions(module))
+    count = module.num_layers * (1 + module.bidirectional)
     sizes = module.proj_size or module.hidden_size, module.hidden_size
     for state, size in zip(initial, sizes[: len(initial)], strict=True):
         module.check_hidden_size(state, (count, batch, size))

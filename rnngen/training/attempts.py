@@ -52,11 +52,14 @@ class Attempt:
 
     def window(self, row: int, begin: int, end: int) -> dict[str, Any]:
         """The arguments of a call on these steps of one row."""
-        inputs, one = self.model.spec.inputs, slice(row, row + 1)
+        spec, one = self.model.spec, slice(row, row + 1)
         arguments: dict[str, Any] = {
-            name: self.call[name][one, begin:end] if inputs[name].per_step else self.call[name][one]
-            for name in self.model.spec.loss.inputs
+            name: values[one, begin:end] if spec.inputs[name].per_step else values[one]
+            for name, values in self.call.items()
+            if name in spec.inputs
         }
+        if spec.draws:
+            arguments |= {"seed": self.call["seed"][one], "training": self.call.get("training", False)}
         state = self.run(row, begin).state if begin else self.state or {}
         return arguments | {"lengths": [end - begin], "state": {name: entry[one] for name, entry in state.items()}}
 

@@ -18,12 +18,19 @@ class DataError(RnngenError, ValueError):
     """Data, weights or options that do not suit the model."""
 
 
-def as_numbers(what: str, value: Any) -> np.ndarray:
-    """Reads arrays, nested lists, tensors and pandas' tables and columns. A pandas NA becomes NaN."""
-    array = _as_array(what, value)
+def as_numbers(what: str, value: Any, has_gaps: bool = False) -> np.ndarray:
+    """Reads arrays, nested lists, tensors and pandas' tables and columns.
+
+    A pandas NA becomes NaN. So do None and masked entries, where there may be gaps.
+    """
+    array = _as_array(what, value, has_gaps)
     if array.dtype == object and array.ndim:  # pandas' nullable types, or columns of differing types
         missing = getattr(sys.modules.get("pandas"), "NA", math.nan)
-        items = _as_array(what, [math.nan if item is missing else item for item in array.flat])
+        items = _as_array(
+            what,
+            [math.nan if item is missing or (has_gaps and item is None) else item for item in array.flat],
+            has_gaps,
+        )
         array = items.reshape(array.shape + items.shape[1:])
     if array.dtype.kind not in "biuf":
         strangers = (type(item).__name__ for item in array.flat if not isinstance(item, int | float | np.number))
@@ -32,14 +39,17 @@ def as_numbers(what: str, value: Any) -> np.ndarray:
     return array
 
 
-def _as_array(what: str, value: Any) -> np.ndarray:
+def _as_array(what: str, value: Any, has_gaps: bool) -> np.ndarray:
     tensor = loaded_type("torch", "Tensor")
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):  # np.asarray would drop the mask
-        raise DataError(f"{what} has masked entries; fill them in, and mark padding with 'lengths' instead")
+        if not has_gaps or value.dtype.kind not in "biuf":
+            hint = "fill them in, and mark padding with 'lengths' instead; or declare the input with '| None'"
+            raise DataError(f"{what} has masked entries; {hint}")
+        return np.where(value.mask, np.float32(math.nan), value.data)
     if isinstance(value, list | tuple) and any(
         issubclass(kind, (np.ma.MaskedArray, tensor)) for kind in set(map(type, value))
     ):
-        value = [_as_array(f"{what}[{index}]", item) for index, item in enumerate(value)]
+        value = [_as_array(f"{what}[{index}]", item, has_gaps) for index, item in enumerate(value)]
     try:
         if isinstance(value, tensor):  # NumPy lacks bfloat16
             value = (value.float() if "bfloat" in str(value.dtype) else value).numpy(force=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rnngen.syntax import parse
 from rnngen.training.checks import DataError, as_numbers, check_names, loaded_type, subscript
 
 Call = dict[str, np.ndarray]  # inputs by name, and `lengths`
@@ -18,10 +19,11 @@ class Dataset:
     def __init__(self, what: str, data: Any, spec: Any, needed: Collection[str], may_be_empty: bool = False) -> None:
         if isinstance(data, loaded_type("pandas", "DataFrame")):  # a row for each sequence
             data = {name: data[name] for name in data.columns}
-        check_names(what, data, needed, [*spec.inputs, "lengths"])
+        check_names(what, data, [name for name in needed if name not in spec.gaps], [*spec.inputs, "lengths"])
+        needed = [name for name in needed if name not in spec.gaps or data.get(name) is not None]
         labels = {name: f"{what}[{name!r}]" for name in data}
         given = {
-            name: _entries(labels[name], data[name], declared)
+            name: _entries(labels[name], data[name], declared, name in spec.gaps)
             for name, declared in spec.inputs.items()
             if name in needed or data.get(name) is not None
         }
@@ -41,16 +43,19 @@ class Dataset:
 
         self._per_step, self._per_sequence = {}, {}
         for name in needed if self.steps else ():
-            classes = spec.inputs[name].classes
             if spec.inputs[name].per_step:
                 joined = _joined(given[name], lengths)
-                self._per_step[name] = _converted(labels[name], joined, classes, spec.dtype, step_at)
+                self._per_step[name] = _converted(labels[name], joined, spec, name, step_at)
             else:
                 values = np.asarray(given[name])[kept]
-                self._per_sequence[name] = _converted(labels[name], values, classes, spec.dtype, lambda i: (kept[i],))
+                self._per_sequence[name] = _converted(labels[name], values, spec, name, lambda i: (kept[i],))
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def draw_with(self, seeds: np.ndarray) -> None:
+        """For a model that draws: a seed for each of the caller's sequences, which it keeps in any batch."""
+        self._per_sequence["seed"] = seeds[self.places]
 
     def batches(self, order: np.ndarray, size: int) -> Iterator[np.ndarray]:
         """Cuts a list of sequences into batches, each with its longest first, as `groups` and `chunks` need."""
@@ -85,19 +90,19 @@ class Dataset:
         return call | {"lengths": lengths}
 
 
-def _entries(what: str, value: Any, declared: Any) -> np.ndarray | list[np.ndarray]:
+def _entries(what: str, value: Any, declared: Any, has_gaps: bool) -> np.ndarray | list[np.ndarray]:
     """One array for each sequence, of the declared shape: as a list, or along the first axis of an array."""
     if isinstance(value, loaded_type("pandas", "Series")):
         value = value.to_numpy()
     if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object and value.ndim):
-        return [_shaped(f"{what}[{index}]", entry, declared, ()) for index, entry in enumerate(value)]
+        return [_shaped(f"{what}[{index}]", entry, declared, (), has_gaps) for index, entry in enumerate(value)]
     if value is None:
         raise DataError(f"{what} is None, but the model needs it")
-    return _shaped(what, value, declared, ("sequences",))
+    return _shaped(what, value, declared, ("sequences",), has_gaps)
 
 
-def _shaped(what: str, value: Any, declared: Any, outer: tuple[str, ...]) -> np.ndarray:
-    array = as_numbers(what, value)
+def _shaped(what: str, value: Any, declared: Any, outer: tuple[str, ...], has_gaps: bool) -> np.ndarray:
+    array = as_numbers(what, value, has_gaps)
     if isinstance(value, loaded_type("pandas", "DataFrame")) and array.ndim > 2:  # columns would pass for steps
         raise DataError(f"{what} has sequences in its cells; pass one column, with all of a sequence in each cell")
     axes = outer + ("steps",) * declared.per_step
@@ -150,14 +155,24 @@ def _joined(entries: np.ndarray | list[np.ndarray], lengths: np.ndarray) -> np.n
     return entries[np.arange(entries.shape[1]) < lengths[:, None]]
 
 
-def _converted(what: str, values: np.ndarray, classes: int | None, dtype: str, locate: Callable) -> np.ndarray:
+def _converted(what: str, values: np.ndarray, spec: Any, name: str, locate: Callable) -> np.ndarray:
     """`locate` gives the place in the user's data that a row of `values` came from."""
-    if classes:
-        return _whole(what, values, classes - 1, locate)
-    with np.errstate(over="ignore"):
-        converted = np.require(values, dtype, ["C", "A", "E"])
-    _require(np.isfinite(converted), f"finite in {dtype}", what, values, locate)
-    return converted
+    classes, has_gaps = spec.inputs[name].classes, name in spec.gaps
+    with np.errstate(all="ignore"):
+        gaps = ~(values >= 0) if classes else np.isnan(values)
+        try:
+            if classes:
+                labels = _whole(what, np.where(gaps, 0, values) if has_gaps else values, classes - 1, locate)
+                return np.where(gaps, -1, labels) if has_gaps else labels
+            converted = np.require(values, spec.dtype, ["C", "A", "E"])
+            _require(np.isfinite(converted) | (gaps & has_gaps), f"finite in {spec.dtype}", what, values, locate)
+            return converted
+        except DataError as error:
+            if has_gaps or not gaps.any():
+                raise
+            declared = parse(spec.text, f"{spec.name}.rnn", spec.settings).declarations[name]
+            hint = declared.span.show(f"if values of {name} may be missing, declare it as '{declared.text} | None'")
+            raise DataError(f"{error}\n{hint}") from None
 
 
 def _whole(what: str, values: np.ndarray, most: int, locate: Callable) -> np.ndarray:

@@ -138,7 +138,11 @@ def _reads_only_last_steps(reference: Reference) -> bool:
         if equation := reference.structure.equation((name, side)):
             is_timeless = side == OWN and not equation.per_step
             for expr in walk(equation.value):
-                if expr.op in ("first", "total", "length") or (expr.op == "step" and expr.attr[1] > 0):
+                if (
+                    expr.op in ("first", "total", "length")
+                    or (expr.op == "time" and expr.attr)
+                    or (expr.op == "step" and expr.attr[1] > 0)
+                ):
                     return False
                 if expr.op == "last" and not is_timeless:
                     return False

@@ -113,7 +113,7 @@ def fit(
         raise DataError(f"optimizer must be {' or '.join(map(repr, _OPTIMIZERS))}, not {optimizer!r}")
     start = checked_params("params", model.init(seed) if params is None else params, spec.params, spec.dtype)
     descent = _OPTIMIZERS[optimizer](
-        start, lr, momentum=momentum, clip=clip, weight_decay=weight_decay, fixed=spec.fixed
+        start, lr, momentum=momentum, clip=clip, weight_decay=weight_decay, fixed=spec.fixed, bounds=spec.bounds
     )
     initial = Snapshot(0, descent.params).copy()
     del start
@@ -123,6 +123,13 @@ def fit(
     run = _Run(model, descent, objective.per_step, batch_size, truncate, threads)
     history = run.history
     rng = np.random.default_rng([seed, 1])  # not the stream that `init` drew from
+    chance = np.random.default_rng([seed, 2])
+
+    def renew_draws() -> None:
+        for each in (training, held_out) if spec.draws else ():
+            if each is not None:
+                each.draw_with(chance.integers(2**64, size=each.given, dtype=np.uint64))
+
     causes, last_loss, failure, began = [], [], None, time.monotonic()
     with tqdm(
         total=epochs * training.steps, unit="step", unit_scale=True, mininterval=0.5, disable=not progress
@@ -130,6 +137,7 @@ def fit(
         try:
             for epoch in range(epochs):
                 bar.set_description_str(f"epoch {epoch + 1}/{epochs}", refresh=False)
+                renew_draws()
                 run.train(training, rng.permutation(len(training)), bar)
                 if held_out is not None:
                     run.validate(held_out)
@@ -139,6 +147,7 @@ def fit(
                 if patience is not None and history.best_epoch == epoch - patience:
                     history.stopped = "patience"
                     break
+            renew_draws()
             last_loss.append(run.evaluate(training, batch_size, "loss"))  # nothing else has tried the last update
         except KeyboardInterrupt:
             history.stopped, causes = "interrupted", ["interrupted"]
@@ -259,17 +268,18 @@ class _Run:
         for batch in data.batches(rows[np.argsort(data.lengths[rows], kind="stable")], self.batch_size):
             yield from self._attempts(params, data, batch)
 
-    def _attempts(self, params: Arrays, data: Dataset, rows: np.ndarray) -> Iterator[Attempt]:
+    def _attempts(self, params: Arrays, data: Dataset, rows: np.ndarray, **mode: Any) -> Iterator[Attempt]:
         """The calls of one batch."""
         for call in data.groups(rows):
             count = len(call["lengths"])
-            yield Attempt(self.model, self.threads, params, call, data.places[rows[:count]])
+            yield Attempt(self.model, self.threads, params, call | mode, data.places[rows[:count]])
             rows = rows[count:]
 
     def _gradients(self, data: Dataset, rows: np.ndarray) -> Iterator[tuple[float, Arrays, int, Failure]]:
         """For each update that one batch gives: the summed loss, its gradient, the number of real steps, and where to
         look if they are not finite."""
         differentiate, descent, threads = self.model.loss_and_grad, self.descent, self.threads
+        mode: dict[str, Any] = {"training": True} if self.model.spec.draws else {}  # `loss` must then repeat the call
         if self.truncate:
             state: Arrays = {}
             earlier: dict[tuple[str, int], Attempt] = {}
@@ -278,7 +288,9 @@ class _Run:
                 count, start = len(call["lengths"]), index * self.truncate
                 # In place, since the dict may remember more than its entries hold.
                 state.update({name: value[:count] for name, value in state.items()})
-                attempt = Attempt(self.model, threads, descent.params, call, data.places[rows[:count]], start, state)
+                attempt = Attempt(
+                    self.model, threads, descent.params, call | mode, data.places[rows[:count]], start, state
+                )
                 loss, grads, state = differentiate(descent.params, **call, state=state, threads=threads)
                 # The loss may show it only in a later chunk, when these parameters are gone.
                 before, spoiled = spoiled, rows_not_finite(state)
@@ -293,7 +305,7 @@ class _Run:
                 with np.errstate(all="ignore"):
                     for name in grads:
                         grads[name] += more.grads[name]
-            failure = Failure(data.what, self._attempts(descent.params, data, rows))  # made again only if needed
+            failure = Failure(data.what, self._attempts(descent.params, data, rows, **mode))  # made only if needed
             yield loss, grads, int(data.lengths[rows].sum()), failure
 
     def _accept(self, loss: float, what: str, failure: Failure) -> None:

@@ -1,10 +1,11 @@
 """One definition for each operation, with the function that builds it from what a file types.
 
 The set is closed under differentiation: what any operation of a model passes back is made of operations that can be
-differentiated again. Only `View`, `Convert` and `SafeExponent` arise later, from expansions.
+differentiated again. Only `View` and `SafeExponent` arise later, from expansions.
 """
 
 from rnngen.ir.delays import Delayed, DelayRead, Final, delayed, final
+from rnngen.ir.ops.chance import CLOCK, Draw, Noise, Step, Training, Uniform
 from rnngen.ir.ops.convolution import Convolution, Part, conv
 from rnngen.ir.ops.einsum import einsum
 from rnngen.ir.ops.elementwise import (
@@ -12,6 +13,7 @@ from rnngen.ir.ops.elementwise import (
     MIN, MUL, MUL_NO_NAN, NEG, POW, RELU, SIGMOID, SIN, SOFTPLUS, SQRT, STOP_GRAD, SUB, SURROGATE, TANH,
     Compare, Cost, Elementwise, Function, GradientOverride, Where, constant, negated, where, where_positive,
 )  # fmt: skip
+from rnngen.ir.ops.indices import Observed, converted, without_gaps
 from rnngen.ir.ops.leaves import (
     NO_LABEL, ONE, ZERO, Arange, Cotangent, Count, Define, Input, Number, Parameter, Pi, SafeExponent, StatePassed,
     arange, as_number, bare, number,

@@ -112,10 +112,13 @@ class _Passed(Op):
         return self.level
 
 
+@record
 class Input(_Passed):
     """Of a one-hot input, this is the label: a scalar index."""
 
     name = "input"
+    has_gaps: bool = False  # whether it may be NaN, or the label -1, where the sequence has steps
+    classes: int = 0  # that a label is below
 
 
 class Cotangent(_Passed):

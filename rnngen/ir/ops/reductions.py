@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from rnngen.ir.graph import Call, Node, Op, require
-from rnngen.ir.ops.elementwise import ADD, DIV, EXP, GE, LE, LOG, MUL, NEG, SUB, where
+from rnngen.ir.ops.elementwise import ADD, DIV, EQ, EXP, GE, LE, LOG, MUL, NEG, SUB, where
 from rnngen.ir.ops.leaves import ONE, ZERO, as_number, number
 from rnngen.ir.ops.positions import Convert, positions
 from rnngen.ir.ops.shaping import Reduction, Sum, add_up, reduced
@@ -71,7 +71,7 @@ def amin(v: Node, *, axis: AnyAxes = None, keepdims: Flag = False) -> Node:
 
 @record
 class Argmax(Op):
-    """The first of a tie."""
+    """The first of a tie. A NaN counts as the largest, as in NumPy."""
 
     name = "argmax"
     axis: int = 0
@@ -83,8 +83,17 @@ class Argmax(Op):
     def expand(self, node: Node) -> Node:
         (value,), largest = node.args, Largest((self.axis,))
         is_largest = GE(value, largest.restored(largest(value), value))
-        from_the_end = where(is_largest, NEG(positions(value.shape, self.axis)), number(1 - value.shape[self.axis]))
-        return Convert(Element.INDEX)(NEG(largest(from_the_end)))
+        place, n = positions(value.shape, self.axis), number(value.shape[self.axis])
+        # The least of these is the first NaN, or n more than the first of the largest.
+        ranks = where(EQ(value, value), ADD(n, where(is_largest, place, n)), place)
+        least = NEG(largest(NEG(ranks)))
+        return Convert(Element.INDEX)(where(GE(least, n), SUB(least, n), least))
+
+    def numpy(self, node: Node, *args: str) -> str:
+        return f"np.argmax({args[0]}, {self.axis})"
+
+    def as_call(self, *shapes: Shape) -> Call:
+        return Call(self.name, (), {"axis": self.axis} if len(shapes[0]) > 1 else {})
 
 
 @record
@@ -115,7 +124,7 @@ class Cumsum(Op):
 
 @built_in("cumsum")
 def cumsum(v: Node, axis: OptionalAxis = None) -> Node:
-    return Cumsum(_one_axis("cumsum", v, axis))(v)
+    return Cumsum(one_axis("cumsum", v, axis))(v)
 
 
 @record
@@ -175,12 +184,12 @@ class LogSumExp(Normalising, Reduction):
 
 @built_in("softmax")
 def softmax(v: Node, axis: OptionalAxis = None) -> Node:
-    return Softmax((_one_axis("softmax", v, axis),))(v)
+    return Softmax((one_axis("softmax", v, axis),))(v)
 
 
 @built_in("log_softmax")
 def log_softmax(v: Node, axis: OptionalAxis = None) -> Node:
-    return LogSoftmax((_one_axis("log_softmax", v, axis),))(v)
+    return LogSoftmax((one_axis("log_softmax", v, axis),))(v)
 
 
 @built_in("logsumexp")
@@ -188,7 +197,7 @@ def logsumexp(v: Node, axis: AnyAxes = None, keepdims: Flag = False) -> Node:
     return reduced(LogSumExp, v, axis, keepdims)
 
 
-def _one_axis(function: str, value: Node, axis: int | None) -> int:
+def one_axis(function: str, value: Node, axis: int | None) -> int:
     if not value.shape:
         raise ShapeError(f"{function} needs a vector, not a scalar; concat(a) makes one")
     if axis is None and value.rank > 1:

@@ -39,13 +39,15 @@ class Gradients:
 
     def _gradient(self, read: Node) -> Node:
         assert self.adjoint is not None
+        if isinstance(read.op, ops.Convert):
+            raise Unsupported(f"{name_of(read.args[0])} holds indices, which have no gradient")
         name = name_of(read)
         if name in self.model.workings:  # the loss cannot read it
             return ops.zeros(read.shape)
         value, adjoints = self.model.values[name], self.adjoint.adjoints
         if value.level == Level.CONSTANT:
             raise Unsupported(f"{name} is a constant, and no gradient is derived for it")
-        if any(isinstance(n.op, ops.OneHot) and n is not value and name_of(n) == name for n in adjoints):
+        if any(isinstance(n.op, ops.OneHot) and (own := delay_of(n.args[0])) and own.series == name for n in adjoints):
             raise Unsupported(f"no gradient is derived for {name}, a one-hot input that is read at other steps")
         gradient = self.adjoint.gradient(name)
         if read is value:
@@ -85,4 +87,6 @@ def name_of(read: Node) -> str:
             return delay.series
         case ops.Define(name) | ops.Parameter(name) | ops.Input(name):
             return name
+        case ops.Where():  # an input with gaps
+            return name_of(read.args[1])
     raise TypeError(f"{read} has no name")

@@ -1,6 +1,5 @@
 """Which sizes a verdict is for, and how it says so."""
 
-import ast
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
@@ -122,9 +121,9 @@ def _whole(value: object) -> Iterator[int]:
 
 
 def _folded_in(part: Expr) -> Collection[str]:
-    """The constants that the graph has forgotten: in a delay, a test of the step, a number like `H // 2`, or a pick."""
-    if part.op in ("step", "exists", "first") and part.node:
-        return [each.id for each in ast.walk(part.node) if isinstance(each, ast.Name)]
+    """The constants that the graph has forgotten: in a delay, a number like `H // 2`, a pick, a loop or a chain."""
+    if part.op == "count" and not isinstance(part.attr, Size):
+        return [str(part.attr)]
     return part.constants if part.op == "number" or part.exact is None else ()
 
 

@@ -8,6 +8,7 @@ from rnngen.schedule.lowering.operations import FREE, IN_LOOPS, AddRows, Call, P
 
 _PRIMITIVES = (
     *(ops.Number, ops.Arange, ops.Parameter, ops.Input, ops.Cotangent, ops.StatePassed, ops.SequenceLength),
+    *(ops.Step, ops.Training, ops.Uniform),
     *(ops.Function, ops.Compare, ops.Where, ops.Convert, ops.OneHot, ops.Sum, ops.Largest, ops.Contract, ops.Cumsum),
     *(ops.View, ops.Reshape, ops.Concat, ops.MatrixFunction, ops.SumOverRows, ops.DelayRead, Put),
 )

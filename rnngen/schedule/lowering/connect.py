@@ -6,11 +6,14 @@ from rnngen.derivation import Adjoint
 from rnngen.ir import ops
 from rnngen.ir.delays import Delay
 from rnngen.ir.graph import Level
+from rnngen.ir.types import Element
 from rnngen.schedule.lowering.graph import Flow, Graph
 from rnngen.schedule.lowering.naming import name_activations, name_gradients_by_products
 from rnngen.schedule.lowering.operations import Put
 from rnngen.schedule.memory import Port, Role
 from rnngen.schedule.target import Target
+
+CLOCK_PIECES, TRAINING_PIECE = 6, 5  # as in clock.h
 
 
 def ports_of(adjoint: Adjoint) -> list[Port]:
@@ -21,17 +24,18 @@ def ports_of(adjoint: Adjoint) -> list[Port]:
     for d in map(declared.__getitem__, adjoint.inputs):
         level = Level.STEP if d.per_step else Level.SEQUENCE
         classes = d.shape[0] if d.kind == "onehot" else None
-        inputs.append(Port(Role.INPUT, d.name, () if classes else d.shape, level, classes=classes))
+        inputs.append(Port(Role.INPUT, d.name, () if classes else d.shape, level, classes=classes, has_gaps=d.has_gaps))
+    clock = [Port(Role.INPUT, ops.CLOCK, (CLOCK_PIECES,), Level.SEQUENCE)] * adjoint.model.source.counts_steps
     states = [
         Port(Role.STATE, name, state.shape, Level.SEQUENCE, abs(state.delay.offset), state.classes, state.extends)
         for name, state in adjoint.states.items()
     ]
     outputs = [Port(Role.OUTPUT, name, v.shape, max(v.level, Level.SEQUENCE)) for name, v in adjoint.results.items()]
-    ports = [*params, *inputs, *states, *outputs, *_as(Role.FINAL_STATE, states)]
+    ports = [*params, *inputs, *clock, *states, *outputs, *_as(Role.FINAL_STATE, states)]
     ports += _as(Role.PARAM_GRADIENT, [port for port in params if declared[port.name].kind == "param"])
     if adjoint.objective == "outputs":
         real_states = [port for port in states if adjoint.states[port.name].has_gradient]
-        ports += _as(Role.COTANGENT, outputs)
+        ports += _as(Role.COTANGENT, [port for port in outputs if port.name not in adjoint.model.source.indices])
         ports += [*_as(Role.STATE_COTANGENT, real_states), *_as(Role.STATE_GRADIENT, real_states)]
         ports += _as(Role.INPUT_GRADIENT, [port for port in inputs if not port.classes])
     return ports
@@ -44,6 +48,9 @@ def connect(adjoint: Adjoint, target: Target) -> Graph:
         if port.role in (Role.OUTPUT, Role.PARAM_GRADIENT, Role.INPUT_GRADIENT):
             value = adjoint.results[port.name] if port.role is Role.OUTPUT else adjoint.gradient(port.name)
             origin = notes.origins.get(value) or notes.origins.get(value.args[0] if value.args else value)
+            value = ops.converted(value, Element.REAL)
+            if port.has_gaps:  # by the array as it was passed
+                value = adjoint.adjoints.get(adjoint.model.values[port.name].args[1]) or ops.zeros(port.shape)
             if port.role is Role.OUTPUT and port.level == Level.SEQUENCE:
                 value = ops.where_positive(ops.LENGTH, value)  # an empty sequence has no outputs
             puts[port] = Put(port, port.level)(value)

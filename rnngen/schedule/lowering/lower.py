@@ -1,5 +1,6 @@
 """Spells the primitives out in the `operations` that are scheduled."""
 
+import math
 import string
 from dataclasses import replace
 
@@ -7,12 +8,13 @@ from rnngen.ir import ops
 from rnngen.ir.delays import Delay, Feed
 from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops import views
-from rnngen.ir.types import squeeze
+from rnngen.ir.types import Type, squeeze
 from rnngen.schedule.lowering import arrange
 from rnngen.schedule.lowering.arrange import apply, squeezed, unsqueezed
+from rnngen.schedule.lowering.connect import TRAINING_PIECE
 from rnngen.schedule.lowering.graph import Graph, rebuilt
 from rnngen.schedule.lowering.linear_algebra import matrix_function
-from rnngen.schedule.lowering.operations import Call, Load, Put, Select, Summed, kind_of
+from rnngen.schedule.lowering.operations import Call, Load, Put, Select, Summed
 from rnngen.schedule.lowering.products import Contraction, Factor, product, summed_product
 from rnngen.schedule.memory import Role
 from rnngen.schedule.target import Target
@@ -31,7 +33,7 @@ def lower(graph: Graph, target: Target) -> Graph:
 
 
 def _squeezed(delay: Delay) -> Delay:
-    return replace(delay, type=delay.type._replace(shape=squeeze(delay.type.shape)))
+    return replace(delay, type=Type(squeeze(delay.type.shape)))
 
 
 class _Lowering:
@@ -49,7 +51,9 @@ class _Lowering:
     def lowered(self, node: Node, args: list[Node]) -> Node:
         """In the node's own shape, as a view if that has axes of length 1."""
         match node.op:
-            case ops.Number() | ops.Arange() | ops.Compare():  # a test is made by the `Select` that reads it
+            case ops.Number(value):
+                return ops.number(value)
+            case ops.Arange() | ops.Compare():  # a test is made by the `Select` that reads it
                 return node
             case ops.View():
                 return rebuilt(node, args)
@@ -59,6 +63,15 @@ class _Lowering:
                 return node.op(arrange.without_regrouping(squeezed(args[0])))
             case ops.Reshape(shape):
                 return arrange.reshape(args[0], shape)
+            case ops.Uniform(shape, site, _, second, in_training):
+                draw = Call(
+                    Kind.DRAW,
+                    squeeze((math.prod(shape),)),
+                    node.level,
+                    stream=2 * site + second,
+                    in_training=in_training,
+                )
+                return arrange.reshape(draw(self.clock()), shape)
             case ops.Function():
                 return self.function(node, node.op, args)
             case ops.Where():
@@ -96,6 +109,11 @@ class _Lowering:
                 return arrange.where_positive(_LENGTH, load) if node.level == Level.SEQUENCE else load
             case ops.SequenceLength():
                 return _LENGTH
+            case ops.Step(from_end):
+                step = Call(Kind.STEP, (), Level.STEP)
+                return ops.SUB(_LENGTH, step()) if from_end else step(self.clock())
+            case ops.Training():
+                return views.view(self.clock(), (), (TRAINING_PIECE,), ())
             case ops.StatePassed(series):
                 return Call(Kind.STATE_PASSED, (), Level.CALL, port=self.ports[Role.STATE, series])()
             case ops.DelayRead(delay):
@@ -109,6 +127,10 @@ class _Lowering:
             case ops.Total():
                 return Call(Kind.TOTAL, shape)(Call(Kind.ACCUMULATE, shape, Level.STEP)(squeezed(args[0])))
         raise TypeError(f"{node} is no primitive")
+
+    def clock(self) -> Node:
+        port = self.ports[Role.INPUT, ops.CLOCK]
+        return Load(port, port.shape)()
 
     # ---- One-hot values ----
 
@@ -126,7 +148,7 @@ class _Lowering:
         return apply(Select(ops.EQ), label, positions, value, ops.ZERO)
 
     def label_of(self, node: Node) -> Node | None:
-        is_vector = isinstance(node.op, ops.OneHot) and node.rank == 1 and node.size > 1
+        is_vector = isinstance(node.op, ops.OneHot) and node.rank == 1 and node.size > 1 and node.level > Level.CALL
         return self.new[node.args[0]] if is_vector else None
 
     def picked(self, node: Node) -> Node | None:
@@ -185,7 +207,8 @@ class _Lowering:
 def _gather(vector: Node, label: Node) -> Node:
     """A function of one vector and of scalars is needed only at that element, if there is one for certain."""
     functions = []
-    while kind_of(label) is Kind.LABEL and isinstance(vector.op, ops.Function):
+    is_certain = isinstance(label.op, Call) and label.op.port and not label.op.port.has_gaps
+    while is_certain and isinstance(vector.op, ops.Function):
         if len(vectors := {arg for arg in vector.args if arg.shape}) > 1:
             break
         functions.append(vector)

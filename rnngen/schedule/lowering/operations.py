@@ -1,4 +1,5 @@
-"""The operations that are scheduled. Apart from views, no value here has an axis of length 1.
+"""The operations that are scheduled. Apart from views, no value here has an axis of length 1. All are reals, which
+hold an index exactly.
 
 *Free* operations are no work, and are evaluated wherever they are read: `Number`, `Arange`, `View`, and `Saved`,
 `Summed` and `Array` below. *Loop* operations fuse with others over the same shape: each `Function`, `Sum`, `Largest`,
@@ -15,7 +16,7 @@ from rnngen.ir import ops
 from rnngen.ir.delays import Delay
 from rnngen.ir.graph import Level, Node, Op
 from rnngen.ir.ops.views import View, whole
-from rnngen.ir.types import Element, Shape, Type, common_shape, count
+from rnngen.ir.types import Shape, Type, common_shape, count
 from rnngen.schedule.memory import Port
 from rnngen.schedule.work import ELIMINATIONS, Kind
 
@@ -102,7 +103,7 @@ class Select(ops.Elementwise):
     test: ops.Compare
 
     def type_of(self, *args: Node) -> Type:
-        return Type(reduce(common_shape, (arg.shape for arg in args)), args[2].type.element)
+        return Type(reduce(common_shape, (arg.shape for arg in args)))
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ class Regroup(Op):
     shape: Shape
 
     def type_of(self, *args: Node) -> Type:
-        return Type(self.shape, args[0].type.element)
+        return Type(self.shape)
 
 
 @dataclass(frozen=True)
@@ -143,13 +144,15 @@ class Call(Op):
     matrices: tuple[Shape, ...] = ()  # for an elimination: the own axes of its result and operands, even of length 1
     transposed: bool = False
     port: Port | None = None  # for a LABEL or a STATE_PASSED
+    stream: int = 0  # of a DRAW
+    in_training: bool = False
 
     @property
     def name(self) -> str:  # type: ignore[override]
         return self.kind.name.lower()
 
     def type_of(self, *args: Node) -> Type:
-        return Type(self.shape, Element.INDEX if self.kind is Kind.LABEL else Element.REAL)
+        return Type(self.shape)
 
     def level_of(self, *args: Node) -> Level:
         return Level.SEQUENCE if self.kind is Kind.TOTAL else max(self.level, super().level_of(*args))

@@ -8,6 +8,7 @@ from rnngen.ir import ops
 from rnngen.ir.graph import Node
 from rnngen.ir.ops import views
 from rnngen.schedule.lowering.graph import Graph
+from rnngen.schedule.lowering.labels import reads_any_label
 from rnngen.schedule.lowering.operations import AddRows, Summed, kind_of
 from rnngen.schedule.memory import Role
 from rnngen.schedule.work import Kind
@@ -23,7 +24,7 @@ class _Term(NamedTuple):
 def sum_only_rows_in_use(graph: Graph) -> Graph:
     sums = (node for node in graph.nodes if isinstance(node.op, Summed) and kind_of(node.args[0]) is Kind.SCATTER_SUM)
     tables = {node for node in sums if node.size >= _LEAST_TABLE}
-    while tables:
+    while tables and not reads_any_label(graph):
         changed = _with_rows_added(graph, tables)
         read_whole = {arg for node in changed.nodes if not isinstance(node.op, AddRows) for arg in node.args}
         if read_whole.isdisjoint(tables):

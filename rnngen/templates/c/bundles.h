@@ -11,10 +11,14 @@
 #define RNNGEN_BUNDLES_H
 
 #include "dead_terms.h"
+#include "clock.h"
 #include "cumsum.h"
 #include "delays.h"
 #include "linear_algebra.h"
 #include "row_sums.h"
+
+#undef THIS_STEP
+#define THIS_STEP (at->step + row)
 
 #define BUNDLE(name) ((vec *)ROW(name))
 #define LOCAL(name) local_##name /* what only the current step uses */
@@ -247,5 +251,39 @@ void open_bundled_delay(const struct rows *at, const struct delay *delay, const 
                         int64_t pitch, bool shared);
 void close_bundled_delay(const struct rows *at, const struct delay *delay, real *state);
 void bundled_final_value(const struct rows *at, vec *out, const struct delay *delay, int64_t first, int64_t n);
+
+/* ---- The clock ---- */
+
+/* t in each lane or, with no clock, the step itself. */
+ALWAYS_INLINE vec time_of_lanes(const vec *pieces, int64_t step) {
+    real lanes[LANES];
+    for (int lane = 0; lane < LANES; lane++)
+        lanes[lane] = (real)(pieces ? clock_time((const real *)pieces + lane, LANES, step) : step);
+    return vec_load(lanes);
+}
+
+/* As draw_uniform, with a block of each lane at a time. All the sequences of a call are training, or none. */
+VEC_INLINE void draw_lanes(vec *out, ptrdiff_t n, const vec *clock, int64_t step, uint32_t stream, bool in_training) {
+    const real *pieces = (const real *)clock;
+    if (in_training && !(pieces[CLOCK_TRAINING * LANES] > 0)) {
+        for (ptrdiff_t j = 0; j < n; j++) out[j] = vec_splat(1);
+        return;
+    }
+    struct philox first;
+    for (int lane = 0; lane < LANES; lane++) {
+        const uint64_t key = clock_number(pieces + CLOCK_KEY * LANES + lane, LANES, 3);
+        philox_set(&first, lane, 0, stream, clock_time(pieces + lane, LANES, step), key);
+    }
+    for (ptrdiff_t j = 0; j < n; j += 4) {
+        struct philox blocks = first;
+        for (int lane = 0; lane < LANES; lane++) blocks.counter[0][lane] = (uint32_t)(j / 4);
+        philox_rounds(&blocks, LANES);
+        for (int word = 0; word < 4 && j + word < n; word++) {
+            real lanes[LANES];
+            for (int lane = 0; lane < LANES; lane++) lanes[lane] = philox_uniform(blocks.counter[word][lane]);
+            out[j + word] = vec_load(lanes);
+        }
+    }
+}
 
 #endif

@@ -13,7 +13,7 @@ _Gaps = list[tuple[tuple[int, ...], Any]]  # where a part lies in the whole, and
 
 
 def read(value: Any) -> np.ndarray:
-    """A plain array or, if any entry is masked or is pandas' NA, a masked array."""
+    """A plain array or, if any entry is masked, None or pandas' NA, a masked array."""
     gaps: _Gaps = []
     array = np.asarray(_unwrapped(value, (), gaps))
     if not gaps:
@@ -42,7 +42,7 @@ def _unwrapped(value: Any, position: tuple[int, ...], gaps: _Gaps) -> Any:
         return value
     if isinstance(value, Sequence) and not isinstance(value, str | bytes | memoryview):
         return [_unwrapped(item, (*position, index), gaps) for index, item in enumerate(value)]
-    if (pandas := sys.modules.get("pandas")) and value is pandas.NA:
+    if value is None or ((pandas := sys.modules.get("pandas")) and value is pandas.NA):
         gaps.append((position, True))
         return 0
     array = np.asanyarray(value.detach() if getattr(value, "requires_grad", False) else value)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import _checks as checks
+from . import _clock as clock
 from . import _resources as resources
 from ._program import NO_AXIS, OUTPUTS, RESUME, STATE
 from ._records import Arrays, WideState
@@ -62,6 +63,7 @@ class Stream:
             if not array.shape
         ]
         self._held: dict[str, Any] = {}
+        self._steps, self._training = 0, False  # so far; they count only in a model with a clock
         self._threads = threads
         self._one_at_a_time, self._running = threading.RLock(), False
         self._assigned: Arrays = {}  # until the next step, the entries that replace boundary values
@@ -70,17 +72,27 @@ class Stream:
         self.reset(**inputs)
 
     def reset(self, /, **inputs: Any) -> None:
-        """Starts a new sequence. Inputs that are per sequence may be given anew."""
+        """Starts a new sequence. Inputs that are per sequence may be given anew.
+
+        A model that draws takes `seed`, without which its draws are new, and `training`, which stays as it was.
+        """
+        program, training, held = self._program, self._training, {}
+        if program.has_clock:
+            seed, mode = (inputs.pop("seed", None), inputs.pop("training", None)) if program.spec.draws else (0, None)
+            training = clock.is_training(mode, training)
+            held[clock.NAME] = clock.clocks(np.zeros(1), clock.keys(seed, 1), training, program.dtype)[0]
         checks.names("the inputs per sequence", inputs, self._per_sequence)
-        held = {}
         for name, value in inputs.items():
             what, (shape, _, classes) = f"input {name}", self._per_sequence[name]
-            if classes:
+            if name in program.spec.gaps:
+                held[name] = checks.with_gaps(what, value, shape, program.dtype, classes).copy()
+            elif classes:
                 held[name] = checks.integers(what, value, shape, 0, classes - 1)
             else:
-                held[name] = checks.reals(what, value, shape, self._program.dtype).copy()
+                held[name] = checks.reals(what, value, shape, program.dtype).copy()
         with self._between_calls():
             self._held, self._assigned, self._state = self._held | held, {}, None
+            self._steps, self._training = 0, training
 
     @property
     def state(self) -> Arrays:
@@ -99,6 +111,7 @@ class Stream:
             name: entries[name].astype(np.int64) if array.classes else entries[name]
             for name, array in program.state.items()
         }
+        state |= {clock.NAME: np.array(self._steps, np.int64)} if program.has_clock else {}
         if not program._extensions:
             return state
         # What it remembers has a batch axis.
@@ -108,12 +121,13 @@ class Stream:
     def state(self, state: Any) -> None:
         program, is_wide = self._program, isinstance(state, WideState)
         cleaned = program.clean_state(dict(state) if is_wide else state, NO_AXIS)
+        steps = int(clock.steps_so_far((state or {}).get(clock.NAME), ()))
         assigned = {name: entry.copy() for name, entry in cleaned.items()}
         if is_wide:
             remembered = state.extensions({name: entry[None] for name, entry in cleaned.items()}, program._extensions)
             assigned |= {name: extension[0, ...] for name, extension in remembered.items()}
         with self._between_calls():
-            self._assigned, self._state = assigned, None
+            self._assigned, self._state, self._steps = assigned, None, steps
 
     def copy(self) -> "Stream":
         """A stream that goes on from here by itself, with the same weights and inputs per sequence."""
@@ -132,9 +146,10 @@ class Stream:
     def run(self, steps: int | None = None, /, **inputs: Any) -> dict[str, np.ndarray]:
         """Takes a block of steps, [T, ...]. A model without inputs takes the number of steps."""
         if steps is None:
-            if not self._timed:
+            gaps = self._program.spec.gaps
+            name = next((name for name in self._timed if name not in gaps or inputs.get(name) is not None), None)
+            if name is None:
                 raise TypeError("no input has a value for each step, so pass the number of steps: run(steps)")
-            name = self._timed[0]
             inputs[name] = checks.numbers(f"input {name}", inputs.get(name))
             steps = (*inputs[name].shape, 1)[0]
         if type(steps) is not int or not 0 <= steps <= checks.LONGEST:  # the full check costs more than a short block
@@ -167,6 +182,8 @@ class Stream:
             try:
                 self._running = True
                 inputs = self._held | inputs if self._held else inputs
+                if program.has_clock:
+                    inputs[clock.NAME] = clock.after(inputs[clock.NAME], self._steps)
                 histories, turn = self._state or (self._histories(inputs), 0)
                 for name, dtype in self._scalars:
                     inputs[name] = _as_buffer(inputs.get(name), dtype)
@@ -176,9 +193,11 @@ class Stream:
                     given = None, program.clean_inputs(inputs, NO_AXIS, steps, None), histories, None, None
                     made = program.call_with_clean(RESUME, NO_AXIS, steps, threads, given, None, self._tape, turn=turn)
                 if steps:  # only this makes the call count
-                    self._state = histories, 1 - turn
+                    self._state, self._steps = (histories, 1 - turn), self._steps + abs(steps)
             finally:
                 self._running = False
+        for name in program.index_outputs:
+            made[OUTPUTS][name] = made[OUTPUTS][name].astype(np.int64)
         return made[OUTPUTS]
 
     def _histories(self, inputs: Mapping[str, Any]) -> Arrays:

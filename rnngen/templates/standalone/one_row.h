@@ -45,7 +45,8 @@ struct rows {
 #define ROWS(name) (VIEW_##name)
 #define SHARED(name) (VIEW_##name)
 #define ARRAY(name) (at->arrays->name)
-#define LABEL(name) ((real)*at->arrays->name)
+#define LABEL(name) ((real)(*at->arrays->name < 0 ? -1 : *at->arrays->name))
+#define THIS_STEP (at->clock->step)
 #define LENGTH 1           /* only whether there are any steps is asked */
 #define WAS_PASSED(name) 0 /* a sequence starts from its boundary values */
 
@@ -74,6 +75,11 @@ ALWAYS_INLINE const char *opaque_address(const void *address) {
 
 ALWAYS_INLINE void copy_values(real *to, const real *from, ptrdiff_t n) {
     for (ptrdiff_t j = 0; j < n; j += LANES) vec_store_first(to + j, vec_load_first(from + j, n - j), n - j);
+}
+
+/* To one step of an output, which may be NULL. */
+ALWAYS_INLINE void copy_indices(int32_t *to, size_t step, const real *from, size_t n) {
+    for (size_t j = 0; to && j < n; j++) to[step * n + j] = (int32_t)from[j];
 }
 
 /* Puts the boundary value, [m][n] with its rows `pitch` apart, in every slot. */

@@ -9,7 +9,7 @@ from rnngen.ir.types import Element, Shape, ShapeError, Type, describe
 from rnngen.ordering import postorder
 from rnngen.syntax.tree import Expr
 
-ELEMENTWISE = frozenset((*ops.FUNCTIONS, *ops.COMPARISONS, "where"))  # by the `op` of an `Expr`
+ELEMENTWISE = frozenset((*ops.FUNCTIONS, *ops.COMPARISONS, "where", "dropout"))  # by the `op` of an `Expr`
 
 
 def translate(expr: Expr, args: Sequence[Node]) -> Node:
@@ -40,8 +40,10 @@ def _translate(expr: Expr, args: Sequence[Node]) -> Node:
             return ops.Pi()()
         case "length":
             return ops.LENGTH
-        case "exists":
-            return ops.Exists(expr.attr)()
+        case "count":
+            return ops.as_number(expr.attr)
+        case "time":
+            return ops.Step(from_end=expr.attr)()
         case "local":
             return args[0]
         case "index":

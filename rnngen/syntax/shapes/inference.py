@@ -7,15 +7,15 @@ wrong rank. So a series takes its shape only from its own equation, and never fr
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from rnngen.errors import ModelError
 from rnngen.ir.sizes import Size, terms_of
 from rnngen.ir.types import Shape, ShapeError
-from rnngen.model.guesses import Guess, Guesser, covering
-from rnngen.model.translate import ELEMENTWISE, shape_given
 from rnngen.ordering import components
+from rnngen.syntax.shapes.guesses import Guess, Guesser, covering
+from rnngen.syntax.shapes.translate import ELEMENTWISE, shape_given
 from rnngen.syntax.tree import RANDOM, Expr, Source, names_read, walk
 
 Mode = Literal["cautious", "bold", "final"]
@@ -54,6 +54,7 @@ class Inference:
         self.failures: list[Failure] = []
         self.parts: dict[Expr, Shape] = {}  # the latest shape of each expression
         self.recurrent: set[Expr] = set()  # those that read the recurrence that they are part of
+        self.unknown: Collection[str] = ()  # names whose shapes are as much in doubt as a recurrence's
 
     def groups(self) -> Iterator[Group]:
         """Each after all that it reads, so that only its own sizes are ever guesses."""
@@ -72,7 +73,7 @@ class Inference:
     def settle(self, group: Group) -> bool:
         """Returns whether it took a guess."""
         for expr in walk(*self.values_of(group)):
-            if expr.reads in group or not self.recurrent.isdisjoint(expr.args):
+            if expr.reads in group or expr.reads in self.unknown or not self.recurrent.isdisjoint(expr.args):
                 self.recurrent.add(expr)
         changes: Counter[str] = Counter()
         is_recurrence = any(group.values())
@@ -143,12 +144,14 @@ class Inference:
 
     def shape_of(self, root: Expr, drawn: Shape = (), mode: Mode = "final") -> Shape:
         for expr in walk(root):
-            if expr.reads:
-                self.parts[expr] = self.shapes[expr.reads]
-            else:
-                own = () if expr.op in RANDOM and expr.attr["scalar"] else drawn
-                self.parts[expr] = own if expr.op in RANDOM else self._result(expr, mode)
+            self.parts[expr] = self.own_shape(expr, drawn, mode)
         return self.parts[root]
+
+    def own_shape(self, expr: Expr, drawn: Shape = (), mode: Mode = "final") -> Shape:
+        """Given those of its arguments."""
+        if expr.op in RANDOM:
+            return () if expr.attr["scalar"] else drawn
+        return self.shapes[expr.reads] if expr.reads else self._result(expr, mode)
 
     def _result(self, expr: Expr, mode: Mode) -> Shape:
         shapes = [self.parts[arg] for arg in expr.args]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from rnngen import limits
 from rnngen.ir.types import Shape, ShapeError, count, longest, resized
-from rnngen.model.translate import ELEMENTWISE, shape_given
+from rnngen.syntax.shapes.translate import ELEMENTWISE, shape_given
 from rnngen.syntax.tree import Expr
 
 Operands = tuple[Shape, ...]
