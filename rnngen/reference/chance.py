@@ -37,9 +37,10 @@ class Clock:
         """At the step t of this call, counted from 0, or else for the whole sequence."""
         size, word = math.prod(shape), np.uint64(_WORD)
         steps = (self.start + t + 1 if t is not None else 0 * self.start).astype(np.uint64)[:, None]
-        counter = [np.arange(-(-size // 4)), stream, steps % word, steps // word]
+        blocks = np.arange(-(-size // 4))
+        counter = [blocks, stream, steps % word, steps // word]
         words = np.stack(philox(counter, [self.keys[:, None] % word, self.keys[:, None] // word]), -1)
-        return ((words.reshape(len(steps), 4 * len(counter[0]))[:, :size] // 512 + 0.5) / 2**23).reshape(
+        return ((words.reshape(len(steps), 4 * len(blocks))[:, :size] // 512 + 0.5) / 2**23).reshape(
             len(steps), *shape
         )
 

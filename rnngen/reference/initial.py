@@ -18,8 +18,10 @@ def initial_value(source: Source, declared: Declaration, random: np.random.Gener
 
 
 def bounds_of(source: Source, declared: Declaration) -> tuple[float, float]:
-    low, high = (bound and float(_value(source, bound, (1,), np.random.default_rng(0))) for bound in declared.bounds)
-    return -math.inf if low is None else low, math.inf if high is None else high
+    def value(bound: Expr | None, otherwise: float) -> float:
+        return float(_value(source, bound, (1,), np.random.default_rng(0))) if bound else otherwise
+
+    return value(declared.bounds[0], -math.inf), value(declared.bounds[1], math.inf)
 
 
 @np.errstate(all="ignore")

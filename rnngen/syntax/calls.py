@@ -1,4 +1,4 @@
-"""Reads calls. The file's own functions are expanded here with their loops, so that no later stage deals with scopes."""
+"""Reads calls. The file's own functions are expanded here with their loops, so no later stage deals with scopes."""
 
 import ast
 from collections.abc import Callable, Iterator, Sequence

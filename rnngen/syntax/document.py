@@ -32,7 +32,7 @@ class Document:
             raise ModelError(message, self.at(len(before), len(before[-1]) + 1))
         if len(text) > limits.FILE_BYTES or len(text.encode()) > limits.FILE_BYTES:
             raise ModelError(f"the file is larger than the limit of {limits.FILE_BYTES} bytes", Span(file, 1, 1, ""))
-        # Of each line that Python cannot take as it is: what Python reads for each character, and at which byte that starts.
+        # Of each line that needs it: what Python reads for each character, and at which byte that starts.
         self._forms = {
             number: self._plain_forms(number, code)
             for number, code in enumerate(characters.without_prose(self.text).split("\n"), 1)

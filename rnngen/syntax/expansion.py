@@ -47,7 +47,7 @@ class Expansion:
                 self._check(layer)
 
     def _read_body(self, frame: Frame, given: Mapping[str, Given], set_here: Mapping[str, Expr]) -> None:
-        """Of an imported model, `given` has the inputs and `set_here` constants. What its results don't need is left."""
+        """An imported model is `given` inputs, and has constants `set_here`. What no result needs is left out."""
         body, is_imported = frame.body, bool(frame.prefix) and not frame.body.parent
         key = body, frozenset(frame.series)
         if key not in self._orders:

@@ -48,7 +48,8 @@ def index_names(draft: Draft, claims: Iterable[Expr]) -> frozenset[str]:
     for index in (index for index in needed if kinds[index] == _Kind.REAL):
         message = "an index must be a constant whole number, a one-hot input, or come from argmax or sample"
         raise ModelError(f"{message}, with no arithmetic on it", index.span)
-    found = postorder([*needed, *(name for name in draft.equations if kinds[name] == _Kind.INDEX)], origins)
+    roots: list[_Item] = [*needed, *(name for name in draft.equations if kinds[name] == _Kind.INDEX)]
+    found = postorder(roots, origins)
     return frozenset(name for name in found if isinstance(name, str)) - {*draft.constants, "loss"}
 
 

@@ -19,7 +19,8 @@ def read_name(reader: Reader, node: ast.Name, scope: Scope) -> Expr:
         reader.spend(1, node, scope)
         return scope.local[name] if name in scope.local or not frame else frame.inlined[name]
     if name in ("t", "T"):
-        return reader.make(*(("time", (), scope.backward) if name == "t" else ("length", (), None)), node, scope)
+        op, attr = ("time", scope.backward) if name == "t" else ("length", None)
+        return reader.make(op, (), attr, node, scope)
     if series := series_named(reader, node, scope):
         return read_series(reader, series, "step", 0, node, scope)
     if frame and name in frame.body.layers:

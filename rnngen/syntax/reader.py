@@ -86,7 +86,7 @@ class Reader(ABC):
         return whole_number(self.read(node, self.deeper(scope, node)), node, scope, what, low, high)
 
     def at_step(self, name: str, op: str, offset: int, node: ast.expr, scope: Scope) -> Expr:
-        """A read of a series: a `step`, its `first` or its `last`. One that holds labels gives their one-hot vectors."""
+        """A read of a series: a `step`, its `first` or its `last`. One of labels gives one-hot vectors."""
         value = self.make(op, (), (name, offset) if op == "step" else name, node, scope)
         if name not in self.draft.labels:
             return value

@@ -56,7 +56,7 @@ def add_registers(draft: Draft, claims: Sequence[Claim]) -> tuple[tuple[Claim, .
         replace(c, left=_rewritten(c.left, read_from_register), right=_rewritten(c.right, read_from_register))
         for c in claims
     ]
-    entries = {}
+    entries: dict[str, str] = {}
     for (name, side), (shift, start) in zip(depths, registers, strict=True):
         del sides[side][name]
         draft.define(shift)

@@ -109,8 +109,8 @@ def check_function(function: ast.FunctionDef, statements: Statements) -> None:
         match statement := body.pop(0):
             case ast.Assign(targets=[_]):
                 targets = targets_of(statement)
-            case ast.AugAssign(target=target):
-                targets = [target]
+            case ast.AugAssign():
+                targets = [statement.target]
             case ast.For(iter=ast.Call(func=called) as steps, orelse=[]) if statements.built_in(called) == "range":
                 targets, body = [statement.target], statement.body + body
                 ranges |= {steps, called}

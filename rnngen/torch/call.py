@@ -48,7 +48,7 @@ def call(
             if name not in known:
                 raise ValueError(f"{kernel.name} has no {kind} {name!r}; it has: {', '.join(known) or 'none'}")
             if kind == "input" and name in kernel.gaps and isinstance(value, np.ma.MaskedArray):
-                value = value.astype(float).filled(np.nan)
+                value = np.ma.filled(value.astype(float), np.nan)
             if value is not None:
                 words.append(prefix + name)
                 tensors.append(_tensor(kind, name, value, None if name in kernel.labels else dtype))

@@ -27,7 +27,9 @@ class Layer(nn.Module):
     """A model's `param` values are this module's parameters and its `fixed` values are buffers, by the same names.
 
     Those of its layers are in submodules, so that their names are the same too. Dropout follows `train()` and `eval()`,
-    and draws follow `torch.manual_seed`. `model` is a shipped model's name, a path, or a compiled module. `constants` override the file's, as in
+    and draws follow `torch.manual_seed`.
+
+    `model` is a shipped model's name, a path, or a compiled module. `constants` override the file's, as in
     `Layer("lem", D=32, H=64)`. `dtype` defaults to the compiled module's, or else to PyTorch's default.
     """
 
