@@ -112,7 +112,7 @@ class Reader:
             case ops.Softmax(axes) if len(axes) > 1:  # from a logsumexp; the language's softmax has one axis
                 (scores,) = node.args
                 return self.read(ops.EXP(ops.SUB(scores, node.op.restored(ops.LogSumExp(axes)(scores), scores))))
-            case ops.Contract() | ops.MatrixProduct() | ops.Convolution():
+            case ops.Contract() | ops.MatrixProduct() | ops.Convolution() | ops.Solve():
                 return tidy.build(replace(node.op, adjoint=None), args, node.shape)
         return tidy.build(node.op, args, node.shape)
 

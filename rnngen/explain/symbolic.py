@@ -11,7 +11,7 @@ import sympy
 
 from rnngen import limits
 from rnngen.derivation import calculus
-from rnngen.explain import functions
+from rnngen.explain import functions, matrices
 from rnngen.explain.names import Names
 from rnngen.explain.summation import Limit, Maximum, Minimum, choice, summed
 from rnngen.explain.terms import NAMED, Mean, Term
@@ -96,6 +96,8 @@ class _Indexer:
                 return self.contraction(term.op, term.args, index)
             case ops.Convolution():
                 return self.convolution(term.op, term.args, index)
+            case ops.MatrixFunction():
+                return self.matrix_function(term, index)
             case ops.Concat(axis):
                 return self.concat(term.args, axis, index)
             case ops.Normalising() | ops.Reduction() | ops.Cumsum() | ops.SumRuns():
@@ -152,6 +154,17 @@ class _Indexer:
         at = dict(zip([*op.result, *lengths], [*index, *new], strict=True))
         a, b = (self.element(arg, [at[label] for label in own]) for arg, own in zip(args, op.operands, strict=True))
         return summed(a * b, *bounds)
+
+    def matrix_function(self, term: Term, index: Index) -> sympy.Expr:
+        a, heads = term.args[0], len(term.args[0].shape) - 2
+        element, limits = self.along(a, (heads, heads + 1), index[:heads])
+        matrix = matrices.Elements(element, *limits)
+        if isinstance(term.op, ops.Solve):
+            (k,), bounds = self.ranges(a.shape[-1:])
+            return summed(
+                matrices.inv(matrix, index[heads], k) * self.element(term.args[1], _at(index, heads, k)), *bounds
+            )
+        return getattr(matrices, term.call.function)(matrix, *index[heads:])
 
     def convolution(self, op: ops.Convolution, args: Sequence[Term], index: Index) -> sympy.Expr:
         """A sum over the indices of the two other parts, in which deltas say which pixels a tap joins."""

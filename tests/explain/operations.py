@@ -36,6 +36,20 @@ def conv(image, kernel, stride=1, padding=0, dilation=1, groups=1):
     return result
 
 
+def logdet(A):
+    determinant = np.linalg.det(A)
+    return np.log(determinant * np.sign(determinant.real))
+
+
+def cholesky(A):
+    """NumPy's takes a complex matrix for Hermitian."""
+    rest, L = (A + A.swapaxes(-2, -1)) / 2, np.zeros_like(A)
+    for j in range(A.shape[-1]):
+        L[..., j:, j] = rest[..., j:, j] / np.sqrt(rest[..., j, j, None])
+        rest = rest - L[..., :, j, None] * L[..., None, :, j]
+    return L
+
+
 _AS_IN_NUMPY = "tanh exp log sqrt sin cos cumsum diag dot outer sum mean trace tril triu zeros ones"
 OPERATIONS = {
     **{op: getattr(operator, op) for op in ("add", "sub", "mul", "neg", "matmul")},
@@ -73,4 +87,8 @@ OPERATIONS = {
     "pad": pad,
     "einsum": lambda *operands, subscripts: np.einsum(subscripts, *operands),
     "conv": conv,
+    "solve": np.linalg.solve,
+    "inv": np.linalg.inv,
+    "logdet": logdet,
+    "cholesky": cholesky,
 }

@@ -119,12 +119,12 @@ def test_a_filter_has_the_gradients_that_pytorch_gives():
 def batch():
     """Each matrix has pivots of its own, and zeros where they would be without exchanges. Three are of no use."""
     rng = np.random.default_rng(0)
-    A = rng.permuted(np.broadcast_to(np.arange(3), (64, 2, 3)), axis=-1)[..., None] == np.arange(3)
+    A = rng.permuted(np.broadcast_to(np.arange(3), (128, 2, 3)), axis=-1)[..., None] == np.arange(3)
     A = A * rng.uniform(2, 3, A.shape) + (rng.random(A.shape) < 0.5) * rng.uniform(-0.5, 0.5, A.shape)
     A[5, 0], A[6, 0], A[7, 0] = 0, [[1, 2, 2], [2, 4, 4], [0, 1, 5]], np.nan
-    live = np.ones((64, 2))
+    live = np.ones((128, 2))
     live[5:8, 0] = 0
-    return {"A": A, "b": rng.normal(size=(64, 2, 3)), "live": live}
+    return {"A": A, "b": rng.normal(size=(128, 2, 3)), "live": live}
 
 
 @pytest.fixture(params=["module", "reference"])
@@ -163,7 +163,7 @@ def test_a_singular_matrix_without_a_gradient_passes_none(model, batch, rows):
 
 def test_a_sequence_gets_the_same_bits_in_a_bundle_as_alone(batch):
     module = compiled(GIVEN, dtype="float64")
-    assert plan_of(GIVEN, "outputs").bundled
+    assert 0 < module._copies_to_verify <= len(batch["A"])  # so many run in bundles
 
     def results(rows):
         outputs, _, pullback = module.vjp(ONE, A=batch["A"][rows], b=batch["b"][rows])

@@ -52,6 +52,9 @@ FORMULAS = [
     'conv(A, taps, padding="same")',
     "log(1 - softmax(A, axis=1)) + log(sum(exp(S), axis=-1))",
     "total(a[t] * y[t-1]) / T + r[t-1] + a[T]\nr[0] = w",
+    "solve(M, A.T) + solve(M.T, a[:K])[:, None] * logdet(M) + inv(M * A[:1]) @ cholesky(M) @ A.T",
+    "solve(S, w[:K])[..., None] + solve(M[None], S) * logdet(S)[:, None, None] + inv(S[::-1]) + cholesky(S)",
+    "log(sum(exp(solve(softmax(M, axis=0), exp(a[:K]))))) + logdet(exp(M)) / logdet(2 * eye(K))",
 ]
 
 
@@ -97,6 +100,7 @@ def test_every_operation_is_proved(formula):
         "max(W * v[None], axis=1)",
         "(W @ v)[::2] * v[::-1][: (N + 1) // 2]",
         "tril(W, -1) @ (v * arange(N))",
+        "solve(W + outer(r[t-1], v), cholesky(W) @ v) * logdet(W) + inv(W) @ v",
     ],
 )
 def test_a_large_model_is_proved_for_all_sizes(formula):
@@ -140,6 +144,15 @@ def turned(axis):
     return spoil
 
 
+def transposed(right):
+    return lambda *args: ops.transpose(right(*args))
+
+
+def untransposed(right):
+    """Right for a symmetric matrix."""
+    return lambda self, node, position, g: self(node.args[0], g) if position else right(self, node, position, g)
+
+
 @pytest.mark.parametrize(
     ("formula", "kind", "spoil"),
     [
@@ -154,6 +167,11 @@ def turned(axis):
         ("triu(M)", ops.Triangle, lambda _: lambda self, node, position, g: replace(self, k=1)(g)),
         ("conv(A, taps, dilation=2, padding=2)", ops.Convolution, turned(1)),
         ("where(arange(24) > 19, a, 0)", ops.Where, lambda _: lambda self, node, position, g: ops.zeros(g.shape)),
+        ("solve(M, a[:K])", ops.Solve, untransposed),
+        ("solve(S, S * S)", ops.Solve, turned(1)),
+        ("inv(M)", ops.Inverse, transposed),
+        ("logdet(M)", ops.LogDet, transposed),
+        ("cholesky(M)", ops.Cholesky, lambda right: lambda *args: ops.Triangle(True, 0)(right(*args))),
     ],
 )
 def test_a_wrong_rule_fails(formula, kind, spoil, monkeypatch):
@@ -180,6 +198,9 @@ TRUE = [
     'relu(einsum("hk,hk->h", exp(S[:, 0]), exp(S[:, 1]))) == sum(exp(S[:, 0] + S[:, 1]), axis=1)',
     "abs(cumsum(softmax(S, axis=0), axis=2)) == cumsum(softmax(S, axis=0), axis=2)",
     "pad(w, 5, 2)[5:29] == w",
+    "solve(M.T, a[:K]) == a[:K] @ inv(M)",
+    "solve(S, 2 * S) == 2 * inv(S) @ S",
+    "logdet(M.T) == logdet(M)",
 ]
 # Most of these are true at some smaller sizes.
 FALSE = [
@@ -192,6 +213,10 @@ FALSE = [
     "conv(A, taps, stride=2)[:, -1] == sum(taps * A[None, :, -3:], axis=(1, 2))",
     "sum(softmax(S, axis=1), axis=2) == 1",
     'relu(einsum("hk,hk->h", ones(NH, K), ones(NH, K)) - 5) == 0',
+    "solve(M, a[:K]) == a[:K] @ inv(M)",
+    "inv(transpose(S, 0, 2, 1)) == inv(S)",
+    "logdet(2 * M) == log(2) + logdet(M)",
+    "cholesky(M @ M.T + eye(K)) == cholesky(M @ M.T + eye(K)).T",
 ]
 
 
@@ -204,6 +229,20 @@ def test_claims_are_judged_as_at_the_declared_sizes():
 def test_a_false_claim_that_no_sample_sees_is_not_proved(claim):
     hidden = "where(T > 10**6, ({}) - ({}), 0) == 0".format(*claim.split(" == "))
     assert prove(model("A", hidden), seconds=1).claims[0].status == "undecided"
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "M @ solve(M, a[:K]) == a[:K]",
+        "inv(S) @ S == eye(K)[None] + 0 * S",
+        "logdet(-2 * M) == K * log(2) + logdet(M)",
+        "cholesky(M @ M.T + M - M.T) @ cholesky(M @ M.T).T == M @ M.T",
+        "cholesky([[-1 - w[0]**2, 0], [0, 1]])[0, 1] == 1",  # undefined throughout
+    ],
+)
+def test_no_sample_refutes_what_is_true_of_matrices(claim):
+    assert prove(model("A", claim), seconds=3).claims[0].status != "refuted"
 
 
 def test_a_pick_from_a_large_value_is_proved():

@@ -59,7 +59,7 @@ def _options(expr, operands):
             yield from ("None" if item is None else "..." for item in expr.attr if item in (None, ...))
         case "reshape" if -1 in options["shape"]:
             yield "-1"
-        case "matmul" if max(map(len, operands)) > 2:
+        case "matmul" | "solve" | "inv" | "logdet" | "cholesky" if max(map(len, operands)) > 2:
             yield "batched"
         case "einsum":
             left, arrow, _ = options["subscripts"].partition("->")

@@ -1,4 +1,4 @@
-"""Writes the products that give a wanted shape: `@`, `einsum` and `conv`."""
+"""Writes the products that give a wanted shape: `@`, `einsum` and `conv`, and linear algebra."""
 
 import math
 from typing import NamedTuple
@@ -22,7 +22,48 @@ class Products:
         kinds = [self.matmul, self.matmul, self.einsum, self.einsum]
         kinds += [self.conv] * 4 * self.can_convolve(shape)
         kinds += [self.reshaped_conv] * 2 * (self.sizes.top_rank > 2 and math.prod(shape) > 1)
+        if self.sizes.top_rank > 1 and self.chance(0.2):
+            kinds = self.of_matrices(shape) or kinds
         return self.pick(kinds)(shape)
+
+    def of_matrices(self, shape):
+        """The ways in which linear algebra gives the shape."""
+        has_room = len(shape) < self.sizes.top_rank and math.prod(shape + shape[-1:]) <= MOST_ELEMENTS
+        kinds = [self.solve_vector] * (has_room and bool(shape)) + [self.logdet] * (
+            len(shape) + 2 <= self.sizes.top_rank
+        )
+        if len(shape) > 1 and math.prod(shape[:-1]) * shape[-2] <= MOST_ELEMENTS:
+            kinds += [self.solve] + [self.inv, self.cholesky] * 2 * (shape[-1] == shape[-2])
+        return kinds
+
+    def dominated(self, shape, exchanged=True):
+        """A format for well-conditioned matrices. With their rows `exchanged`, elimination has to pivot."""
+        n, heads = self.sizes.spell(shape[-1]), "None, " * (len(shape) - 2)
+        return f"2 * eye({n})[{heads}{'::-1' if exchanged and self.chance(0.6) else ':'}] + tanh({{}}) / {shape[-1]}"
+
+    def applied(self, shape):
+        """A format for a function of such matrices, and for the right side that it is applied to."""
+        form = self.pick(("solve({}, {{}})", "solve({}, {{}})", "inv({}) @ {{}}", "cholesky({}) @ {{}}"))
+        return form.format(self.dominated(shape, exchanged="cholesky" not in form))
+
+    def solve(self, shape):
+        leading = [self.pick(((n, n), (n, n), (n, 1), (1, n))) for n in shape[:-2]]
+        left, right = (tuple(pair[side] for pair in leading) for side in (0, 1))
+        matrices = (*left, shape[-2], shape[-2])
+        return Product(self.applied(matrices), [matrices, (*right, *shape[-2:])], 1)
+
+    def solve_vector(self, shape):
+        return Product(self.applied(shape + shape[-1:]), [shape + shape[-1:], shape[-1:]], 1)
+
+    def logdet(self, shape):
+        n = min(self.sizes.size(shape), max(1, math.isqrt(MOST_ELEMENTS // math.prod(shape))))
+        return Product(f"logdet({self.dominated((*shape, n, n))})", [(*shape, n, n)], n * n)
+
+    def inv(self, shape):
+        return Product(f"inv({self.dominated(shape)})", [shape], 1)
+
+    def cholesky(self, shape):
+        return Product(f"cholesky({self.dominated(shape, exchanged=False)})", [shape], 1)
 
     def matmul(self, shape):
         k, top = self.sizes.size(shape[:-1] if len(shape) > 2 else shape[:1]), self.sizes.top_rank

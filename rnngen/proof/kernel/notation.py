@@ -24,13 +24,25 @@ from rnngen.proof.kernel.algebra.indices import at, largest, simplified, summed
 from rnngen.proof.kernel.algebra.integers import Facts, between, fails, holds, index
 from rnngen.proof.kernel.algebra.polynomial import ONE, ZERO, Atom, Poly, variable
 from rnngen.proof.kernel.meaning import Scalars
-from rnngen.proof.kernel.operations import HOLDS, REACHES, Definition, derivative, letters, operand
+from rnngen.proof.kernel.operations import (
+    HOLDS,
+    INVERSE,
+    REACHES,
+    RESULT,
+    Definition,
+    derivative,
+    inverse_read_by,
+    letters,
+    operand,
+    plainest,
+)
 from rnngen.proof.kernel.sizes import Sizes
 
 ROW, STEP = index(0), index(1)  # the sequence in the batch, from 0, and t, from 1
 BATCH = variable("size", (), "the batch")
 _FEW = 8  # elements whose largest is spelled out in a claim
 _LEAVES = (ops.Parameter, ops.Input, ops.StatePassed, ops.Cotangent)
+_OPAQUE = (ops.Inverse, ops.LogDet, ops.Cholesky)  # arrays of unknowns, so what is proved holds whatever they are
 # These do little more than move elements about, so they are not cut.
 _LAYOUT = (
     ops.Define, ops.Broadcast, ops.Reshape, ops.Transpose, ops.Slice, ops.Pad, ops.Concat, ops.Repeat, ops.Diag,
@@ -137,10 +149,18 @@ class Notation:
         return not (node.op is ops.NEG or isinstance(node.op, (*_LAYOUT, ops.DelayRead, ops.StatePassed, ops.BatchSum)))
 
     def can_unfold(self, node: Node) -> bool:
+        if isinstance(node.op, _OPAQUE):
+            return plainest(node)[0] is not node
         return not isinstance(node.op, _LEAVES) and (self.delays is not None or not isinstance(node.op, ops.DelayRead))
 
     def unknown(self, node: Node) -> Poly:
         return variable("value", self.place(node), self._array(node))
+
+    def opaque(self, node: Node, indices: Sequence[Poly]) -> Poly:
+        """An element of an `inv`, a `logdet` or a `cholesky`."""
+        plain, is_transposed = plainest(node)
+        indices = [*indices[:-2], indices[-1], indices[-2]] if is_transposed else indices
+        return at(self.unknown(plain), {element(k): e for k, e in enumerate(indices)})
 
     def _array(self, node: Node) -> Array:
         return self._arrays.setdefault(node, Array(len(self._arrays), node, -isinstance(node.op, ops.DelayRead)))
@@ -190,6 +210,8 @@ class Notation:
                 return self._one_hot(node, op, node.args[0])
             case ops.Largest() | ops.Extreme():
                 return self._extreme(node, op.axes, "min" if isinstance(op, ops.Min) else "max")
+        if isinstance(op, _OPAQUE):
+            return self.opaque(node, self.place(node)[2:])
         own = self._definition(node)
         indices = dict(zip(letters("i", node.rank), self.place(node)[2:], strict=True))
         return _Formulas(self, node).evaluate(own.formula, own.values | indices)
@@ -243,7 +265,7 @@ class Notation:
         inner = fresh(1 << 2 + arg.rank, reader.rank)
         indices = dict(zip(letters("i", reader.rank), map(Poly.of, inner), strict=True))
         indices |= zip(letters("p", arg.rank), self.place(arg)[2:], strict=True)
-        slope = _Formulas(self, reader).evaluate(derivative(own.formula, position, arg.rank), own.values | indices)
+        slope = _Formulas(self, reader).evaluate(derivative(own.tangent, position, arg.rank), own.values | indices)
         result = slope * self.read(g, list(map(Poly.of, inner)))
         for v, n in reversed(list(zip(inner, reader.shape, strict=True))):
             result = summed([v], self.within(v, n) * result)
@@ -267,6 +289,10 @@ class _Formulas(Polynomials):
             indices = [self.evaluate(each, symbols) for each in expr.indices[1:]]
             if expr.base == REACHES:
                 return self._reaches(indices)
+            if expr.base == INVERSE:
+                return self.notation.opaque(inverse_read_by(self.node), indices)
+            if expr.base == RESULT:
+                return self.notation.read(self.node, indices)
             arg = next(arg for position, arg in enumerate(self.node.args) if operand(position) == expr.base)
             return self.notation.read(arg, indices)
         if isinstance(expr, sympy.KroneckerDelta | AppliedUndef):

@@ -8,7 +8,7 @@ and SymPy differentiates it once. What goes from step to step is in `notation`.
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 import sympy
 from sympy import Expr, KroneckerDelta
@@ -23,6 +23,8 @@ from rnngen.proof.report import Unsupported
 
 HOLDS = sympy.Function("holds")  # 1 if its whole argument is not negative, else 0
 REACHES = sympy.IndexedBase("reaches", real=True)  # 1 at the elements that are as large (small) as the largest (least)
+# Arrays that a formula about a matrix reads, and that do not vary with it: the node itself, and `inverse_read_by` it.
+RESULT, INVERSE = sympy.IndexedBase("result", real=True), sympy.IndexedBase("inverse", real=True)
 Indices = Sequence[Expr]
 
 
@@ -55,14 +57,45 @@ def derivative(formula: Expr, position: int, rank: int) -> Expr:
 _diff = cache(sympy.diff)
 
 
+def inverse_read_by(node: Node) -> Node:
+    """For a `MatrixFunction`: that of its matrix, or of itself if it is a Cholesky factor."""
+    return ops.Inverse()(node if isinstance(node.op, ops.Cholesky) else node.args[0])
+
+
+def plainest(node: Node) -> tuple[Node, bool]:
+    """An `inv`, `logdet` or `cholesky` of its matrix without names, and whether the node is the transpose of that.
+
+    Of a matrix and its transpose, it takes the one whose last two axes are in their first order.
+    """
+    (matrices,), order = node.args, list(range(node.args[0].rank))
+    while isinstance(op := matrices.op, ops.Define | ops.Transpose):
+        order = [op.axes[axis] for axis in order] if isinstance(op, ops.Transpose) else order
+        (matrices,) = matrices.args
+    axes = (*order[:-2], *sorted(order[-2:]))
+    plain = node.op(matrices if list(axes) == sorted(axes) else ops.Transpose(axes)(matrices))
+    return plain, isinstance(node.op, ops.Inverse) and order[-2] > order[-1]
+
+
 class Definition:
-    """`formula` is that of a node, and `values` says what its symbols for sizes stand for. Raises `Unsupported`."""
+    """`formula` is that of a node, and `values` says what its symbols for sizes stand for. Raises `Unsupported`.
+
+    `tangent` has the node's derivatives. A function of a whole matrix has no closed form at symbolic sizes, so there it
+    is the differential, which is trusted. Only `solve` has a `formula` too, in terms of the inverse.
+    """
 
     def __init__(self, node: Node, sizes: Sizes) -> None:
         self.node, self.sizes = node, sizes
         self.values: dict[sympy.Symbol, Poly] = {}
         self._summed = (sympy.Symbol(f"j{k}", integer=True) for k in itertools.count())
-        self.formula = sympy.sympify(self._element(letters("i", node.rank)))
+
+    @cached_property
+    def formula(self) -> Expr:
+        return sympy.sympify(self._element(letters("i", self.node.rank)))
+
+    @cached_property
+    def tangent(self) -> Expr:
+        is_of_a_matrix = isinstance(self.node.op, ops.MatrixFunction)
+        return self._differential(letters("i", self.node.rank)) if is_of_a_matrix else self.formula
 
     def _symbol(self, value: Poly) -> sympy.Symbol:
         symbol = sympy.Symbol(f"n{len(self.values)}", integer=True)
@@ -156,7 +189,44 @@ class Definition:
                 return self._contracted(i, left, right, result)
             case ops.Convolution():
                 return self._convolved(i, op)
+            case ops.Solve():
+                return self._solved(i, lambda j: x(j, 1))
         raise Unsupported(f"the prover has no meaning for '{op.name}'")
+
+    def _solved(self, i: Indices, right_side: Callable[[Indices], Expr]) -> Expr:
+        """The inverse times a vector or a matrix."""
+        *heads, n, _ = self.node.args[0].shape
+        row, column = i[: len(heads) + 1], i[len(heads) + 1 :]
+        return self._sum([n], lambda j: element_of(INVERSE, [*row, j]) * right_side([*row[:-1], j, *column]))
+
+    def _differential(self, i: Indices) -> Expr:
+        """With the operands for their changes."""
+        shape = self.node.args[0].shape
+        head, n = i[: len(shape) - 2], shape[-1]
+
+        def at(array: sympy.IndexedBase, *place: Expr) -> Expr:
+            return element_of(array, [*head, *place])
+
+        def change_times_result(j: Indices) -> Expr:
+            row, *column = j[len(head) :]
+            return self._sum([n], lambda k: at(operand(0), row, k) * at(RESULT, k, *column))
+
+        def of_cholesky(k: Expr, p: Expr, q: Expr) -> Expr:
+            row, column = i[-2:]
+            share = HOLDS(row - column) * (HOLDS(k - column) + HOLDS(k - column - 1)) / 2
+            symmetric = (at(operand(0), p, q) + at(operand(0), q, p)) / 2
+            return share * at(RESULT, row, k) * at(INVERSE, k, p) * symmetric * at(INVERSE, column, q)
+
+        match self.node.op:
+            case ops.Solve():  # from A x = b
+                return self._solved(i, lambda j: self._x(j, 1)) - self._solved(i, change_times_result)
+            case ops.Inverse():  # from A X = I
+                return -self._solved(i, change_times_result)
+            case ops.LogDet():  # Jacobi's formula
+                return self._sum([n, n], lambda p, q: at(INVERSE, q, p) * at(operand(0), p, q))
+            case ops.Cholesky():  # from L L' = S: L times the lower triangle of L^-1 dS L^-T, with half its diagonal
+                return self._sum([n, n, n], of_cholesky)
+        raise Unsupported(f"the prover has no meaning for '{self.node.op.name}'")
 
     def _joined(self, i: Indices, axis: int) -> Expr:
         parts, start = [], sympy.S.Zero

@@ -218,6 +218,10 @@ def _agreeing(node: Node) -> Iterator[Pair]:
             yield from (
                 (a.shape[left.index(label)], n) for label, n in zip(right, b.shape, strict=True) if label in left
             )
+        case ops.MatrixFunction():
+            matrices, *right_side = node.args
+            yield matrices.shape[-2], matrices.shape[-1]
+            yield from (pair for b in right_side for pair in zip(matrices.shape[:-1], b.shape, strict=False))
         case ops.Diagonal(first, second):
             yield node.args[0].shape[first], node.args[0].shape[second]
         case ops.SumRuns(axis, n):

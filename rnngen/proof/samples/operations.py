@@ -16,6 +16,7 @@ from rnngen.ir.graph import Node
 from rnngen.proof.report import Unsupported
 from rnngen.proof.samples.arithmetic import Doubles
 from rnngen.proof.samples.instance import Instance
+from rnngen.proof.samples.linear_algebra import matrix_function
 
 
 def compute(node: Node, args: Sequence[np.ndarray], scalars: Doubles, sizes: Instance) -> np.ndarray:
@@ -83,6 +84,8 @@ def _compute(node: Node, args: Sequence[np.ndarray], scalars: Doubles, sizes: In
             return np.einsum(f"{left},{right}->{result}", *args, optimize=scalars.dtype is float)
         case ops.Convolution():
             return _convolution(op, args, scalars.zeros(shape), scalars, sizes)
+        case ops.MatrixFunction():
+            return matrix_function(op, list(args), shape, scalars)
         case ops.Softmax() | ops.LogSoftmax() | ops.LogSumExp():
             return _normalised(op, args[0], scalars)
     raise Unsupported(f"the prover has no meaning for '{op.name}'")

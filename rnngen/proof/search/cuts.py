@@ -3,10 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from rnngen.ir import ops
 from rnngen.ir.delays import Delays
 from rnngen.ir.graph import Node
 from rnngen.proof.kernel.algebra.polynomial import Atom, Poly, all_atoms
 from rnngen.proof.kernel.notation import STEP
+from rnngen.proof.kernel.operations import inverse_read_by, plainest
 from rnngen.proof.samples.numeric import passes
 
 
@@ -43,11 +45,16 @@ Order = Mapping[Node, Position]
 
 def positions(roots: Sequence[Node], delays: Delays) -> Order:
     """What an earlier root needs comes before what only a later one does."""
-    return {
+    order = {
         node: Position(rank, direction, place, len(group) > 1)
         for rank, (direction, group) in enumerate(passes(roots, delays))
         for place, node in enumerate(group)
     }
+    # The kernel writes a function of a matrix in unknowns that the graph need not have.
+    for node in [node for node in order if isinstance(node.op, ops.MatrixFunction)]:
+        unknown = inverse_read_by(node) if isinstance(node.op, ops.Solve) else node
+        order.setdefault(plainest(unknown)[0], order[node])
+    return order
 
 
 def latest_first(cuts: Iterable[Cut], order: Order, first: Collection[Node] = ()) -> list[Cut]:
