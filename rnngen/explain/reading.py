@@ -10,10 +10,11 @@ from dataclasses import replace
 
 from rnngen.derivation import Adjoint
 from rnngen.explain import steps, tidy
-from rnngen.explain.terms import Anchor, Ref, Term, make, named, number, size, timed_parts
+from rnngen.explain.terms import Anchor, Ref, Term, applied, make, named, number, size, timed_parts
 from rnngen.ir import ops
 from rnngen.ir.delays import Delay, Delays, reachable
 from rnngen.ir.graph import Level, Node
+from rnngen.ir.types import Element
 from rnngen.model.graph import Model
 from rnngen.ordering import components, postorder
 
@@ -35,7 +36,8 @@ class Reader:
     def value(self, name: str, anchor: Anchor = "t", offset: int = 0, op: str = "value") -> Term:
         source = self.model.source
         exact = source.equations[name].value.exact if name in source.constants else None
-        onehot = name in source.declarations and source.declarations[name].kind == "onehot"
+        declared = source.declarations.get(name)
+        onehot = bool(declared and declared.kind == "onehot" and not declared.has_gaps)
         step = anchor if source.is_series(name) else None
         ref = Ref(name, step, offset, bool(exact and exact > 0), onehot, name in self.looked_back)
         return named(op, ref, self.model.values[name].shape)
@@ -66,11 +68,26 @@ class Reader:
             case ops.DelayRead(delay) if not self.is_named(delay):
                 feed = self.delays[delay]
                 return (feed.source, feed.boundary) if isinstance(node.op, ops.Delayed) else (feed.source,)
-            case ops.OneHot():
+            case ops.OneHot() if self.is_declared(node.args[0]):
+                return ()
+            case ops.Convert() if self.is_declared(node.args[0]):
+                return ()
+            case ops.Observed():
                 return ()
             case ops.Where():
                 return node.args[2:] if _is_start(node) else (*node.args[0].args, *node.args[1:])
         return node.args
+
+    def is_declared(self, label: Node) -> bool:
+        """Whether it is that of a one-hot input, at whatever step."""
+        name = label.op.delay.series if isinstance(label.op, ops.DelayRead) else getattr(label.op, "declared", "")
+        return label.type.element is Element.INDEX and name in self.model.source.declarations
+
+    def one_hot_input(self, label: Node) -> Term:
+        return self.value(label.op.declared) if isinstance(label.op, ops.Input) else self.operation(label, [])
+
+    def unnamed(self, name: str, node: Node) -> Term:
+        return named("value", Ref(name, "t" if node.level == Level.STEP else None), node.shape)
 
     def is_named(self, delay: Delay) -> bool:
         return not delay.adjoint and delay.series in self.model.values
@@ -88,13 +105,29 @@ class Reader:
                 return size(count)
             case ops.Pi() | ops.SequenceLength():
                 return make(node.op.name, (), ())
-            case ops.OneHot():
-                return self.operation(node.args[0], [])
+            case ops.OneHot(classes) if not args:
+                vector = self.one_hot_input(node.args[0])
+                return (
+                    vector if vector.shape == node.shape else tidy.linear(ops.Pad(0, 0, classes), [vector], node.shape)
+                )
+            case ops.Convert() if not args:  # its label, which is -1 if it is all zeros
+                vector = self.one_hot_input(node.args[0])
+                places = tidy.add(applied(ops.Arange(*vector.shape)), number(1))
+                return tidy.add(applied(ops.Sum((0,)), tidy.times(vector, places)), number(-1))
+            case ops.Observed():
+                return make(node.op, [self.value(node.args[0].op.attributes["declared"])], node.shape)
+            case ops.Step(from_end):
+                step = self.unnamed("t", node)
+                return tidy.add(make("length", (), ()), number(1), tidy.negate(step)) if from_end else step
+            case ops.Draw(site=site):
+                return self.unnamed(f"{node.op.name}_{site + 1}", node)
+            case ops.Training():
+                return self.unnamed("training", node)
             case ops.DelayRead():
                 return self.read_of_delay(node.op, args)
             case ops.Cotangent(output):
                 return self.value(output, op="arriving")
-            case ops.Define() | ops.Broadcast() | ops.BatchSum():
+            case ops.Define() | ops.Broadcast() | ops.BatchSum() | ops.Convert():
                 return args[0]
             case ops.Total():
                 return tidy.total(args[0])

@@ -44,6 +44,15 @@ class Minimum(_Extreme):
     of_all = sympy.Min
 
 
+class Argmax(_Extreme):
+    """The first index at which the value is largest."""
+
+    @staticmethod
+    def of_all(*values: sympy.Expr) -> sympy.Expr:
+        largest = sympy.Max(*values)
+        return sympy.Piecewise(*((k, value >= largest) for k, value in enumerate(values[:-1])), (len(values) - 1, True))
+
+
 def summed(body: sympy.Expr, *limits: Limit) -> sympy.Expr:
     if not limits:
         return body
@@ -54,6 +63,8 @@ def choice(a: sympy.Expr, test: str, b: sympy.Expr, p: sympy.Expr, q: sympy.Expr
     """`p` where `a test b` holds, and else `q`."""
     if not (_binds_a_choice(a) or _binds_a_choice(b)):
         return sympy.Piecewise((p, sympy.Rel(a, b, test)), (q, True))
+    if test == "==":
+        return choice(a, "<=", b, choice(a, ">=", b, p, q), q)
     holds = sympy.Heaviside(a - b if ">" in test else b - a, int("=" in test), evaluate=False)
     return holds * p + (1 - holds) * q
 

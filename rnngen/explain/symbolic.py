@@ -13,7 +13,7 @@ from rnngen import limits
 from rnngen.derivation import calculus
 from rnngen.explain import functions, matrices
 from rnngen.explain.names import Names
-from rnngen.explain.summation import Limit, Maximum, Minimum, choice, summed
+from rnngen.explain.summation import Argmax, Limit, Maximum, Minimum, choice, summed
 from rnngen.explain.terms import NAMED, Mean, Term
 from rnngen.ir import ops
 from rnngen.ir.ops.views import equal_runs
@@ -87,6 +87,13 @@ class _Indexer:
                 return index[0]
             case ops.Eye():
                 return sympy.KroneckerDelta(*index)
+            case ops.OneHot():
+                return sympy.KroneckerDelta(self.element(term.args[0], index[:-1]), index[-1])
+            case ops.Observed():
+                return sympy.Function("observed")(*operands())
+            case ops.Argmax(axis):
+                value, [limit] = self.along(term.args[0], (axis,), index)
+                return Argmax(value, limit)
             case ops.Outer():
                 return self.element(term.args[0], index[:1]) * self.element(term.args[1], index[1:])
             case ops.MatMul():
@@ -200,6 +207,8 @@ class _Indexer:
 
     def name(self, term: Term, index: Index) -> sympy.Expr:
         ref = term.attr
+        if ref.is_the_step:
+            return {"t": t, "T": T, "1": _FIRST + 1}[ref.anchor] + ref.offset
         name = (
             self.arriving(ref.name) if term.op == "arriving" else f"grad({ref.name})" if term.op == "grad" else ref.name
         )

@@ -40,9 +40,7 @@ class Clock:
         blocks = np.arange(-(-size // 4))
         counter = [blocks, stream, steps % word, steps // word]
         words = np.stack(philox(counter, [self.keys[:, None] % word, self.keys[:, None] // word]), -1)
-        return ((words.reshape(len(steps), 4 * len(blocks))[:, :size] // 512 + 0.5) / 2**23).reshape(
-            len(steps), *shape
-        )
+        return ((words.reshape(len(steps), 4 * len(blocks))[:, :size] // 512 + 0.5) / 2**23).reshape(len(steps), *shape)
 
 
 def keys_of(seed: Any, rows: int) -> Array:

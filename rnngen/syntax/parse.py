@@ -23,7 +23,7 @@ from rnngen.syntax.imports import Imports
 from rnngen.syntax.indices import index_names
 from rnngen.syntax.reader import Reader
 from rnngen.syntax.scopes import Frame
-from rnngen.syntax.several_steps import add_registers
+from rnngen.syntax.several_steps import Registers
 from rnngen.syntax.shapes.foresight import Foresight
 from rnngen.syntax.shapes.guesses import Guesser
 from rnngen.syntax.statements import Statements, is_text
@@ -51,8 +51,12 @@ def _parse(document: Document, given: Mapping[str, object]) -> Source:
     body = Statements(document, imports.load)
     # Python reads identifiers in this normal form, so the names of settings must match it.
     settings = {unicodedata.normalize("NFKC", name): _setting(body, name, value) for name, value in given.items()}
-    draft, outputs, claims = _read(body, settings)
-    claims, entries = add_registers(draft, claims)
+    reader, frame = _read(body, settings)
+    draft = reader.draft
+    _check_settings(body, draft, settings)
+    reader.foresight = Foresight(draft, {}, Guesser())  # which now has no need to estimate
+    registers = Registers(draft, reader.foresight)
+    outputs, claims = _outputs(reader, frame), tuple(_claim(reader, frame, registers, each) for each in body.claims)
     first = document.statements[0]
     source = Source(
         file=document.file,
@@ -69,14 +73,14 @@ def _parse(document: Document, given: Mapping[str, object]) -> Source:
         claims=claims,
         warnings=(),
         indices=index_names(draft, (side for claim in claims for side in (claim.left, claim.right))),
-        entries=entries,
+        entries=registers.entries,
     )
     source = with_workings_apart(source)
     _check_declarations(source)
     return replace(source, warnings=unread(source))
 
 
-def _read(body: Statements, settings: Mapping[str, Fraction]) -> tuple[Draft, tuple[str, ...], tuple[Claim, ...]]:
+def _read(body: Statements, settings: Mapping[str, Fraction]) -> tuple[Reader, Frame]:
     assumed: Mapping[str, Shape] | None = {}
     guesser = Guesser()
     for _ in range(_MOST_READINGS):
@@ -85,14 +89,12 @@ def _read(body: Statements, settings: Mapping[str, Fraction]) -> tuple[Draft, tu
         reader = ExpressionReader(draft, foresight)
         try:
             frame = Expansion(reader, settings).file(body)
-            _check_settings(body, draft, settings)
-            outputs, claims = _outputs(reader, frame), tuple(_claim(reader, frame, each) for each in body.claims)
         except ModelError as error:
             raise foresight.misfit or error from None
         if (assumed := foresight.corrected()) is None:
             for objection in foresight.objections:
                 raise objection
-            return draft, outputs, claims
+            return reader, frame
     message = "the size of this depends on itself and never settles; give its series a shape, as in h[0] = zeros(H)"
     raise ModelError(message, list(foresight.answers)[-1].span)
 
@@ -149,13 +151,15 @@ def _outputs(reader: Reader, frame: Frame) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _claim(reader: Reader, frame: Frame, statement: ast.Assert) -> Claim:
+def _claim(reader: Reader, frame: Frame, registers: Registers, statement: ast.Assert) -> Claim:
     test, document = statement.test, frame.document
     if not (isinstance(test, ast.Compare) and [type(op) for op in test.ops] == [ast.Eq]):
         raise document.error("a claim is one equation: assert A == B", test)
     if statement.msg and not isinstance(statement.msg, ast.Constant):
         raise document.error("only text may follow a claim", statement.msg)
-    left, right = (reader.read(side, frame.scope("claim")) for side in (test.left, test.comparators[0]))
+    left, right = (
+        registers.reading(reader.read(side, frame.scope("claim"))) for side in (test.left, test.comparators[0])
+    )
     return Claim(left, right, document.span(statement), document.spelling(statement))
 
 

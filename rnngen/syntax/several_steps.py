@@ -4,7 +4,6 @@ The register is an ordinary series with an ordinary boundary value, and its stat
 """
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,57 +11,62 @@ from rnngen import limits
 from rnngen.errors import ModelError
 from rnngen.syntax.draft import Draft
 from rnngen.syntax.shapes.foresight import Foresight
-from rnngen.syntax.shapes.guesses import Guesser
-from rnngen.syntax.tree import Claim, Equation, Expr, walk
+from rnngen.syntax.tree import Equation, Expr, walk
 
 _END = {-1: "last", 1: "first"}  # which an empty sequence takes from that side's boundary
 
 
-def add_registers(draft: Draft, claims: Sequence[Claim]) -> tuple[tuple[Claim, ...], dict[str, str]]:
-    """Returns the claims, and for each register the entry of the state that it is."""
-    sides = {-1: draft.before, 1: draft.after}
-    several = [(side, each) for side, own in sides.items() for each in own.values() if each.value.op == "row"]
-    if not several:
-        return tuple(claims), {}
-    tables, foresight = (draft.equations, *sides.values()), Foresight(draft, {}, Guesser())
-    offsets: dict[str, set[int]] = {}
-    for part in walk(*(each.value for table in tables for each in table.values())):
-        if part.op == "step":
-            offsets.setdefault(part.attr[0], set()).add(part.attr[1])
-    depths = {(each.name, side): max(side * k for k in {0, *offsets.get(each.name, ())}) for side, each in several}
-    depths = {place: depth for place, depth in depths.items() if depth > 1}
-    registers = [
-        _register(each, side, depths[each.name, side], foresight)
-        for side, each in several
-        if (each.name, side) in depths
-    ]
-    if foresight.misfit:
-        raise foresight.misfit
+class Registers:
+    """Making one rewrites the draft."""
 
-    def read_from_register(part: Expr) -> Expr:
-        for side, name in ((side, part.reads) for side in sides if part.reads):
-            steps = side * part.attr[1] if part.op == "step" else int(part.op == _END[side])
-            if steps > depths.get((name, side), 1) and name in sides[side] and sides[side][name].value.op == "row":
-                raise ModelError(f"no equation reads {name} this far away, so a claim cannot", part.span)
-            if steps > 0 and (name, side) in depths:
-                register = _name(name, side)
-                held = replace(part, attr=(register, side) if part.op == "step" else register)
-                return Expr("index", (held,), (-steps if side < 0 else steps - 1,), part.span, node=part.node)
-        return part
+    def __init__(self, draft: Draft, foresight: Foresight) -> None:
+        sides = {-1: draft.before, 1: draft.after}
+        tables = draft.equations, *sides.values()
+        several = {
+            (name, side): each for side, own in sides.items() for name, each in own.items() if each.value.op == "row"
+        }
+        offsets: dict[str, set[int]] = {name: {0} for name, _ in several}
+        for part in walk(*(each.value for table in tables for each in table.values())) if several else ():
+            if part.op == "step" and part.attr[0] in offsets:
+                offsets[part.attr[0]].add(part.attr[1])
+        self._depths = {(name, side): max(side * k for k in offsets[name]) for name, side in several}
+        self.entries: dict[str, str] = {}  # for each register, the entry of the state that it is
+        made = {place: _register(several[place], place[1], n, foresight) for place, n in self._depths.items() if n > 1}
+        if made and foresight.misfit:
+            raise foresight.misfit
+        for table in tables if made else ():
+            table |= {name: replace(each, value=self.reading(each.value)) for name, each in table.items()}
+        for (name, side), (shift, start) in made.items():
+            del sides[side][name]
+            draft.define(shift)
+            sides[side][shift.name] = start
+            if all(side * k >= 0 for k in offsets[name]):
+                self.entries[shift.name] = name
 
-    for table in tables:
-        table |= {name: replace(each, value=_rewritten(each.value, read_from_register)) for name, each in table.items()}
-    claims = [
-        replace(c, left=_rewritten(c.left, read_from_register), right=_rewritten(c.right, read_from_register))
-        for c in claims
-    ]
-    entries: dict[str, str] = {}
-    for (name, side), (shift, start) in zip(depths, registers, strict=True):
-        del sides[side][name]
-        draft.define(shift)
-        sides[side][shift.name] = start
-        entries |= {} if any(side * k < 0 for k in offsets[name]) else {shift.name: name}
-    return tuple(claims), entries
+    def reading(self, root: Expr) -> Expr:
+        """The expression, with the steps that a register holds read from there."""
+        new: dict[Expr, Expr] = {}
+        for part in walk(root) if self._depths else ():
+            args = tuple(new[arg] for arg in part.args)
+            if part.op == "grad" and args != part.args:
+                held = args[0].args[0].reads
+                raise ModelError(
+                    f"the steps of {part.args[0].reads} are held in {held}; take the grad of that", part.span
+                )
+            new[part] = self._from_register(part) if args == part.args else replace(part, args=args)
+        return new.get(root, root)
+
+    def _from_register(self, read: Expr) -> Expr:
+        for side, end in _END.items():
+            depth = self._depths.get((read.reads or "", side))
+            steps = side * read.attr[1] if read.op == "step" else int(read.op == end)
+            if depth is not None and steps > max(depth, 1):
+                raise ModelError(f"no equation reads {read.reads} this far away, so a claim cannot", read.span)
+            if read.reads and depth and depth > 1 and steps > 0:
+                register = _name(read.reads, side)
+                held = replace(read, attr=(register, side) if read.op == "step" else register)
+                return Expr("index", (held,), (depth - steps if side < 0 else steps - 1,), read.span, node=read.node)
+        return read
 
 
 def _name(series: str, side: int) -> str:
@@ -95,11 +99,3 @@ def _register(boundary: Equation, side: int, depth: int, foresight: Foresight) -
     return Equation(name, True, shift, span, f"{name}[t] = concat({typed})", boundary.place), replace(
         boundary, name=name, value=rows
     )
-
-
-def _rewritten(root: Expr, change: Callable[[Expr], Expr]) -> Expr:
-    new: dict[Expr, Expr] = {}
-    for part in walk(root):
-        args = tuple(new[arg] for arg in part.args)
-        new[part] = change(part) if args == part.args else replace(part, args=args)
-    return new[root]

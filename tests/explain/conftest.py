@@ -83,8 +83,8 @@ class Oracle:
                 return float(expr.attr)
             case "length":
                 return self.length
-            case "exists":
-                return 1 <= t + expr.attr <= self.length
+            case "time":
+                return self.length + 1 - t if expr.attr else t
             case "index":
                 return self.evaluate(expr.args[0], t)[expr.attr]
         constants = expr.attr if isinstance(expr.attr, dict) else {}

@@ -14,8 +14,10 @@ from dataclasses import dataclass, replace
 from hypothesis import strategies as st
 
 from tests.random_models.conversions import Conversions
+from tests.random_models.discrete import Discrete
 from tests.random_models.exponentials import Exponentials
 from tests.random_models.functions import BINARY, SQUASHES, UNARY
+from tests.random_models.layers import Layers
 from tests.random_models.layout import Layout
 from tests.random_models.poison import Poison
 from tests.random_models.products import Products
@@ -64,6 +66,8 @@ class _Writer:
         self.count = 0
         self.values = []
         self.labels = []
+        self.gaps = []  # the inputs that have them
+        self.indices = []  # each series of them, with what it lies below
         self.parameters = []
         self.functions = []
         self.unread = {}
@@ -76,6 +80,8 @@ class _Writer:
         self.convert = self.conversions.convert
         self.exponentials = Exponentials(self)
         self.poison = Poison(self)
+        self.discrete = Discrete(self)
+        self.layers = Layers(self)
 
     def chance(self, probability):
         return self.rng.randrange(100) >= 100 * (1 - probability)
@@ -100,17 +106,12 @@ class _Writer:
         self.input(STEP)
         for _ in range(self.rng.randrange(4)):
             self.input(self.pick((STEP, STEP, SEQUENCE)))
-        for _ in range(self.rng.randint(1, 4)):
-            self.pick((self.recurrence,) * 4 + (self.definition,) * 3 + (self.parts,))()
+        for _ in range(self.rng.randint(1, 3)):
+            self.block()
         has_loss = self.chance(0.7)
         if has_loss:
             self.loss()
-        for value, visible in reversed(self.bounded):
-            for direction, step in ((-1, "0"), (1, "T+1")):
-                if (value.name, direction) in self.shifted and self.chance(0.5):
-                    scope = Scope(visible, self.pick((CONSTANT, CALL, SEQUENCE, SEQUENCE)))
-                    start = self.expression(self.narrowed(value.shape), scope, self.rng.randrange(2))
-                    self.statements.append(f"{value.name}[{step}] = {self.pick(('{}', 'tanh({})')).format(start)}")
+        self.boundaries()
         outputs = [name for name in self.unread if not has_loss or self.chance(0.9)]
         outputs += [v.name for v in self.values if v.name not in outputs and self.chance(0.15)]
         if outputs and self.chance(0.3):
@@ -122,11 +123,29 @@ class _Writer:
         dtype = self.pick(("float64", "float32", "float32"))
         return RandomModel("\n".join(self.statements) + "\n", dtype, self.shapes, self.poison, self.exponentials.names)
 
+    def block(self):
+        forms = (self.recurrence,) * 4 + (self.definition,) * 3 + (self.parts, self.discrete.series)
+        self.pick(forms + (self.layers.call,) * (3, 1, 0)[self.layers.depth])()
+
+    def boundaries(self):
+        for value, visible in reversed(self.bounded):
+            for direction, step in ((-1, "0"), (1, "T+1")):
+                if (value.name, direction) in self.shifted and self.chance(0.5):
+                    scope = Scope(visible, self.pick((CONSTANT, CALL, SEQUENCE, SEQUENCE)))
+                    shape, steps = self.narrowed(value.shape), self.pick((1, 2, 3, 12))
+                    fits = len(value.shape) < self.sizes.top_rank and steps * math.prod(value.shape) <= MOST_ELEMENTS
+                    if direction < 0 and fits and self.chance(0.4):
+                        shape, step = self.pick(((steps, *value.shape), (steps, *shape), ())), f"{1 - steps}:1"
+                    start = self.expression(shape, scope, self.rng.randrange(2))
+                    self.statements.append(f"{value.name}[{step}] = {self.pick(('{}', 'tanh({})')).format(start)}")
+
     def input(self, level):
         kind, shape = ("onehot", (self.size(),)) if self.chance(0.3) else ("input", self.shape())
         value = Value(self.name(kind), shape, level)
         sizes = f"[{self.spell(*shape)}]" if shape else ""
-        self.statements.append(f"{value.name}{'[t]' * (level == STEP)}: {kind}{sizes}")
+        has_gaps = self.chance(0.35)
+        self.statements.append(f"{value.name}{'[t]' * (level == STEP)}: {kind}{sizes}{' | None' * has_gaps}")
+        self.gaps += [value] * has_gaps
         if kind == "onehot":
             self.labels.append(value)
         elif level == STEP:
@@ -142,6 +161,8 @@ class _Writer:
         start = self.initial_value(shape)
         value = Value(self.name("w"), shape, CALL)
         kind = "fixed" if self.chance(0.1) else "param"
+        if kind == "param" and self.chance(0.1):
+            start = self.pick(("(min=-0.3)", "(min=0, max=pi / 4)", "(max=0.2)")) + self.pick(("", " = 0.1"))
         self.statements.append(f"{value.name}: {kind}{f'[{self.spell(*shape)}]' if shape else ''}{start}")
         self.parameters.append(value)
         self.shapes[value.name] = shape
@@ -304,11 +325,13 @@ class _Writer:
             lambda: self.convert(main(other := self.shape()), other, shape, scope),
             lambda: affine() if scope.in_function else self.call(shape, scope, main, side),
             *self.shaping(shape, scope, main, side),
+            *self.discrete.forms(shape, scope, main, side),
+            lambda: self.layers.looped(shape, main),
         ]
         if scope.level == SEQUENCE and not scope.in_function:
             step = scope.each_step()
             forms += [lambda: f"(total({self.expression(shape, step, depth - 1)}) / {self.pick(('T', '4'))})"] * 3
-        if scope.level > CONSTANT and not scope.in_function:
+        if scope.level > CONSTANT and not scope.in_function and not self.layers.depth:  # these declare inputs
             forms += [lambda: self.exponentials.read(shape, scope, depth)] * 2
             forms.append(lambda: self.poison.dead_part(shape, scope, main))
         return self.pick(forms)()

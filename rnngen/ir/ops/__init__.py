@@ -25,7 +25,7 @@ from rnngen.ir.ops.reductions import (
     Argmax, Cumsum, Extreme, Largest, LogSoftmax, LogSumExp, Max, Min, Normalising, Softmax,
     cumsum, log_softmax, logsumexp, mean, softmax,
 )  # fmt: skip
-from rnngen.ir.ops.sequences import LENGTH, BatchSum, Exists, Grad, SequenceLength, SumOverRows, Total, batch_sum, total
+from rnngen.ir.ops.sequences import LENGTH, BatchSum, Grad, SequenceLength, SumOverRows, Total, batch_sum, total
 from rnngen.ir.ops.shaping import (
     Broadcast, Reduction, Reshape, Sum, Transpose, add_up, broadcast, repeated_axes, reshape, transpose, unbroadcast,
     zeros,

@@ -175,6 +175,9 @@ class OneHot(Op):
     def numpy(self, node: Node, *args: str) -> str:
         return f"np.moveaxis(np.equal.outer({args[0]}, np.arange({self.classes})), -1, {self.axis}).astype(float)"
 
+    def as_call(self, *shapes: Shape) -> Call:
+        return Call(self.name, (self.classes,))
+
 
 @record
 class Convert(Op):

@@ -63,20 +63,6 @@ def batch_sum(value: Node) -> Node:
 
 
 @record
-class Exists(Op):
-    """1 if the sequence has the step t + offset, and else 0."""
-
-    name = "exists"
-    offset: int
-
-    def type_of(self, *args: Node) -> Type:
-        return Type(())
-
-    def level_of(self, *args: Node) -> Level:
-        return Level.STEP
-
-
-@record
 class Grad(Op):
     """The gradient of the loss by a named value, which may be read at another step."""
 

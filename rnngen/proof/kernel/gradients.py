@@ -47,7 +47,9 @@ class Gradients:
         value, adjoints = self.model.values[name], self.adjoint.adjoints
         if value.level == Level.CONSTANT:
             raise Unsupported(f"{name} is a constant, and no gradient is derived for it")
-        if any(isinstance(n.op, ops.OneHot) and (past := delay_of(n.args[0])) and past.series == name for n in adjoints):
+        if any(
+            isinstance(n.op, ops.OneHot) and (past := delay_of(n.args[0])) and past.series == name for n in adjoints
+        ):
             raise Unsupported(f"no gradient is derived for {name}, a one-hot input that is read at other steps")
         gradient = self.adjoint.gradient(name)
         if read is value:

@@ -42,11 +42,13 @@ ROW, STEP = index(0), index(1)  # the sequence in the batch, from 0, and t, from
 BATCH = variable("size", (), "the batch")
 _FEW = 8  # elements whose largest is spelled out in a claim
 _LEAVES = (ops.Parameter, ops.Input, ops.StatePassed, ops.Cotangent)
+# Nothing is known of these either, but that they have no derivative.
+_LEAVES_TOO = (ops.Draw, ops.Training, ops.Observed, ops.Convert)
 _OPAQUE = (ops.Inverse, ops.LogDet, ops.Cholesky)  # arrays of unknowns, so what is proved holds whatever they are
 # These do little more than move elements about, so they are not cut.
 _LAYOUT = (
     ops.Define, ops.Broadcast, ops.Reshape, ops.Transpose, ops.Slice, ops.Pad, ops.Concat, ops.Repeat, ops.Diag,
-    ops.Diagonal, ops.Outer, ops.Compare, ops.SequenceLength, ops.Exists, ops.OneHot,
+    ops.Diagonal, ops.Outer, ops.Compare, ops.SequenceLength, ops.OneHot,
 )  # fmt: skip
 
 
@@ -140,7 +142,9 @@ class Notation:
     # ---- Cuts ----
 
     def is_cut(self, node: Node) -> bool:
-        if node.level == Level.CONSTANT and not (node.shape and node.args):
+        if self._is_unknown(node):
+            return True
+        if (node.level == Level.CONSTANT and not (node.shape and node.args)) or isinstance(node.op, ops.Step):
             return False
         if self.delays is None:
             return not (node.op is ops.NEG or isinstance(node.op, _LAYOUT))
@@ -148,7 +152,13 @@ class Notation:
             return True
         return not (node.op is ops.NEG or isinstance(node.op, (*_LAYOUT, ops.DelayRead, ops.StatePassed, ops.BatchSum)))
 
+    def _is_unknown(self, node: Node) -> bool:
+        """In a batch, t goes on from a state."""
+        return isinstance(node.op, _LEAVES_TOO) or (self.delays is None and isinstance(node.op, ops.Step))
+
     def can_unfold(self, node: Node) -> bool:
+        if self._is_unknown(node):
+            return False
         if isinstance(node.op, _OPAQUE):
             return plainest(node)[0] is not node
         return not isinstance(node.op, _LEAVES) and (self.delays is not None or not isinstance(node.op, ops.DelayRead))
@@ -163,7 +173,8 @@ class Notation:
         return at(self.unknown(plain), {element(k): e for k, e in enumerate(indices)})
 
     def _array(self, node: Node) -> Array:
-        return self._arrays.setdefault(node, Array(len(self._arrays), node, -isinstance(node.op, ops.DelayRead)))
+        is_certain = isinstance(node.op, ops.Argmax) or (isinstance(node.op, ops.Input) and not node.op.has_gaps)
+        return self._arrays.setdefault(node, Array(len(self._arrays), node, -(not is_certain)))
 
     def spell(self, root: Node) -> Poly:
         """An element of a node, in terms of the nearest cuts."""
@@ -198,8 +209,8 @@ class Notation:
                 return ZERO
             case ops.SequenceLength():
                 return self.length
-            case ops.Exists(offset):
-                return self._inside(offset)
+            case ops.Step(from_end):
+                return self.length + 1 - Poly.of(STEP) if from_end else Poly.of(STEP)
             case ops.SumOverRows():
                 return self.summed_over(op.over, self.spell(node.args[0]))
             case ops.DelayRead():
@@ -237,7 +248,9 @@ class Notation:
 
     def _one_hot(self, node: Node, op: ops.OneHot, labels: Node) -> Poly:
         if self.delays is not None and isinstance(labels.op, ops.DelayRead):
-            return self._carried(labels.op, self._one_hot(node, op, self.delays[labels.op.delay].source), ZERO)
+            source = self.delays[labels.op.delay].source
+            if isinstance(source.op, ops.Input):  # which has no label outside the sequence
+                return self._carried(labels.op, self._one_hot(node, op, source), ZERO)
         others = self.place(node)[2:]
         own = others.pop(op.axis)
         label = variable(
@@ -261,6 +274,8 @@ class Notation:
 
     def pulled_back(self, reader: Node, position: int, g: Node) -> Poly:
         """An element of an argument's adjoint: g times SymPy's derivative of the reader, over the reader's elements."""
+        if isinstance(reader.op, ops.Observed):
+            return ZERO
         arg, own = reader.args[position], self._definition(reader)
         inner = fresh(1 << 2 + arg.rank, reader.rank)
         indices = dict(zip(letters("i", reader.rank), map(Poly.of, inner), strict=True))

@@ -19,6 +19,7 @@ from rnngen.ir.graph import Level, Node
 from rnngen.ir.types import Element
 from rnngen.ordering import components, postorder
 from rnngen.proof.samples.arithmetic import Decimals, Doubles, Intervals
+from rnngen.proof.samples.indices import ends_of, first_largest, whole
 from rnngen.proof.samples.instance import Instance
 from rnngen.proof.samples.operations import compute
 
@@ -47,9 +48,8 @@ def passes(roots: Iterable[Node], delays: Delays) -> list[tuple[int, list[Node]]
 
 
 def offsets_read(nodes: Iterable[Node]) -> list[int]:
-    """The k of each step t + k that the nodes read or ask about."""
-    reads = (node.op for node in nodes if isinstance(node.op, ops.Exists | ops.Delayed))
-    return [op.offset if isinstance(op, ops.Exists) else op.delay.offset for op in reads]
+    """The k of each step t + k that the nodes read."""
+    return [node.op.delay.offset for node in nodes if isinstance(node.op, ops.Delayed)]
 
 
 class Run:
@@ -96,18 +96,32 @@ class Run:
         def at(source: Node, when: int) -> np.ndarray:
             return self._at(self._values, source, when)
 
+        is_index = node.type.element is Element.INDEX
         match node.op:
-            case ops.Number() | ops.Where() if node.type.element is Element.INDEX:  # before the first step
-                return np.asarray(-1)
+            case ops.Number(value) if is_index:
+                return np.asarray(int(value))
+            case ops.Where() | ops.Define() if is_index:  # the first chooses the boundary value, as no state is passed
+                return np.broadcast_to(at(node.args[-1], step), self.sizes.shape(node))
+            case ops.Final(delay) if is_index:
+                return at(self.delays[delay].source, length - 1 if delay.offset < 0 else 0)
+            case ops.Argmax(axis):
+                return first_largest(ends_of(at(node.args[0], step), node.args[0].rank), axis)
+            case ops.Convert():
+                value = at(node.args[0], step)
+                return whole(ends_of(value, node.rank)) if is_index else scalars.whole(value)
             case ops.Parameter(name) | ops.Input(name):
                 return self._draw(node, name, step)
+            case ops.Draw() | ops.Training() | ops.Observed():
+                return self._chance(node, step)
             case ops.StatePassed() | ops.SequenceLength():
                 return scalars.array(scalars.number(Fraction(length if node is ops.LENGTH else 0)))
-            case ops.Exists(offset):
-                return scalars.array(scalars.number(Fraction(0 <= step + offset < length)))
-            case ops.OneHot() if node.rank == 1:
-                label, (classes,) = int(at(node.args[0], step)), self.sizes.shape(node)
-                return scalars.whole((np.arange(classes) == label % classes) & (label >= 0))
+            case ops.Step(from_end):
+                return scalars.array(scalars.number(Fraction(length - step if from_end else step + 1)))
+            case ops.OneHot(axis=axis):
+                labels, classes = at(node.args[0], step), self.sizes.shape(node)[axis]
+                hot = scalars.whole(np.moveaxis(labels[..., None] == np.arange(classes), -1, axis))
+                # At other sizes an index may be out of range. The model would be refused there, so it has no value.
+                return hot if labels.max() < classes else scalars.elementwise("div", hot - hot, hot - hot)
             case ops.Delayed(delay):
                 feed, when = self.delays[delay], step + delay.offset
                 return at(feed.source, when) if 0 <= when < length else at(feed.boundary, 0)
@@ -123,13 +137,23 @@ class Run:
     def _compute(self, node: Node, args: list[np.ndarray]) -> np.ndarray:
         return compute(node, args, self.scalars, self.sizes)
 
+    def _chance(self, node: Node, step: int) -> np.ndarray:
+        """Sixteenths, which every arithmetic holds exactly."""
+        site = repr(node.op.attributes) + "".join(str(arg.op.attributes["declared"]) for arg in node.args)
+        generator = np.random.default_rng([self.sample.seed, zlib.crc32(site.encode()), step])
+        sixteenths = {"noise": range(-24, 24), "uniform": range(1, 16)}.get(node.op.name, (0, 16, 16))
+        table = self.scalars.array([self.scalars.number(Fraction(n, 16)) for n in sixteenths])
+        return self.scalars.array(table[generator.integers(len(table), size=self.sizes.shape(node))])
+
     def _add_up(self, terms: list[np.ndarray]) -> np.ndarray:
         return self.scalars.array(sum(terms))
 
     def _draw(self, node: Node, name: str, step: int) -> np.ndarray:
         generator = np.random.default_rng([self.sample.seed, zlib.crc32(name.encode()), step])
-        if node.type.element is Element.INDEX:
-            return np.asarray(generator.choice(self.sample.labels) if self.sample.labels else generator.integers(2**30))
+        if isinstance(node.op, ops.Input) and node.op.classes:
+            label = generator.choice(self.sample.labels) if self.sample.labels else generator.integers(2**30)
+            is_missing = node.op.has_gaps and generator.random() < 0.3
+            return np.asarray(-1 if is_missing else label % self.sizes.length(node.op.classes))
         shape = self.sizes.shape(node)
         choices = self.sample.inputs if isinstance(node.op, ops.Input) else self.sample.parameters
         scale = Fraction(1, 10) if math.prod(shape[1:]) > _WIDE else 1

@@ -140,7 +140,7 @@ class _Evaluation:
                 trials = self.guide._trials(v.attr.node, self.seed if Cut.of(v) in self.disturbed else None)
                 return _picked(trials, [args[1] - 1, *args[2:]])
             case "label":
-                return _picked(self.guide._trials(v.attr.node, None), [args[2] - 1]) % args[0]
+                return _picked(self.guide._trials(v.attr.node, None), [args[2] - 1, *args[3:]])
             case "size":
                 return np.float64(self.run.sample.length if v.attr == "T" else self.run.sizes.values[v])
             case "floor":
