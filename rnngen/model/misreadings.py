@@ -1,10 +1,12 @@
 """Refuses notation that would compute one thing here and means another on paper. Only shapes tell the two apart."""
 
+import ast
 from collections.abc import Mapping, Sequence
 
 from rnngen.errors import ModelError
 from rnngen.ir.types import Shape, describe
 from rnngen.ordering import postorder
+from rnngen.syntax.statements import is_name
 from rnngen.syntax.tree import Expr, Source, walk
 
 
@@ -35,17 +37,26 @@ def refuse_misreadings(source: Source, shapes: Mapping[Expr, Shape]) -> None:
                 f"this raises {describe(shape)} to the power of the length T; a transpose is written {name}.T. "
                 f"For the power of each element, name the length, as in n = T and {name}**n"
             )
-        elif expr.op == "first" and shape and expr.attr in source.shorthand and expr not in derived:
-            name = expr.attr
+        elif _is_typed_with_one(expr) and shape and expr.attr in source.shorthand and expr not in derived:
+            name = expr.attr.rpartition(".")[2]
+            is_argument = source.equations[expr.attr].place[-2] == 0  # which stands on no line of its layer
+            remedy = f"name it with [t], as in y[t] = {name}" if is_argument else f"define it as {name}[t] = ..."
             message = (
                 f"{name} changes with t and is {describe(shape)}, so {name}[1] could be a step or an element; "
-                f"the element is {name}[t][1], and for the first step, define it as {name}[t] = ..."
+                f"the element is {name}[t][1], and for the first step, {remedy}"
             )
         else:
             continue
         refusal = Misreading(message, expr.span)
         refusal.expr, refusal.shapes = expr, shapes
         raise refusal
+
+
+def _is_typed_with_one(read: Expr) -> bool:
+    """In a layer that runs backward, it is the last step that is typed as [1]."""
+    if read.op not in ("first", "last") or not isinstance(read.node, ast.Subscript):
+        return False
+    return not any(is_name(part, "T") for part in ast.walk(read.node.slice))
 
 
 def _rows(vectors: Sequence[Expr], source: Source, shapes: Mapping[Expr, Shape]) -> set[Expr]:
