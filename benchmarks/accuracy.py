@@ -1,7 +1,7 @@
 """Measures the error of rnngen/templates/c/maths.h in units in the last place (ulp), with and without FMA.
 
-Every float32 goes through each one-argument function, against float64 libm. float64, and `pow` in both
-precisions, are sampled against long double. Only arguments and results that are normal numbers count;
+Every float32 goes through each one-argument function, against float64 libm. float64, and the functions of two
+arguments in both precisions, are sampled against long double. Only normal arguments and results count;
 tests/templates/test_maths.py covers the rest, and shares the samples and references below.
 
     python benchmarks/accuracy.py [--samples N] [--stride N] [FUNCTION ...]
@@ -23,6 +23,7 @@ HARNESS = ROOT / "tests" / "templates" / "maths_harness.c"
 SWEEP = HARNESS.with_name("maths_sweep.c")
 DTYPES: dict[int, type[np.floating]] = {32: np.float32, 64: np.float64}
 BUILDS = {"native": ["-march=native"], "baseline": []}  # on x86-64, the baseline is SSE2 without FMA
+PI = 4 * np.arctan(np.longdouble(1))
 
 
 def erf(x: np.ndarray) -> np.ndarray:
@@ -33,6 +34,56 @@ def erf(x: np.ndarray) -> np.ndarray:
         term = term * (2 * x * x) / (2 * n + 1)
         total = total + term
     return np.where(np.abs(x) == 7, np.sign(x), total * np.exp(-x * x) / np.sqrt(np.arctan(x.dtype.type(1))))
+
+
+def ndtr(x: np.ndarray) -> np.ndarray:
+    """The normal distribution function. Its tail is Laplace's continued fraction, with x**2 in two exact parts."""
+    t = np.clip(np.abs(x), 2, 60)
+    fraction, head = t, t.astype(np.float32).astype(x.dtype)
+    for n in range(200, 0, -1):
+        fraction = t + n / fraction
+    tail = np.exp(-head * head / 2) * np.exp((head - t) * (head + t) / 2) / fraction / np.sqrt(2 * PI)
+    return np.where(np.abs(x) < 2, (1 + erf(x / np.sqrt(x.dtype.type(2)))) / 2, np.where(x < 0, tail, 1 - tail))
+
+
+# The gamma functions step up to Stirling's series. Each term is taken less its value at a root, so little cancels.
+STEPS = 20
+BERNOULLI = {
+    2 * k + 2: np.longdouble(p) / q
+    for k, (p, q) in enumerate([(1, 6), (-1, 30), (1, 42), (-1, 30), (5, 66), (-691, 2730), (7, 6), (-3617, 510)])
+}
+DIGAMMA_ROOT = (1.4616321449683622, 9.549995429965697e-17)  # in two parts
+
+
+def lgamma(x: np.ndarray) -> np.ndarray:
+    z = np.abs(x)
+    root = np.where(z < 1.5, 1, 2).astype(x.dtype)
+    gap, top = z - root, root + STEPS
+    growth = np.log1p(gap / top)
+    total = (z + STEPS - 0.5) * growth + gap * (np.log(top) - 1)
+    total += sum(b / (n * (n - 1)) / top ** (n - 1) * np.expm1((1 - n) * growth) for n, b in BERNOULLI.items())
+    total -= np.log(z / root) + sum(np.log1p(gap / (root + k)) for k in range(1, STEPS))
+    reflected = -np.log(z * np.abs(np.sin(PI * (x - np.rint(x)))) / PI) - total
+    return np.where(np.isinf(x), np.inf, np.where(x < 0, reflected, total))
+
+
+def digamma(x: np.ndarray) -> np.ndarray:
+    z, root, past = np.where(x < 0, 1 - x, x), np.longdouble(DIGAMMA_ROOT[0]) + DIGAMMA_ROOT[1], x - np.rint(x)
+    gap, top = z - DIGAMMA_ROOT[0] - DIGAMMA_ROOT[1], root + STEPS
+    growth = np.log1p(gap / top)
+    total = growth - np.expm1(-growth) / (2 * top) + gap / z / root
+    total -= sum(b / n / top**n * np.expm1(-n * growth) for n, b in BERNOULLI.items())
+    total += sum(gap / (z + k) / (root + k) for k in range(1, STEPS))
+    reflected = np.where(past == 0, np.nan, total - PI / np.tan(PI * past))
+    return np.where(x < 0, reflected, np.where(np.isinf(x), x, total))
+
+
+def trigamma(x: np.ndarray) -> np.ndarray:
+    z = np.where(x < 0, 1 - x, x)
+    w = 1 / (z + STEPS)
+    total = w + w * w / 2 + sum(b * w ** (n + 1) for n, b in BERNOULLI.items())
+    total += sum(1 / (z + k) ** 2 for k in range(STEPS))
+    return np.where(x < 0, (PI / np.sin(PI * (x - np.rint(x)))) ** 2 - total, total)
 
 
 # In the harness's order.
@@ -54,9 +105,26 @@ REFERENCES: dict[str, Callable[..., np.ndarray]] = {
     "pow": np.power,
     "min": np.minimum,
     "max": np.maximum,
+    "tan": np.tan,
+    "atan": np.arctan,
+    "atan2": np.arctan2,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
+    "asinh": np.arcsinh,
+    "hypot": lambda a, b: np.sqrt(a * a + b * b),
+    "silu": lambda x: np.maximum(x, -1e5) / (1 + np.exp(-x)),
+    "gelu": lambda x: np.maximum(x, -1e5) * ndtr(x),
+    "ndtr": ndtr,
+    "lgamma": lgamma,
+    "digamma": digamma,
+    "trigamma": trigamma,
+    "sign": np.sign,
+    "floor": np.floor,
 }
-BINARY = ("pow", "min", "max")
-MEASURED = [name for name in REFERENCES if name not in ("min", "max")]
+BINARY = ("pow", "min", "max", "atan2", "hypot")
+MEASURED = [name for name in REFERENCES if name not in ("min", "max", "sign", "floor")]
+# Below 0 these are differences with f(1 - x), and have roots there. An ulp is then at least that of 1 + |f(1 - x)|.
+CANCELLING = ("lgamma", "digamma")
 
 
 def sample(rng: np.random.Generator, bits: int, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -87,11 +155,17 @@ def reference(name: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return REFERENCES[name](*(x.astype(np.longdouble) for x in ((a, b) if name in BINARY else (a,))))
 
 
-def ulps(got: np.ndarray, exact: np.ndarray) -> np.ndarray:
+def least_size(name: str, a: np.ndarray) -> np.ndarray | float:
+    """An error is in ulps of the result, or of this if it is larger."""
+    with np.errstate(all="ignore"):
+        return np.where(a < 0, 1 + np.abs(reference(name, 1 - a, a)), 0) if name in CANCELLING else 0
+
+
+def ulps(got: np.ndarray, exact: np.ndarray, least: np.ndarray | float = 0) -> np.ndarray:
     """Errors where the exact value is in the normal range of `got`'s type, and 0 elsewhere."""
     info = np.finfo(got.dtype)
     with np.errstate(all="ignore"):
-        unit = np.ldexp(np.longdouble(1), np.frexp(exact)[1] - 1 - info.nmant)
+        unit = np.ldexp(np.longdouble(1), np.frexp(np.maximum(np.abs(exact), least))[1] - 1 - info.nmant)
         errors = np.abs(got - exact) / unit
         normal = (np.abs(exact) >= info.tiny) & (np.abs(exact) <= info.max)
         return np.where(normal, np.where(np.isnan(errors), np.inf, errors), 0)
@@ -108,7 +182,8 @@ def swept(name: str, sweeper: ctypes.CDLL, libraries: list[ctypes.CDLL], stride:
     count = len(libraries)
     functions = [ctypes.cast(library[f"apply_{name}"], ctypes.c_void_p) for library in libraries]
     worst = (ctypes.c_double * count)()
-    sweeper.sweep(sweeper[f"exact_{name}"], (ctypes.c_void_p * count)(*functions), count, stride, worst)
+    pointers = (ctypes.c_void_p * count)(*functions)
+    sweeper.sweep(sweeper[f"exact_{name}"], name in CANCELLING, pointers, count, stride, worst)
     return list(worst)
 
 
@@ -118,10 +193,10 @@ def sampled(name: str, bits: int, libraries: list[ctypes.CDLL], samples: int) ->
     worst = [0.0] * len(libraries)
     for _ in range(0, samples, batch):
         a, b = sample(rng, bits, batch)
-        exact, got = reference(name, a, b), np.empty_like(a)
+        exact, least, got = reference(name, a, b), least_size(name, a), np.empty_like(a)
         for i, library in enumerate(libraries):
             library[f"apply_{name}"](a.ctypes, b.ctypes, got.ctypes, ctypes.c_ssize_t(batch))
-            worst[i] = max(worst[i], float(ulps(got, exact).max()))
+            worst[i] = max(worst[i], float(ulps(got, exact, least).max()))
     return worst
 
 

@@ -13,7 +13,9 @@
 
 #define FUNCTIONS(ONE, TWO) \
     ONE(exp) ONE(log) ONE(tanh) ONE(sigmoid) ONE(expm1) ONE(log1p) ONE(softplus) ONE(logsigmoid) \
-    ONE(sqrt) ONE(abs) ONE(relu) ONE(sin) ONE(cos) ONE(erf) TWO(pow) TWO(min) TWO(max)
+    ONE(sqrt) ONE(abs) ONE(relu) ONE(sin) ONE(cos) ONE(erf) TWO(pow) TWO(min) TWO(max) \
+    ONE(tan) ONE(atan) TWO(atan2) ONE(sinh) ONE(cosh) ONE(asinh) TWO(hypot) ONE(silu) ONE(gelu) ONE(ndtr) \
+    ONE(lgamma) ONE(digamma) ONE(trigamma) ONE(sign) ONE(floor)
 
 #define DEFINE(name, call) \
     void apply_##name(const real *a, const real *b, real *out, ptrdiff_t count) { \

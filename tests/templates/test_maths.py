@@ -7,10 +7,11 @@ import platform
 import shutil
 import subprocess
 
+import mpmath
 import numpy as np
 import pytest
 
-from benchmarks.accuracy import BINARY, DTYPES, HARNESS, HEADERS, REFERENCES, reference, sample, ulps
+from benchmarks.accuracy import BINARY, DTYPES, HARNESS, HEADERS, REFERENCES, least_size, reference, sample, ulps
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion", f"-I{HEADERS}"]
 USUAL = ["-std=c11", "-O2", "-ffp-contract=off"]
@@ -31,8 +32,8 @@ TARGETS = {
     "x87": (["gcc", "-O2", "-mfpmath=387", "-DRNNGEN_SCALAR"], []),
     "aarch64": (["aarch64-linux-gnu-gcc", *USUAL, "-static"], ["qemu-aarch64"]),
 }
-BOUNDS = dict.fromkeys(REFERENCES, 4.0) | dict.fromkeys(["abs", "relu", "min", "max"], 0.0)
-BOUNDS |= {"sqrt": 0.501, "log": 1.0, "pow": 2.0}
+BOUNDS = dict.fromkeys(REFERENCES, 4.0) | dict.fromkeys(["abs", "relu", "min", "max", "sign", "floor"], 0.0)
+BOUNDS |= {"sqrt": 0.501, "log": 1.0, "pow": 2.0, "digamma": 6.0, "trigamma": 6.0}
 WIDEST = 16  # lanes
 
 
@@ -46,6 +47,7 @@ def special_values(dtype):
     info = np.finfo(dtype)
     edges = np.log(np.array([info.max, 1 / info.tiny], np.longdouble)).astype(dtype)
     sizes = [0, 1e-30, 1e-6, 0.5, 1, 2, 2.5, 3, 10, 90, 750, 1e30, 2**info.nmant + 1, np.inf, np.nan]
+    sizes += [1.5, 4, 13, 37.5, 89.4, 91, 710.4, 714, 2**info.nmant - 0.5]  # seams, and the ends of the tails
     sizes += [info.tiny, info.max, *edges, *np.nextafter(edges, 0), *np.nextafter(edges, np.inf)]
     return np.array([*sizes, *np.negative(sizes)], dtype)
 
@@ -93,7 +95,7 @@ def test_values_match_the_reference(harness, flush):
         exact = expected[name]
         with np.errstate(all="ignore"):
             rounded = exact.astype(a.dtype)
-        wrong = ulps(got, exact) > BOUNDS[name]
+        wrong = ulps(got, exact, least_size(name, a)) > BOUNDS[name]
         wrong |= np.isnan(got) != np.isnan(exact)
         wrong |= np.isinf(rounded) & (got != rounded)
         wrong |= (np.abs(exact) < tiny) & (np.abs(got) > tiny)
@@ -103,6 +105,22 @@ def test_values_match_the_reference(harness, flush):
         if name not in BINARY:
             wrong |= (np.isinf(a) | (a == 0)) & np.isin(exact, [-1, 0.5, 1]) & (got != exact)
         assert not wrong.any(), f"{name}({a[wrong]}, {b[wrong]}) gave {got[wrong]}, not {exact[wrong]}"
+
+
+@pytest.mark.parametrize("name", ["ndtr", "lgamma", "digamma", "trigamma"])
+def test_the_references_that_are_written_out_agree_with_mpmath(name):
+    if np.finfo(np.longdouble).nmant <= 52:
+        pytest.skip("long double is too narrow to be the reference")
+    exact = {
+        "ndtr": mpmath.ncdf,
+        "lgamma": lambda x: mpmath.loggamma(x).real,
+        "digamma": mpmath.digamma,
+        "trigamma": lambda x: mpmath.psi(1, x),
+    }[name]
+    x = np.array([-37.3, -5.5, -2.01, -1.99, -0.3, 1e-20, 0.6, 1 + 1e-12, 1.46163214, 2 - 1e-12, 3.3, 50, 1e15])
+    with mpmath.workdps(50):
+        expected = np.array([np.longdouble(str(exact(mpmath.mpf(each)))) for each in x])
+    np.testing.assert_allclose(reference(name, x, x) / expected - 1, 0, atol=2e-17)
 
 
 def test_saturating_functions_stay_in_range(harness):
@@ -130,7 +148,21 @@ def test_denormal_arguments_work_without_flushing(harness):
     bits, run = harness
     x = np.finfo(DTYPES[bits]).smallest_subnormal * 2 ** np.arange(WIDEST, dtype=DTYPES[bits])
     results = run(x, np.full_like(x, 0.5), flush=False)
-    for name in ("log", "pow", "exp", "tanh", "log1p", "expm1", "sin"):
+    for name in (
+        "log",
+        "pow",
+        "exp",
+        "tanh",
+        "log1p",
+        "expm1",
+        "sin",
+        "tan",
+        "atan",
+        "sinh",
+        "asinh",
+        "lgamma",
+        "sign",
+    ):
         exact = reference(name, x, np.full_like(x, 0.5))
         np.testing.assert_allclose(results[name], exact.astype(x.dtype), rtol=4 * np.finfo(x.dtype).eps)
 
