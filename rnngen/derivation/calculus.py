@@ -25,6 +25,9 @@ _WORDS = {
     **{each.name: each for each in (*ARGUMENTS, RESULT, _SUM)},
     "logit": lambda probability: log(probability / (1 - probability)),
     "sigmoid": {a: SIGMOID, -a: SIGMOID_OF_MINUS}.get,
+    # Operations that a derivative calls, and that SymPy is to leave as they are.
+    "hypot": sympy.Function("hypot", positive=True),
+    **{name: sympy.Function(name, real=True) for name in ("ndtr", "digamma", "trigamma")},
 }
 
 
@@ -38,8 +41,8 @@ def formula(text: str) -> sympy.Expr:
 def partial(function: Function, position: int) -> sympy.Expr:
     """The derivative by one of the `ARGUMENTS`."""
     derivative = formula(function.definition).diff(ARGUMENTS[position])
-    if function.restate:
-        old, new = map(formula, function.restate)
+    parts = [formula(text) for text in function.restate or ()]
+    for old, new in zip(parts[::2], parts[1::2], strict=True):
         derivative = derivative.subs(old, new)
         if new.has(log):
             derivative = sympy.factor(derivative)

@@ -15,6 +15,11 @@ def derivative(expr: sympy.Expr) -> Formula:
         cases = ((derivative(value), test.rel_op, *map(_expression, test.args)) for value, test in expr.args[:-1])
         return "cases", tuple(cases), derivative(expr.args[-1][0])
     coefficient, rest = expr.as_coeff_mul()
+    if square := next((f for f in rest if f.is_Pow and f.exp == -2), None):
+        # The square may leave the range, so this divides twice. A numerator of 0 gives 0, as atan2 has at the origin.
+        top, reciprocal = _expression(expr / coefficient / square), _expression(1 / square.base)
+        quotient = "mul_no_nan", ("mul_no_nan", top, reciprocal), reciprocal
+        return "product", int(coefficient.p), int(coefficient.q), (quotient,)
     factors = []
     for factor in sorted(rest, key=lambda f: (not f.is_Symbol, sympy.default_sort_key(f))):
         if factor.is_Add and factor.as_coeff_Add()[0] < 0:

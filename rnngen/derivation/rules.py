@@ -14,6 +14,7 @@ from fractions import Fraction
 from rnngen.derivation import formulas
 from rnngen.derivation.algebra import add_up, negate, plus, scale, unbroadcast
 from rnngen.derivation.formulas import Formula
+from rnngen.errors import ModelError
 from rnngen.ir import ops
 from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops import MUL_NO_NAN, constant
@@ -112,6 +113,8 @@ def _node(expr: Formula, symbols: _Symbols) -> Node:
         case "reciprocal", base:
             return ops.DIV(ops.ONE, _node(base, symbols))
     function, (first, *others) = expr[0], [_node(arg, symbols) for arg in expr[1:]]
+    if function not in ops.FUNCTIONS:
+        raise ModelError(f"this derivative is of too high an order: it needs {function}, which rnngen lacks", None)
     if function in ("add", "mul"):
         for other in others:
             known = constant(first), constant(other)

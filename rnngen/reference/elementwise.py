@@ -1,10 +1,10 @@
 """The operations that work element by element, with derivatives that are written out by hand."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
+from rnngen.reference import special
 from rnngen.reference.primitive import Accuracy, Array, Primitive, Result, covering
 from rnngen.reference.tape import Pull, mul_no_nan, with_rank
 
@@ -60,6 +60,17 @@ def _sigmoid(a: Array) -> Array:
     return np.exp(-_softplus(-a))
 
 
+def _over_squared_radius(side: Array, a: Array, b: Array) -> Array:
+    """It is 0 at the origin."""
+    radius = np.hypot(a, b)
+    return np.where(side == 0, 0.0, side / radius / radius)
+
+
+def _gated(a: Array, gate: Array) -> Array:
+    """It is 0 at minus infinity."""
+    return mul_no_nan(gate, a)
+
+
 # Those that a model calls by name. A new one is one line here.
 FUNCTIONS = {
     "tanh": _smooth(np.tanh, lambda a, y: 1 - y * y),
@@ -73,7 +84,22 @@ FUNCTIONS = {
     "sqrt": _smooth(np.sqrt, lambda a, y: 0.5 / y),
     "sin": _smooth(np.sin, lambda a, y: np.cos(a)),
     "cos": _smooth(np.cos, lambda a, y: -np.sin(a)),
-    "erf": _smooth(np.vectorize(math.erf, otypes=[float]), lambda a, y: 2 / np.sqrt(np.pi) * np.exp(-a * a)),
+    "tan": _smooth(np.tan, lambda a, y: 1 / np.cos(a) ** 2),
+    "atan": _smooth(np.arctan, lambda a, y: 1 / (1 + a * a)),
+    "atan2": _smooth(
+        np.arctan2, lambda a, b, y: _over_squared_radius(b, a, b), lambda a, b, y: _over_squared_radius(-a, a, b)
+    ),
+    "sinh": _smooth(np.sinh, lambda a, y: np.cosh(a)),
+    "cosh": _smooth(np.cosh, lambda a, y: np.sinh(a)),
+    "asinh": _smooth(np.arcsinh, lambda a, y: 1 / np.hypot(a, 1)),
+    "erf": _smooth(special.erf, lambda a, y: 2 / np.sqrt(np.pi) * np.exp(-a * a)),
+    "lgamma": _smooth(special.lgamma, lambda a, y: special.digamma(a)),
+    "silu": _smooth(lambda a: _gated(a, _sigmoid(a)), lambda a, y: _sigmoid(a) + y * _sigmoid(-a)),
+    "gelu": _smooth(
+        lambda a: _gated(a, special.normal_cdf(a)), lambda a, y: special.normal_cdf(a) + a * special.normal_density(a)
+    ),
+    "sign": _operation(np.sign, None),
+    "floor": _operation(np.floor, None),
     "relu": _operation(lambda a: np.maximum(a, 0), lambda g, a, y: np.where(a > 0, g, 0)),
     "abs": _operation(np.abs, lambda g, a, y: np.where(a > 0, g, np.where(a < 0, -g, 0))),
     "max": _operation(np.maximum, lambda g, a, b, y: _if_larger(g, a, b), lambda g, a, b, y: _if_larger(g, b, a)),

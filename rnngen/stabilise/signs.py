@@ -6,9 +6,12 @@ from math import prod
 from rnngen.ir import ops
 from rnngen.ir.graph import Node
 from rnngen.ir.ops import bare, constant
+from rnngen.ir.ops.elementwise import ASINH, ATAN, FLOOR, GELU, SIGN, SILU, SINH
 from rnngen.ir.types import keeping
 from rnngen.stabilise.functions import argument, unshaped
 from rnngen.stabilise.paths import is_product, is_sum
+
+_KEEP_THE_SIGN = (ops.TANH, ATAN, SINH, ASINH, SILU, GELU, SIGN, FLOOR)
 
 
 def signs(nodes: Sequence[Node]) -> dict[Node, int]:
@@ -39,7 +42,7 @@ def _sign(node: Node, own: Sequence[int]) -> int:
         return -own[0]
     if isinstance(op, ops.LogSoftmax) or (op is ops.SUB and _is_a_ceiling_of(*node.args)):
         return -1
-    if op.moves_elements or op.pads_with_zeros or is_sum(node) or op is ops.TANH or isinstance(op, ops.Extreme):
+    if op.moves_elements or op.pads_with_zeros or is_sum(node) or op in _KEEP_THE_SIGN or isinstance(op, ops.Extreme):
         alike = {own[0], -own[1]} if op is ops.SUB else set(own)
         return alike.pop() if len(alike) == 1 else 0
     if isinstance(op, ops.Function):

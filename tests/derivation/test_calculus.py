@@ -4,6 +4,7 @@ import ast
 
 import pytest
 import sympy
+from sympy.core.function import AppliedUndef
 
 from rnngen.derivation import calculus, formulas
 from rnngen.derivation.calculus import a, b, formula, partial
@@ -18,7 +19,10 @@ def slope(name, position, point):
         calculus.SIGMOID: 1 / (1 + sympy.exp(-a)),
         calculus.SIGMOID_OF_MINUS: 1 / (1 + sympy.exp(a)),
     }
-    return partial(FUNCTIONS[name], position).subs(values).subs(point)
+    derivative = partial(FUNCTIONS[name], position)
+    for call in derivative.atoms(AppliedUndef):
+        values[call] = formula(FUNCTIONS[call.name].definition).xreplace(dict(zip((a, b), call.args, strict=False)))
+    return derivative.subs(values).subs(point)
 
 
 @pytest.mark.parametrize("name", ORDINARY)

@@ -33,6 +33,9 @@ UNARY = (
     *_from_the_compiler(1),
     *("cos({})", "relu({} + 0.01)", "abs({} - 0.02)", "softplus({})", "logsigmoid({})", "(-{})", "stop_grad({})"),
     *("expm1(min({}, 0.9))", "log1p({}**2)", "sqrt(0.5 + {}**2)"),
+    # Beyond their tame ranges: several pieces of each function, and a stretch between two poles.
+    *("lgamma(3 + 2.4 * sin({}))", "lgamma(sin({}) / 3 - 1.5)", "tan(2.8 + sin({}) / 2)", "floor(3 * sin({}) + 0.03)"),
+    *("atan(3 * {})", "asinh(3 * {})", "sinh(2 * sin({}))", "gelu(3 * sin({}))", "silu(3 * sin({}))"),
     *("tanh({})**3", "(1.5 + cos({}))**-2", "(0.5 + sigmoid({}))**1.5", "2**tanh({})", "(1 - {})", "({} * 1 + 0)"),
     *("(1 / (1 + exp(-{})))", "log(1 + exp({}))", "log(sigmoid({}))", "log(1 - sigmoid(tanh({})))"),
     *("where({0} > 0.3, sqrt({0}), {0})", "where({0} <= 0.6, 0, log({0}))", "sqrt(max({}, 0.2))"),
@@ -40,5 +43,6 @@ UNARY = (
 BINARY = (
     *("({} + {})", "({} + {})", "({} - {})", "({} * {})", "({} * {})", "({} / (1 + {}**2))"),
     *("min({}, {} + 0.03)", "max({}, {} - 0.04)", "(1.5 + tanh({}))**sin({})"),
+    "atan2(1.2 + sin({}), 2 * sin({}))",
     *_from_the_compiler(2),
 )

@@ -2,13 +2,14 @@
 
 import random
 
+import mpmath
 import numpy as np
 import pytest
 
 from rnngen.builder.draws import Batch, Drawer
 from rnngen.builder.results import LOSS, OUTPUT, of_reference
 from rnngen.ir.ops import BUILT_INS, FUNCTIONS
-from rnngen.reference import Reference, elementwise
+from rnngen.reference import Reference, elementwise, special
 from rnngen.reference.operations import OPERATIONS
 from rnngen.syntax import parse
 
@@ -34,6 +35,11 @@ def test_the_derivatives_of_each_function(name):
             slope, defined = pull(np.ones(3), value) if pull else np.zeros(3), np.isfinite(value)
             assert defined.any()
             np.testing.assert_allclose(slope[defined], ((above - below) / 2e-6)[defined], rtol=1e-6, atol=1e-8)
+
+
+def test_digamma_on_both_sides_of_zero():
+    x = np.array([-1e6 - 0.3, -7.9, -1.5, -1e-9, 1e-9, 0.5, 1.46, 30, 1e200])
+    np.testing.assert_allclose(special.digamma(x), [float(mpmath.digamma(each)) for each in x], rtol=1e-14, atol=2e-15)
 
 
 @pytest.mark.parametrize("number", range(20))

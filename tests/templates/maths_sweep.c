@@ -42,7 +42,8 @@ double exact_digamma(double x) {
     long double z = x, sum = 0;
     for (; z < 24; z++) sum -= 1 / z;
     const long double s = 1 / (z * z);
-    return sum + logl(z) - 0.5L / z - s * (1 / 12.0L - s * (1 / 120.0L - s * (1 / 252.0L - s * (1 / 240.0L - s / 132))));
+    const long double series = 1 / 12.0L - s * (1 / 120.0L - s * (1 / 252.0L - s * (1 / 240.0L - s / 132)));
+    return sum + logl(z) - 0.5L / z - s * series;
 }
 
 double exact_trigamma(double x) {

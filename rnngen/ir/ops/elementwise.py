@@ -45,9 +45,9 @@ class Function(Elementwise):
     # In SymPy's notation, of the arguments a and b. The last branch of a Piecewise is the kink, and its derivative
     # is the convention there.
     definition: str
-    # A substitution that puts the derivative in terms of the result y, which is saved anyway, or of a sigmoid, which
-    # cannot overflow.
-    restate: tuple[str, str] | None = None
+    # Substitutions, each an old part and then a new one. They put the derivative in terms of the result y, which is
+    # saved anyway, or of a function that neither overflows nor cancels.
+    restate: tuple[str, ...] | None = None
     parameters: tuple[str, ...] = ("v",)  # as a file names them
     in_numpy: str = ""  # if it is not np.NAME
     symbol: str = ""  # if it is an operator
@@ -151,7 +151,19 @@ def _either(name: str, wins: str, loses: str, exact: Callable[..., Fraction]) ->
     return _public(Function(name, definition, None, _TWO, f"np.{name}imum({{}}, {{}})", exact=exact, **forms))
 
 
+def _by_element(function: str) -> str:
+    """An `in_numpy` from the text of a function of one float."""
+    return f"np.vectorize({function}, otypes=[float])({{}})"
+
+
+def _polygamma(name: str, order: int, **more: Any) -> Function:
+    in_numpy = _by_element(f'lambda v: __import__("mpmath").psi({order}, v)')
+    return _internal(Function(name, f"polygamma({order}, a)", in_numpy=in_numpy, **more))
+
+
 _TWO = ("a", "b")
+_MATH = '__import__("math")'  # a package's module imports only NumPy
+_NDTR = f"{_MATH}.erfc(-v / np.sqrt(2)) / 2"  # the normal distribution function
 _CHEAP: dict[str, Any] = {"cost": Cost.CHEAP}
 
 ADD = _operator("add", "+", operator.add)
@@ -191,7 +203,44 @@ SQRT = _public(
 )
 SIN = _public(Function("sin", "sin(a)", in_latex=r"\sin"))
 COS = _public(Function("cos", "cos(a)", in_latex=r"\cos"))
-ERF = _public(Function("erf", "erf(a)", in_numpy='np.vectorize(__import__("math").erf, otypes=[float])({})'))
+TAN = _public(Function("tan", "tan(a)", ("tan(a)", "y"), in_latex=r"\tan"))
+ATAN = _public(Function("atan", "atan(a)", in_numpy="np.arctan({})", in_latex=r"\arctan"))
+ATAN2 = _public(Function("atan2", "atan2(a, b)", ("a**2 + b**2", "hypot(a, b)**2"), _TWO, "np.arctan2({}, {})"))
+SINH = _public(Function("sinh", "sinh(a)", in_latex=r"\sinh"))
+COSH = _public(Function("cosh", "cosh(a)", sign=1, in_latex=r"\cosh"))
+ASINH = _public(Function("asinh", "asinh(a)", ("a**2 + 1", "hypot(a, 1)**2"), in_numpy="np.arcsinh({})"))
+ERF = _public(Function("erf", "erf(a)", in_numpy=_by_element(f"{_MATH}.erf")))
+SILU = _public(
+    Function(
+        "silu",
+        "a / (1 + exp(-a))",
+        ("1 + exp(-a)", "1 / sigmoid(a)", "exp(-a)", "(1 - sigmoid(a)) / sigmoid(a)"),
+        in_numpy="(lambda v: v * np.exp(-np.logaddexp(0.0, -v)))({})",
+    )
+)
+GELU = _public(
+    Function(
+        "gelu",
+        "a * erfc(-a / sqrt(2)) / 2",
+        ("erfc(a / sqrt(2))", "2 - 2 * ndtr(a)"),
+        in_numpy=_by_element(f"lambda v: v * {_NDTR}"),
+    )
+)
+LGAMMA = _public(
+    Function(
+        "lgamma",
+        "log(gamma(a)**2) / 2",  # SymPy's loggamma is complex below 0
+        ("polygamma(0, a)", "digamma(a)"),
+        in_numpy=_by_element(f"lambda v: np.inf if v > 1e305 or 0 >= v == np.floor(v) else {_MATH}.lgamma(v)"),
+        in_sympy="log(Abs(gamma(a)))",
+    )
+)
+
+# Only derivatives call these. That of trigamma is the one derivative which is no operation.
+HYPOT = _internal(Function("hypot", "sqrt(a**2 + b**2)", ("sqrt(a**2 + b**2)", "y"), _TWO, cost=Cost.DIVISION, sign=1))
+NDTR = _internal(Function("ndtr", "erfc(-a / sqrt(2)) / 2", in_numpy=_by_element(f"lambda v: {_NDTR}"), sign=1))
+DIGAMMA = _polygamma("digamma", 0, restate=("polygamma(1, a)", "trigamma(a)"))
+TRIGAMMA = _polygamma("trigamma", 1, sign=1)
 
 RELU = _public(
     Function(
@@ -212,6 +261,25 @@ ABS = _public(
         sign=1,
         in_sympy="Abs(a)",
         in_latex=r"\lvert #\rvert{}",
+        **_CHEAP,
+    )
+)
+SIGN = _public(
+    Function(
+        "sign",
+        "Piecewise((1, a > 0), (-1, a < 0), (0, True))",
+        exact=lambda a: Fraction((a > 0) - (a < 0)),
+        in_sympy="sign(a)",
+        **_CHEAP,
+    )
+)
+FLOOR = _public(
+    Function(
+        "floor",
+        "floor(a)",
+        ("Derivative(floor(a), a)", "0"),
+        exact=lambda a: Fraction(math.floor(a)),
+        in_latex=r"\lfloor #\rfloor{}",
         **_CHEAP,
     )
 )

@@ -15,11 +15,13 @@ from rnngen.derivation import Adjoint
 from rnngen.ir import ops
 from rnngen.ir.delays import Delay, Feed, delay_of, depending_on, reachable
 from rnngen.ir.graph import Level, Node
+from rnngen.ir.ops.elementwise import ATAN2, HYPOT
 from rnngen.ir.types import Element
 from rnngen.model.graph import Model
 from rnngen.ordering import postorder
 from rnngen.proof.kernel.algebra.polynomial import Poly
 from rnngen.proof.kernel.domain import is_partial
+from rnngen.proof.kernel.meaning import GAMMAS
 from rnngen.proof.kernel.notation import Notation
 from rnngen.proof.kernel.rules import Statement
 from rnngen.proof.report import Unproved
@@ -104,14 +106,19 @@ def _check_graph(adjoint: Adjoint, forward: set[Node]) -> None:
 
 def _check_domains(adjoint: Adjoint, forward: set[Node]) -> None:
     """An identity says nothing where a side is undefined. So the adjoint may divide only by what makes a derivative of
-    the model infinite, or by a count of ties, and take a power or a logarithm only of the base of one of its powers."""
-    divisors, bases = set(), set()
+    the model infinite, by a count of ties or by what is plainly positive. It may take a power or a logarithm only of
+    the base of one of the model's powers, and a gamma function only where the model takes one."""
+    divisors, bases, gammas = set(), set(), set()
     for node in forward:
         if node.op in (ops.DIV, ops.LOG, ops.SQRT):
             divisors.add(_unsigned(node if node.op is ops.SQRT else node.args[-1]))
         elif node.op is ops.LOG1P:
             a = _unspread(*node.args)
             divisors.add(ops.SUB(ops.ONE, _unspread(*a.args)) if a.op is ops.NEG else ops.ADD(ops.ONE, a))
+        elif node.op is ATAN2:
+            divisors.add(HYPOT(*node.args))
+        elif node.op.name in GAMMAS:
+            gammas.add(node.args[0])
         elif node.op is ops.POW:
             bases.add(_unsigned(node.args[0]))
         elif isinstance(op := node.op, ops.Extreme):
@@ -119,9 +126,23 @@ def _check_domains(adjoint: Adjoint, forward: set[Node]) -> None:
             divisors.add(ops.Sum(op.axes)(ops.where(reaches, ops.ONE, ops.ZERO)))
     for node in postorder(adjoint.adjoints.values(), lambda n: () if n in forward else n.args):
         if node not in forward and node.level > Level.CONSTANT and is_partial(node):
-            own, allowed = (node.args[1], divisors) if node.op is ops.DIV else (node.args[0], bases)
-            if _unsigned(own) not in allowed:
+            if node.op is ops.DIV:
+                is_allowed = _unsigned(node.args[1]) in divisors or _is_positive(node.args[1])
+            elif node.op.name in GAMMAS:
+                is_allowed = node.args[0] in gammas
+            else:
+                is_allowed = node.op in (ops.POW, ops.LOG) and _unsigned(node.args[0]) in bases
+            if not is_allowed:
                 raise Unproved(f"{_describe(node, adjoint.model)} may be undefined where the gradient exists")
+
+
+def _is_positive(node: Node) -> bool:
+    """Whether it is 1 + a**2, or the root of that."""
+    node = _unspread(node)
+    if node.op is ops.ADD:
+        one, square = node.args
+        return one is ops.ONE and square.op is ops.POW and ops.constant(square.args[1]) == 2
+    return node.op is HYPOT and node.args[1] is ops.ONE
 
 
 def _unspread(node: Node) -> Node:

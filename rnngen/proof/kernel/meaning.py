@@ -14,6 +14,7 @@ from typing import Any
 import sympy
 from sympy import Piecewise, exp, log
 
+from rnngen.proof.kernel.algebra.special import atan2, lgamma
 from rnngen.proof.report import Unsupported
 
 ARGUMENTS = a, b, c = sympy.symbols("a b c", real=True)
@@ -38,7 +39,23 @@ DEFINITIONS = {
     "sqrt": sympy.sqrt(a),
     "sin": sympy.sin(a),
     "cos": sympy.cos(a),
+    "tan": sympy.sin(a) / sympy.cos(a),
+    "atan": sympy.atan(a),
+    "atan2": atan2(a, b),
+    "sinh": (exp(a) - exp(-a)) / 2,
+    "cosh": (exp(a) + exp(-a)) / 2,
+    "asinh": log(a + sympy.sqrt(a**2 + 1)),
+    # A plain root of one square would become `abs`, and its tie would put 0 / 0 into the gradient of atan2(a, -a).
+    "hypot": sympy.Pow(sympy.root(a**2 + b**2, 4), 2, evaluate=False),
     "erf": sympy.erf(a),
+    "ndtr": (1 + sympy.erf(a / sympy.sqrt(2))) / 2,
+    "gelu": a * (1 + sympy.erf(a / sympy.sqrt(2))) / 2,
+    "silu": a / (1 + exp(-a)),
+    "lgamma": lgamma(a),
+    "digamma": sympy.polygamma(0, a),
+    "trigamma": sympy.polygamma(1, a),
+    "floor": -sympy.ceiling(-a),  # the algebra's own `floor` is a quotient of indices
+    "sign": Piecewise((1, a > 0), (-1, a < 0), (0, True)),
     "relu": Piecewise((a, a > 0), (0, True)),
     "abs": Piecewise((a, a > 0), (-a, a < 0), (0, True)),
     "min": Piecewise((a, a < b), (b, a > b), ((a + b) / 2, True)),
@@ -47,8 +64,9 @@ DEFINITIONS = {
     "stop_grad": a,
     "surrogate": a,
 }
-DIFFERENTIATED_AS = {"stop_grad": sympy.Integer(0), "surrogate": b}
-PARTIAL = ("div", "pow", "log", "log1p", "sqrt")  # not defined for all arguments
+DIFFERENTIATED_AS = {"stop_grad": sympy.Integer(0), "surrogate": b, "floor": sympy.Integer(0)}
+GAMMAS = ("lgamma", "digamma", "trigamma")  # each has its poles at 0, -1, -2, ...
+PARTIAL = ("div", "pow", "log", "log1p", "sqrt", "tan", *GAMMAS)  # not defined for all arguments
 KINKED = tuple(name for name, expr in DEFINITIONS.items() if expr.has(Piecewise))
 
 # `where`, by the name of its comparison. A comparison's value is its margin, the left side less the right.
@@ -75,7 +93,7 @@ class Scalars(ABC):
 
     @abstractmethod
     def call(self, function: str, *args: Any) -> Any:
-        """Any of SymPy's functions, by its name there."""
+        """Any function that `special.named` knows."""
 
     @abstractmethod
     def power(self, base: Any, exponent: Any) -> Any: ...

@@ -20,10 +20,12 @@ import numpy as np
 import sympy
 
 from rnngen.budget import check_time
+from rnngen.proof.kernel.algebra.special import named
 from rnngen.proof.kernel.meaning import Scalars, a
 
 _NAN = Decimal("NaN")
 _ELEMENTARY = ("exp", "log", "tanh", "sin", "cos")
+_GAMMAS = ("lgamma", "polygamma")
 
 
 class Doubles(Scalars):
@@ -50,6 +52,8 @@ class Doubles(Scalars):
     def call(self, function: str, *args: Any) -> Any:
         if function in _ELEMENTARY:
             return getattr(np, function)(*args)
+        if function == "ceiling":
+            return np.ceil(*args)
         return np.vectorize(lambda *x: float(_real_value(function, *map(mpmath.mpf, x))), [float])(*args)
 
     def power(self, base: Any, exponent: Any) -> Any:
@@ -96,6 +100,8 @@ def _decimal_call(function: str, x: Decimal, *more: Decimal) -> Decimal:
         return x.ln() if x > 0 else _NAN
     if function == "tanh":
         return 1 - 2 / ((2 * x).exp() + 1)
+    if function == "ceiling":
+        return x.to_integral_value(decimal.ROUND_CEILING)
     return x.exp() if function == "exp" else _through_mpmath(function, x, *more)
 
 
@@ -119,7 +125,7 @@ def _real_value(function: str, *args: mpmath.mpf) -> mpmath.mpf:
 @cache
 def _in_mpmath(function: str, arity: int) -> Callable[..., Any]:
     symbols = sympy.symbols(f"x:{arity}")
-    return sympy.lambdify(symbols, getattr(sympy, function)(*symbols), "mpmath")
+    return sympy.lambdify(symbols, named(function)(*symbols), "mpmath")
 
 
 @cache
@@ -208,9 +214,7 @@ class Intervals(Doubles):
 def _interval_select(margin: Interval, then: Interval, otherwise: Interval) -> Interval:
     if margin.low > 0 or margin.high <= 0:
         return then if margin.low > 0 else otherwise
-    if any(x.low.is_nan() for x in (margin, then, otherwise)):
-        return _UNKNOWN
-    return Interval(min(then.low, otherwise.low), max(then.high, otherwise.high))
+    return _UNKNOWN if margin.low.is_nan() else _hull(then, otherwise)
 
 
 def _interval_power(base: Interval, exponent: Interval) -> Interval:
@@ -239,14 +243,49 @@ def _interval_call(function: str, x: Interval, *more: Interval) -> Interval:
         return Interval(value, value) + Interval(-rounding, rounding) + (x - x)
     if function in ("exp", "log", "sqrt"):  # they increase
         return Interval(_around(function, x.low).low, _around(function, x.high).high)
+    if function == "ceiling":
+        return Interval(_decimal_call(function, x.low), _decimal_call(function, x.high))
+    if function == "atan2":
+        return _interval_angle(x, *more)
+    if function == "polygamma":
+        return _interval_polygamma(x, *more)
     return _by_mean_value(function, x, *more)
+
+
+def _at_a_point(function: str, *args: Decimal) -> Interval:
+    value = _through_mpmath(function, *args)
+    rounding = abs(value).scaleb(1 - decimal.getcontext().prec)
+    if function in _GAMMAS:  # beside their roots, what the argument loses in binary is not small against the value
+        rounding += Decimal(1).scaleb(-3 * decimal.getcontext().prec // 2)
+    return Interval(value, value) + Interval(-rounding, rounding)
+
+
+def _hull(*parts: Interval) -> Interval:
+    if any(part.low.is_nan() for part in parts):
+        return _UNKNOWN
+    return Interval(min(part.low for part in parts), max(part.high for part in parts))
+
+
+def _interval_angle(rise: Interval, run: Interval) -> Interval:
+    """The angles of a box lie between those of its corners, unless it crosses the cut."""
+    if rise.low < 0 <= rise.high and run.low <= 0:
+        return _UNKNOWN
+    return _hull(*(_at_a_point("atan2", y, x) for y in {rise.low, rise.high} for x in {run.low, run.high}))
+
+
+def _interval_polygamma(order: Interval, x: Interval) -> Interval:
+    """Between two poles it increases if its order is even. If that is odd, its slope does."""
+    if x.low.is_nan() or _decimal_call("ceiling", x.low) <= min(x.high, Decimal(0)):
+        return _UNKNOWN
+    if int(order) % 2 == 0:
+        return _hull(*(_at_a_point("polygamma", order.low, end) for end in {x.low, x.high}))
+    slope = _interval_polygamma(order + 1, x)
+    return _at_a_point("polygamma", order.low, x.low) + slope * (x - Interval(x.low, x.low))
 
 
 def _by_mean_value(function: str, *args: Interval) -> Interval:
     """The value at the lower end, and as much more as the slope allows."""
-    value = _through_mpmath(function, *(x.low for x in args))
-    rounding = abs(value).scaleb(2 - decimal.getcontext().prec)
-    bounds = Interval(value, value) + Interval(-rounding, rounding)
+    bounds = _at_a_point(function, *(x.low for x in args))
     if all(x.low == x.high for x in args):
         return bounds
     x, slope = args[0], _slope(function) if len(args) == 1 else None
@@ -256,8 +295,9 @@ def _by_mean_value(function: str, *args: Interval) -> Interval:
 @cache
 def _slope(function: str) -> sympy.Expr | None:
     """The derivative, if it can be bounded without this same method."""
-    slope = getattr(sympy, function)(a).diff(a)
-    return slope if all(part.func.__name__ in _ELEMENTARY for part in slope.atoms(sympy.Function)) else None
+    slope = named(function)(a).diff(a)
+    calls = {part.func.__name__ for part in slope.atoms(sympy.Function)}
+    return slope if calls <= {*_ELEMENTARY, "polygamma"} else None
 
 
 def _around(function: str, x: Decimal) -> Interval:

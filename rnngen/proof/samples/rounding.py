@@ -4,8 +4,10 @@ A value is an array whose first axis has the lower and the upper bounds. NumPy's
 right to a few units in the last place. What is undefined, or too uncertain to bound, is NaN.
 """
 
+import decimal
 import math
 from collections.abc import Callable
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -15,12 +17,13 @@ from rnngen.ir import ops
 from rnngen.ir.graph import Node
 from rnngen.ir.types import Element
 from rnngen.proof.kernel.meaning import Scalars
-from rnngen.proof.samples.arithmetic import Doubles
+from rnngen.proof.samples.arithmetic import Doubles, Interval, Intervals
 from rnngen.proof.samples.numeric import Run
 
 _ULP, _TINY = 2.0**-52, 1e-300
-_INCREASING = ("exp", "log", "tanh", "erf")
+_INCREASING = ("exp", "log", "tanh", "erf", "atan", "ceiling")
 _LONGEST_PRODUCT = 64
+_DIGITS = 30
 
 
 class Bounds:
@@ -58,12 +61,12 @@ class _Bounded(Scalars):
         return Bounds(math.pi, math.pi).widened(2, False)
 
     def call(self, function: str, *args: Bounds) -> Bounds:
-        x = args[0]
-        low, high = (Doubles().call(function, end) if len(args) == 1 else np.nan for end in (x.low, x.high))
+        if function not in (*_INCREASING, "sin", "cos"):
+            return _by_intervals(function, *args)
+        (x,) = args
+        low, high = (Doubles().call(function, end) for end in (x.low, x.high))
         if function in ("sin", "cos"):  # their slopes are at most 1
             low, high = (low + side * (2 * (x.high - x.low) + 8 * _ULP) for side in (-1, 1))
-        elif function not in _INCREASING:
-            low = high = np.nan * x.low
         return Bounds(low, high).widened(8, x.is_zero & (low == high))
 
     def power(self, base: Bounds, exponent: Bounds) -> Bounds:
@@ -87,6 +90,14 @@ class _Bounded(Scalars):
         result = super().elementwise(name, *args)
         is_dead = args[0].is_zero if name == "mul_no_nan" else False
         return Bounds(np.where(is_dead, 0, result.low), np.where(is_dead, 0, result.high))
+
+
+def _by_intervals(function: str, *args: Bounds) -> Bounds:
+    """In decimals, one element at a time, for a function that has poles, jumps or turns."""
+    interval = np.frompyfunc(lambda low, high: Interval(Decimal(low), Decimal(high)), 2, 1)
+    ends = np.vectorize(lambda x: (float(x.low), float(x.high)), [float, float])
+    with decimal.localcontext(decimal.Context(_DIGITS, traps=[])):
+        return Bounds(*ends(Intervals().call(function, *(interval(x.low, x.high) for x in args)))).widened(2, False)
 
 
 class BoundedRun(Run):

@@ -26,7 +26,10 @@ def evaluate(function: Function, args: Sequence[Fraction], span: Span | None) ->
     if exact is not None:
         return exact
     precise = _precise()
-    result = _precisely(function)(*(precise.mpf(arg.numerator) / arg.denominator for arg in args))
+    try:
+        result = _precisely(function)(*(precise.mpf(arg.numerator) / arg.denominator for arg in args))
+    except ValueError:  # at a pole
+        result = precise.nan
     if precise.im(result) or not precise.isfinite(result):
         raise ModelError(f"{function.name} of this constant is not a finite real number", span)
     mantissa, exponent = precise.frexp(result)

@@ -23,7 +23,7 @@ Interval = tuple[float | Fraction, float | Fraction]  # open, or one point
 Branches = Mapping[Poly, Interval]  # where some real forms lie
 _Case = tuple[Poly, Facts]
 
-_KNOWN_DOMAINS = ("exp", "log", "tanh", "sin", "cos")
+_KNOWN_DOMAINS = ("exp", "log", "tanh", "sin", "cos", "atan", "atan2", "erf", "ceiling")
 _SOLVED_FIRST = ("index", "label", "size")
 _MOST_REFINEMENTS = 4  # each writes out one more edge of a range
 

@@ -42,6 +42,7 @@ from rnngen.proof.kernel.algebra.terms import (
 )
 
 _MOST_ANGLES, _LARGEST_PRIME = 6, 1000  # a larger multiple of an angle, or a larger factor of a number, stays whole
+_GAMMA_MEETING = 4  # the whole part of the number that is added to lgamma's argument in the normal form
 _UNKNOWNS = frozenset(("value", "holds", *WHOLE, *BINDERS))  # what is inside them is not this module's concern
 
 
@@ -165,6 +166,14 @@ class Rewriter:
                 return self.raised(self.argument(u), self.argument(old.args[1]))
             case "sin" | "cos":
                 return self.sine_and_cosine(self.argument(u))[old.op == "cos"]
+            case "atan" | "erf":
+                return _odd(old.op, self.argument(u))
+            case "atan2" if sign_of(old.args[1]) == 1:
+                return _odd("atan", self.argument(u * power(old.args[1], -1)))
+            case "lgamma":
+                return self.log_gamma(self.argument(u))
+            case "ceiling":
+                return _ceiling(self.argument(u))
         return rebuilt(old, [self.argument(arg) for arg in old.args])
 
     def exp(self, u: Poly) -> Poly:
@@ -214,6 +223,16 @@ class Rewriter:
         parts += [variable("log|.|", [Poly.of(prime)]) * times for prime, times in _primes(leading).items()]
         return Poly.sum(parts)
 
+    def log_gamma(self, u: Poly) -> Poly:
+        """Neighbours meet by Gamma(u) = Gamma(u + 1) / u. The steps go up, since one down might land on a pole."""
+        steps = _GAMMA_MEETING - math.floor(u.offset)
+        if not 0 <= steps <= 2 * _GAMMA_MEETING:
+            return call("lgamma", u)
+        is_factorial = (u + steps).constant == _GAMMA_MEETING
+        factorial = Poly.of(math.factorial(_GAMMA_MEETING - 1))
+        top = self.log_magnitude(factorial) if is_factorial else call("lgamma", u + steps)
+        return top - Poly.sum(self.log_magnitude(u + k) for k in range(steps))
+
     def sine_and_cosine(self, u: Poly) -> tuple[Poly, Poly]:
         sine, cosine = ZERO, ONE
         for monomial, coefficient in u.terms.items():
@@ -226,6 +245,20 @@ class Rewriter:
             for _ in range(times):
                 sine, cosine = sine * c + cosine * s, cosine * c - sine * s
         return sine, cosine
+
+
+def _odd(function: str, u: Poly) -> Poly:
+    return -call(function, -u) if u and u.monic()[0] < 0 else call(function, u)
+
+
+def _ceiling(u: Poly) -> Poly:
+    """With the terms that are whole numbers outside it."""
+    whole = Poly.sum(
+        term(monomial, math.ceil(c))
+        for monomial, c in u.terms.items()
+        if math.ceil(c) and all(v.op == "ceiling" and e > 0 and e.denominator == 1 for v, e in monomial)
+    )
+    return whole if (u - whole).constant is not None else whole + call("ceiling", u - whole)
 
 
 def _exponential(u: Poly) -> Poly:

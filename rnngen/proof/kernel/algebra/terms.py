@@ -11,7 +11,7 @@ power          u, v       only within `functions`: its cth power is u ** (c v), 
 opaque         ...        a function of which nothing is known
 log|.|         u          log(abs(u))
 pi, undefined             as named. No two that are undefined are the same.
-any other      ...        SymPy's function of that name
+any other      ...        the function of that name in `special`, which is as a rule SymPy's
 =============  =========  ================================================================================
 
 A selection is a product with an indicator. So that a dead branch cannot cancel against its own
@@ -23,8 +23,6 @@ import math
 from collections.abc import Mapping
 from fractions import Fraction
 from functools import cache
-
-import sympy
 
 from rnngen.proof.kernel.algebra.binders import opened
 from rnngen.proof.kernel.algebra.integers import WHOLE, Facts, cleared, floor, holds, is_whole, linear_in, tests_in
@@ -42,6 +40,7 @@ from rnngen.proof.kernel.algebra.polynomial import (
     term,
     variable,
 )
+from rnngen.proof.kernel.algebra.special import named
 
 HALF = Fraction(1, 2)
 LARGEST_POWER = 64  # a higher one is an atom, and is not multiplied out
@@ -113,7 +112,7 @@ def call(function: str, *args: Poly) -> Poly:
 
 @cache
 def _exact_value(function: str, *args: int) -> Fraction | None:
-    value = getattr(sympy, function)(*args)
+    value = named(function)(*args)
     return Fraction(value.p, value.q) if value.is_Rational else None
 
 
