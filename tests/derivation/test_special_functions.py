@@ -86,9 +86,9 @@ def test_floor_and_sign_give_sizes():
 
 
 def test_constants_and_initial_values():
-    calls = [f"{name}({a})" for name in EXACT for a in (-20.5, 0.7)] + ["atan2(0, -1)", "atan2(-1, 2)"]
+    calls = [f"{name}({a})" for name in EXACT for a in (-20.5, 0.7)] + ["atan2(0, -1)", "atan2(-1, 2)", "gelu(1e300)"]
     expected = [exact(mpmath.mpf(a)) for exact, _ in EXACT.values() for a in (-20.5, 0.7)]
-    expected += [math.pi, math.atan2(-1, 2)]
+    expected += [math.pi, math.atan2(-1, 2), 1e300]
     listed = f"[{', '.join(calls)}]"
     text = f"x[t]: input\nw: param[{len(calls)}] = {listed}\ny[t] = x[t] * stack(w, {listed})\nreturn y"
     module = rnngen.compile_text(text, dtype="float64")

@@ -221,8 +221,8 @@ SILU = _public(
 GELU = _public(
     Function(
         "gelu",
-        "a * erfc(-a / sqrt(2)) / 2",
-        ("erfc(a / sqrt(2))", "2 - 2 * ndtr(a)"),
+        "a * (1 + erf(a / sqrt(2))) / 2",
+        ("erf(a / sqrt(2))", "2 * ndtr(a) - 1"),
         in_numpy=_by_element(f"lambda v: v * {_NDTR}"),
     )
 )
@@ -238,7 +238,7 @@ LGAMMA = _public(
 
 # Only derivatives call these. That of trigamma is the one derivative which is no operation.
 HYPOT = _internal(Function("hypot", "sqrt(a**2 + b**2)", ("sqrt(a**2 + b**2)", "y"), _TWO, cost=Cost.DIVISION, sign=1))
-NDTR = _internal(Function("ndtr", "erfc(-a / sqrt(2)) / 2", in_numpy=_by_element(f"lambda v: {_NDTR}"), sign=1))
+NDTR = _internal(Function("ndtr", "(1 + erf(a / sqrt(2))) / 2", in_numpy=_by_element(f"lambda v: {_NDTR}"), sign=1))
 DIGAMMA = _polygamma("digamma", 0, restate=("polygamma(1, a)", "trigamma(a)"))
 TRIGAMMA = _polygamma("trigamma", 1, sign=1)
 
