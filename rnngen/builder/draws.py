@@ -22,10 +22,21 @@ from rnngen.syntax.tree import Declaration
 Arrays = dict[str, np.ndarray]
 
 # WIDE has both signs. NEAR keeps close to a parameter's initial value, or to a state that the model reaches.
-WIDE, NEAR = "wide", "near"
+# DEFINITE is for what `cholesky` reads: square matrices lie close to the identity.
+WIDE, NEAR, DEFINITE = "wide", "near", "definite"
 Range = str | tuple[float, float]
 Ranges = Mapping[tuple[str, bool], Range]  # by name, and whether it is that name's entry in the state
-_RANGES: tuple[Range, ...] = (NEAR, (0.1, 0.9), (1.1, 3), (-0.9, -0.1), (-3, -1.1), (10, 30), (300, 900), WIDE)
+_RANGES: tuple[Range, ...] = (
+    NEAR,
+    (0.1, 0.9),
+    (1.1, 3),
+    (-0.9, -0.1),
+    (-3, -1.1),
+    (10, 30),
+    (300, 900),
+    DEFINITE,
+    WIDE,
+)
 _MOST_SEARCHES = 200
 
 # 18, 16, 11, 6, 5, 4 and 3 sequences run at the seven steps, so tiles of several heights are used.
@@ -117,6 +128,12 @@ def with_gaps(values: np.ndarray, declared: Declaration, random: np.random.Gener
     return values
 
 
+def near_the_identity(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """Positive definite matrices, if the last two axes are equally long, and else small numbers."""
+    is_square = len(shape) >= 2 and shape[-2] == shape[-1]
+    return random.uniform(-0.5, 0.5, shape) / math.prod(shape[-1:]) + (np.eye(shape[-1]) if is_square else 0)
+
+
 class Drawer:
     def __init__(self, reference: Reference, dtype: str) -> None:
         self.reference = reference
@@ -192,12 +209,16 @@ class Drawer:
         return best
 
     def _values(self, random: np.random.Generator, shape: tuple[int, ...], chosen: Range, gain: float) -> np.ndarray:
+        if chosen == DEFINITE:
+            return np.asarray(near_the_identity(random, shape), self.dtype)
         if isinstance(chosen, tuple):
             return random.uniform(*chosen, shape).astype(self.dtype)
         return np.asarray(random.standard_normal(shape) * (gain if chosen == WIDE else gain / 10), self.dtype)
 
     def _parameter(self, random: np.random.Generator, declared: Declaration, chosen: Range, gain: float) -> np.ndarray:
         """Never the initial value itself: zero biases and unit gains would hide faults."""
+        if chosen == DEFINITE:
+            return self._values(random, declared.shape, chosen, gain)
         fan_in = math.prod(declared.shape[1:])  # the most terms that a product or a convolution sums over it
         values = np.empty(declared.shape, self.dtype)  # filled by blocks, since doubles take twice the memory
         if isinstance(chosen, tuple) or declared.initialiser is None:

@@ -61,6 +61,8 @@ def prove_derivation(written: Model, adjoints: Mapping[Objective, Adjoint], seco
         details.append(f"{', '.join(kinked)}: branch by branch, and at the kinks against the language's conventions")
     if controls := [name for name in DIFFERENTIATED_AS if any(node.op.name == name for node in nodes)]:
         details.append(f"{', '.join(controls)}: against the gradient that the language defines")
+    if of_matrices := sorted({node.op.name for node in nodes if isinstance(node.op, ops.MatrixFunction)}):
+        details.append(f"{', '.join(of_matrices)}: against the differentials that the kernel states")
     return Verdict("proved", subject, tuple(details))
 
 

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnngen.builder.draws import Arrays, choose_batches, with_gaps
+from rnngen.builder.draws import Arrays, choose_batches, near_the_identity, with_gaps
 from rnngen.builder.report import nothing_confirmed
 from rnngen.builder.tolerance import Expected, rounded_references
 from rnngen.reference import Reference
 from rnngen.syntax.tree import Source
 
-_RANGES = ((-1, 1), (0.1, 0.9), (-0.05, 0.05), (1.1, 3), (-0.9, -0.1), (-3, -1.1), (10, 30), (300, 900))
+# None is for what `cholesky` reads.
+_RANGES = ((-1, 1), (0.1, 0.9), (-0.05, 0.05), (1.1, 3), (-0.9, -0.1), (-3, -1.1), (10, 30), (300, 900), None)
 SEED = 0xF0E1D2C3B4A59687  # of a model that draws, which is recorded with dropout on
 _MIXTURES = 16  # further draws, with a range for each input
 _GAINS = (1e3, -1e3, 1e6, 1, -1e6, 1, 0)  # of each loud step. A short self-test keeps the first four.
@@ -88,11 +89,13 @@ def _draws(reference: Reference, steps: int, dtype: str) -> Iterator[Arrays]:
         inputs: Arrays = {}
         for each in declared:
             front = (steps,) * each.per_step
-            low, high = _RANGES[attempt if attempt < len(_RANGES) else random.integers(len(_RANGES))]
+            ends = _RANGES[attempt if attempt < len(_RANGES) else random.integers(len(_RANGES))]
             if each.kind == "onehot":
                 inputs[each.name] = random.integers(each.shape[0], size=front, dtype=np.int32)
+            elif ends:
+                inputs[each.name] = random.uniform(ends[0], ends[1], front + each.shape).astype(dtype)
             else:
-                inputs[each.name] = random.uniform(low, high, front + each.shape).astype(dtype)
+                inputs[each.name] = near_the_identity(random, front + each.shape).astype(dtype)
             inputs[each.name] = with_gaps(np.asarray(inputs[each.name]), each, random)
         yield inputs
 

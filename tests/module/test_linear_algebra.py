@@ -174,6 +174,13 @@ def test_a_sequence_gets_the_same_bits_in_a_bundle_as_alone(batch):
         assert_same_bits(results([row]), {path: value[[row]] for path, value in together.items()})
 
 
+def test_what_must_be_positive_definite_is_verified_on_such_values(tmp_path):
+    text = "S[t]: input[12, 12]\nW: param[12, 12]\nL = cholesky(S[t]) @ cholesky(W)\nreturn L"
+    compiled(text)
+    (tmp_path / "m.rnn").write_text(text)
+    assert rnngen.export(tmp_path / "m.rnn", {"W": np.eye(12, dtype="f4")}, tmp_path / "out").errors["L"] < 1e-5
+
+
 def test_in_an_export(tmp_path):
     (tmp_path / "m.rnn").write_text(KALMAN.replace("return m", "L = cholesky(S) + inv(diag(r))\nreturn m, L"))
     weights = compiled(KALMAN, dtype="float64").init(seed=0)

@@ -148,6 +148,16 @@ def transposed(right):
     return lambda *args: ops.transpose(right(*args))
 
 
+def with_a_needless_inverse(right):
+    """It cancels, unless its matrix is singular."""
+
+    def pull_back(self, node, position, g):
+        needless = self(ops.SIN(*node.args))
+        return ops.ADD(right(self, node, position, g), ops.SUB(needless, needless))
+
+    return pull_back
+
+
 def untransposed(right):
     """Right for a symmetric matrix."""
     return lambda self, node, position, g: self(node.args[0], g) if position else right(self, node, position, g)
@@ -170,6 +180,7 @@ def untransposed(right):
         ("solve(M, a[:K])", ops.Solve, untransposed),
         ("solve(S, S * S)", ops.Solve, turned(1)),
         ("inv(M)", ops.Inverse, transposed),
+        ("inv(M)", ops.Inverse, with_a_needless_inverse),
         ("logdet(M)", ops.LogDet, transposed),
         ("cholesky(M)", ops.Cholesky, lambda right: lambda *args: ops.Triangle(True, 0)(right(*args))),
     ],

@@ -23,6 +23,7 @@ from rnngen.proof.kernel.algebra.polynomial import Poly
 from rnngen.proof.kernel.domain import is_partial
 from rnngen.proof.kernel.meaning import GAMMAS
 from rnngen.proof.kernel.notation import Notation
+from rnngen.proof.kernel.operations import inverse_read_by, plainest
 from rnngen.proof.kernel.rules import Statement
 from rnngen.proof.report import Unproved
 
@@ -107,8 +108,10 @@ def _check_graph(adjoint: Adjoint, forward: set[Node]) -> None:
 def _check_domains(adjoint: Adjoint, forward: set[Node]) -> None:
     """An identity says nothing where a side is undefined. So the adjoint may divide only by what makes a derivative of
     the model infinite, by a count of ties or by what is plainly positive. It may take a power or a logarithm only of
-    the base of one of the model's powers, and a gamma function only where the model takes one."""
+    the base of one of the model's powers, and a gamma function only where the model takes one. It may invert only a
+    matrix whose inverse is in a derivative of the model."""
     divisors, bases, gammas = set(), set(), set()
+    inverses = {_inverse_in(node) for node in forward if isinstance(node.op, ops.MatrixFunction)}
     for node in forward:
         if node.op in (ops.DIV, ops.LOG, ops.SQRT):
             divisors.add(_unsigned(node if node.op is ops.SQRT else node.args[-1]))
@@ -134,6 +137,12 @@ def _check_domains(adjoint: Adjoint, forward: set[Node]) -> None:
                 is_allowed = node.op in (ops.POW, ops.LOG) and _unsigned(node.args[0]) in bases
             if not is_allowed:
                 raise Unproved(f"{_describe(node, adjoint.model)} may be undefined where the gradient exists")
+        if node not in forward and isinstance(node.op, ops.MatrixFunction) and _inverse_in(node) not in inverses:
+            raise Unproved(f"{_describe(node, adjoint.model)} may be undefined where the gradient exists")
+
+
+def _inverse_in(node: Node) -> Node:
+    return plainest(inverse_read_by(node))[0]
 
 
 def _is_positive(node: Node) -> bool:

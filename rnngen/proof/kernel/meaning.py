@@ -73,7 +73,7 @@ KINKED = tuple(name for name, expr in DEFINITIONS.items() if expr.has(Piecewise)
 CHOICES = {
     name: Piecewise((b, test), (c, True))
     for name, test in {"lt": a < 0, "le": a <= 0, "gt": a > 0, "ge": a >= 0}.items()
-} | {"eq": Piecewise((c, a > 0), (c, a < 0), (b, True))}
+} | {"eq": Piecewise((c, (a > 0) | (a < 0)), (b, True))}
 
 
 def definition(name: str) -> sympy.Expr:
@@ -115,10 +115,11 @@ class Scalars(ABC):
         if isinstance(expr, Piecewise):
             *branches, (otherwise, _) = (pair.args for pair in expr.args)
             result = self.evaluate(otherwise, symbols)
-            for branch, test in reversed(branches):
-                value, margin = self.evaluate(branch, symbols), self.evaluate(test.gts - test.lts, symbols)
-                strict = test.rel_op in ("<", ">")
-                result = self.select(margin, value, result) if strict else self.select(-margin, result, value)
+            for branch, tests in reversed(branches):
+                value = self.evaluate(branch, symbols)
+                for test in sympy.ordered(sympy.Or.make_args(tests)):
+                    margin, strict = self.evaluate(test.gts - test.lts, symbols), test.rel_op in ("<", ">")
+                    result = self.select(margin, value, result) if strict else self.select(-margin, result, value)
             return result
         args = [self.evaluate(arg, symbols) for arg in expr.args]
         if expr.is_Add or expr.is_Mul:

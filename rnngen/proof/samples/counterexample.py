@@ -212,6 +212,8 @@ class Sampler:
 
 def work_of(node: Node, sizes: Instance) -> int:
     own, *args = (math.prod(sizes.shape(each)) for each in (node, *node.args))
+    if isinstance(node.op, ops.MatrixFunction):
+        return (args[0] + max(args)) * sizes.shape(node.args[0])[-1]
     # Each index of a product is in two of its three arrays, or else in all.
     return max(own, *args, math.isqrt(own * math.prod(args))) if isinstance(node.op, _PRODUCTS) else own
 
