@@ -16,8 +16,10 @@ READ_OUT = """
 target[t]: input
 read_out: param[H]
 offset: param = 0
-loss[t] = (dot(read_out, h[t]) + offset - target[t])**2
+loss[t] = (dot(read_out, reshape(h[t], H, -1)[:, 0]) + offset - target[t])**2  # of an image, the first pixel
 """
+IMAGES = {"convlstm": {"ROWS": 2, "COLUMNS": 3}}
+SCALAR_INPUTS = {"cfc": ["gap"]}
 B, T = 32, 12
 
 
@@ -43,27 +45,32 @@ def echo(drive, *poles):
     return y
 
 
-def test_the_catalogue_has_26_cells():
-    assert len(CELLS) == 26
+def test_the_catalogue_has_33_cells():
+    assert len(CELLS) == 33
 
 
 @pytest.mark.parametrize("name", CELLS)
 def test_a_cell_maps_x_to_h_at_any_size(name):
+    image = IMAGES.get(name, {})
     for inputs, units in [(1, 1), (1, 7), (17, 33), (33, 17), (512, 512)]:
-        source = parse(CELLS[name].read_text(encoding="utf-8"), settings={"D": inputs, "H": units})
-        assert {n: d.shape for n, d in source.declarations.items() if d.kind == "input"} == {"x": (inputs,)}
-        assert {n: value.shape for n, value in analyse(source).outputs.items()} == {"h": (units,)}
+        source = parse(CELLS[name].read_text(encoding="utf-8"), settings={"D": inputs, "H": units, **image})
+        shapes = {"x": (inputs, *image.values())} | dict.fromkeys(SCALAR_INPUTS.get(name, []), ())
+        assert {n: d.shape for n, d in source.declarations.items() if d.kind == "input"} == shapes
+        assert {n: value.shape for n, value in analyse(source).outputs.items()} == {"h": (units, *image.values())}
         assert source.doc
         assert not source.warnings
 
 
 @pytest.mark.parametrize("name", CELLS)
 def test_a_cell_learns_to_remember(name):
-    x = np.random.default_rng(0).standard_normal((B, T, 3))
-    target = 0.6 * echo(x[..., 0], 0.7)
-    without_memory = np.sum((target - 0.6 * x[..., 0]) ** 2)  # the best that the current input alone can do
-    model = rnngen.compile_text(CELLS[name].read_text(encoding="utf-8") + READ_OUT, D=3, H=17)
-    first, last = train(model, {"x": x, "target": target})
+    rng, image = np.random.default_rng(0), IMAGES.get(name, {})
+    x = rng.standard_normal((B, T, 3, *image.values()))
+    others = {other: rng.uniform(0.5, 1.5, (B, T)) for other in SCALAR_INPUTS.get(name, [])}
+    drive = 0.6 * x.reshape(B, T, -1)[..., 0]
+    target = echo(drive, 0.7)
+    without_memory = np.sum((target - drive) ** 2)  # the best that the current input alone can do
+    model = rnngen.compile_text(CELLS[name].read_text(encoding="utf-8") + READ_OUT, D=3, H=17, **image)
+    first, last = train(model, {"x": x, "target": target, **others})
     assert last < 0.5 * min(first, without_memory)
 
 
