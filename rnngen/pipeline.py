@@ -9,6 +9,7 @@ from rnngen.adjoints import objectives
 from rnngen.derivation import Adjoint, Objective, differentiate
 from rnngen.derivation.check import check_adjoint
 from rnngen.emit import emit_package
+from rnngen.garbage import uncollected
 from rnngen.model import analyse
 from rnngen.model.check import check_model
 from rnngen.model.graph import Model
@@ -56,6 +57,7 @@ def program_of(stable: Model, objective: Objective, target: Target) -> Program:
     return Program(adjoint, primitives, operations, plan)
 
 
+@uncollected()
 def generate(source: Source, name: str, dtype: str) -> dict[str, str]:
     """The text of each file of the package `name`. Raises `ModelError`."""
     written, stable = models_of(source)
