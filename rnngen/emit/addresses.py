@@ -36,13 +36,23 @@ class Addresses:
     def __init__(self, symbols: Symbols) -> None:
         self.symbols = symbols
         self.size = symbols.size
+        self._pitches: dict[Store, c.Expr] = {}
 
     # ---- The layout of a store ----
 
     def element_type(self, store: Store) -> str:
         return "real"
 
+    def start(self, store: Store) -> str:
+        """A pointer to all of it."""
+        return f"at->{'arrays' if isinstance(store, Port) else 'memory'}->{self.symbols.stores[store]}"
+
     def pitch(self, store: Store) -> c.Expr:
+        if store not in self._pitches:
+            self._pitches[store] = self._pitch(store)
+        return self._pitches[store]
+
+    def _pitch(self, store: Store) -> c.Expr:
         if isinstance(store, Buffer) and store.layout == "packed":
             return c.call("PACKED", *map(self.size, (1, 1, *store.shape)[-2:]))
         padded = c.call("PAD", self.size(as_matrix(store.shape)[1]))

@@ -20,7 +20,7 @@ from rnngen.schedule.work import Loop, Need, Work
 
 def bundled_context(plan: Plan) -> dict[str, Any]:
     """What bundles.c.j2 needs."""
-    passes = _Bundled(plan, BundledAddresses(Symbols(plan)))
+    passes = _Bundled(plan, BundledAddresses(Symbols.of_plan(plan)))
     buffers = [buffer for buffer in plan.buffers if buffer.scope is not Scope.STEP]
     views = view_macros(passes.addresses, [buffer for buffer in buffers if not buffer.delay])
     return passes.layout(buffers, list(passes.computation())) | {"views": views}

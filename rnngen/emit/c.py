@@ -151,6 +151,7 @@ class Function:
     remarks: Sequence[str] = ()
     rows: str = "at"
     inlined: bool | None = None  # None leaves it to the C compiler
+    is_kernel: bool = False  # other files call it, and tell it which stores to use too
 
 
 # ---- As text ----
@@ -182,6 +183,8 @@ def spell(expr: Expr, binding: int = 0) -> str:
 def function_text(function: Function) -> str:
     kind = {None: "static", False: "NOT_INLINED static", True: "ALWAYS_INLINE"}[function.inlined]
     head = f"{kind} void {function.name}(const struct rows *{function.rows}) {{"
+    if function.is_kernel:
+        head = f"void {function.name}(const struct rows *{function.rows}, const int *given) {{"
     body = function.body or [Unary("(void)", function.rows)]
     return "\n".join([*_comment_lines(function.remarks, ""), head, *lines(body, _INDENT), "}"])
 

@@ -8,8 +8,8 @@ from rnngen.emit import c
 from rnngen.emit.addresses import Addresses
 from rnngen.emit.conditions import conditionally
 from rnngen.emit.equations import MOST_ACCESSES, Run, accesses, ports_in, runs_of
-from rnngen.emit.loops import write_loop
-from rnngen.emit.routines import Writer
+from rnngen.emit.kernels import Kernels
+from rnngen.emit.statements import statements_of
 from rnngen.emit.symbols import Symbols
 from rnngen.ir.notes import Origin
 from rnngen.ir.types import count
@@ -31,8 +31,15 @@ class _Piece:
 class Functions:
     """For all of a program's stages, each with whether it is part of the backward computation."""
 
-    def __init__(self, plan: Plan, stages: Sequence[tuple[Stage, bool]], taken: Iterable[str] = ()) -> None:
-        self.target, self.symbols = plan.target, Symbols(plan, taken)
+    def __init__(
+        self,
+        plan: Plan,
+        stages: Sequence[tuple[Stage, bool]],
+        taken: Iterable[str] = (),
+        kernels: Kernels | None = None,
+    ) -> None:
+        self._kernels = kernels or Kernels([])
+        self.target, self.symbols = plan.target, Symbols.of_plan(plan, [*taken, *self._kernels.names])
         self.addresses = Addresses(self.symbols)
         pieces = [
             _Piece(run, stage, backward, run.subject)
@@ -87,10 +94,9 @@ class Functions:
         return c.Function(name, body, piece.run.remarks, inlined=False if is_apart else None)
 
     def _statements(self, item: Work) -> Sequence[c.Statement]:
-        if isinstance(item, Loop):
-            return [write_loop(item, self.addresses, self.target)]
-        # An export's products know that they have one row.
-        return Writer(item, self.addresses, item.stepwise and not self.target.one_row).statements()
+        if not (use := self._kernels.uses.get(item)):
+            return statements_of(item, self.addresses, self.target)
+        return [use.call(self.symbols)]
 
 
 def _is_large_nest(item: Work) -> bool:

@@ -5,6 +5,7 @@ from importlib import resources
 
 from rnngen.derivation import Objective
 from rnngen.emit.bundled_program import bundled_context
+from rnngen.emit.kernels import Kernels
 from rnngen.emit.module import module_context
 from rnngen.emit.program import program_context
 from rnngen.emit.text import comment, listing, templates
@@ -17,22 +18,36 @@ from rnngen.syntax.numbers import spell
 _TITLES = {"outputs": "the outputs, and their pullback", "loss": "the loss, and its gradient"}
 
 
-def emit_package(model: Model, plans: Mapping[Objective, Plan], name: str, dtype: str) -> dict[str, str]:
-    source, template = model.source, templates().get_template
+def runtime_files(dtype: str, bundles: bool = False) -> dict[str, str]:
+    """Those that are the same for every model."""
     shared = resources.files("rnngen") / "templates"
     files = {
         f"{RUNTIME}/{file.name}": file.read_text("utf-8")
         for folder in ("c", "python")
         for file in (shared / folder).iterdir()
-        if file.name.endswith((".c", ".h", ".py"))
+        if file.name.endswith((".c", ".h", ".py")) and (bundles or not file.name.startswith("bundle"))
     }
-    files[CONFIG] = template("config.h.j2").render(bits=dtype[-2:])
+    return files | {CONFIG: templates().get_template("config.h.j2").render(bits=dtype[-2:])}
+
+
+def emit_package(model: Model, plans: Mapping[Objective, Plan], name: str, dtype: str) -> dict[str, str]:
+    source, template = model.source, templates().get_template
+    files = runtime_files(dtype, bundles=any(plan.bundled for plan in plans.values()))
+    kernels = Kernels(plans.values())
+    declared = f"{name}_kernels.h" if kernels.names else None
+    if declared:
+        title = comment(f"{name}, in {dtype}: the kernels")
+        files[declared] = template("kernels.h.j2").render(title=title, names=kernels.names)
+        for number, context in enumerate(kernels.contexts(), 1):
+            files[f"{name}_kernels_{number}.c"] = template("kernels.c.j2").render(context, title=title, header=declared)
     settings = {key: spell(value) for key, value in sorted(source.settings.items())}
     equations = listing(source.text + "".join(f"\n# set: {key} = {value}" for key, value in settings.items()))
     for objective, plan in plans.items():
         code, header = f"{name}_{objective}.c", f"{name}_{objective}_memory.h"
-        context, title = program_context(plan), comment(f"{name}, in {dtype}: {_TITLES[objective]}")
-        files[code] = template("program.c.j2").render(context, title=title, equations=equations, header=header)
+        context, title = program_context(plan, kernels), comment(f"{name}, in {dtype}: {_TITLES[objective]}")
+        files[code] = template("program.c.j2").render(
+            context, title=title, equations=equations, header=header, kernels=declared
+        )
         files[header] = template("memory.h.j2").render(
             context, source=code, objective=objective, has_loss="loss" in plans
         )
@@ -41,8 +56,6 @@ def emit_package(model: Model, plans: Mapping[Objective, Plan], name: str, dtype
             files[f"{name}_{objective}_bundles.c"] = template("bundles.c.j2").render(
                 bundled_context(plan.bundled), title=title, source=code, objective=objective, bundle_costs=costs
             )
-    if not any(plan.bundled for plan in plans.values()):
-        files = {path: text for path, text in files.items() if not path.startswith(f"{RUNTIME}/bundle")}
     context = module_context(model, plans)
     files["__init__.py"] = template("module.py.j2").render(context, name=name, dtype=dtype, settings=settings)
     return dict(sorted(files.items()))

@@ -6,16 +6,17 @@ from typing import Any
 
 from rnngen.emit import c, memory
 from rnngen.emit.functions import Functions
+from rnngen.emit.kernels import Kernels
 from rnngen.emit.passes import Passes
 from rnngen.schedule.plan import Part, Phase, Plan, Ring, Stage
 from rnngen.schedule.sizing import call_sizing
 
 
-def program_context(plan: Plan) -> dict[str, Any]:
+def program_context(plan: Plan, kernels: Kernels) -> dict[str, Any]:
     """What program.c.j2 and memory.h.j2 need."""
     prepare, finish = Stage(False, plan.prepare), Stage(False, plan.finish)
     stages = [(stage, phase in plan.backward) for phase in plan.forward + plan.backward for stage in phase.stages]
-    functions = Functions(plan, [(prepare, False), *stages, (finish, True)])
+    functions = Functions(plan, [(prepare, False), *stages, (finish, True)], kernels=kernels)
     passes = _Plain(plan, functions)
     algorithm = [
         c.Function("prepare", functions.calls(prepare), ["Once a call, before all else."]),

@@ -1,13 +1,15 @@
 """What a plan's sizes, buffers and ports are called in C."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rnngen.emit import c
 from rnngen.emit.text import Namer, identifier
-from rnngen.ir.sizes import Factor, constants_in, terms_of
-from rnngen.schedule.memory import Role, Store
+from rnngen.ir.graph import with_expressions
+from rnngen.ir.sizes import Factor, Size, constants_in, terms_of
+from rnngen.schedule.memory import Port, Role, Store
 from rnngen.schedule.plan import Plan
+from rnngen.schedule.work import Work
 
 _PORT_NAMES = {
     Role.PARAM: "{}_param",
@@ -29,12 +31,17 @@ _INT_LIMIT = 2**31
 class Symbols:
     """`taken` are further names at file scope. `name` gives out more."""
 
-    def __init__(self, plan: Plan, taken: Iterable[str] = ()) -> None:
+    def __init__(self, stores: Sequence[Store], work: Iterable[Work], taken: Iterable[str] = ()) -> None:
         self.name = Namer(taken)
-        constants = {factor for size in _sizes(plan) if _fits_an_int(size) for factor in constants_in(size)}
+        self._spelled: dict[object, c.Expr] = {}
+        sizes = {with_expressions(size): size for size in _sizes(stores, work) if isinstance(size, Size)}.values()
+        constants = {factor for size in sizes if _fits_an_int(size) for factor in constants_in(size)}
         self.sizes = {factor: self.name(_size_name(factor.text)) for factor in sorted(constants)}
-        self.stores: dict[Store, str] = {buffer: self.name(buffer.name) for buffer in plan.buffers}
-        self.stores |= {port: self.name(_PORT_NAMES[port.role].format(port.name)) for port in plan.ports}
+        self.stores = {store: self.name(_store_name(store)) for store in stores}
+
+    @classmethod
+    def of_plan(cls, plan: Plan, taken: Iterable[str] = ()) -> "Symbols":
+        return cls([*plan.buffers, *plan.ports], plan.work, taken)
 
     @property
     def enumerators(self) -> dict[str, int]:
@@ -46,8 +53,13 @@ class Symbols:
 
     def size(self, size: int) -> c.Expr:
         """By the names of the file's constants, as far as it came from them."""
-        if not _fits_an_int(size):
+        if not isinstance(size, Size):
             return int(size)
+        if (key := with_expressions(size)) not in self._spelled:
+            self._spelled[key] = self._expression(size) if _fits_an_int(size) else int(size)
+        return self._spelled[key]
+
+    def _expression(self, size: int) -> c.Expr:
         terms = sorted(terms_of(size).items(), key=lambda term: (term[1] < 0, -len(term[0]), term[0]))
         return c.plus(*(c.product(int(n), *map(self._factor, factors)) for factors, n in terms))
 
@@ -62,10 +74,13 @@ def _size_name(name: str) -> str:
     return name if _FREE_AT_FILE_SCOPE.fullmatch(in_ascii) or in_ascii.endswith("_") else f"{in_ascii}_"
 
 
-def _sizes(plan: Plan) -> Iterator[int]:
-    yield from (length for port in plan.ports for length in port.shape)
-    yield from (length for buffer in plan.buffers for length in buffer.shape)
-    for access in (access for item in plan.work for access in (*item.sources, *item.results)):
+def _store_name(store: Store) -> str:
+    return _PORT_NAMES[store.role].format(store.name) if isinstance(store, Port) else store.name
+
+
+def _sizes(stores: Iterable[Store], work: Iterable[Work]) -> Iterator[int]:
+    yield from (length for store in stores for length in store.shape)
+    for access in (access for item in work for access in (*item.sources, *item.results)):
         yield from access.shape
         yield from (part for distance in (access.offset, *access.strides) for part in distance)
 

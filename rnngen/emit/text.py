@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 import jinja2
 import numpy as np
@@ -20,9 +21,17 @@ _TAKEN = """
     L_tmpnam L_tmpnam_s L_ctermid L_cuserid P_tmpdir
     real vec at row t each load_optional store_optional guarded_product guarded_fma row_of rows_from rows_listed
     rows_within optional_rows shifted delay_slot has_row gather_rows scatter_rows store_sum parts_from join_parts
+    work_on_given
 """
+_TAKEN_WORDS = frozenset(_TAKEN.split())
 _NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
-_OUR_PREFIXES = ("_", "VIEW_", "local_", "room_")  # any name may follow these, so that no suffix makes one safe
+_OUR_PREFIXES = (
+    "_",
+    "VIEW_",
+    "START_",
+    "local_",
+    "room_",
+)  # any name may follow these, so that no suffix makes one safe
 _LOOKS_RESERVED = re.compile(r"_|local_|room_|[A-Z]{3}|[A-Z]{2}_[A-Z]|M_|vec_|atomic_|.*_t$")
 
 
@@ -45,10 +54,11 @@ class Namer:
         return identifier(wanted) in self._given
 
 
+@lru_cache(maxsize=2**14)
 def identifier(wanted: str) -> str:
     """One that the C does not already name."""
     name = re.sub(r"\W+", "_", "".join(map(_in_ascii, wanted)))[:48] or "value"
-    if name in _TAKEN.split() or _LOOKS_RESERVED.match(name):
+    if name in _TAKEN_WORDS or _LOOKS_RESERVED.match(name):
         return f"{'u' * name.startswith(_OUR_PREFIXES)}{name}_"
     return name
 

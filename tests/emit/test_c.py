@@ -46,7 +46,7 @@ def test_a_size_has_its_value_in_c():
     rng, constants = random.Random(0), {"H": 12, "D": 5, "K": 7}
     sizes = [named(*item) for item in constants.items()]
     port = Port(Role.PARAM, "W", tuple(sizes), Level.CALL)
-    symbols = Symbols(Plan(Target("float32"), (port,), (), (), (), (), ()))
+    symbols = Symbols.of_plan(Plan(Target("float32"), (port,), (), (), (), (), ()))
     for _ in range(300):
         a, b = rng.choice(sizes), rng.choice([*sizes, 2, 3])
         size = rng.choice([a + b, a - b, a * b, abs(b) and a // b])
