@@ -13,13 +13,15 @@ import json
 import re
 import sys
 import sysconfig
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rnngen.builder import cpu
-from rnngen.builder.compiler import Unit, building
+from rnngen.builder.compiler import Unit, Workers, building
 from rnngen.builder.objects import Objects
-from rnngen.builder.toolchain import Toolchain, require_python_headers
+from rnngen.builder.toolchain import Toolchain, find_toolchain, require_python_headers
+from rnngen.errors import BuildError
 from rnngen.layout import RUNTIME, write_files
 
 _SLOWEST = f"{RUNTIME}/products.c"  # for its size; it starts first, and then the longest files
@@ -30,18 +32,41 @@ _RECORD_BLOCK = 2**14  # the record is padded to a multiple of this
 
 
 @contextlib.contextmanager
-def compiling(files: Mapping[str, str], package: Path, scratch: Path, toolchain: Toolchain) -> Iterator[None]:
+def head_start(runtime: Mapping[str, str]) -> Iterator[Workers]:
+    """Workers for `compiling`. They start on what the cache lacks of the runtime, while the body makes the rest."""
+    with contextlib.ExitStack() as stack:
+        workers = Workers()
+        with contextlib.suppress(BuildError, OSError):  # the build comes to it again, after the model's own mistakes
+            require_python_headers()
+            units = _units(runtime, Path(), find_toolchain())
+            if missing := [unit for unit in units if not (unit.kept and unit.kept.exists())]:
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+                stack.enter_context(workers)  # which so stop before their folder goes
+                write_files(runtime, folder)
+                for number, unit in enumerate(missing):
+                    workers.start(unit._replace(source=folder / unit.source), folder / f"{number}.o")
+        yield workers
+
+
+@contextlib.contextmanager
+def compiling(
+    files: Mapping[str, str], package: Path, scratch: Path, toolchain: Toolchain, workers: Workers | None = None
+) -> Iterator[None]:
     """Writes `files` to `package`, and compiles them while the body runs. On leaving, the binary is there."""
     require_python_headers()
     write_files(files, package)
     hashes = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in sorted(files.items())}
     module = f"_binary_{hashlib.sha256(repr((hashes, toolchain)).encode()).hexdigest()[:20]}"
-    names = sorted((name for name in files if name.endswith(".c")), key=lambda n: (n != _SLOWEST, -len(files[n])))
-    command, objects = toolchain.compile_model(), Objects(files, toolchain)
-    units = [Unit(command, package / name, objects.place_of(name, command)) for name in names]
-    with building(units, toolchain.link(), package / f"{module}{_suffix()}", scratch) as start:
+    units = _units(files, package, toolchain)
+    with building(units, toolchain.link(), package / f"{module}{_suffix()}", scratch, workers) as start:
         start(_wrapper(files, hashes, module, package, scratch / "wrapper.c", toolchain))
         yield
+
+
+def _units(files: Mapping[str, str], folder: Path, toolchain: Toolchain) -> list[Unit]:
+    names = sorted((name for name in files if name.endswith(".c")), key=lambda n: (n != _SLOWEST, -len(files[n])))
+    command, objects = toolchain.compile_model(), Objects(files, toolchain)
+    return [Unit(command, folder / name, objects.place_of(name, command)) for name in names]
 
 
 def binaries(package: Path) -> list[Path]:

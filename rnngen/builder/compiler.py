@@ -22,41 +22,66 @@ class Unit(NamedTuple):
     filled: Sequence[tuple[str, str]] = ()  # blanks in the object file, and what goes there, of the same length
 
 
-@contextlib.contextmanager
-def building(
-    units: Sequence[Unit], link: Sequence[str], output: Path, scratch: Path
-) -> Iterator[Callable[[Unit], None]]:
-    """Compiles the units in their order while the body runs, which can start more. On leaving, `output` is there.
+class Workers:
+    """Compiles units side by side, in the order that they are started. Leaving it stops what is still running."""
 
-    Raises `BuildError`.
-    """
-    children = _Children()
-    jobs: list[Future[Path]] = []
+    def __init__(self) -> None:
+        self.children = _Children()
+        self._pool = ThreadPoolExecutor(os.cpu_count())
+        self._jobs: dict[Path, Future[bytes]] = {}
 
-    def compile_unit(unit: Unit, compiled: Path) -> Path:
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.children.stop()
+        self._pool.shutdown()
+
+    def start(self, unit: Unit, compiled: Path) -> Future[bytes]:
+        """Gives its object file, with the blanks unfilled. What the cache files in one place is compiled once."""
+        place = unit.kept or compiled
+        if place not in self._jobs:
+            self._jobs[place] = self._pool.submit(self._compile, unit, compiled)
+        return self._jobs[place]
+
+    def _compile(self, unit: Unit, compiled: Path) -> bytes:
         if not (content := unit.kept and fetch(unit.kept)):
-            children.run([*unit.command, unit.source, "-o", compiled])
+            self.children.run([*unit.command, unit.source, "-o", compiled])
             content = compiled.read_bytes()
             if unit.kept:
                 keep(content, unit.kept)
-        for blank, text in unit.filled:
-            if blank.encode() not in content:
-                raise BuildError(f"compiling failed: {unit.command[0]} made no plain object file of {unit.source.name}")
-            content = content.replace(blank.encode(), text.encode())
-        compiled.write_bytes(content)
-        return compiled
+        return content
 
-    def start(unit: Unit) -> None:
-        jobs.append(pool.submit(compile_unit, unit, scratch / f"{len(jobs)}.o"))
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        try:
-            for unit in units:
-                start(unit)
-            yield start
-            children.run([*link, *(job.result() for job in jobs), "-lm", "-o", output])
-        finally:
-            children.stop()
+@contextlib.contextmanager
+def building(
+    units: Sequence[Unit], link: Sequence[str], output: Path, scratch: Path, workers: Workers | None = None
+) -> Iterator[Callable[[Unit], None]]:
+    """Compiles the units in their order while the body runs, which can start more. On leaving, `output` is there.
+
+    `workers` may have started on some of them. Raises `BuildError`.
+    """
+    jobs: dict[Path, tuple[Unit, Future[bytes]]] = {}
+    with workers or Workers() as running:
+
+        def start(unit: Unit) -> None:
+            compiled = scratch / f"{len(jobs)}.o"
+            jobs[compiled] = unit, running.start(unit, compiled)
+
+        for unit in units:
+            start(unit)
+        yield start
+        for compiled, (unit, job) in jobs.items():
+            compiled.write_bytes(_filled(unit, job.result()))
+        running.children.run([*link, *jobs, "-lm", "-o", output])
+
+
+def _filled(unit: Unit, content: bytes) -> bytes:
+    for blank, text in unit.filled:
+        if blank.encode() not in content:
+            raise BuildError(f"compiling failed: {unit.command[0]} made no plain object file of {unit.source.name}")
+        content = content.replace(blank.encode(), text.encode())
+    return content
 
 
 def compile_c(toolchain: Toolchain, folder: Path, flags: Sequence[str], sources: Sequence[str], output: str) -> Path:

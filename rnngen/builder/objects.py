@@ -6,7 +6,7 @@ import posixpath
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 from rnngen.builder.locate import cache_folder
@@ -14,6 +14,7 @@ from rnngen.builder.toolchain import Toolchain
 from rnngen.ordering import postorder
 
 _CHECKSUM = 32  # bytes of SHA-256
+_MOST_FILES = 128  # whose code is remembered: more than a package has
 _LITERAL_OR_COMMENT = re.compile(r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|/\*.*?\*/|//[^\n]*""", re.DOTALL)
 _INCLUDE = re.compile(r'^#\s*include\s*"(.*?)"', re.MULTILINE)
 _RECORDS_LINES = re.compile(r"-g(?!0$)|-fsanitize|-fprofile|-ftest-coverage|--coverage")
@@ -24,20 +25,26 @@ class Objects:
         """`files` has all that a unit may include, but for the system's headers."""
         self._files, self._toolchain = files, toolchain
         self._records_lines = any(map(_RECORDS_LINES.match, toolchain.user_flags))
-        self._code = cache(lambda name: code_of(files[name]))
 
     def place_of(self, unit: str, command: Sequence[str]) -> Path:
         """Where the cache has, or would have, the object file of a unit."""
-        read = [self._files[n] if self._records_lines else self._code(n) for n in postorder([unit], self._included)]
+        names = postorder([unit], self._included)
+        read = [self._files[n] if self._records_lines else code_of(self._files[n]) for n in names]
         recipe = repr((unit, command, self._toolchain, sys.version))
         key = hashlib.sha256("\0".join([recipe, *read]).encode()).hexdigest()[:24]
         return cache_folder() / "objects" / f"{key}.o"
 
     def _included(self, name: str) -> list[str]:
-        paths = (posixpath.join(posixpath.dirname(name), path) for path in _INCLUDE.findall(self._code(name)))
+        paths = (posixpath.join(posixpath.dirname(name), path) for path in _includes(self._files[name]))
         return [path for path in map(posixpath.normpath, paths) if path in self._files]
 
 
+@lru_cache(maxsize=_MOST_FILES)
+def _includes(text: str) -> list[str]:
+    return _INCLUDE.findall(code_of(text))
+
+
+@lru_cache(maxsize=_MOST_FILES)
 def code_of(text: str) -> str:
     """C without its comments, its indentation and its empty lines."""
     lines = _LITERAL_OR_COMMENT.sub(lambda match: match[1] or " ", text).split("\n")

@@ -3,13 +3,15 @@
 from pathlib import Path
 
 from rnngen import pipeline
-from rnngen.builder.binary import compiling
+from rnngen.builder.binary import compiling, head_start
+from rnngen.builder.compiler import Workers
 from rnngen.builder.derivatives import recall_derivatives
 from rnngen.builder.entry import seal
 from rnngen.builder.install import check_destination, install, install_entry, staging
 from rnngen.builder.load import forget_package, load_package
 from rnngen.builder.toolchain import find_toolchain
 from rnngen.builder.verify import Report, Verifier
+from rnngen.emit.package import runtime_files
 from rnngen.errors import BuildError
 from rnngen.syntax.tree import Source
 
@@ -19,8 +21,14 @@ def build_package(source: Source, name: str, dtype: str, destination: Path, cach
 
     If `cached`, it is an entry of the cache, where all that is in the way is rnngen's own.
     """
-    recall_derivatives()
-    files = pipeline.generate(source, name, dtype)
+    with head_start(runtime_files(dtype)) as workers:
+        recall_derivatives()
+        return _build(source, pipeline.generate(source, name, dtype), dtype, destination, cached, workers)
+
+
+def _build(
+    source: Source, files: dict[str, str], dtype: str, destination: Path, cached: bool, workers: Workers
+) -> Report:
     toolchain = find_toolchain()
     try:
         if not cached:
@@ -29,7 +37,7 @@ def build_package(source: Source, name: str, dtype: str, destination: Path, cach
         with staging(place.parent) as scratch:
             package = scratch / "package"
             package.mkdir()
-            with compiling(files, package, scratch, toolchain):
+            with compiling(files, package, scratch, toolchain, workers):
                 verifier = Verifier(source, dtype, scratch)
             report = _check(package, verifier, alias=scratch.name.lstrip("."))
             if cached:
