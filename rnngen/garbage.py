@@ -1,4 +1,4 @@
-"""Keeps Python's collector of cycles out of work that only builds up records."""
+"""Keeps Python's collector of cycles out of work that makes many objects and few cycles."""
 
 import contextlib
 import gc
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def uncollected() -> Iterator[None]:
-    """It would go over the growing graphs again and again, and find next to nothing."""
+    """It would go over the compiler's graphs, or the reference's tape, again and again as they grow."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -13,6 +13,7 @@ from rnngen.builder.toolchain import find_toolchain
 from rnngen.builder.verify import Report, Verifier
 from rnngen.emit.package import runtime_files
 from rnngen.errors import BuildError
+from rnngen.garbage import uncollected
 from rnngen.syntax.tree import Source
 
 
@@ -38,7 +39,7 @@ def _build(
             package = scratch / "package"
             package.mkdir()
             with compiling(files, package, scratch, toolchain, workers):
-                verifier = Verifier(source, dtype, scratch)
+                verifier = _verifier(source, dtype, scratch)
             report = _check(package, verifier, alias=scratch.name.lstrip("."))
             if cached:
                 seal(package, report.warning)
@@ -50,6 +51,12 @@ def _build(
     return report
 
 
+@uncollected()
+def _verifier(source: Source, dtype: str, scratch: Path) -> Verifier:
+    return Verifier(source, dtype, scratch)
+
+
+@uncollected()
 def _check(package: Path, verifier: Verifier, alias: str) -> Report:
     try:
         module = load_package(package, alias)

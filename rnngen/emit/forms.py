@@ -25,7 +25,8 @@ def form_of(item: Work) -> Form:
     values = {value: position for position, value in enumerate(item.values if isinstance(item, Loop) else ())}
 
     def of_record(record: Any) -> Hashable:
-        return type(record), *[of_field(getattr(record, name)) for name in _deciding(type(record))]
+        kind: type = type(record)
+        return kind, *[of_field(getattr(record, name)) for name in _deciding(kind)]
 
     def of_field(field: Any) -> Hashable:
         if isinstance(field, Value):

@@ -20,7 +20,7 @@ from rnngen.schedule.plan import Plan
 from rnngen.schedule.sizing import sizing
 from rnngen.schedule.work import Kind, Loop, Work
 
-LEAST_SAVING = 1500  # accesses, or about 3 s of compiling. Below it, code that reads straight through is worth more
+LEAST_SAVING = 1500  # accesses, or about 4 s of compiling. Below it, code that reads straight through is worth more
 _FILE_ACCESSES = 400  # files are compiled side by side, but each has to read the headers
 # Those that reach their stores only through views. The others name a delay or a port, and are few.
 _ROUTINES = (Kind.PACK, Kind.PRODUCT, Kind.MATMUL, Kind.OUTER_SUM, Kind.ROW_SUM, Kind.CUMSUM, Kind.TRANSPOSE)
