@@ -39,7 +39,7 @@ def view_macros(addresses: Addresses, stores: list[Store]) -> list[str]:
 
 def _view_macro(addresses: Addresses, store: Store) -> str:
     name, stride = addresses.symbols.stores[store], addresses.row_stride(store)
-    start = f"at->{'arrays' if isinstance(store, Port) else 'memory'}->{name}"
+    start = addresses.start(store)
     if is_shared(store):
         view = c.call("shared_row", start)
     elif isinstance(store, Port):

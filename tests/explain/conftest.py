@@ -126,7 +126,8 @@ def kit():
 
 def pytest_generate_tests(metafunc):
     if "cell" in metafunc.fixturenames:
-        metafunc.parametrize("cell", shipped())
+        # The gradient by a kernel has no spelling in the language, so `convolved` covers such models.
+        metafunc.parametrize("cell", [name for name in shipped() if "conv(" not in read_model(name).text])
     if "awkward" in metafunc.fixturenames:
         metafunc.parametrize("awkward", AWKWARD.values(), ids=AWKWARD)
     if "convolved" in metafunc.fixturenames:

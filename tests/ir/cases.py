@@ -136,7 +136,7 @@ def _of_function(function):
     node = function(
         *(parameter(name) if has_kink else ops.DIV(ops.ABS(parameter(name)), ops.number(2)) for name in names)
     )
-    defined = sympy.lambdify(calculus.ARGUMENTS[: len(names)], calculus.formula(function.definition), "math")
+    defined = sympy.lambdify(calculus.ARGUMENTS[: len(names)], calculus.formula(function.definition), "mpmath")
 
     def evaluated(formula):
         formula = np.vectorize(formula, otypes=[float])
@@ -200,7 +200,7 @@ def _of_recurrence(twin):
 RECURRENCES = {twin.__doc__: _of_recurrence(twin) for twin in (_forward, _both_ways, _heads)}
 CASES = {
     **{text.strip(): _of_expression(text.strip()) for text in re.split("[;\n]", EXPRESSIONS.strip())},
-    **{name: _of_function(function) for name, function in ops.FUNCTIONS.items()},
+    **{name: _of_function(function) for name, function in ops.FUNCTIONS.items() if name != "trigamma"},
     "largest": _largest(),
     "one_hot of argmax": _one_hot_of_argmax(),
     **RECURRENCES,

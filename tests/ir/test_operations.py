@@ -53,7 +53,8 @@ def test_the_gradient_agrees_with_differences(name, expanding):
     assert run(along(first, "direction"), case, delays, expanding=expanding) == pytest.approx(expected, 1e-6, 1e-8)
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.differentiated])
+# The second derivative of digamma is the third of lgamma, which is refused.
+@pytest.mark.parametrize("name", [n for n, case in CASES.items() if not case.differentiated and n != "digamma"])
 def test_the_gradient_can_be_differentiated_again(name):
     case = CASES[name]
     first, delays = gradients(scalar_of(case.node, curved=True), PARAMETERS, case.delays)
