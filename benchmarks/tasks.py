@@ -1,10 +1,11 @@
 """Trains the examples' tasks on real data with `rnngen.fit` and with PyTorch, and compares quality and time.
 
-    python benchmarks/tasks.py FOLDER [--tasks text speech handwriting] [--seeds N] [--threads N]
+    pip install . torch pytorch-crf
+    python benchmarks/tasks.py FOLDER [--tasks text speech handwriting tagging] [--seeds N] [--threads N]
 
-FOLDER holds tinyshakespeare/input.txt, japanese_vowels/ and pendigits/; the examples name their sources. Both sides
-get the same data, initial weights, recipe and threads, one straight after the other. The time runs from lists of
-sequences in memory to trained weights, so it includes batching, and leaves out compiling and testing.
+FOLDER holds tinyshakespeare/input.txt, japanese_vowels/, pendigits/ and UD_English-EWT/; the examples name their
+sources. Both sides get the same data, initial weights, recipe and threads, one straight after the other. The time runs
+from lists of sequences in memory to trained weights, so it includes batching, and leaves out compiling and testing.
 """
 
 import argparse
@@ -18,11 +19,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import nn
+from torchcrf import CRF
 
 import rnngen
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-from examples import handwriting, speech, text
+from examples import handwriting, speech, tagging, text
 
 BATCHES_OF_TEXT = 1000
 
@@ -32,9 +34,14 @@ class Result(NamedTuple):
     seconds: float
 
 
-def set_weights(cell, suffix, U, W, input_bias, state_bias=0.0):
-    for name, value in {"weight_ih": U, "weight_hh": W, "bias_ih": input_bias, "bias_hh": state_bias}.items():
-        getattr(cell, f"{name}_l0{suffix}").data.copy_(torch.as_tensor(value))
+def set_weights(cell, suffix, params, layer):
+    """Gives one direction of one of PyTorch's layers the weights of a shipped cell."""
+    gates = {nn.LSTM: "ifgo", nn.GRU: "rzn"}[type(cell)]
+    U, W, b = (np.concatenate([params[f"{layer}.{name}_{gate}"] for gate in gates]) for name in "UWb")
+    inner = params.get(f"{layer}.b_hn", [])  # a GRU has a second bias inside its last gate
+    values = {"weight_ih": U, "weight_hh": W, "bias_ih": b, "bias_hh": np.pad(inner, (len(b) - len(inner), 0))}
+    for name, value in values.items():
+        getattr(cell, f"{name}_{suffix}").data.copy_(torch.as_tensor(value))
 
 
 def linear(params):
@@ -47,7 +54,7 @@ class LanguageModel(nn.Module):
     def __init__(self, params):
         super().__init__()
         self.cell = nn.LSTM(*params["V"].shape, batch_first=True)
-        set_weights(self.cell, "", params["U"], params["W"], params["b"])
+        set_weights(self.cell, "l0", params, "h")
         self.read_out = linear(params)
 
     def loss(self, x, y):
@@ -61,14 +68,11 @@ class LanguageModel(nn.Module):
 class Classifier(nn.Module):
     """A bidirectional cell on packed sequences, which is PyTorch's way to start the reverse pass at each one's end."""
 
-    def __init__(self, params, kind):
+    def __init__(self, params, kind, inputs):
         super().__init__()
-        (gates, inputs), size = params["U_right"].shape, params["W_right"].shape[1]
-        self.cell = kind(inputs, size, bidirectional=True)
-        for side, suffix in (("right", ""), ("left", "_reverse")):
-            bias, inner_bias = np.split(params[f"b_{side}"], [gates])  # a GRU has a second bias inside its last gate
-            inner_bias = np.pad(inner_bias, (gates - len(inner_bias), 0))
-            set_weights(self.cell, suffix, params[f"U_{side}"], params[f"W_{side}"], bias, inner_bias)
+        self.cell = kind(inputs, params["V"].shape[1] // 2, bidirectional=True)
+        set_weights(self.cell, "l0", params, "right")
+        set_weights(self.cell, "l0_reverse", params, "left")
         self.read_out = linear(params)
 
     def forward(self, x):
@@ -78,6 +82,33 @@ class Classifier(nn.Module):
 
     def loss(self, x, labels):
         return nn.functional.cross_entropy(self(x), torch.stack(labels))
+
+
+class Tagger(nn.Module):
+    def __init__(self, params):
+        super().__init__()
+        (tags, width), size = params["V"].shape, params["E"].shape[1]
+        self.table = nn.Embedding.from_pretrained(torch.tensor(params["E"]), freeze=False)
+        self.cell = nn.LSTM(size, width // 2, num_layers=2, bidirectional=True, dropout=tagging.SIZES["RATE"])
+        for layer in range(2):
+            set_weights(self.cell, f"l{layer}", params, f"h.{layer}.right")
+            set_weights(self.cell, f"l{layer}_reverse", params, f"h.{layer}.left")
+        self.dropout = nn.Dropout(self.cell.dropout)
+        self.read_out = linear({"V": params["V"], "d": params["b"]})
+        self.field = CRF(tags)
+        names = {"start_transitions": "first", "transitions": "A", "end_transitions": "last"}
+        self.field.load_state_dict({theirs: torch.tensor(params[ours]) for theirs, ours in names.items()})
+
+    def scores(self, words):
+        """Of each tag at each step, and which steps are real."""
+        packed = nn.utils.rnn.pack_sequence(words, enforce_sorted=False)
+        states = self.cell(packed._replace(data=self.table(packed.data)))[0]
+        scores, lengths = nn.utils.rnn.pad_packed_sequence(states._replace(data=self.read_out(self.dropout(states.data))))
+        return scores, torch.arange(len(scores))[:, None] < lengths
+
+    def loss(self, words, tags):
+        scores, is_real = self.scores(words)
+        return -self.field(scores, nn.utils.rnn.pad_sequence(tags), is_real, reduction="mean")
 
 
 def tensors(data):
@@ -127,18 +158,34 @@ def classify(example: ModuleType, kind, folder, seed):
     _, labels = test.values()
     model = rnngen.compile_text(example.MODEL)
     params, seconds = fit_with_rnngen(model, training, seed, example.RECIPE)
-    ours = Result(100 * np.mean(example.predict(model, params, test["x"]) == labels), seconds)
+    ours = Result(100 * np.mean(rnngen.predict(model, params, test)["guess"] == labels), seconds)
 
-    network = Classifier(model.init(seed), kind)
+    network = Classifier(model.init(seed), kind, *model.spec.inputs["x"].shape)
     seconds = fit_with_torch(network, training, seed, **example.RECIPE)
     with torch.no_grad():
         return ours, Result(100 * np.mean(network(tensors(test)[0]).argmax(1).numpy() == labels), seconds)
+
+
+def tag(folder, seed):
+    """Quality is the share of the test set's words that get the right tag, in percent."""
+    sizes, training, test = tagging.prepare(*(tagging.read(folder / name) for name in tagging.FILES))
+    model = rnngen.compile(tagging.MODEL, **sizes)
+    params, seconds = fit_with_rnngen(model, training, seed, tagging.RECIPE)
+    ours = Result(100 * tagging.accuracy(rnngen.predict(model, params, test)["path"], test["tag"]), seconds)
+
+    torch.manual_seed(seed)
+    network = Tagger(model.init(seed))
+    seconds = fit_with_torch(network, training, seed, **tagging.RECIPE)
+    with torch.no_grad():
+        paths = network.field.decode(*network.eval().scores(tensors(test)[0]))
+    return ours, Result(100 * tagging.accuracy(paths, test["tag"]), seconds)
 
 
 TASKS = {  # how to run it, the form of its quality, and the default number of seeds
     "text": (model_text, "{:.3f} nats", 1),
     "speech": (lambda folder, seed: classify(speech, nn.LSTM, folder / "japanese_vowels", seed), "{:.1f}%", 3),
     "handwriting": (lambda folder, seed: classify(handwriting, nn.GRU, folder / "pendigits", seed), "{:.1f}%", 1),
+    "tagging": (lambda folder, seed: tag(folder / "UD_English-EWT", seed), "{:.1f}%", 3),
 }
 
 
@@ -156,7 +203,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--seeds", type=int, help="by default 3 for speech, whose test set is small, and else 1")
+    parser.add_argument("--seeds", type=int, help="by default 3 for speech and tagging, which vary most, and else 1")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     args = parser.parse_args()
     torch.set_num_threads(args.threads)

@@ -15,35 +15,24 @@ import numpy as np
 import rnngen
 
 MODEL = """
+import gru
+
 H = 64
 K = 10
 
 x[t]: input[2]  # where the pen is
 digit: onehot[K]
 
-U_right: param[3 * H, 2]
-W_right: param[3 * H, H]
-b_right: param[4 * H] = 0
-U_left: param[3 * H, 2]
-W_left: param[3 * H, H]
-b_left: param[4 * H] = 0
 V: param[K, 2 * H]
 d: param[K] = 0
 
-def gru(U, W, b, v, h):
-    v_r, v_z, v_n = split(U @ v + b[:3 * H], 3)
-    h_r, h_z, h_n = split(W @ h, 3)
-    z = sigmoid(v_z + h_z)
-    n = tanh(v_n + sigmoid(v_r + h_r) * (h_n + b[3 * H:]))
-    return (1 - z) * n + z * h
+right = gru(x, H=H)
+left = reverse(gru)(x, H=H)
+logits = V @ concat(right[T], left[1]) + d
+guess = argmax(logits)
+loss = -dot(digit, log_softmax(logits))
 
-right[t] = gru(U_right, W_right, b_right, x[t], right[t-1])
-left[t] = gru(U_left, W_left, b_left, x[t], left[t+1])
-
-p = softmax(V @ concat(right[T], left[1]) + d)
-loss = -sum(digit * log(p))
-
-return p
+return guess
 """
 FILES = ("pendigits-train", "pendigits-test")
 RECIPE = {"epochs": 10, "batch_size": 32, "lr": 3e-3, "clip": 1.0}
@@ -60,10 +49,6 @@ def read(path):
     return {"x": traces, "digit": np.array(digits)}
 
 
-def predict(model, params, traces):
-    return np.array([model.forward(params, x=x[None]).outputs["p"].argmax() for x in traces])
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -76,7 +61,7 @@ def main():
 
     model = rnngen.compile_text(MODEL)
     params, _ = rnngen.fit(model, training, seed=args.seed, **RECIPE)
-    right = predict(model, params, test["x"]) == test["digit"]
+    right = rnngen.predict(model, params, test)["guess"] == test["digit"]
     print(f"test accuracy: {right.mean():.1%} of {len(right)} digits")
 
 

@@ -14,35 +14,24 @@ import numpy as np
 import rnngen
 
 MODEL = """
-D = 12
+import lstm
+
 H = 100
 K = 9
 
-x[t]: input[D]      # cepstral coefficients
+x[t]: input[12]     # cepstral coefficients
 speaker: onehot[K]  # one for the whole utterance
 
-U_right: param[4 * H, D]
-W_right: param[4 * H, H]
-b_right: param[4 * H] = 0
-U_left: param[4 * H, D]
-W_left: param[4 * H, H]
-b_left: param[4 * H] = 0
 V: param[K, 2 * H]
 d: param[K] = 0
 
-i, f, g, o = split(U_right @ x[t] + W_right @ right[t-1] + b_right, 4)
-c[t] = sigmoid(f) * c[t-1] + sigmoid(i) * tanh(g)
-right[t] = sigmoid(o) * tanh(c[t])
+right = lstm(x, H=H)
+left = reverse(lstm)(x, H=H)  # from the end of each utterance
+logits = V @ concat(right[T], left[1]) + d
+guess = argmax(logits)
+loss = -dot(speaker, log_softmax(logits))
 
-# The same cell reads t+1, and so runs from the end of each utterance.
-i2, f2, g2, o2 = split(U_left @ x[t] + W_left @ left[t+1] + b_left, 4)
-c2[t] = sigmoid(f2) * c2[t+1] + sigmoid(i2) * tanh(g2)
-left[t] = sigmoid(o2) * tanh(c2[t])
-
-p = softmax(V @ concat(right[T], left[1]) + d)
-loss = -sum(speaker * log(p))
-
-return p
+return guess
 """
 FILES = ("JapaneseVowels_TRAIN.ts", "JapaneseVowels_TEST.ts")
 RECIPE = {"epochs": 50, "batch_size": 27, "lr": 1e-3, "clip": 1.0}
@@ -57,10 +46,6 @@ def read(path):
     }
 
 
-def predict(model, params, utterances):
-    return np.array([model.forward(params, x=x[None]).outputs["p"].argmax() for x in utterances])
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -73,7 +58,7 @@ def main():
 
     model = rnngen.compile_text(MODEL)
     params, _ = rnngen.fit(model, training, seed=args.seed, **RECIPE)
-    right = predict(model, params, test["x"]) == test["speaker"]
+    right = rnngen.predict(model, params, test)["guess"] == test["speaker"]
     print(f"test accuracy: {right.mean():.1%} of {len(right)} utterances")
 
 

@@ -15,23 +15,20 @@ import numpy as np
 import rnngen
 
 MODEL = """
+import lstm
+
 K = 65
 H = 128
 
 x[t]: onehot[K]  # a character
 y[t]: onehot[K]  # the next one
 
-U: param[4 * H, K] = normal(1)  # each character's column is all the input that a step gets
-W: param[4 * H, H]
-b: param[4 * H] = 0
 V: param[K, H]
 d: param[K] = 0
 
-i, f, g, o = split(U @ x[t] + W @ h[t-1] + b, 4)
-c[t] = sigmoid(f) * c[t-1] + sigmoid(i) * tanh(g)
-h[t] = sigmoid(o) * tanh(c[t])
+h = lstm(x, H=H)
 logits[t] = V @ h[t] + d
-loss[t] = -sum(y[t] * log_softmax(logits[t]))
+loss[t] = -dot(y[t], log_softmax(logits[t]))
 
 return logits
 """
