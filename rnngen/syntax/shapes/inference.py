@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from rnngen.errors import ModelError
+from rnngen.ir.graph import with_expressions
 from rnngen.ir.sizes import Size, terms_of
 from rnngen.ir.types import Shape, ShapeError
 from rnngen.ordering import components
@@ -55,6 +56,7 @@ class Inference:
         self.parts: dict[Expr, Shape] = {}  # the latest shape of each expression
         self.recurrent: set[Expr] = set()  # those that read the recurrence that they are part of
         self.unknown: Collection[str] = ()  # names whose shapes are as much in doubt as a recurrence's
+        self._results: dict[tuple[Expr, object], Shape] = {}  # by the arguments' shapes, which few rounds change
 
     def groups(self) -> Iterator[Group]:
         """Each after all that it reads, so that only its own sizes are ever guesses."""
@@ -158,8 +160,11 @@ class Inference:
         shrinks = expr.op == "diag"  # a vector may yet turn out a matrix, whose diag is the smaller result
         if shrinks and mode == "bold" and expr in self.recurrent:
             return shapes[0][:1]
+        key = expr, with_expressions(tuple(shapes))
         try:
-            return shape_given(expr, shapes)
+            if key not in self._results:
+                self._results[key] = shape_given(expr, shapes)
+            return self._results[key]
         except ShapeError as error:
             message = str(error)
         if mode == "cautious" and expr.op not in ELEMENTWISE:
