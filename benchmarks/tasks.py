@@ -103,7 +103,9 @@ class Tagger(nn.Module):
         """Of each tag at each step, and which steps are real."""
         packed = nn.utils.rnn.pack_sequence(words, enforce_sorted=False)
         states = self.cell(packed._replace(data=self.table(packed.data)))[0]
-        scores, lengths = nn.utils.rnn.pad_packed_sequence(states._replace(data=self.read_out(self.dropout(states.data))))
+        scores, lengths = nn.utils.rnn.pad_packed_sequence(
+            states._replace(data=self.read_out(self.dropout(states.data)))
+        )
         return scores, torch.arange(len(scores))[:, None] < lengths
 
     def loss(self, words, tags):

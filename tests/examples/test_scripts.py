@@ -62,6 +62,19 @@ def test_handwriting(run, tmp_path):
     assert figure(run("handwriting.py", tmp_path), "test accuracy") > 90
 
 
+def test_tagging(run, tmp_path):
+    rng = np.random.default_rng(0)
+    phrases = [[("The", "DET"), ("saw", "NOUN")], [("we", "PRON"), ("saw", "VERB")], [("!", "PUNCT")]]
+    for part in ("train", "test"):
+        lines = []
+        for _ in range(300):
+            words = [word for phrase in rng.integers(3, size=rng.integers(1, 5)) for word in phrases[phrase]]
+            lines += ["# text = made up", "1-2\twe've\t_\t_"]
+            lines += [*(f"{number}\t{word}\t_\t{tag}" for number, (word, tag) in enumerate(words, 1)), ""]
+        (tmp_path / f"en_ewt-ud-{part}.conllu").write_text("\n".join(lines))
+    assert figure(run("tagging.py", tmp_path), "test accuracy") > 99
+
+
 def test_translator(run):
     assert figure(run("translator.py"), "test accuracy") > 80
 
@@ -74,7 +87,7 @@ def test_the_gradient_vanishes_in_the_rnn_and_survives_in_the_lstm(run, tmp_path
     assert (tmp_path / "v.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("name", ["text.py", "speech.py", "handwriting.py"])
+@pytest.mark.parametrize("name", ["text.py", "speech.py", "handwriting.py", "tagging.py"])
 def test_missing_data_gets_a_message(run, name, tmp_path, capsys):
     with pytest.raises(SystemExit, match="2"):
         run(name, tmp_path / "absent")

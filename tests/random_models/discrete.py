@@ -18,7 +18,9 @@ class Discrete:
         writer = self.writer
         forms = [lambda: self.compound_test(main, side), lambda: self.picked(shape, scope, main)]
         forms += [lambda: self.one_hot(shape, scope, main)] * bool(shape)
-        forms += [lambda: f"({main()} * {writer.pick(('len({})', '({}).shape[-1]')).format(side((writer.size(),)))} / 99)"]
+        forms += [
+            lambda: f"({main()} * {writer.pick(('len({})', '({}).shape[-1]')).format(side((writer.size(),)))} / 99)"
+        ]
         if scope.level < SEQUENCE or scope.in_function:
             return forms
         forms.append(lambda: f"({main()} + noise({writer.spell(*writer.narrowed(shape))}) / 3)")

@@ -26,11 +26,19 @@ class Layers:
         count = writer.pick((1, 1, 1, 2))
         series = Value("series", writer.shape(), STEP)
         label = writer.pick(writer.labels) if writer.labels and writer.chance(0.4) else None
-        other = Value("other", *((label.shape, label.level) if label else (writer.shape(), writer.pick((STEP, SEQUENCE, CALL)))))
-        result = Value(writer.name("out"), series.shape if count > 1 else writer.shape(), writer.pick((STEP, STEP, SEQUENCE)) if count == 1 else STEP)
+        other = Value(
+            "other", *((label.shape, label.level) if label else (writer.shape(), writer.pick((STEP, SEQUENCE, CALL))))
+        )
+        result = Value(
+            writer.name("out"),
+            series.shape if count > 1 else writer.shape(),
+            writer.pick((STEP, STEP, SEQUENCE)) if count == 1 else STEP,
+        )
         name = self._layer(series, other, result, label)
         layer = writer.pick(("{}", "{}", "reverse({})")).format(name)
-        layer = f"chain({layer}, {count})" if count > 1 or (result.shape == series.shape and writer.chance(0.3)) else layer
+        layer = (
+            f"chain({layer}, {count})" if count > 1 or (result.shape == series.shape and writer.chance(0.3)) else layer
+        )
         second = writer.read(label, scope) if label else writer.named(other.shape, Scope(scope.values, other.level))
         writer.statements.append(f"{result.name} = {layer}({writer.named(series.shape, scope)}, other={second})")
         writer.shorthand.add(result.name)
@@ -77,7 +85,12 @@ class Layers:
         """A call of a function that rebinds names in a loop."""
         writer, name = self.writer, self.writer.name("repeated")
         if shape and shape[0] <= 5 and writer.chance(0.5):
-            lines = ["part = v[0]", "for k in range(1, len(v)):", "    part = 0.5 * part + sin(v[k])", "return v * part[None] / 2"]
+            lines = [
+                "part = v[0]",
+                "for k in range(1, len(v)):",
+                "    part = 0.5 * part + sin(v[k])",
+                "return v * part[None] / 2",
+            ]
         else:
             lines = [f"for k in range({writer.pick(('2', '0', '1, 6, 2'))}):", "    v += cos(v + k) / 4", "return v"]
         writer.statements.append(f"def {name}(v):\n" + textwrap.indent("\n".join(lines), "    "))
