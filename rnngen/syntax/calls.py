@@ -148,7 +148,7 @@ def _unrolled(
                 if own[2:] == [0]:
                     raise scope.error("the step of range cannot be 0", call)
                 bounds += own
-                reader.spend(len(range(*own)), call, scope)
+                reader.spend(len(range(*own)) * len(statement.body), call, scope)
                 for k in range(*own):
                     bind(counter.id, reader.number(k, counter, scope))
                     yield from _unrolled(reader, statement.body, reader.deeper(scope, call), bind, bounds)

@@ -26,9 +26,10 @@ def choice(reader: Reader, test: ast.expr, p: Expr, q: Expr, node: ast.expr, sco
                 p, q = (chosen, q) if isinstance(joint, ast.And) else (p, chosen)
             return chosen
         case ast.Compare():
+            if any(isinstance(side, ast.Constant) and side.value is None for side in test.comparators):
+                raise scope.error("no value is None; an input's gaps are told by observed(y[t])", test)
             if not all(type(op) in _COMPARISONS for op in test.ops):
-                hint = "; an input's gaps are told by observed(y[t])" * isinstance(test.ops[0], ast.Is | ast.IsNot)
-                raise scope.error(f"the comparisons are <, <=, >, >=, == and !={hint}", test)
+                raise scope.error("the comparisons are <, <=, >, >=, == and !=", test)
             sides = [reader.read(side, scope) for side in (test.left, *test.comparators)]
             for op, (a, b) in reversed(list(zip(test.ops, itertools.pairwise(sides), strict=True))):
                 p = either(_COMPARISONS[type(op)], a, b, *((q, p) if isinstance(op, ast.NotEq) else (p, q)))

@@ -12,6 +12,8 @@ from rnngen.syntax.statements import is_name, kind_of
 from rnngen.syntax.tree import KINDS, RANDOM, Declaration, Expr, Kind, walk
 
 _USAGE = "declare it as input[D], onehot[K], param[H, D] or fixed[H, D]"
+_GAPS = "only an input can have gaps, written as in 'y[t]: input[N] | None'"
+_BOUNDED = "a param's bounds are min and max, after its sizes, as in param[3](min=0, max=1)"
 _BOUNDS = ("min", "max")
 
 
@@ -27,22 +29,24 @@ class Form(NamedTuple):
 def form_of(name: str, frame: Frame) -> Form:
     statement, error = frame.body.declarations[name], frame.document.error
     annotation, word = statement.annotation, kind_of(statement.annotation)
+    if is_name(word, "Optional") or (isinstance(word, ast.Constant) and word.value is None):
+        raise error(_GAPS, word)
     if not isinstance(word, ast.Name):
-        raise error(_USAGE, word)
+        raise error(_BOUNDED if isinstance(word, ast.Call) and word.keywords else _USAGE, word)
     kind: Any = word.id
     if kind not in KINDS:
         raise error(f"unknown kind '{kind}'; {hints.for_spelling(kind, KINDS) or _USAGE}", word)
     is_input, has_gaps, bounds, sizes = kind in ("input", "onehot"), isinstance(annotation, ast.BinOp), {}, []
     if isinstance(annotation, ast.BinOp):
         if not (is_input and isinstance(annotation.op, ast.BitOr) and getattr(annotation.right, "value", 0) is None):
-            raise error("only an input can have gaps, as in 'y[t]: input[N] | None'", annotation)
+            raise error(_GAPS, annotation)
         annotation = annotation.left
     if isinstance(annotation, ast.Call):
         if annotation.args or not annotation.keywords:
             raise error(f"{_USAGE}; round brackets are for bounds, as in param[3](min=0, max=1)", annotation)
         for keyword in annotation.keywords:
             if kind != "param" or keyword.arg not in _BOUNDS or keyword.arg in bounds:
-                raise error("only a param has bounds, which are min and max, as in param[3](min=0, max=1)", keyword)
+                raise error(_BOUNDED if kind == "param" else "only a param has bounds", keyword)
             bounds[keyword.arg] = keyword.value
         annotation = annotation.func
     if isinstance(annotation, ast.Subscript):
@@ -56,7 +60,8 @@ def form_of(name: str, frame: Frame) -> Form:
     if not is_input and name in frame.series:
         raise error(f"a parameter is the same at every step; write '{name}: {kind}'", statement)
     if is_input and statement.value:
-        raise error("an input is passed with each call and has no initial value", statement.value)
+        hint = "; one that may be left out ends in '| None'" * (getattr(statement.value, "value", 0) is None)
+        raise error(f"an input is passed with each call and has no initial value{hint}", statement.value)
     return Form(kind, sizes, has_gaps, bounds)
 
 

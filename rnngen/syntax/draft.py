@@ -22,6 +22,7 @@ class Draft:
     unread: set[str] = field(default_factory=set)  # the names that some statement has yet to say something of
     labels: dict[str, int] = field(default_factory=dict)  # the classes of each one-hot argument, which holds its labels
     absent: set[str] = field(default_factory=set)  # the real inputs that the call of an imported model has left out
+    _behind: dict[Expr, Expr] = field(default_factory=dict)  # shortcuts, or a chain of n layers would take n**2 steps
 
     def define(self, equation: Equation) -> None:
         if equation.name in self.equations:
@@ -44,10 +45,13 @@ class Draft:
         seen = set()
         while value not in seen:
             seen.add(value)
-            if value.op == "local":
+            if self._behind.get(value, value) is not value:
+                value = self._behind[value]
+            elif value.op == "local":
                 value = value.args[0]
             elif value.is_now and value.reads in self.equations:
                 value = self.equations[value.reads].value
+        self._behind |= dict.fromkeys(seen, value)
         return value
 
     def is_one_hot(self, value: Expr) -> bool:

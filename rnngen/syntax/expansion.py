@@ -11,7 +11,6 @@ from rnngen.ordering import postorder
 from rnngen.syntax import numbers, signatures
 from rnngen.syntax.arguments import Given, bind_argument, bind_input, sizes_from
 from rnngen.syntax.declarations import read_declaration
-from rnngen.syntax.expressions import check_count
 from rnngen.syntax.flow import TOO_DEEP, Flows, Unit
 from rnngen.syntax.layer_calls import LayerCall
 from rnngen.syntax.reader import Reader
@@ -160,12 +159,17 @@ class Expansion:
         settings = {name: reader.read(node, frame.scope("size")) for name, node in call.settings.items()}
         for name, value in settings.items():
             if self.draft.variable_part(value):
-                raise frame.document.error(
-                    f"{name} is a constant of {call.name}, and this is none", call.settings[name]
-                )
-        where = replace(frame, prefix=frame.prefix + first.id + ".", place=frame.place_of(call.node))
+                message = f"{name} is a constant of {call.name}, so it cannot depend on inputs, parameters or steps"
+                raise frame.document.error(message, call.settings[name])
+        depth = frame.depth + 1 + len(call.wrappers)  # each reverse or chain makes a layer too
+        if depth > limits.LAYER_DEPTH:
+            raise frame.document.error(TOO_DEEP, call.node)
+        where = replace(frame, prefix=frame.prefix + first.id + ".", place=frame.place_of(call.node), depth=depth)
         results = self._wrapped(frame, where, call, 0, given, settings)
-        check_count(len(results), len(targets), call.node, frame.scope())
+        if len(results) != len(targets):
+            returned = ", ".join(map(call.layer.document.spelling, call.layer.results))[:100]
+            message = f"{call.name} returns `{returned}`, so the left side needs {len(results)}"
+            raise frame.document.error(f"{message} name{'s' * (len(results) > 1)}, not {len(targets)}", call.node)
         return [result.value for result in results]
 
     def _wrapped(
@@ -177,15 +181,18 @@ class Expansion:
         given: dict[str, Given],
         settings: dict[str, Expr],
     ) -> list[Given]:
-        """Within `depth` of the wrappers. Of `where`, only the prefix, the place and the direction count."""
+        """Within `depth` of the wrappers. Of `where`, only the prefix, place, direction and depth count."""
         if depth == len(call.wrappers):
             return self._call(caller, where, call, given, settings)
         if (node := call.wrappers[depth]) is None:
             return self._wrapped(caller, replace(where, backward=not where.backward), call, depth + 1, given, settings)
         scope, names = caller.scope("size"), call.layer.arguments
         count = self.reader.whole(node, scope, "the number of layers", 0, limits.OPERATIONS)
-        self.reader.spend(count * len(call.layer.statements), node, scope)
-        results = [given[name] for name in names[: _result_count(call.layer)] if name in given]
+        self.reader.spend(count * _cost(call.layer), node, scope)
+        fed = len(call.layer.results)
+        results = [given[name] for name in names[:fed] if name in given]
+        if not count and len(results) < fed:
+            raise scope.error("a chain of no layers returns its leading arguments, and these are too few", call.node)
         for k in range(count):
             own = replace(where, prefix=f"{where.prefix}{k}.", place=(*where.place, k))
             results = self._wrapped(caller, own, call, depth + 1, given, settings)
@@ -198,10 +205,8 @@ class Expansion:
     def _call(
         self, caller: Frame, where: Frame, call: LayerCall, given: dict[str, Given], settings: dict[str, Expr]
     ) -> list[Given]:
-        if caller.depth >= limits.LAYER_DEPTH:
-            raise caller.document.error(TOO_DEEP, call.node)
         reader, body, flow = self.reader, call.layer, self._flows.of(call.layer)
-        reader.spend(len(body.statements), call.node, caller.scope())
+        reader.spend(_cost(body), call.node, caller.scope())
         outer = caller.owner(call.name) if body.parent else None
         for name, node in body.defaults.items():
             assert outer
@@ -210,28 +215,27 @@ class Expansion:
                 given = given | {name: Given(reader.read(node, scope), False, node, outer)}
         document = body.document.called(where.prefix[:-1], caller.document.span(call.node))
         series = flow.series(name for name in given if given[name].per_step and body.parent)
-        frame = Frame(flow, document, series, where.prefix, where.place, where.backward, outer, caller.depth + 1)
+        frame = Frame(flow, document, series, where.prefix, where.place, where.backward, outer, where.depth)
         if body.parent:
             for name in body.arguments:
                 bind_argument(reader, frame, name, given[name])
         self._read_body(frame, given, settings if body.parent else sizes_from(reader, frame, given) | settings)
-        assert body.returned and body.returned.value
-        parts = body.returned.value.elts if isinstance(body.returned.value, ast.Tuple) else [body.returned.value]
         results = []
-        for part in parts:
+        for part in body.results:
             scope = frame.scope(per_step=frame.changes(part))
-            values = reader.read_several(part, 1 if len(parts) > 1 else None, scope)
+            values = reader.read_several(part, 1 if len(body.results) > 1 else None, scope)
             results += [Given(value, scope.per_step, part, frame) for value in values]
         return results
+
+
+def _cost(layer: Statements) -> int:
+    """In operations, of expanding one call that computes nothing."""
+    return 20 + len(layer.statements) + len(layer.arguments)
 
 
 def _is_none(node: ast.expr, call: LayerCall) -> bool:
     """An input of an imported model may be left out in that way too."""
     return not call.layer.parent and isinstance(node, ast.Constant) and node.value is None
-
-
-def _result_count(layer: Statements) -> int:
-    return len(getattr(layer.returned and layer.returned.value, "elts", "1"))
 
 
 def _stepping(value: Expr) -> Expr | None:

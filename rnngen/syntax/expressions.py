@@ -37,6 +37,9 @@ _NOT_ALLOWED: dict[type, str] = {
     ast.UnaryOp: "write 'not' for '~'",
     ast.Tuple: "one value is expected here, not several; concat(a, b) joins them",
     ast.List: "a list needs at least one element",
+    **dict.fromkeys(
+        (ast.ListComp, ast.GeneratorExp), "there are no comprehensions; work on whole vectors, or loop in a def"
+    ),
     ast.Starred: "'*' unpacks nothing here; write each part out",
     ast.Constant: "a value is a real number; text, truth values and complex numbers are not allowed",
 }
@@ -81,7 +84,7 @@ class ExpressionReader(Reader):
             values = read_call(self, node, self.deeper(scope, node))
         else:
             values = [self.read(node, scope)]
-        check_count(len(values), count, node, scope)
+        _check_count(len(values), count, node, scope)
         return values
 
     def _arithmetic(self, node: ast.BinOp, scope: Scope) -> Expr:
@@ -98,7 +101,7 @@ class ExpressionReader(Reader):
         return value
 
 
-def check_count(values: int, names: int | None, node: ast.expr, scope: Scope) -> None:
+def _check_count(values: int, names: int | None, node: ast.expr, scope: Scope) -> None:
     if names is None or values == names:
         return
     if names == 1:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from rnngen import limits
+from rnngen.errors import ModelError
 from rnngen.ordering import components, postorder
 from rnngen.syntax.layer_calls import LayerCall, layer_call
 from rnngen.syntax.statements import Assignment, Statements, is_name, own_value, parts_of, picks_one, targets_of
@@ -33,8 +34,7 @@ class Flows:
         if body not in self._made:
             if body in self._making:
                 others = [each.name for each in self._making[self._making.index(body) + 1 :]]
-                message = f"{body.name} calls itself{_through(others)}; a layer cannot be recursive, but see chain"
-                raise body.document.error(message, body.statements[0])
+                raise _recursive(body, others)
             if len(self._making) > limits.LAYER_DEPTH:
                 raise body.document.error(TOO_DEEP, body.statements[0])
             self._making.append(body)
@@ -54,14 +54,14 @@ class Flow:
         self.calls = {each: call for each in statements if (call := layer_call(each.value, body))}
         self._causes = {name: list(self._causes_of(each)) for name, each in body.definitions.items()}
         self._causes |= dict.fromkeys(body.stepped, ("t",))  # type: ignore[arg-type]
+        self._readers: dict[str, set[str]] = {}
+        for name, causes in self._causes.items():
+            for cause in causes:
+                self._readers.setdefault(cause, set()).add(name)
 
     def series(self, arguments: Iterable[str]) -> set[str]:
         """The names that change with t, if these arguments do."""
-        readers: dict[str, list[str]] = {}
-        for name, causes in self._causes.items():
-            for cause in causes:
-                readers.setdefault(cause, []).append(name)
-        return set(postorder(["t", *arguments], lambda name: readers.get(name, ()))) - {"t"}
+        return set(postorder(["t", *arguments], lambda name: self._readers.get(name, ()))) - {"t"}
 
     def changes_with(self, root: ast.AST) -> Iterator[str]:
         """The names that make an expression change from step to step if they do."""
@@ -154,7 +154,7 @@ class Flow:
             name, *others = sorted((unit.name for unit in circle), key=body.layers.__contains__)
             if name in body.layers:
                 self._flows.of(body.layers[name])  # which says so, if one calls another
-                raise body.document.error(f"{name} mentions itself{_through(others)}", body.layers[name].statements[0])
+                raise _recursive(body.layers[name], others)
             if name in body.functions:
                 message = f"{name} calls itself{_through(others)}; a function cannot be recursive"
                 raise body.document.error(message, body.functions[name])
@@ -163,6 +163,14 @@ class Flow:
                 raise body.document.error(body.hiding(name), assignment.target)
             hint = f"a recurrence is written {name}[t] = ... {name}[t-1] ..."
             raise body.document.error(f"{name} is defined from itself{_through(others)}; {hint}", assignment.target)
+
+
+def _recursive(layer: Statements, others: list[str]) -> ModelError:
+    """Points at the name that leads back to the layer."""
+    names = (node for statement in layer.statements for node in ast.walk(statement) if isinstance(node, ast.Name))
+    place = next((node for node in names if node.id in (layer.name, *others)), layer.statements[0])
+    message = f"{layer.name} calls itself{_through(others)}; a layer cannot be recursive, but chain(f, n) repeats one"
+    return layer.document.error(message, place)
 
 
 def _through(others: list[str]) -> str:

@@ -18,6 +18,9 @@ def observed(reader: Reader, value: Expr, node: ast.expr, scope: Scope) -> Expr:
         return reader.make(op, args, {}, node, scope)
 
     if draft.is_one_hot(value):
+        declared = draft.declarations.get(draft.behind_names(value).reads or "")
+        if declared and not declared.has_gaps and not scope.frame.prefix:
+            raise scope.error(_USAGE.replace("input[N]", "onehot[K]"), node)
         one, zero = (reader.number(n, node, scope) for n in (1, 0))
         is_there = reader.make("ge", [reader.as_index(value, node, scope), zero], None, node, scope)
         return make("where", is_there, one, zero)

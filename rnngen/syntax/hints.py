@@ -10,6 +10,7 @@ from rnngen.syntax import characters, numbers
 from rnngen.syntax.tree import KINDS
 
 MODEL_FILE = "a model is a .rnn file, a short UTF-8 text of equations such as `rnngen models lstm` prints"
+IMPORTS = "write 'import lstm' for a shipped model, or 'from . import cell' for cell.rnn beside this file"
 
 _KINDS = "|".join(KINDS)
 _OURS = {
@@ -89,12 +90,17 @@ _KEYWORDS = {
     "diagonal": ("k", "write k="),
     "bias": ("kernel", "add the bias to the result, as in conv(image, kernel) + b[:, None, None]"),
     "weight": ("kernel", "write kernel="),
+    "p": ("rate", "write rate="),
+    "training": ("rate", "training= belongs to the call of the model"),
+    "num_classes": ("K", "write K="),
     "dtype": ("", "all values have the dtype that the model is built with"),
 }
 _CONTINUE = "to go on over several lines, put the right side in brackets"
 
 # Tried in order on the line that Python could not read, less its comment.
 _LINES = (
+    (r"^\s*(from|import)\s", IMPORTS + ", whose name must be a name in Python too, such as my_cell"),
+    (r":\s*param\s*\[[^\]]*\b(min|max)\s*=", "bounds follow the sizes, as in param[3](min=0, max=1)"),
     (r"^\s*(\w+)\(t\)\s*[=:]", r"a step goes in square brackets: write \1[t]"),
     (r"(\w+)_\{(t.*?)\}", r"a step goes in square brackets: write \1[\2]"),
     (r"^[^'\"]*\\[a-zA-Z]{2}", "LaTeX is not read; write * for \\\\odot, @ for a matrix product and .T for ^\\\\top"),

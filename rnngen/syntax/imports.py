@@ -10,6 +10,7 @@ A copy is a block of comments at the end. Where a text has one, no file is read:
 import difflib
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 from rnngen import limits
@@ -29,6 +30,13 @@ def read_text(file: str | Path) -> str:
     # The parser refuses a text past the limit, and points at any byte that was not UTF-8.
     with open(file, encoding="utf-8", errors="surrogateescape", newline="") as stream:
         return stream.read(limits.FILE_BYTES + 1)
+
+
+def _as_saved(path: str) -> str:
+    """Python folds the letters of a name, so the µ or the é of an import may not be that of the file's name."""
+    folder, name = os.path.split(path)
+    others = [] if name.isascii() or os.path.exists(path) else sorted(os.listdir(folder or "."))
+    return next((os.path.join(folder, each) for each in others if unicodedata.normalize("NFKC", each) == name), path)
 
 
 class Imports:
@@ -67,7 +75,7 @@ class Imports:
             hint = f"for the file beside this one, write 'from . import {name}'" if is_there else hint
             raise ModelError(f"no shipped model is named {name}, and only models can be imported; {hint}", span)
         try:
-            return read_text(path if is_beside else SHIPPED / path)
+            return read_text(_as_saved(path) if is_beside else SHIPPED / path)
         except (OSError, ValueError) as error:
             hint = f"; for the shipped model, write 'import {name}'" * (name in shipped())
             raise ModelError(f"cannot read {path[:200]}: {getattr(error, 'strerror', error)}{hint}", span) from None

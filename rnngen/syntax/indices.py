@@ -4,6 +4,7 @@ An index comes from `argmax`, `sample` or a one-hot input. It stays one where it
 whole numbers may stand beside it. Arithmetic makes it an ordinary number.
 """
 
+import ast
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 
@@ -15,6 +16,7 @@ from rnngen.syntax.draft import Draft
 from rnngen.syntax.tree import MOVES, Expr, Source, walk
 
 _SOURCES = ("argmax", "sample", "label")
+_TESTS = ast.Compare | ast.BoolOp | ast.UnaryOp  # as typed, of a `where` that stands for a bare test
 _Item = Expr | str
 
 
@@ -48,6 +50,10 @@ def index_names(draft: Draft, claims: Iterable[Expr]) -> frozenset[str]:
     for index in (index for index in needed if kinds[index] == _Kind.REAL):
         message = "an index must be a constant whole number, a one-hot input, or come from argmax or sample"
         raise ModelError(f"{message}, with no arithmetic on it", index.span)
+    for item in postorder([part.args[-1] for part in parts if part.op == "pick"], origins):
+        if isinstance(item, Expr) and item.op == "where" and isinstance(item.node, _TESTS):
+            message = "a test cannot pick elements, as their number would vary; write where(test, v, 0) to mask them"
+            raise ModelError(message, item.span)
     roots: list[_Item] = [*needed, *(name for name in draft.equations if kinds[name] == _Kind.INDEX)]
     found = postorder(roots, origins)
     return frozenset(name for name in found if isinstance(name, str)) - {*draft.constants, "loss"}

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rnngen import limits
 from rnngen.ir.ops import Argument
 from rnngen.syntax import hints, signatures
 from rnngen.syntax.statements import Statements
@@ -33,8 +32,6 @@ def layer_call(node: ast.expr, body: Statements) -> LayerCall | None:
         given = signatures.bind(callee, wrapper, _WRAPPERS[wrapper], body.document)
         (callee,) = given["f"]
         wrappers.append(given["n"][0] if "n" in given else None)
-    if len(wrappers) > limits.LAYER_DEPTH:
-        raise body.document.error(f"this is nested deeper than the limit of {limits.LAYER_DEPTH}", node)
     name = callee.id if isinstance(callee, ast.Name) else ""
     owner = body.owner(name)
     if not owner or name not in owner.layers:
@@ -43,15 +40,21 @@ def layer_call(node: ast.expr, body: Statements) -> LayerCall | None:
             raise body.document.error(message, callee)
         return None
     layer = owner.layers[name]
-    if not (layer.returned and layer.returned.value):
+    if not layer.results:
         raise body.document.error(f"{name} returns nothing, so it cannot be called", node)
     settable = [] if layer.parent else [each for each in layer.definitions if each not in layer.stepped]
+    settings: dict[str, ast.expr] = {}
     for keyword in node.keywords:
         if keyword.arg not in (*layer.arguments, *settable):
-            hint = hints.for_spelling(keyword.arg or "", [*layer.arguments, *settable])
+            hint = hints.for_spelling(keyword.arg or "", [*layer.arguments, *settable]) or layer.how_to_call(name)
             what = "argument" if layer.parent else "input or constant"
-            raise body.document.error(f"{name} has no {what} {keyword.arg or '**'}{f'; {hint}' * bool(hint)}", keyword)
-    settings = {keyword.arg: keyword.value for keyword in node.keywords if keyword.arg in settable and keyword.arg}
+            raise body.document.error(f"{name} has no {what} {keyword.arg or '**'}; {hint}", keyword)
+        if keyword.arg in settings:
+            raise body.document.error(f"{keyword.arg} is given twice", keyword)
+        if keyword.arg and keyword.arg in settable:
+            settings[keyword.arg] = keyword.value
+    if len(node.args) > len(layer.arguments):
+        raise body.document.error(f"too many arguments for {name}; {layer.how_to_call(name)}", node)
     rest = ast.copy_location(ast.Call(callee, node.args, [k for k in node.keywords if k.arg not in settings]), node)
     # What an imported model can do without is known only once it is read.
     signature = tuple(

@@ -44,7 +44,13 @@ def read_attribute(reader: Reader, node: ast.Attribute, scope: Scope) -> Expr:
         return reader.make("step", (), (series, 0), node, scope)
     if scope.place in ("claim", "output") and (name in draft.declarations or name in draft.equations):
         return reader.make("name", (), name, node, scope)
-    call = scope.frame.body.definitions.get(name.partition(".")[0])
+    root = name.partition(".")[0]
+    if root not in scope.local and (owner := scope.frame.body.owner(root)) and root in owner.layers:
+        message = (
+            f"each call of {root} has its own values; after h = {root}(x), a claim or the return reads h.{node.attr}"
+        )
+        raise scope.error(message, node)
+    call = scope.frame.body.definitions.get(root)
     if call and call.statement in scope.frame.flow.calls and node.attr != "shape":
         hint = "return it from the layer, or pass it in"
         if scope.place in ("claim", "output"):

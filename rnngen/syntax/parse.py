@@ -182,11 +182,14 @@ def _in_step_order(equations: Mapping[str, Equation]) -> dict[str, Equation]:
     for cycle in components(reads, reads.__getitem__):
         name, *others = sorted(cycle, key=lambda member: equations[member].place)
         if read := next((other for other in cycle if other in reads[name]), None):
+            part = reads[name][read]
+            if read.startswith(f"{name}."):  # it is the result of a layer, so the mistake is where it is fed back
+                read, part = name, next(reads[other][name] for other in cycle if name in reads[other])
             through = f", through {', '.join(others[:5])}" if others else ""
             if all(equations[member].per_step and member not in summing for member in cycle):
-                hint = f"at the same step{through}; read an earlier one, as in {read}[t-1]"
+                hint = f"at the same step{through}; read an earlier one, as in {read.rpartition('.')[2]}[t-1]"
             else:
                 hint = f"over the whole sequence{through}; a running sum is s[t] = s[t-1] + ..."
-            raise ModelError(f"{name} is defined from itself {hint}", reads[name][read].span)
+            raise ModelError(f"{name} is defined from itself {hint}", part.span)
         ordered[name] = equations[name]
     return ordered

@@ -25,6 +25,8 @@ class Registers:
         several = {
             (name, side): each for side, own in sides.items() for name, each in own.items() if each.value.op == "row"
         }
+        for boundary in several.values():
+            _refuse_ambiguous(boundary, foresight)
         offsets: dict[str, set[int]] = {name: {0} for name, _ in several}
         for part in walk(*(each.value for table in tables for each in table.values())) if several else ():
             if part.op == "step" and part.attr[0] in offsets:
@@ -67,6 +69,18 @@ class Registers:
                 held = replace(read, attr=(register, side) if read.op == "step" else register)
                 return Expr("index", (held,), (depth - steps if side < 0 else steps - 1,), read.span, node=read.node)
         return read
+
+
+def _refuse_ambiguous(boundary: Equation, foresight: Foresight) -> None:
+    """A vector gives each step one number here, while NumPy would give each step all of it."""
+    (rows,), steps = boundary.value.args, int(boundary.value.attr["steps"])
+    now = Expr("step", (), (boundary.name, 0), boundary.span)
+    if steps > 1 and foresight.shape(rows) == (steps,) == foresight.shape(now)[-1:]:
+        message = (
+            "this vector could be one number for each step, or the value of every step; "
+            f"write v[:, None] for the first, or v * ones({steps}, 1) for the second"
+        )
+        raise ModelError(message, rows.span)
 
 
 def _name(series: str, side: int) -> str:

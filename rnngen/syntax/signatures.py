@@ -16,6 +16,11 @@ _TOO_MANY = {
     "normal(std)": "; for another mean write m + normal(std)",
     **{f"{name}(a, b)": f"; for several values write {name}([a, b, c], axis=0)" for name in ("min", "max")},
 }
+_IN_A_FUNCTION: dict[type, str] = {
+    ast.AnnAssign: "; put @layer above it to give it parameters",
+    ast.If: "; choose with where(a > b, p, q)",
+    ast.While: "; a loop is 'for k in range(n):' with a constant n",
+}
 _UNEXPECTED = {
     f"{name}(a, b)": f"it compares two values element by element. Along an axis, write {name}(M, axis=1)"
     for name in ("min", "max")
@@ -25,6 +30,10 @@ _UNEXPECTED = {
 def callee(node: ast.Call, statements: Statements, in_initialiser: bool = False) -> str:
     """The name of the function that is called, if it can be called here."""
     error = statements.document.error
+    # PyTorch's lstm(3, 4)(x) and lstm.forward(x).
+    inner = getattr(node.func, "func", None) or getattr(node.func, "value", None)
+    if isinstance(inner, ast.Name) and (owner := statements.owner(inner.id)) and inner.id in owner.layers:
+        raise error(owner.layers[inner.id].how_to_call(inner.id), node)
     if isinstance(node.func, ast.Attribute) and node.func.attr != "T":
         name = node.func.attr
         hint = f"as for {name}, {hints.for_function(name, CALLABLE)}"
@@ -119,7 +128,7 @@ def check_function(function: ast.FunctionDef, statements: Statements) -> None:
             case _ if is_text(statement):
                 targets = []
             case _:
-                hint = "; put @layer above it to give it parameters" * isinstance(statement, ast.AnnAssign)
+                hint = _IN_A_FUNCTION.get(type(statement), "")
                 raise error(f"a function holds assignments and loops, and then one return{hint}", statement)
         for target in targets:
             if not isinstance(target, ast.Name):

@@ -11,7 +11,6 @@ from rnngen.syntax.document import Document
 from rnngen.syntax.vocabulary import CALLABLE, RESERVED
 
 TOO_MANY_OPERATIONS = f"once it is expanded, the model passes the limit of {limits.OPERATIONS} operations"
-_IMPORTS = "write 'import lstm' for a shipped model, or 'from . import cell' for cell.rnn beside this file"
 _WHOLE_VALUES = "the left side is a whole value, such as h[t]; join its parts on the right, with stack or concat"
 
 
@@ -68,8 +67,19 @@ class Statements:
         self.lines |= dict.fromkeys(self.arguments, layer.lineno) if layer else {}
         for statement in self.statements:
             self._sort(statement)
-        if layer and not (self.returned and self.returned.value):
+        if layer and not self.results:
             raise document.error(f"the layer {layer.name} needs a 'return' with its results", layer)
+
+    @property
+    def results(self) -> list[ast.expr]:
+        """The parts of its `return`."""
+        value = self.returned.value if self.returned else None
+        return value.elts if isinstance(value, ast.Tuple) else [value] if value else []
+
+    def how_to_call(self, name: str) -> str:
+        numbers = {} if self.parent else {each: own_value(given) for each, given in self.definitions.items()}
+        settings = [f"{each}={self.document.spelling(n)}" for each, n in numbers.items() if isinstance(n, ast.Constant)]
+        return f"a layer is made and called at once, as in {name}({', '.join([*self.arguments, *settings][:10])})"
 
     def arguments_of(self, function: ast.FunctionDef) -> list[str]:
         given, what = function.args, "layer" if function.decorator_list else "function"
@@ -149,12 +159,16 @@ class Statements:
             case ast.Import(names=names) | ast.ImportFrom(module=None, level=1, names=names):
                 for alias in names:
                     if not alias.name.isidentifier():
-                        raise self.document.error(_IMPORTS, statement)
+                        raise self.document.error(hints.IMPORTS, statement)
                     name, is_beside = alias.asname or alias.name, isinstance(statement, ast.ImportFrom)
                     self._introduce(name, statement, per_step=False)
                     self.layers[name] = self._load(alias.name, is_beside, self.document.span(statement))
             case ast.ImportFrom():
-                raise self.document.error(f"a model is imported whole: {_IMPORTS}", statement)
+                raise self.document.error(f"a model is imported whole: {hints.IMPORTS}", statement)
+            case ast.ClassDef():
+                raise self.document.error("there are no classes; a module is a def under @layer", statement)
+            case ast.Expr(value=ast.Call(func=ast.Name(id=name))) if name in self.layers:
+                raise self.document.error(f"name the result, as in h = {name}(x)", statement)
             case ast.For():
                 message = "a loop belongs in a def; steps need none, and chain(f, n) stacks layers"
                 raise self.document.error(message, statement)
@@ -206,6 +220,9 @@ class Statements:
                 match step:
                     case ast.Name(id="t"):
                         return name, "t"
+                    case ast.Slice() if any(is_name(part, "T") for part in ast.walk(step)):
+                        message = f"only steps before the first can be given apart; {name}[T+1] is all after the last"
+                        raise self.document.error(message, step)
                     case ast.Constant(value=0) | ast.Slice(lower=ast.expr(), upper=ast.expr(), step=None):
                         return name, "0"
                     case ast.BinOp(left=ast.Name(id="T"), op=ast.Add(), right=ast.Constant(value=1)):
@@ -222,12 +239,16 @@ class Statements:
                 raise self.document.error(message, step)
             case ast.Subscript(value=ast.Subscript()):
                 raise self.document.error(_WHOLE_VALUES, target)
+            case ast.Attribute() | ast.Subscript(value=ast.Attribute()):
+                message = "the left side is a name, such as a or h[t]; a layer defines its own values, with no 'self.'"
+                raise self.document.error(message, target)
         raise self.document.error("the left side is a name, such as a or h[t]", target)
 
     def _introduce(self, name: str, node: ast.expr | ast.stmt, per_step: bool) -> None:
         self.check_free(name, node)
         if name in self.lines:
-            raise self.document.error(f"{name} is already defined on line {self.lines[name]}", node)
+            message = f"{name} is already defined on line {self.lines[name]}; give each value a name of its own"
+            raise self.document.error(message, node)
         if name == "loss" and self.parent:
             raise self.document.error("'loss' names the model's loss; return this value under another name", node)
         self.lines[name] = node.lineno

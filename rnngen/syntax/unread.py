@@ -7,7 +7,7 @@ from rnngen.syntax.tree import Source, names_read, walk
 
 
 def unread(source: Source) -> tuple[str, ...]:
-    return *_declarations(source), *_boundaries(source), *_transposes(source)
+    return *_declarations(source), *_boundaries(source), *_transposes(source), *_tests_for_nan(source)
 
 
 def _declarations(source: Source) -> Iterator[str]:
@@ -30,6 +30,15 @@ def _boundaries(source: Source) -> Iterator[str]:
             if (name, ahead) not in read:
                 hint = f"; did you mean {name}[{other}]?" if (name, not ahead) in read else ""
                 yield equation.span.show(f"warning: nothing reads {name}[{step}], so no step sees this value{hint}")
+
+
+def _tests_for_nan(source: Source) -> Iterator[str]:
+    """Elsewhere y != y finds the gaps."""
+    gapped = {name for name, declaration in source.declarations.items() if declaration.has_gaps}
+    tests = (e for e in walk(*(equation.value for equation in source.equations.values())) if e.op == "eq")
+    idle = (e.span for e in tests if e.args[0].reads in gapped and len({(a.op, str(a.attr)) for a in e.args}) == 1)
+    for span in dict.fromkeys(idle):
+        yield span.show("warning: a gap reads as 0, so an input always equals itself; write observed(y[t])")
 
 
 def _transposes(source: Source) -> Iterator[str]:
