@@ -50,7 +50,8 @@ def index_names(draft: Draft, claims: Iterable[Expr]) -> frozenset[str]:
     for index in (index for index in needed if kinds[index] == _Kind.REAL):
         message = "an index must be a constant whole number, a one-hot input, or come from argmax or sample"
         raise ModelError(f"{message}, with no arithmetic on it", index.span)
-    for item in postorder([part.args[-1] for part in parts if part.op == "pick"], origins):
+    picking: list[_Item] = [part.args[-1] for part in parts if part.op == "pick"]
+    for item in postorder(picking, origins):
         if isinstance(item, Expr) and item.op == "where" and isinstance(item.node, _TESTS):
             message = "a test cannot pick elements, as their number would vary; write where(test, v, 0) to mask them"
             raise ModelError(message, item.span)

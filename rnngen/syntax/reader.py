@@ -109,6 +109,6 @@ def whole_number(value: Expr, node: ast.expr, scope: Scope, what: str, low: int,
     if exact.denominator != 1:
         raise scope.error(f"{what} must be a whole number; '//' divides and rounds down", node)
     if not low <= exact <= high:
-        bound = f"at least {low}" if exact < low else f"within the limit of {high}"
+        bound = f"at least {low}" if exact < low != -high else f"within the limit of {high}"
         raise scope.error(f"{what} must be {bound}, not {str(exact)[:30]}", node)
     return int(exact) if value.size is None else value.size

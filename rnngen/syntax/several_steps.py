@@ -78,7 +78,7 @@ def _refuse_ambiguous(boundary: Equation, foresight: Foresight) -> None:
     if steps > 1 and foresight.shape(rows) == (steps,) == foresight.shape(now)[-1:]:
         message = (
             "this vector could be one number for each step, or the value of every step; "
-            f"write v[:, None] for the first, or v * ones({steps}, 1) for the second"
+            f"write v[:, None] for the first, or v[None] * ones({steps}, 1) for the second"
         )
         raise ModelError(message, rows.span)
 

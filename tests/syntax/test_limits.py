@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +32,27 @@ def doubling(body, levels=40):
     return f"x: input\ndef f0(v): return v\n{functions}a = f{levels}(x)"
 
 
+LAYER = "x[t]: input\n@layer\ndef f0(v): return v\n"
+ONCE, TWICE = "p = f(v); return p", "p = f(v); q = f(p); return q"
+
+
+def layers(body, levels):
+    above = "".join(f"@layer\ndef f{n + 1}(v): {body.replace('f', f'f{n}')}\n" for n in range(levels))
+    return f"{LAYER}{above}a = f{levels}(x)"
+
+
+def imports(body, levels):
+    """The files are given as the copies that a compiled model holds."""
+    texts = ["return v", *(f"from . import f{n}; {body.replace('f', f'f{n}')}" for n in range(levels))]
+    copies = "".join(f"# /// ./f{n}.rnn\n#| v[t]: input\n#| {text}\n# ///\n" for n, text in enumerate(texts))
+    return f"{copies}from . import f{levels}\nx[t]: input\na = f{levels}(x)"
+
+
+def loops(*counts, body="v = v"):
+    heads = "".join(f"{' ' * depth}for k in range({count}):\n" for depth, count in enumerate(counts, 1))
+    return f"x: input\ndef f(v):\n{heads}{' ' * len(counts)} {body}\n return v\na = f(x)"
+
+
 def names(count):
     return ", ".join(f"p{n}" for n in range(count))
 
@@ -55,6 +77,19 @@ PAST = {
         doubling("f(v) + f(v)", 11) + f"\n{names(2000)} = split(repeat(f11(x), 2000), 2000)",
         limits.OPERATIONS,
     ),
+    "long chain": (LAYER + "a = chain(f0, 10**9)(x)", limits.OPERATIONS),
+    "chain of chains": (LAYER + "a = chain(chain(f0, 1000), 1000)(x)", limits.OPERATIONS),
+    "chains of nothing": (LAYER + "a = chain(chain(chain(f0, 0), 1000), 1000)(x)", limits.OPERATIONS),
+    "layers that double": (layers(TWICE, 30), limits.OPERATIONS),
+    "imports that double": (imports(TWICE, 30), limits.OPERATIONS),
+    "layers in layers": (layers(ONCE, 1000), limits.LAYER_DEPTH),
+    "reversals in layers": (layers(f"p = {'reverse(' * 30}f{')' * 30}(v); return p", 30), limits.LAYER_DEPTH),
+    "imports in imports": (imports(ONCE, 1000), limits.LAYER_DEPTH),
+    "long loop": (loops(10**8), limits.OPERATIONS),
+    "loops in loops": (loops(1000, 1000, 1000), limits.OPERATIONS),
+    "loop of text": (loops(90_000, body="'';" * 50_000), limits.OPERATIONS),
+    "boundary steps": ("a[t] = a[t-1]\na[-10**9:1] = 1", limits.DELAY),
+    "elements of boundary steps": ("a[t] = a[t-2**16] + ones(2**20)\na[1 - 2**16:1] = 1", limits.ELEMENTS),
     "tower of powers": ("a = 9**9**9", limits.NUMBER_BITS),
     "tiny power": ("a = 0.5**10**9", limits.NUMBER_BITS),
     "one bit too many": (f"a = 2**{limits.NUMBER_BITS}", limits.NUMBER_BITS),
@@ -91,6 +126,10 @@ INSIDE = {
     "file": "a = 1\n#" + "x" * (limits.FILE_BYTES - 100),
     "calls": "a = " + "tanh(" * (limits.NESTING - 1) + "1" + ")" * (limits.NESTING - 1),
     "operations": doubling("f(v) + f(v)", 11),
+    "chain": LAYER + "a = chain(f0, 1000)(x)",
+    "layers": layers(ONCE, limits.LAYER_DEPTH - 1),
+    "imports": imports(ONCE, limits.LAYER_DEPTH - 1),
+    "loops": loops(30, 30, body="v = tanh(v)"),
     "number": f"a = 2**{limits.NUMBER_BITS - 1}",
     "axis": f"a: input[{limits.AXIS}]",
     "elements": f"a: param[2**14, {limits.ELEMENTS} // 2**14]",
@@ -105,11 +144,16 @@ def test_past_a_limit_is_refused_within_caps_on_time_and_memory(case):
     text, limit = PAST[case]
     command = [sys.executable, "-X", "utf8", "-c", CAPPED]
     result = subprocess.run(command, input=text + "\nreturn a", capture_output=True, encoding="utf-8")
-    assert result.stdout.startswith("m.rnn:"), result.stderr
+    assert re.match(r"\w+\.rnn:\d+:\d+: ", result.stdout), result.stderr
     assert re.search(rf"limit of .*\b{limit}\b", result.stdout)
-    assert len(result.stdout) < 1000
+    assert len(re.sub(".*which is called here\n", "", result.stdout)) < 1000
 
 
 @pytest.mark.parametrize("case", INSIDE)
 def test_inside_a_limit_is_accepted(case):
     assert list(analyse(parse(INSIDE[case] + "\nreturn a")).outputs) == ["a"]
+
+
+def test_a_deep_language_model_is_inside_the_limits():
+    text = (Path(__file__).parents[2] / "examples/models/language_model.rnn").read_text(encoding="utf-8")
+    assert "blocks.23.channels.W" in parse(text, settings={"LAYERS": 24}).declarations

@@ -199,24 +199,14 @@ def test_what_only_a_boundary_or_the_loss_reads_is_no_warning(extra):
     assert parse(CLEAN + extra).warnings == ()
 
 
-@pytest.mark.parametrize(
-    ("statement", "message"),
-    [
-        ("loss = where(t < T, x, 0)", "to count steps write"),
-        ("a = where(t < T, x, 0)\nloss[t] = 2 * a[t-1]", "a is needed for loss"),
-        ("a[t] = a[t+1]\na[T+1] = where(t < T, 1, 0)", "cannot test the step"),
-        ("assert t == x", "in a claim t picks a step"),
-        ("assert where(2 * t < T, x, 0) == x", "in a claim t picks a step"),
-        ("assert where(t < x, x, 0) == x", "a step is compared with T, T-k or a constant"),
-        ("assert where(t < T / 2, x, 0) == x", "a step is compared with T, T-k or a constant"),
-        ("assert where(t < t + 1, x, 0) == x", "a step is compared with T, T-k or a constant"),
-        ("assert where(t < 1.5, x, 0) == x", "must be a whole number"),
-        ("assert where(t < 10**9, x, 0) == x", "within the limit"),
-    ],
-)
-def test_only_a_claim_tests_the_step_and_only_against_an_end(statement, message):
-    with pytest.raises(ModelError, match=message):
-        parse(f"x[t]: input\n{statement}\nreturn x")
+@pytest.mark.parametrize("value", ["t", "where(t < T, 1, 0)", "where(2 * t < T, 1, 0)", "late(1)"])
+def test_what_reads_the_step_is_a_series(value):
+    assert parse(f"def late(v): return v * t\na = {value}\nreturn a").equations["a"].per_step
+
+
+@pytest.mark.parametrize(("value", "exact"), [("len(ones(3, 2))", 3), ("ones(3, 2).shape[-1]", 2)])
+def test_a_measured_size_is_a_constant(value, exact):
+    assert parse(f"a = {value}\nreturn a").equations["a"].value.exact == exact
 
 
 SCORED = "x[t]: input\nw: param\nh[t] = tanh(w * x[t] + h[t-1])\nloss[t] = h[t]**2\nreturn h\n"
