@@ -1,5 +1,7 @@
 """An infinity or a NaN that harms no result harms no gradient either."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -80,6 +82,17 @@ def test_a_nan_that_counts_still_reaches_the_gradients():
     model = rnngen.compile_text("x[t]: input[2]\nW: param[2, 2]\nloss[t] = (W @ x[t])[0]")
     gradient = model.loss_and_grad(model.init(), x=[[[1, 1], [NAN, 2], [1, 4]]]).grads["W"]
     np.testing.assert_array_equal(gradient, [[NAN, 7], [0, 0]])
+
+
+@pytest.mark.parametrize("product", ["W @ x[t]", "x[t] @ W"])
+def test_a_zero_input_hides_no_nan_gradient_at_any_batch_size(product):
+    text = f"x[t]: input[2]\nW: param[2, 2] = 1\nloss[t] = sin(sqrt(sum(({product})**2)))"
+    model, reference = rnngen.compile_text(text), Reference(parse(text))
+    for batch, step in itertools.product([1, 4, 40], [[0, 0], [0, INF]]):
+        x = np.ones((batch, 30, 2))
+        x[0, 1] = step
+        assert np.isnan(reference.loss_and_grad(model.init(), x=x).grads["W"]).all()
+        assert np.isnan(model.loss_and_grad(model.init(), x=x).grads["W"]).all(), (batch, step)
 
 
 def test_a_shared_matrix_in_a_branch_not_taken():

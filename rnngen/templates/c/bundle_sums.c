@@ -10,7 +10,7 @@ struct terms {
 ALWAYS_INLINE real sum_of_live(vec lanes, vec_mask live) { return vec_sum(vec_select(live, lanes, vec_splat(0))); }
 
 /* sum[height][width] += outer(a, b), for each term of each row. */
-ALWAYS_INLINE void add_tile(const int height, const int width, const bool careful, const struct rows *at, real *sum,
+ALWAYS_INLINE void add_tile(const int height, const int width, enum adjoint guarded, const struct rows *at, real *sum,
                             int64_t pitch, const struct terms *terms) {
     const struct terms t = *terms;
     const int64_t rows = at->count;
@@ -26,7 +26,7 @@ ALWAYS_INLINE void add_tile(const int height, const int width, const bool carefu
             VEC_UNROLL for (int j = 0; j < width; j++) {
                 const vec right = vec_load(b + j * LANES);
                 VEC_UNROLL for (int i = 0; i < height; i++) {
-                    sums[i][j] = careful ? live_fma(left[i], right, sums[i][j]) : vec_fma(left[i], right, sums[i][j]);
+                    sums[i][j] = adjoint_fma(guarded, left[i], right, sums[i][j]);
                 }
             }
         }
@@ -40,7 +40,7 @@ ALWAYS_INLINE void add_tile(const int height, const int width, const bool carefu
 #define TILES(X) X(1, 1) X(1, 2) X(1, 3) X(1, 4) X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(3, 1) X(3, 2) X(3, 3) X(3, 4)
 #define DEFINE(height, width) \
     static void tile_##height##x##width(const struct rows *at, real *sum, int64_t pitch, const struct terms *terms) { \
-        add_tile(height, width, false, at, sum, pitch, terms); \
+        add_tile(height, width, ADJOINT_NEITHER, at, sum, pitch, terms); \
     }
 #define ENTER(height, width) [height][width] = tile_##height##x##width,
 TILES(DEFINE)
@@ -62,7 +62,7 @@ void add_bundled_products(const struct rows *at, real *sum, int64_t pitch, struc
         for (int64_t j = 0, width; j < n; j += width) {
             width = piece(n - j, careful ? 1 : 4);
             terms.a = a.start + i * terms.a_across, terms.b = b.start + j * LANES;
-            if (careful) add_tile(1, 1, true, at, sum + i * pitch + j, pitch, &terms);
+            if (careful) add_tile(1, 1, adjoint, at, sum + i * pitch + j, pitch, &terms);
             if (!careful) tiles[height][width](at, sum + i * pitch + j, pitch, &terms);
         }
     }
