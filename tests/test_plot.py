@@ -11,9 +11,9 @@ AWKWARD = """
 x[t]: onehot[2]
 E: param[2, 2]
 a: param = 0.5
-σ, h_probe_ = split(E @ x[t] + a * repeat(σ[t-1], 2), 2)
+σ, probe1 = split(E @ x[t] + a * repeat(σ[t-1], 2), 2)
 σ[0] = 1
-g[t] = g[t+1] / 4 + sum(σ[t] + h_probe_[t])
+g[t] = g[t+1] / 4 + sum(σ[t] + probe1[t])
 first = g[1]
 return first
 """
@@ -65,6 +65,47 @@ def test_only_what_is_measured_decides_which_series_count(ending, ratio):
     start = "x[t]: input\na: param = 0.5\nh[t] = a * h[t-1] + x[t]\ng[t] = g[t-1] + h[t]\n"
     sizes = rnngen.plot.gradient_sizes(rnngen.compile_text(start + ending), steps=3)
     np.testing.assert_allclose(sizes / sizes[0], ratio ** np.arange(3))
+
+
+LEAK = "@layer\ndef leak(v, a):\n    h[t] = a * h[t-1] + v\n    return h\n"
+
+
+@pytest.mark.parametrize(
+    ("equations", "expected"),
+    [
+        (f"{LEAK}y = leak(x, 0.5)\nreturn y", [1, 0.5, 0.25]),
+        (f"{LEAK}y = chain(leak, 2)(x, 0.5)\nreturn y", np.hypot([1, 0.5, 0.25], [1, 1, 0.75])),
+        (f"{LEAK}y = reverse(leak)(x, 0.5)\nfirst = y[1]\nreturn first", [0.25, 0.5, 1]),
+        ("h[t] = h[t-1] / t + x[t]\nreturn h", [1, 1 / 3, 1 / 6]),
+        ("h[t] = h[t-2] / 2 + x[t]\nh[-1:1] = [1, 2]\nreturn h", [0, 0.5, 0.5]),  # the state holds two steps
+        ("y[t]: input | None\nh[t] = observed(y[t]) * h[t-1] / 2 + y[t-1] + x[t]\nreturn h", [1, 0.5, 0.25]),
+        ("i[t] = argmax([x, h[t-1]])\nh[t] = h[t-1] / 2 + [1, 2][i[t-1]]\nreturn i, h", [1, 0.5, 0.25]),
+        ("h[t] = h[t-1] / 2 + x[t]\ni = argmax([x, h])\nloss = 3 * h[T]\nreturn i", [3, 1.5, 0.75]),
+        ("probe0[t] = probe0[t-1] / 2 + x[t] + noise()\nreturn probe0", [1, 0.5, 0.25]),
+    ],
+)
+def test_layers_steps_gaps_indices_and_draws_are_measured(equations, expected):
+    model = rnngen.compile_text(f"x[t]: input\n{equations}")
+    np.testing.assert_allclose(rnngen.plot.gradient_sizes(model, steps=3), expected)
+
+
+def test_an_imported_cell_is_measured_as_it_is_alone():
+    alone = rnngen.compile("gru", D=2, H=3)
+    within = rnngen.compile_text("import gru\nx[t]: input[2]\nh = gru(x, H=3)\nreturn h")
+    params = {f"h.{name}": value for name, value in alone.init(0).items()}
+    sizes = rnngen.plot.gradient_sizes(within, params, steps=5)
+    np.testing.assert_allclose(sizes, rnngen.plot.gradient_sizes(alone, steps=5))
+
+
+def test_dropout_follows_the_seed():
+    model = rnngen.compile_text("h[t] = dropout(h[t-1], 0.5) + 1\nreturn h")
+    first, again, other = (rnngen.plot.gradient_sizes(model, steps=5, seed=seed).tolist() for seed in (0, 0, 1))
+    assert first == again != other
+
+
+def test_indices_alone_have_no_gradient():
+    with pytest.raises(rnngen.training.DataError, match="returns only indices and has no loss"):
+        rnngen.plot.gradient_sizes(rnngen.compile_text("x[t]: input[2]\ni = argmax(x)\nreturn i"))
 
 
 def test_gradient_flow_draws_each_model_and_says_where_it_is_zero(decay, pyplot, tmp_path):

@@ -5,8 +5,8 @@ an input, fed with zeros, is added to each series of the state: the gradient by 
 the series. The twin is in float64, which follows a vanishing gradient much further than float32 can.
 """
 
-import ast
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -14,8 +14,10 @@ import numpy as np
 
 from rnngen.builder.cache import compile_source
 from rnngen.ir.delays import Delayed, reachable
+from rnngen.ir.types import Shape
 from rnngen.model import analyse
 from rnngen.syntax import parse
+from rnngen.syntax.tree import Declaration, Expr, Source
 from rnngen.training.checks import DataError, check_count, checked_params, spec_of
 from rnngen.training.dataset import Dataset
 
@@ -34,20 +36,27 @@ def gradient_sizes(
 
     The outputs are taken along a random unit vector. `params` default to `model.init(seed)`. `data` is as for `fit`:
     up to 32 of its sequences are drawn, and up to `steps` entries returned. It defaults to random inputs of `steps`
-    steps. Outputs that depend on no state are measured by the inputs, and a model that returns nothing by its loss.
+    steps. Outputs that depend on no state are measured by the inputs, and a model that returns nothing but
+    indices by its loss. Draws follow `seed`, with dropout as in training.
     """
     spec = spec_of(model)
     check_count("steps", steps)
     params = checked_params("params", model.init(seed) if params is None else params, spec.params, spec.dtype)
     rng = np.random.default_rng([seed, 1])
-    needed = (spec.forward if spec.outputs else spec.loss).inputs
+    measured = tuple(name for name, array in spec.outputs.items() if not array.classes)
+    if not measured and not spec.loss:
+        raise DataError(f"{spec.name} returns only indices and has no loss, so no gradient goes back")
+    needed = (spec.forward if measured else spec.loss).inputs
     sequences = Dataset("data", _noise(spec, needed, steps, rng) if data is None else data, spec, needed)
-    twin, probes = _probed(spec, needed)
+    if spec.draws:
+        sequences.draw_with(rng.integers(2**63, size=sequences.given))
+    twin, probes = _probed(spec, measured or ("loss",), needed)
     totals, counts = np.zeros(steps), np.zeros(steps)
     for call in sequences.groups(next(sequences.batches(rng.permutation(len(sequences)), _SEQUENCES))):
         lengths = call["lengths"]
         for name in set(probes) - set(call):
-            call[name] = np.zeros((len(lengths), lengths[0], *twin.spec.inputs[name].shape))
+            shape = twin.spec.inputs[name].full_shape(len(lengths), lengths[0])
+            call[name] = np.full(shape, np.nan if name in spec.gaps else 0.0)
         outputs, _, pullback = twin.vjp(params, **call)
         gradients = pullback(_directions(twin.spec, outputs, lengths, rng), inputs=True).inputs
         flat = np.concatenate([gradients[name].reshape(len(lengths), lengths[0], -1) for name in probes], axis=2)
@@ -77,45 +86,36 @@ def _directions(spec: Any, outputs: Mapping[str, np.ndarray], lengths: np.ndarra
     return cotangents
 
 
-def _probed(spec: Any, needed: Sequence[str]) -> tuple[ModuleType, list[str]]:
-    """The twin, and those of its inputs whose gradients to measure."""
-    text = spec.text if spec.outputs else f"{spec.text}\nreturn loss\n"
-    source = parse(text, spec.name, spec.settings)
+def _probed(spec: Any, outputs: tuple[str, ...], needed: Sequence[str]) -> tuple[ModuleType, list[str]]:
+    """The twin that returns `outputs`, and those of its inputs whose gradients to measure."""
+    source = replace(parse(spec.text, spec.name, spec.settings).without_claims(), outputs=outputs)
     model = analyse(source)
     # The state also holds series that only the loss reads, and no gradient of the outputs reaches those.
     needs = reachable(model.outputs.values(), model.delays)
     read = {node.op.delay.series for node in needs if isinstance(node.op, Delayed)}
-    series = [name for name in model.states if name in read and name in source.equations]
+    series = [name for name in model.states if name in read and name in source.equations and name not in source.indices]
     inputs = [name for name in needed if spec.inputs[name].per_step and not spec.inputs[name].classes]
     if not series and not inputs:
         raise DataError(f"the outputs of {spec.name} depend on no state or real input, so no gradient goes back")
-    mark = "_"
-    while any(name.endswith(mark) for name in _names(text)):
-        mark += "_"
-    text = _renamed(text, series, f"_bare{mark}")
-    for name in series:
-        sizes = list(model.states[name].shape) or ""
-        text += f"\n{name}_probe{mark}[t]: input{sizes}\n{name}[t] = {name}_bare{mark}[t] + {name}_probe{mark}[t]\n"
-    twin = compile_source(parse(text, spec.name, spec.settings), spec.name, "float64")
-    return twin, [f"{name}_probe{mark}" for name in series] or inputs
+    stem = "probe"
+    while any(name.startswith(stem) for name in model.values):
+        stem += "_"
+    probes = {f"{stem}{number}": name for number, name in enumerate(series)}
+    for probe, name in probes.items():
+        source = _with_probe(source, name, probe, model.states[name].shape)
+    # The cache knows a model by its text.
+    source = replace(source, text=f"{source.text}\n# A twin that returns {outputs}, with the probes {probes}\n")
+    return compile_source(source, spec.name, "float64"), list(probes) or inputs
 
 
-def _names(text: str) -> set[str]:
-    nodes = ast.walk(ast.parse(text))
-    return {getattr(node, field) for node in nodes for field in ("id", "name", "arg") if hasattr(node, field)} - {None}
-
-
-def _renamed(text: str, series: list[str], suffix: str) -> str:
-    """Adds a suffix to each of `series` where it is defined, and not where it is read or given a boundary value."""
-    defined = []
-    for statement in ast.parse(text).body:
-        for target in statement.targets if isinstance(statement, ast.Assign) else ():
-            for part in getattr(target, "elts", [target]):
-                name = part.value if isinstance(part, ast.Subscript) and ast.unparse(part.slice) == "t" else part
-                if isinstance(name, ast.Name) and name.id in series:
-                    defined.append(name)
-    lines = text.encode().splitlines()  # ast counts columns in bytes
-    for name in reversed(defined):
-        line = lines[name.lineno - 1]
-        lines[name.lineno - 1] = line[: name.end_col_offset] + suffix.encode() + line[name.end_col_offset :]
-    return b"\n".join(lines).decode()
+def _with_probe(source: Source, series: str, probe: str, shape: Shape) -> Source:
+    """Layers are expanded by now, so each call of one gets probes of its own."""
+    equation = source.equations[series]
+    span, text = equation.span, f"{probe}[t]: input{list(shape) or ''}"
+    declared = Declaration(probe, "input", True, shape, None, span, text, equation.place)
+    value = Expr("add", (equation.value, Expr("step", (), (probe, 0), span)), None, span)
+    return replace(
+        source,
+        declarations={**source.declarations, probe: declared},
+        equations={**source.equations, series: replace(equation, value=value)},
+    )
