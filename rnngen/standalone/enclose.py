@@ -16,13 +16,15 @@ _PRIVATE = re.compile(
            | VEC_TABLE\((\w+) )""",
     re.MULTILINE | re.VERBOSE,
 )
+_ENUMERATION = re.compile(r"^typedef enum (\{.*\} \w+);", re.MULTILINE)
 _UNLIKELY_ELSEWHERE = ("vec_", "VEC_", "RNNGEN_")
 _READ = ("INFINITY", "VECTOR_BYTES")  # macros from outside that the code reads, and then defines anew
 
 
 def enclose(code: str, name: str, users_names: Iterable[str], enumerators: Iterable[str]) -> str:
     """`users_names` are the model's own identifiers in `code`, any of which may be a macro in the including file."""
-    private = sorted({*enumerators, *("".join(groups) for groups in _PRIVATE.findall(code))})
+    enumerated = re.findall(r"[A-Za-z_]\w*", " ".join(_ENUMERATION.findall(code)))
+    private = sorted({*enumerators, *enumerated, *("".join(groups) for groups in _PRIVATE.findall(code))})
     macros = sorted(set(_MACRO.findall(code)))
     common = (word for word in private + macros if not word.startswith(_UNLIKELY_ELSEWHERE))
     template = templates().get_template("standalone/enclosure.c.j2")

@@ -7,13 +7,16 @@ import pytest
 
 import rnngen
 from rnngen.builder.locate import read_model
+from rnngen.ir import ops
 from rnngen.reference import Reference
 from rnngen.syntax import parse
+from rnngen.syntax.vocabulary import CALLABLE
 
-FUNCTIONS = "exp expm1 log log1p sqrt tanh sigmoid softplus logsigmoid sin cos relu abs".split()  # noqa: SIM905
+FUNCTIONS = [name for name, each in ops.FUNCTIONS.items() if name in CALLABLE and len(each.parameters) == 1]
 PARTS = [
     *(f"{name}(x[t])" for name in FUNCTIONS),
     *("abs(x[t])**1.5", "1 / x[t]", "min(x[t], 1)", "max(1, x[t])", "x[t] - x[t]"),
+    *("atan2(x[t], x[t][::-1])", "atan2(mask, x[t])", "where(x[t] == x[t], 2, 3)", "where(x[t] != 1, 2, 3)"),
     *("where(x[t] < 1, 2, 3)", "where(x[t] >= 1, 2, 3)", "where(x[t] - x[t] <= 0, 2, 3)"),
     *("exp(x[t] + log(mask))", "softmax(x[t] + log(mask))", "logsumexp(log(relu(x[t])))", "sigmoid(x[t][1])"),
 ]

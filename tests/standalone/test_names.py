@@ -36,6 +36,14 @@ def test_exports_share_a_translation_unit_with_each_other_and_with_other_code(co
     compiler(command)("-DRNNGEN_NO_MAIN", "all.c")
 
 
+def test_so_do_exports_with_draws_gaps_indices_and_matrix_functions(export_text, compiler, tmp_path):
+    text = "x[t]: input[2] | None\nS = eye(2) + outer(x, x)\ny = solve(S, noise(2)) + logdet(S) * cholesky(S)[0] / t\n"
+    exports = [export_text(name, f"{text}i = sample(dropout(y, 0.5))\nreturn y, i", tmp_path) for name in "ab"]
+    includes = "".join(f'#include "{export.source}"\n#include "{export.selftest}"\n' for export in exports)
+    (tmp_path / "all.c").write_text(HOST + includes + "int main(void) { return a_selftest() + b_selftest(); }\n")
+    compiler("gcc")("-DRNNGEN_NO_MAIN", "all.c")
+
+
 @pytest.mark.parametrize("compiler_name", ["gcc", "clang"])
 def test_code_after_an_export_keeps_its_own_flags(tool, exports, tmp_path, compiler_name):
     (tmp_path / "after.c").write_text(f'#include "{exports}/amp.c"\nfloat after(float x) {{ return x - x; }}\n')

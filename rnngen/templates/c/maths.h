@@ -247,10 +247,10 @@ ALWAYS_INLINE vec vec_hypot(vec a, vec b) {
     const vec size = vec_larger(vec_abs(a), vec_abs(b)), one = vec_splat(1);
     const vec up = VEC_CONSTANT(0x1p80, 0x1p600), down = VEC_CONSTANT(0x1p-80, 0x1p-600);
     const vec_mask large = vec_gt(size, VEC_CONSTANT(0x1p40, 0x1p300));
-    const vec_mask small = vec_lt(size, VEC_CONSTANT(0x1p-40, 0x1p-300));
-    const vec scale = vec_select(large, down, vec_select(small, up, one));
+    const vec_mask tiny = vec_lt(size, VEC_CONSTANT(0x1p-40, 0x1p-300));
+    const vec scale = vec_select(large, down, vec_select(tiny, up, one));
     a = a * scale, b = b * scale;
-    return vec_sqrt(vec_fma(a, a, b * b)) * vec_select(large, up, vec_select(small, down, one));
+    return vec_sqrt(vec_fma(a, a, b * b)) * vec_select(large, up, vec_select(tiny, down, one));
 }
 
 /* ---- Exponentials ---- */
@@ -635,8 +635,8 @@ ALWAYS_INLINE vec vec_past_integer(vec x) { return vec_abs(x) - vec_nearest(vec_
 /* For |x| < 1/2 it is lgamma(x + 1) - log |x|, and below that -lgamma(-x) - log |x sin(pi x) / pi|. */
 VEC_INLINE vec vec_lgamma(vec x) {
     const vec zero = vec_splat(0), half = vec_splat(VEC_REAL(0.5)), one = vec_splat(1), size = vec_abs(x);
-    const vec_mask small = vec_lt(size, half), large = vec_ge(size, vec_splat(4)), reflected = vec_le(x, -half);
-    const vec less_one = vec_select(small, x, size - one), less_two = vec_select(small, x - one, size - vec_splat(2));
+    const vec_mask is_low = vec_lt(size, half), large = vec_ge(size, vec_splat(4)), reflected = vec_le(x, -half);
+    const vec less_one = vec_select(is_low, x, size - one), less_two = vec_select(is_low, x - one, size - vec_splat(2));
     const vec divisor = vec_select(large, size, less_one + vec_splat(VEC_REAL(2.5)));
     const vec v = vec_select(large, one, less_one - half) / divisor;
     const vec logarithm = vec_log_plus(size, vec_select(large, -one, zero));
@@ -644,7 +644,7 @@ VEC_INLINE vec vec_lgamma(vec x) {
     const vec rest = vec_fma(v, VEC_POLYNOMIAL(VEC_STIRLING, v * v), vec_splat(VEC_REAL(0.41893853320467274)));
     const vec stirling = vec_fma(size - half, logarithm, rest);
     /* Adding 0 turns the -0 at 1 into +0. */
-    const vec result = vec_select(large, stirling, fitted + vec_select(small, -logarithm, zero));
+    const vec result = vec_select(large, stirling, fitted + vec_select(is_low, -logarithm, zero));
     if (!vec_any(reflected)) return result;
     const vec f = vec_abs(vec_past_integer(x)), other = -vec_log(size * vec_sin_pi(f)) - result;
     return vec_select(reflected, vec_select(vec_gt(f, zero), other, VEC_INFINITY), result);
