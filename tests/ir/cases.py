@@ -14,7 +14,7 @@ from rnngen.ir import ops
 from rnngen.ir.graph import Node
 from rnngen.model import analyse
 from rnngen.syntax import parse
-from tests.ir.interpreter import SEQUENCES, STEPS
+from tests.ir.interpreter import SEQUENCES, STEPS, uniform
 
 SHAPES = {
     "s": (),
@@ -47,7 +47,8 @@ def draw(seed):
     """Arrays for `SHAPES`, of both signs and away from zero, and the inputs of `RECURRENCES`."""
     rng = np.random.default_rng(seed)
     given = {name: rng.uniform(0.3, 1.3, shape) * rng.choice([-1, 1], shape) for name, shape in SHAPES.items()}
-    return given | {"x": rng.normal(size=(SEQUENCES, STEPS, 3)), "y": rng.integers(3, size=(SEQUENCES, STEPS))}
+    x, y = rng.normal(size=(SEQUENCES, STEPS, 3)), rng.integers(3, size=(SEQUENCES, STEPS))
+    return given | {"x": x, "y": y, "z": np.where(x > 0, np.nan, x)}
 
 
 def parameter(name):
@@ -56,7 +57,8 @@ def parameter(name):
 
 def model_of(text):
     declared = "".join(f"{name}: param{list(shape) or ''}\n" for name, shape in SHAPES.items())
-    return analyse(parse(f"N = 3\nx[t]: input[3]\ny[t]: onehot[3]\n{declared}{text}\nreturn result"))
+    inputs = "x[t]: input[3]\ny[t]: onehot[3]\nz[t]: input[3] | None\n"
+    return analyse(parse(f"N = 3\n{inputs}{declared}{text}\nreturn result"))
 
 
 # ---- Expressions that mean the same to the language and to Python ----
@@ -75,6 +77,8 @@ NUMPY = {
     **{name: getattr(np, name) for name in ("sum", "mean", "cumsum", "einsum", "trace", "tril", "triu", "arange")},
     **{name: getattr(np, name) for name in ("dot", "outer", "diag", "eye", "where", "pi", "max", "min", "clip")},
     "N": 3,
+    "argmax": np.argmax,
+    "one_hot": lambda i, K: np.eye(K)[i],
     "conv": _conv,
     "solve": np.linalg.solve,
     "inv": np.linalg.inv,
@@ -113,6 +117,9 @@ EXPRESSIONS = r"""
     max(v); max(S, axis=1); min(S, axis=(0, -1), keepdims=True); min(A); max(stack(u, u), axis=0)
     cumsum(v); cumsum(S, axis=1); softmax(v); softmax(S, axis=0); log_softmax(v); log_softmax(S, axis=-2)
     logsumexp(S); logsumexp(S, axis=(0, 2)); logsumexp(A, axis=1, keepdims=True)
+    argmax(v) * s; argmax(S) * s; argmax(S, axis=1) * B.T; argmax(A, axis=-1, keepdims=True) * c
+    one_hot(argmax(u), 4) * v; one_hot(argmax(A, axis=1), N) * A; v[argmax(u)]; A[argmax(v)]; A[:, argmax(u)]
+    S[:, argmax(v)]; W[argmax(S, axis=2)]; where(A == max(A), s, A); where(u != u[0], u, s); (u == u[1]) * u
     solve(W, u); solve(W.T, B); solve(R, u); solve(R, Q); solve(W[None], R); solve([[s]], c[:1].T); inv(W); inv(R)
     logdet(W); logdet(R); cholesky(W + 4 * eye(N)); cholesky(X + 3 * eye(2)[None, None])
     conv(sound, taps, groups=2); conv(sound, taps, stride=3, padding=4, dilation=2, groups=2)
@@ -171,7 +178,7 @@ def _forward(x, y, W, u, s):
     return np.mean(np.square(h[3:]), 0) + h[-1]
 
 
-def _both_ways(x, y, W, u, s):
+def _both_ways(x, W, u, s):
     """g[t] = sin(W @ g[t+2] + x[t])|g[T+1] = s|h[t] = u * h[t-1] * g[t]|h[0] = g[1]|result = h[T] + total(u)"""
     g = [np.full(3, s)] * 2
     for t in reversed(range(STEPS)):
@@ -179,7 +186,7 @@ def _both_ways(x, y, W, u, s):
     return g[0] * np.prod(u * g[:STEPS], 0) + STEPS * u
 
 
-def _heads(x, y, R, u):
+def _heads(x, R, u):
     """M[t] = tanh(R @ M[t-1] + outer(x[t], u)[None])|result = softmax(M[T], axis=1)"""
     M = np.zeros((2, 3, 3))
     for t in range(STEPS):
@@ -187,17 +194,36 @@ def _heads(x, y, R, u):
     return NUMPY["softmax"](M, 1)
 
 
+def _gaps_and_steps(z, W, u):
+    """h[t] = tanh(W @ h[t-1] + z[t] * u + observed(z[t]) * u / t)|result = h[T]"""
+    h = np.zeros(3)
+    for t in range(STEPS):
+        h = np.tanh(W @ h + np.where(np.isnan(z[t]), 0, z[t] + 1 / (t + 1)) * u)
+    return h
+
+
+def _draws(W, u, s):
+    """e = noise(3)|h[t] = tanh(dropout(W @ h[t-1], s * s / 4) + u * e + W[sample(h[t-1])])|result = h[T]"""
+    e = np.sqrt(-2 * np.log(uniform(3, 0))) * np.cos(2 * np.pi * uniform(3, 0, second=True))
+    h, rate = np.zeros(3), s * s / 4
+    for t in range(STEPS):
+        drawn = np.argmax(h - np.log(-np.log(uniform(3, 2, t))))
+        h = np.tanh((uniform(3, 1, t) >= rate) * (W @ h) / (1 - rate) + u * e + W[drawn])
+    return h
+
+
 def _of_recurrence(twin):
-    """The docstring of `twin` is the model, with | between its lines."""
-    model, (_, _, *names) = model_of(twin.__doc__.replace("|", "\n")), inspect.signature(twin).parameters
+    """The docstring of `twin` is the model, with | between its lines. It takes the inputs of one sequence."""
+    model, names = model_of(twin.__doc__.replace("|", "\n")), inspect.signature(twin).parameters
 
     def expected(given):
-        return sum(twin(x, y, *map(given.get, names)) for x, y in zip(given["x"], given["y"], strict=True))
+        rows = ({name: given[name] if name in SHAPES else given[name][k] for name in names} for k in range(SEQUENCES))
+        return sum(twin(**row) for row in rows)
 
     return Case(ops.batch_sum(model.values["result"]), dict(model.delays), expected)
 
 
-RECURRENCES = {twin.__doc__: _of_recurrence(twin) for twin in (_forward, _both_ways, _heads)}
+RECURRENCES = {twin.__doc__: _of_recurrence(twin) for twin in (_forward, _both_ways, _heads, _gaps_and_steps, _draws)}
 CASES = {
     **{text.strip(): _of_expression(text.strip()) for text in re.split("[;\n]", EXPRESSIONS.strip())},
     **{name: _of_function(function) for name, function in ops.FUNCTIONS.items() if name != "trigamma"},

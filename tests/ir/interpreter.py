@@ -12,6 +12,11 @@ from rnngen.ir.notes import Notes
 SEQUENCES, STEPS = 2, 4
 
 
+def uniform(shape, site, step=None, second=False):
+    """Stands in for the generator. All sequences get the same draws."""
+    return np.random.default_rng([site, second, 0 if step is None else step + 1]).random(shape)
+
+
 class Interpreter:
     """`given` has an array for each declared name, with leading axes for the sequence and the step if it has those.
 
@@ -45,6 +50,12 @@ class Interpreter:
                 return sum(self.value(node.args[0], each) for each in range(SEQUENCES))
             case ops.SequenceLength():
                 return float(STEPS)
+            case ops.Step(from_end):
+                return float(STEPS - step if from_end else step + 1)
+            case ops.Training():
+                return 1.0
+            case ops.Uniform(shape, site, _, second):
+                return uniform(shape, site, step, second)
             case ops.StatePassed():
                 return 0.0
             case ops.SafeExponent():

@@ -102,7 +102,7 @@ def test_every_operation_has_a_case():
     defined = {each for each in subclasses(Op) if each.__module__.startswith("rnngen.ir.")}
     bases = {base for each in defined for base in each.__bases__} - seen
     # Claims are never run. A cotangent is passed in, as an input is.
-    assert defined - bases - seen == {ops.Exists, ops.Grad, ops.Cotangent}
+    assert defined - bases - seen == {ops.Grad, ops.Cotangent}
 
 
 def test_every_built_in_has_a_case():

@@ -38,8 +38,15 @@ def test_a_gap_reads_as_zero_and_passes_no_gradient(gaps):
 def test_gaps_may_be_nan_masked_none_or_left_out(gaps):
     params = gaps.init()
     expected = gaps.loss(params, x=X, y=Y, c=C).loss
-    masked = {"y": np.ma.array(np.nan_to_num(Y, nan=-9999), mask=np.isnan(Y)), "c": np.ma.array([[2, 7, 0]], mask=C < 0)}
-    for data in (masked, {"y": [[[1, None], [None, None], [3, 4]]], "c": [[2, None, 0]]}, {"y": Y, "c": [[2, np.nan, 0]]}):
+    masked = {
+        "y": np.ma.array(np.nan_to_num(Y, nan=-9999), mask=np.isnan(Y)),
+        "c": np.ma.array([[2, 7, 0]], mask=C < 0),
+    }
+    for data in (
+        masked,
+        {"y": [[[1, None], [None, None], [3, 4]]], "c": [[2, None, 0]]},
+        {"y": Y, "c": [[2, np.nan, 0]]},
+    ):
         assert gaps.loss(params, x=X, **data).loss == expected
         history = rnngen.fit(gaps, {"x": X, **data}, epochs=1, lr=0, params=params, progress=False).history
         assert history.loss == pytest.approx([expected / 3])
@@ -75,7 +82,9 @@ def test_indices_are_numpys():
     column = np.take_along_axis(M, np.pad(first, ((0, 0), (1, 0)))[:, :-1, None, None], -1)[..., 0]
     flat = M.reshape(70, 5, -1).argmax(-1)
     element = M[np.arange(70)[:, None], np.arange(5), column.argmax(-1), first] + flat
-    np.testing.assert_equal(out, {"rows": rows, "flat": flat, "picked": params["P"][rows], "column": column, "element": element})
+    np.testing.assert_equal(
+        out, {"rows": rows, "flat": flat, "picked": params["P"][rows], "column": column, "element": element}
+    )
     assert out["rows"].dtype == state["first"].dtype == np.int64 and model.spec.outputs["flat"].classes == 12
     with pytest.raises(ValueError, match="takes no cotangent"):
         model.vjp(params, M=M).pullback({"flat": np.ones((70, 5))})
@@ -101,7 +110,8 @@ def test_a_test_is_pythons_for_each_element(test):
 
 @pytest.mark.parametrize(("given", "reach"), [(4, 4), (2, 4), (5, 3), (3, 1)])
 def test_several_boundary_steps(given, reach):
-    text = f"x[t]: input[2]\ns0: param[{given}, 2]\ns[t] = x[t] + s[t-{reach}] + s[t-1] / 2\ns[{1 - given}:1] = s0\nreturn s"
+    text = f"x[t]: input[2]\ns0: param[{given}, 2]\ns[t] = x[t] + s[t-{reach}] + s[t-1] / 2\n"
+    text += f"s[{1 - given}:1] = s0\nreturn s"
     x, s0 = np.random.default_rng(0).standard_normal((7, 2)), np.arange(2.0 * given).reshape(-1, 2)
     s = [*np.zeros((reach, 2)), *s0]
     for step in x:
@@ -124,6 +134,8 @@ def test_bounds_are_shown_and_kept():
     assert model.spec.bounds == {"a": (0, 0.1), "b": (-np.inf, -np.pi), "c": (0, np.inf)}
     start = model.init()
     assert ((start["a"] > 0) & (start["a"] < 0.1)).all() and start["b"] < -np.pi and start["c"].min() == 0
-    params, _ = rnngen.fit(model, {"y": [[[-1, 0.05, 1]]]}, epochs=400, lr=lambda n: 0.03 * 0.99**n, clip=None, progress=False)
+    params, _ = rnngen.fit(
+        model, {"y": [[[-1, 0.05, 1]]]}, epochs=400, lr=lambda n: 0.03 * 0.99**n, clip=None, progress=False
+    )
     np.testing.assert_allclose([*params["a"], params["b"]], [0, 0.05, 0.1, -np.pi], atol=1e-3)
     assert float(params["a"][2]) <= 0.1 and float(params["b"]) <= -np.pi

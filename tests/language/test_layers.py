@@ -122,7 +122,9 @@ def test_a_name_of_the_file_hides_a_new_built_in():
 
 def test_claims_read_the_values_of_layers(tmp_path):
     claims = "assert grad(h.1.b) == total((1 - h[t]**2) * grad(h.1.h[t]))\nassert grad(h.0.b) == grad(h.1.b)"
-    (tmp_path / "m.rnn").write_text(f"import rnn\nx[t]: input[2]\nh = chain(rnn, 2)(x, H=2)\nloss = sum(h[T])\n{claims}")
+    (tmp_path / "m.rnn").write_text(
+        f"import rnn\nx[t]: input[2]\nh = chain(rnn, 2)(x, H=2)\nloss = sum(h[T])\n{claims}"
+    )
     report = rnngen.check(tmp_path / "m.rnn")
     assert [each.status for each in (report.derivation, *report.claims)] == ["proved", "proved", "refuted"]
     assert "grad(h.0.W) ==" in rnngen.derive(tmp_path / "m.rnn").text()

@@ -39,6 +39,8 @@ def test_an_interval_holds_the_exact_value(op):
     "formula", [*FORMULAS, "erf(a) * sin(a) + cos(a)**3 + sqrt(exp(a)) + tanh(a / 3) * 1e-200 * 1e-200"]
 )
 def test_bounds_in_doubles_hold_the_exact_values(formula):
+    for name, identity in {"M": "eye(K)", "S": "eye(K)[None]"}.items():  # a sample is not positive definite
+        formula = formula.replace(f"cholesky({name})", f"cholesky({name} + 9 * {identity})")
     written = analyse(model(formula))
     node, sample = written.values["r"], ORDINARY[1]
     low, high = BoundedRun(written.delays, DECLARED, sample).steps(node)[-1]

@@ -25,6 +25,7 @@ NH = 4
 K = 6
 x[t]: input[24]
 y[t]: onehot[24]
+z[t]: input[24] | None
 w: param[24]
 M: param[K, K]
 S: param[NH, K, K]
@@ -55,6 +56,12 @@ FORMULAS = [
     "solve(M, A.T) + solve(M.T, a[:K])[:, None] * logdet(M) + inv(M * A[:1]) @ cholesky(M) @ A.T",
     "solve(S, w[:K])[..., None] + solve(M[None], S) * logdet(S)[:, None, None] + inv(S[::-1]) + cholesky(S)",
     "log(sum(exp(solve(softmax(M, axis=0), exp(a[:K]))))) + logdet(exp(M)) / logdet(2 * eye(K))",
+    "M[argmax(a[:K])] * one_hot(argmax(M[0]), K) + A[:, argmax(M[1])][0] + M[argmax(A, axis=1)][1] * a[t][y]",
+    "argmax(w) * a + w[best[t-1]]\nbest[t] = argmax(a)",
+    "observed(z[t]) * (a - z[t])**2 + w * z[t-1] + where(a == w or not 0 < a < 1, a, w) * sin(w * t)",
+    "dropout(a, 0.25) * noise(24) + M[sample(a[:K])][0] * dropout(r[t-1], sigmoid(w))",
+    "tan(a) + atan(a) * sinh(w) + cosh(a) * asinh(w) + lgamma(a)",
+    "silu(a) * gelu(w) + atan2(a, w) * sign(a) + floor(a)",
 ]
 
 
@@ -80,7 +87,7 @@ def test_the_proofs_here_meet_every_operation_that_a_model_can_hold():
                 type(node.op) for node in reachable([*adjoint.adjoints, *adjoint.adjoints.values()], adjoint.delays)
             }
     defined = {kind for kind in kinds_of(Op) if kind.__module__.startswith("rnngen.ir.") and hasattr(kind, "name")}
-    of_expansions, of_claims = {ops.View, ops.Convert, ops.SafeExponent}, {ops.Exists, ops.Grad}
+    of_expansions, of_claims = {ops.View, ops.SafeExponent}, {ops.Grad}
     assert defined - held == of_expansions | of_claims
 
 

@@ -130,7 +130,8 @@ def test_only_the_parser_is_shared_with_the_compiler():
     """The parser reads the signatures of the compiler's operations, but the reference itself may not."""
     texts = [path.read_text() for path in Path(rnngen.reference.__file__).parent.glob("*.py")]
     imported = {name for text in texts for name in re.findall(r"(?:from|import) rnngen(?:\.| import )(\w+)", text)}
-    assert imported == {"reference", "syntax", "errors", "ordering"}
+    without_mathematics = {"budget", "errors", "limits", "ordering"}
+    assert imported == {"reference", "syntax"} | without_mathematics
 
 
 @pytest.mark.parametrize(

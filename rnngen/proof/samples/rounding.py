@@ -18,11 +18,13 @@ from rnngen.ir.graph import Node
 from rnngen.ir.types import Element
 from rnngen.proof.kernel.meaning import Scalars
 from rnngen.proof.samples.arithmetic import Doubles, Interval, Intervals
+from rnngen.proof.samples.linear_algebra import matrix_function
 from rnngen.proof.samples.numeric import Run
 
 _ULP, _TINY = 2.0**-52, 1e-300
 _INCREASING = ("exp", "log", "tanh", "erf", "atan", "ceiling")
 _LONGEST_PRODUCT = 64
+_MOST_ELIMINATION = 10_000  # steps. Beyond that decimals are slow, and each pivot has widened the bounds
 _DIGITS = 30
 
 
@@ -62,7 +64,7 @@ class _Bounded(Scalars):
 
     def call(self, function: str, *args: Bounds) -> Bounds:
         if function not in (*_INCREASING, "sin", "cos"):
-            return _by_intervals(function, *args)
+            return _by_intervals(lambda *values: Intervals().call(function, *values), *args)
         (x,) = args
         low, high = (Doubles().call(function, end) for end in (x.low, x.high))
         if function in ("sin", "cos"):  # their slopes are at most 1
@@ -92,12 +94,12 @@ class _Bounded(Scalars):
         return Bounds(np.where(is_dead, 0, result.low), np.where(is_dead, 0, result.high))
 
 
-def _by_intervals(function: str, *args: Bounds) -> Bounds:
-    """In decimals, one element at a time, for a function that has poles, jumps or turns."""
+def _by_intervals(function: Callable[..., Any], *args: Bounds) -> Bounds:
+    """In decimals, one element at a time, for a function that has poles, jumps or turns, or that eliminates."""
     interval = np.frompyfunc(lambda low, high: Interval(Decimal(low), Decimal(high)), 2, 1)
     ends = np.vectorize(lambda x: (float(x.low), float(x.high)), [float, float])
     with decimal.localcontext(decimal.Context(_DIGITS, traps=[])):
-        return Bounds(*ends(Intervals().call(function, *(interval(x.low, x.high) for x in args)))).widened(2, False)
+        return Bounds(*ends(function(*(interval(x.low, x.high) for x in args)))).widened(2, False)
 
 
 class BoundedRun(Run):
@@ -138,6 +140,10 @@ class BoundedRun(Run):
             )
         if op.moves_elements or op.pads_with_zeros or isinstance(op, ops.Extreme | ops.Eye | ops.Arange):
             return Bounds(plain(*(arg.low for arg in args)), plain(*(arg.high for arg in args)))
+        if isinstance(op, ops.MatrixFunction) and args[0].low.size * args[0].low.shape[-1] <= _MOST_ELIMINATION:
+            return _by_intervals(
+                lambda *values: matrix_function(op, [*values], self.sizes.shape(node), Intervals()), *args
+            )
         if op.multilinear:
             return _multilinear(plain, args)
         return scalars.pi() if isinstance(op, ops.Pi) else Bounds(np.nan, np.nan)
