@@ -101,7 +101,7 @@ class Layer(nn.Module):
         values, chance = self._values(), {}
         if kernel.draws:
             seed, training = inputs.pop("seed", None), inputs.pop("training", None)
-            chance["seed"] = torch.randint(2**62, (), device="cpu") if seed is None else seed
+            chance["seed"] = torch.randint(2**62, (), device="cpu") if seed is None else _unsigned(seed)
             chance["training"] = self.training if training is None else training
         return call(kernel, self._dtype(values, inputs), values, inputs, lengths, state, chance)
 
@@ -148,6 +148,14 @@ def _module(model: Any, dtype: Any, constants: Mapping[str, object]) -> ModuleTy
 
 def _leaf(name: str) -> str:
     return name.rpartition(".")[2]
+
+
+def _unsigned(seed: Any) -> Any:
+    """PyTorch would take Python's integers for signed, and refuse the upper half of the seeds."""
+    parts = seed if isinstance(seed, list | tuple) else [seed]
+    if all(isinstance(part, int) and 0 <= part < 2**64 for part in parts) and any(part >= 2**63 for part in parts):
+        return torch.tensor(seed, dtype=torch.uint64, device="cpu")
+    return seed
 
 
 def _seed() -> int:

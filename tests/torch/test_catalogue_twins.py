@@ -1,8 +1,11 @@
-"""Shipped cells match twins in plain PyTorch, in their output and in every gradient.
+"""Shipped cells and the larger examples match twins in plain PyTorch, in their output and in every gradient.
 
 A twin takes one whole sequence, and where it can it takes another road than the cell's equations: attention in place
 of a state, a transition matrix in place of a correction, or complex numbers in place of two series.
 """
+
+import itertools
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +13,7 @@ import rnngen
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
+EXAMPLES = Path(__file__).parents[2] / "examples/models"
 LENGTHS = [7, 2, 5]
 
 
@@ -112,3 +116,74 @@ def test_a_cell_matches_its_twin(name):
     leaves = dict(layer.named_parameters()) | {"x": x}
     gradients = dict(zip(leaves, torch.autograd.grad(found, list(leaves.values()), seed), strict=True))
     torch.testing.assert_close((found, gradients), (h, expected), rtol=1e-8, atol=1e-9)
+
+
+def under(prefix, params):
+    return {name.removeprefix(prefix): value for name, value in params.items() if name.startswith(prefix)}
+
+
+def moved(layer):
+    """Its parameters, once none is left at a value such as 0 or 1 that would hide a term."""
+    with torch.no_grad():
+        for value in layer.parameters():
+            value += 0.1 * torch.randn_like(value)
+    return dict(layer.named_parameters())
+
+
+def language_model(labels, params, layers):
+    """The loss. The first step reads the label 0."""
+
+    def norm(x, name):
+        return F.layer_norm(x, x.shape[1:], params[f"{name}.gain"], params[f"{name}.bias"])
+
+    x = params["E"][F.pad(labels, (1, -1))]
+    for block in (f"blocks.{k}." for k in range(layers)):
+        x = x + rwkv7(norm(x, f"{block}before_time"), **under(f"{block}time.", params))
+        v, own = norm(x, f"{block}before_channels"), under(f"{block}channels.", params)
+        x = x + F.relu(torch.lerp(v, F.pad(v, (0, 0, 1, -1)), own["mix"]) @ own["U"].T).square() @ own["W"].T
+    return F.cross_entropy(norm(x, "final") @ params["V"].T, labels, reduction="sum")
+
+
+def test_the_language_model_matches_its_twin():
+    layer = rnngen.torch.Layer(EXAMPLES / "language_model.rnn", torch.float64, K=11, D=24, LAYERS=6, HEADS=8)
+    params, x = moved(layer), torch.randint(11, (len(LENGTHS), max(LENGTHS)))
+    ours = layer.loss(x, lengths=LENGTHS).loss
+    theirs = sum(language_model(x[row, :n], params, 6) for row, n in enumerate(LENGTHS))
+    found, expected = ((loss, torch.autograd.grad(loss, list(params.values()))) for loss in (ours, theirs))
+    torch.testing.assert_close(found, expected, rtol=1e-7, atol=1e-8)
+
+
+def tag_scores(words, params):
+    """By PyTorch's own LSTM."""
+    x = params["E"][words]
+    for k in range(2):
+        weights = {}
+        for suffix, own in (("", under(f"h.{k}.right.", params)), ("_reverse", under(f"h.{k}.left.", params))):
+            U, W, b = (torch.cat([own[f"{kind}_{gate}"] for gate in "ifgo"]) for kind in "UWb")
+            packed = {"weight_ih": U, "weight_hh": W, "bias_ih": b, "bias_hh": 0 * b}
+            weights |= {f"{name}_l0{suffix}": value for name, value in packed.items()}
+        x = torch.func.functional_call(torch.nn.LSTM(x.shape[1], W.shape[1], bidirectional=True).double(), weights, x)[
+            0
+        ]
+    return x @ params["V"].T + params["b"]
+
+
+def test_the_tagger_agrees_with_a_list_of_all_paths():
+    layer = rnngen.torch.Layer(EXAMPLES / "tagger.rnn", torch.float64, WORDS=9, TAGS=3, D=4, H=5).eval()
+    params, lengths = moved(layer), [6, 1, 4, 3, 5]
+    with torch.no_grad():
+        params["V"] *= 5
+        params["A"] += 2 * torch.randn(3, 3) - 3 * torch.eye(3)  # so that the best path changes its tag
+    words, tags = torch.randint(9, (5, 6)), torch.randint(3, (5, 6))
+    tags[0, ::5] = tags[2, 1:3] = tags[3] = -1
+    decoded, theirs = layer(words, lengths=lengths).outputs["path"], 0
+    for row, n in enumerate(lengths):
+        paths, given = torch.tensor([*itertools.product(range(3), repeat=n)]), tags[row, :n]
+        scores = tag_scores(words[row, :n], params)[range(n), paths].sum(1) + params["first"][paths[:, 0]]
+        scores = scores + params["A"][paths[:, :-1], paths[:, 1:]].sum(1) + params["last"][paths[:, -1]]
+        theirs += scores.logsumexp(0) - scores[((paths == given) | (given < 0)).all(1)].logsumexp(0)
+        assert decoded[row].tolist() == paths[scores.argmax()].tolist() + [0] * (6 - n)
+    assert len(decoded[0].unique()) > 1
+    ours = layer.loss(words, tags, lengths=lengths).loss
+    found, expected = ((loss, torch.autograd.grad(loss, list(params.values()))) for loss in (ours, theirs))
+    torch.testing.assert_close(found, expected, rtol=1e-8, atol=1e-9)
