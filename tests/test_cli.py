@@ -127,3 +127,12 @@ def test_an_internal_error_shows_its_traceback_only_on_request(capsys, monkeypat
     monkeypatch.setenv("RNNGEN_DEBUG", "1")
     with pytest.raises(ZeroDivisionError):
         main(["build"])
+
+
+def test_build_sees_an_edit_to_an_imported_file(folder):
+    (folder / "top.rnn").write_text("from . import m\nx[t]: input\ny = m(x)\nreturn y")
+    script = "from generated import top; print(top.forward({'y.σ': 1}, x=[[1]]).outputs['y'].item())"
+    for gain in (2, 3):
+        (folder / "m.rnn").write_text(MODEL.replace("2", str(gain)), encoding="utf-8")
+        assert main(["build", "top.rnn"]) == 0
+        assert float(subprocess.check_output([sys.executable, "-c", script])) == gain

@@ -20,6 +20,7 @@ loss[t] = (dot(read_out, reshape(h[t], H, -1)[:, 0]) + offset - target[t])**2  #
 """
 IMAGES = {"convlstm": {"ROWS": 2, "COLUMNS": 3}}
 SCALAR_INPUTS = {"cfc": ["gap"]}
+SMALLER = {"language_model": {"D": 16, "HEADS": 2, "LAYERS": 2}}
 B, T = 32, 12
 
 
@@ -29,11 +30,13 @@ def train(model, inputs, steps=150, rate=0.02):
     first = model.loss(params, **inputs).loss
     mean, square = dict.fromkeys(params, 0), dict.fromkeys(params, 0)
     for step in range(1, steps + 1):
-        for name, gradient in model.loss_and_grad(params, **inputs).grads.items():
+        chance = {"seed": step} if model.spec.draws else {}
+        for name, gradient in model.loss_and_grad(params, **inputs, **chance).grads.items():
             mean[name] = 0.9 * mean[name] + 0.1 * gradient
             square[name] = 0.99 * square[name] + 0.01 * gradient**2
             scale = np.sqrt(square[name] / (1 - 0.99**step)) + 1e-8
             params[name] = params[name] - rate * mean[name] / (1 - 0.9**step) / scale
+            params[name] = np.clip(params[name], *model.spec.bounds.get(name, (-np.inf, np.inf)))
     return first, model.loss(params, **inputs).loss
 
 
@@ -89,13 +92,21 @@ def task(name, rng):
             return {"y": 0.1 * noise + np.tile(rng.standard_normal((B, 4)), T // 4)}
         case "kalman_scalar" | "kalman_tracker":
             return {"y": 0.2 * echo(noise, 0.9) + 0.05 * rng.standard_normal((B, T))}
+        case "kalman_sensors":
+            y = 0.2 * echo(noise, 0.9)[..., None] * [1, -1, 0.5] + 0.05 * rng.standard_normal((B, T, 3))
+            return {"y": np.where(rng.random(y.shape) < 0.2, np.nan, y)}
+        case "garch_t":
+            return {"y": 2 + 0.5 * rng.standard_t(5, (B, T))}
+        case "language_model":
+            return {"x": (rng.integers(7, size=(B, 1)) + np.arange(T)) % 7}
         case "pendulum":
             release = rng.uniform(-0.3, 0.3, B)
             swing = release[:, None] * np.cos(0.05 * 2.2 * (np.arange(T) + 1.5))  # that of a longer pendulum
             return {"release": release, "torque": np.zeros((B, T)), "measured": swing}
         case "tagger":
             word = rng.integers(5, size=(B, T + 2))
-            return {"word": word[:, 1:-1], "tag": np.maximum(word[:, :-2], word[:, 2:])}
+            tag = np.where(noise > 1, -1, np.maximum(word[:, :-2], word[:, 2:]))
+            return {"word": word[:, 1:-1], "tag": tag}
         case "autoencoder":
             return {"x": np.sin(0.4 * np.arange(T)[:, None] + rng.uniform(0, 6, (B, 1, 3)))}
         case "multi_head":
@@ -114,5 +125,6 @@ def task(name, rng):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_lowers_its_loss(name):
-    first, last = train(rnngen.compile(EXAMPLES[name]), task(name, np.random.default_rng(0)))
+    model = rnngen.compile(EXAMPLES[name], **SMALLER.get(name, {}))
+    first, last = train(model, task(name, np.random.default_rng(0)))
     assert last < 0.7 * first
