@@ -110,8 +110,8 @@ def test_a_test_is_pythons_for_each_element(test):
 
 @pytest.mark.parametrize(("given", "reach"), [(4, 4), (2, 4), (5, 3), (3, 1)])
 def test_several_boundary_steps(given, reach):
-    text = f"x[t]: input[2]\ns0: param[{given}, 2]\ns[t] = x[t] + s[t-{reach}] + s[t-1] / 2\nreturn s"
-    text += f"\ns[{1 - given}:1] = s0"
+    text = f"x[t]: input[2]\ns0: param[{given}, 2]\ns[t] = x[t] + s[t-{reach}] + s[t-1] / 2\n"
+    text += f"s[{1 - given}:1] = s0\nreturn s"
     x, s0 = np.random.default_rng(0).standard_normal((7, 2)), np.arange(2.0 * given).reshape(-1, 2)
     s = [*np.zeros((reach, 2)), *s0]
     for step in x:
