@@ -5,6 +5,8 @@
 #include "runtime/optional.h"
 #include "runtime/labels.h"
 #include "runtime/cumsum.h"
+#include "runtime/clock.h"
+#include "runtime/linear_algebra.h"
 #include "runtime/delays.h"
 #include "runtime/row_sums.h"
 #include "runtime/dead_terms.h"
@@ -274,21 +276,21 @@ NOT_INLINED static void write_gradients(const struct rows *at) {
 }
 
 static const struct port ports[] = {
-    {PARAM, 0, 2, {H, D}, 0, false}, /* U_param */
-    {PARAM, 0, 2, {H, H}, 0, false}, /* W_param */
-    {PARAM, 0, 2, {K, H}, 0, false}, /* V_param */
-    {PARAM, 0, 1, {H}, 0, false}, /* b_param */
-    {PARAM, 0, 1, {K}, 0, false}, /* c_param */
-    {INPUT, 2, 1, {D}, 0, false}, /* x_input */
-    {INPUT, 2, 0, {0}, K, false}, /* y_input */
-    {STATE, 1, 1, {H}, 0, false}, /* h_initial */
-    {OUTPUT, 1, 0, {0}, 0, false}, /* loss_output */
-    {FINAL_STATE, 1, 1, {H}, 0, false}, /* h_final */
-    {PARAM_GRADIENT, 0, 2, {H, D}, 0, false}, /* dU_output */
-    {PARAM_GRADIENT, 0, 2, {H, H}, 0, false}, /* dW_output */
-    {PARAM_GRADIENT, 0, 2, {K, H}, 0, false}, /* dV_output */
-    {PARAM_GRADIENT, 0, 1, {H}, 0, false}, /* db_output */
-    {PARAM_GRADIENT, 0, 1, {K}, 0, false}, /* dc_output */
+    {PARAM, 0, 2, {H, D}, 0, false, false}, /* U_param */
+    {PARAM, 0, 2, {H, H}, 0, false, false}, /* W_param */
+    {PARAM, 0, 2, {K, H}, 0, false, false}, /* V_param */
+    {PARAM, 0, 1, {H}, 0, false, false}, /* b_param */
+    {PARAM, 0, 1, {K}, 0, false, false}, /* c_param */
+    {INPUT, 2, 1, {D}, 0, false, false}, /* x_input */
+    {INPUT, 2, 0, {0}, K, false, false}, /* y_input */
+    {STATE, 1, 1, {H}, 0, false, false}, /* h_initial */
+    {OUTPUT, 1, 0, {0}, 0, false, false}, /* loss_output */
+    {FINAL_STATE, 1, 1, {H}, 0, false, false}, /* h_final */
+    {PARAM_GRADIENT, 0, 2, {H, D}, 0, false, false}, /* dU_output */
+    {PARAM_GRADIENT, 0, 2, {H, H}, 0, false, false}, /* dW_output */
+    {PARAM_GRADIENT, 0, 2, {K, H}, 0, false, false}, /* dV_output */
+    {PARAM_GRADIENT, 0, 1, {H}, 0, false, false}, /* db_output */
+    {PARAM_GRADIENT, 0, 1, {K}, 0, false, false}, /* dc_output */
 };
 
 static work_on_rows prepare, finish;
@@ -318,4 +320,5 @@ const struct program loss_program = {
     .call_work = 528770,
     .table_work = 0,
     .label_work = 0,
+    .any_label = 0,
 };

@@ -94,7 +94,7 @@ class Unrolled:
             if expr.op == "step":
                 now[expr] = self._read(expr.attr[0], t + expr.attr[1], expr.attr[1])
             elif expr.op == "time":
-                now[expr] = Value((self.lengths - t if expr.attr else self.clock.start + t + 1).astype(float))
+                now[expr] = Value((self.clock.start + (self.lengths - t if expr.attr else t + 1)).astype(float))
             elif expr.op == "observed" and (name := expr.args[0].reads) in self._observed:
                 if self.source.is_series(name):
                     now[expr] = Value(self._observed[name][:, t] * 1.0)

@@ -15,8 +15,8 @@ from rnngen.syntax.flow import TOO_DEEP, Flows, Unit
 from rnngen.syntax.layer_calls import LayerCall
 from rnngen.syntax.reader import Reader
 from rnngen.syntax.scopes import Frame
-from rnngen.syntax.statements import Assignment, Statements, is_input, own_value, targets_of
-from rnngen.syntax.tree import Equation, Expr, walk
+from rnngen.syntax.statements import Assignment, Statements, is_input, own_value, picks_one, targets_of
+from rnngen.syntax.tree import DRAWS, Equation, Expr, walk
 
 
 class Expansion:
@@ -78,10 +78,11 @@ class Expansion:
             value = self._values[frame, statement][assignment.position]
             self.reader.spend(len(walk(value)), assignment.target, frame.scope())  # later stages walk it for each name
             return value
+        # One series among the targets makes all the draws fresh for each step.
+        per_step = any(frame.changes(each) for each in targets if not isinstance(each, ast.Subscript) or picks_one(each))
         if call := frame.flow.calls.get(statement):
-            values = self._results(frame, call, targets)
+            values = self._results(frame, call, targets, per_step)
         else:
-            per_step = per_step and all(isinstance(each, ast.Subscript) or frame.changes(each) for each in targets)
             values = self.reader.read_several(statement.value, len(targets), frame.scope(per_step=per_step))
         self._values[frame, statement] = values
         return values[assignment.position]
@@ -149,13 +150,14 @@ class Expansion:
 
     # ---- Layers ----
 
-    def _results(self, frame: Frame, call: LayerCall, targets: list[ast.expr]) -> list[Expr]:
+    def _results(self, frame: Frame, call: LayerCall, targets: list[ast.expr], per_step: bool) -> list[Expr]:
         reader, first = self.reader, getattr(targets[0], "value", targets[0])
         assert isinstance(first, ast.Name)
         given = {}
         for name, node in (item for item in call.arguments.items() if not _is_none(item[1], call)):
-            per_step = frame.changes(node)
-            given[name] = Given(reader.read(node, frame.scope(per_step=per_step)), per_step, node, frame)
+            takes_steps = bool(call.layer.parent) or name in call.layer.stepped
+            value = reader.read(node, frame.scope(per_step=frame.changes(node) or (per_step and takes_steps)))
+            given[name] = Given(value, frame.changes(node) or _stepping(value) is not None, node, frame)
         settings = {name: reader.read(node, frame.scope("size")) for name, node in call.settings.items()}
         for name, value in settings.items():
             if self.draft.variable_part(value):
@@ -241,4 +243,4 @@ def _is_none(node: ast.expr, call: LayerCall) -> bool:
 def _stepping(value: Expr) -> Expr | None:
     """A part that makes it change with t."""
     parts = postorder([value], lambda part: () if part.op == "total" else part.args)
-    return next((part for part in parts if part.op in ("step", "time")), None)
+    return next((p for p in parts if p.op in ("step", "time") or (p.op in DRAWS and p.attr["per_step"])), None)

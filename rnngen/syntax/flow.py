@@ -128,7 +128,10 @@ class Flow:
             return behind(fed.index(name)) if call.is_chained and name in fed else []
 
         for name in postorder(behind(assignment.position), earlier):
-            yield from self.changes_with(call.arguments[name]) if name in call.arguments else ["t"] * (name == "t")
+            if name in call.arguments:
+                yield from self.changes_with(call.arguments[name])
+            elif name == "t":
+                yield name
 
     def _reads_the_step(self, name: str) -> bool:
         """Whether it is a function that reads t, or calls one that does."""

@@ -38,7 +38,10 @@ def observed(reader: Reader, value: Expr, node: ast.expr, scope: Scope) -> Expr:
         return observed(reader, draft.equations[name].value, node, scope)
     sources = postorder(names_read([value]), lambda name: names_read(draft.values_of(name)))
     is_filled_in = any(name in draft.declarations and draft.declarations[name].has_gaps for name in sources)
-    if is_filled_in or not scope.frame.prefix:  # but a layer that is written for gaps may be given what has none
+    if is_filled_in:
+        message = "this is computed from an input with gaps, and has none itself; apply observed to the input"
+        raise scope.error(message + ", and pass that to the layer" * bool(scope.frame.prefix), node)
+    if not scope.frame.prefix:  # but a layer that is written for gaps may be given what has none
         raise scope.error(_USAGE, node)
     return make("observed", value)
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rnngen.templates.python._reading import read
 from rnngen.torch import operators
 from rnngen.torch.kernel import Kernel, precision
 
@@ -47,8 +48,8 @@ def call(
         for name, value in given.items():
             if name not in known:
                 raise ValueError(f"{kernel.name} has no {kind} {name!r}; it has: {', '.join(known) or 'none'}")
-            if kind == "input" and name in kernel.gaps and isinstance(value, np.ma.MaskedArray):
-                value = np.ma.filled(value.astype(float), np.nan)
+            if kind == "input" and name in kernel.gaps:
+                value = _with_nan_in_gaps(value)
             if value is not None:
                 words.append(prefix + name)
                 tensors.append(_tensor(kind, name, value, None if name in kernel.labels else dtype))
@@ -65,6 +66,16 @@ def call(
         {name: results[index] for index, name in enumerate(kernel.outputs)},
         {name: results[len(kernel.outputs) + index] for index, name in enumerate(kernel.final_state)},
     )
+
+
+def _with_nan_in_gaps(value: Any) -> Any:
+    """Tensors stay as they are, for their gradients."""
+    if value is None or isinstance(value, Tensor):
+        return value
+    if isinstance(value, list | tuple):
+        return [np.nan if part is None else _with_nan_in_gaps(part) for part in value]
+    array = read(value)
+    return np.ma.filled(array.astype(float), np.nan) if isinstance(array, np.ma.MaskedArray) else array
 
 
 def _tensor(kind: str, name: str, value: Any, dtype: torch.dtype | None) -> Tensor:

@@ -24,7 +24,7 @@ def as_numbers(what: str, value: Any, has_gaps: bool = False) -> np.ndarray:
     A pandas NA becomes NaN. So do None and masked entries, where there may be gaps.
     """
     array = _as_array(what, value, has_gaps)
-    if array.dtype == object and array.ndim:  # pandas' nullable types, or columns of differing types
+    if array.dtype == object and (array.ndim or has_gaps):  # pandas' nullable types, or columns of differing types
         missing = getattr(sys.modules.get("pandas"), "NA", math.nan)
         items = _as_array(
             what,

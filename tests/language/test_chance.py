@@ -118,3 +118,26 @@ def test_an_export_draws_and_writes_indices(model, tmp_path):
     written = rnngen.export(model, model.init(), tmp_path)  # which it verifies against the reference
     header = written.header.read_text()
     assert not written.unverified and "void model_seed(" in header and "int32_t *output_choice" in header
+
+
+def test_a_draw_that_is_passed_to_a_layer_is_as_frequent_as_the_call(tmp_path):
+    (tmp_path / "cell.rnn").write_text("x[t]: input\nm: input\ny = [x[t], m]\nreturn y")
+    lines = ["from . import cell", "@layer", "def same(v):", "    return v", "held = noise()", "once = same(noise())"]
+    lines += ["fresh[t] = same(noise())", "both = cell(noise(), noise())", "kept[t] = same(held)"]
+    (tmp_path / "m.rnn").write_text("\n".join([*lines, "return once, fresh, both, kept"]))
+    out = rnngen.compile(tmp_path / "m.rnn").forward({}, lengths=[5], seed=0).outputs
+    distinct = [len(np.unique(each)) for each in (out["once"], out["fresh"], *out["both"].T, out["kept"])]
+    assert distinct == [1, 5, 5, 1, 1]
+
+
+def test_targets_that_share_a_draw_for_each_step_are_all_series():
+    with pytest.raises(rnngen.ModelError, match=r"define it as b\[t\]"):
+        parse("a[t], b = split(noise(2), 2)\nreturn a, b")
+
+
+def test_a_reversed_layer_goes_on_counting_from_the_state():
+    text = "x[t]: input\n@layer\ndef f(x):\n    h[t] = h[t-1] + t * x\n    return h\ny = reverse(f)(x)\nreturn y"
+    model, x = rnngen.compile_text(text, dtype="float64"), np.ones((1, 2))
+    end, state = model.forward({}, x=x)
+    assert (model.forward({}, x=x, state=state).outputs["y"].tolist(), end["y"].tolist()) == ([[10, 6]], [[3, 1]])
+    assert model.forward({}, x=x, state={"t": [2**40]}).outputs["y"][0, 1] == 2**40 + 1

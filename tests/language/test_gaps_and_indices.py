@@ -139,3 +139,11 @@ def test_bounds_are_shown_and_kept():
     )
     np.testing.assert_allclose([*params["a"], params["b"]], [0, 0.05, 0.1, -np.pi], atol=1e-3)
     assert float(params["a"][2]) <= 0.1 and float(params["b"]) <= -np.pi
+
+
+def test_a_whole_sequence_may_lack_its_label():
+    model = rnngen.compile_text(
+        "x[t]: input\nc: onehot[2] | None\ng: input | None\nseen = [observed(c), observed(g)]\nreturn seen, x"
+    )
+    found = rnngen.predict(model, {}, {"x": [[1], [1, 2]], "c": [1, None], "g": [None, 0.5]})
+    assert found["seen"].tolist() == [[1, 0], [0, 1]]

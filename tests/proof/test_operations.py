@@ -54,6 +54,7 @@ FORMULAS = [
     "log(1 - softmax(A, axis=1)) + log(sum(exp(S), axis=-1))",
     "total(a[t] * y[t-1]) / T + r[t-1] + a[T]\nr[0] = w",
     "solve(M, A.T) + solve(M.T, a[:K])[:, None] * logdet(M) + inv(M * A[:1]) @ cholesky(M) @ A.T",
+    "cholesky(M)[1, 0] * a",
     "solve(S, w[:K])[..., None] + solve(M[None], S) * logdet(S)[:, None, None] + inv(S[::-1]) + cholesky(S)",
     "log(sum(exp(solve(softmax(M, axis=0), exp(a[:K]))))) + logdet(exp(M)) / logdet(2 * eye(K))",
     "M[argmax(a[:K])] * one_hot(argmax(M[0]), K) + A[:, argmax(M[1])][0] + M[argmax(A, axis=1)][1] * a[t][y]",

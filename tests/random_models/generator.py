@@ -135,7 +135,9 @@ class _Writer:
                     shape, steps = self.narrowed(value.shape), self.pick((1, 2, 3, 12))
                     fits = len(value.shape) < self.sizes.top_rank and steps * math.prod(value.shape) <= MOST_ELEMENTS
                     if direction < 0 and fits and self.chance(0.4):
-                        shape, step = self.pick(((steps, *value.shape), (steps, *shape), ())), f"{1 - steps}:1"
+                        is_ambiguous = not shape and value.shape[-1:] == (steps,)
+                        rows = () if is_ambiguous else (steps, *shape)
+                        shape, step = self.pick(((steps, *value.shape), rows, ())), f"{1 - steps}:1"
                     start = self.expression(shape, scope, self.rng.randrange(2))
                     self.statements.append(f"{value.name}[{step}] = {self.pick(('{}', 'tanh({})')).format(start)}")
 

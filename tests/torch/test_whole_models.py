@@ -164,3 +164,9 @@ def test_it_is_saved_with_its_imports(layer, given, tmp_path):
     )
     elsewhere = {"RNNGEN_CACHE": str(tmp_path / "cache"), "PYTHONPATH": os.path.dirname(rnngen.__path__[0])}
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=os.environ | elsewhere).returncode == 0
+
+
+@pytest.mark.parametrize("y", [[[1, None]], [np.ma.array([1, 7], mask=[0, 1])], np.array([[1, None]])])
+def test_a_layer_reads_gaps_as_the_module_does(y):
+    layer = rnngen.torch.Layer(rnngen.compile_text("y[t]: input | None\nseen = y + observed(y)\nreturn seen"))
+    assert layer(y=y).outputs["seen"].tolist() == [[2, 0]]

@@ -33,8 +33,8 @@ def _first(flags: np.ndarray) -> tuple[tuple[int, ...], str]:
     return position, f"[{', '.join(map(str, position))}]" if position else ""
 
 
-def _shaped(what: str, value: Any, shape: tuple[int, ...], real: Any) -> np.ndarray:
-    """`real` is false in the padding, along the first axes. Only there may entries be masked, and they become -1."""
+def _shaped(what: str, value: Any, shape: tuple[int, ...], real: Any, filling: Any = np.int8(-1)) -> np.ndarray:  # noqa: B008
+    """`real` is false in the padding, along the first axes. Only there may entries be masked."""
     array = numbers(what, value)
     if array.shape != shape:
         raise ValueError(f"{what} must have shape {shape}, not {array.shape}")
@@ -45,8 +45,10 @@ def _shaped(what: str, value: Any, shape: tuple[int, ...], real: Any) -> np.ndar
         raise ValueError(
             f"{what} has masked entries: {what.split()[-1]}{_first(wrong)[1]} has no value; "
             "fill them in, and mark padding with lengths= instead"
+            + "; or declare the input with '| None'"
+            * what.startswith("input")
         )
-    return np.where(masked, np.int8(-1), np.asarray(array))
+    return np.where(masked, filling, np.asarray(array))
 
 
 def reals(what: str, value: Any, shape: tuple[int, ...], dtype: np.dtype, real: Any = True) -> np.ndarray:
@@ -64,6 +66,19 @@ def integers(what: str, value: Any, shape: tuple[int, ...], low: int, high: int,
         position, place = _first(wrong)
         raise ValueError(f"{what}{place} is {array[position]}, but must be a whole number from {low} to {high}")
     return np.require(np.where(right, wide, np.int64(-1)), np.int64, ["C", "A", "E"])
+
+
+def with_gaps(
+    what: str, value: Any, shape: tuple[int, ...], dtype: np.dtype, classes: int | None, real: Any = True
+) -> np.ndarray:
+    """An input that may have gaps, with NaN in them, or as labels -1. One that is left out is all gaps."""
+    if value is None:
+        return np.full(shape, -1, np.int64) if classes else np.full(shape, np.nan, dtype)
+    array = _shaped(what, value, shape, False, np.float32(np.nan))
+    if not classes:
+        return reals(what, array, shape, dtype)
+    with np.errstate(invalid="ignore"):
+        return integers(what, np.where(array >= 0, array, np.int8(-1)), shape, -1, classes - 1, real)
 
 
 def real_part(array: Array, steps: int, lengths: np.ndarray | None) -> Any:

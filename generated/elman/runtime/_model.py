@@ -63,6 +63,8 @@ class Compiled:
         for name, shape in self.spec.params.items():
             with np.errstate(over="ignore"):
                 params[name] = np.array(np.broadcast_to(values[name], shape), self.spec.dtype, order="C")
+                if name in self.spec.bounds:
+                    np.clip(params[name], *_inward(*self.spec.bounds[name], params[name].dtype), out=params[name])
             if not np.isfinite(params[name]).all():
                 raise ValueError(f"the initial value of {name} is not finite in {self.spec.dtype}")
         return params
@@ -84,6 +86,14 @@ class Compiled:
     def loss_and_grad(self, params: Any, inputs: Inputs, lengths: Any, state: Any, threads: Any) -> LossAndGrad:
         made = self.for_loss.run(TRAIN, params, inputs, lengths, state, threads)[-1]
         return LossAndGrad(_summed(made[OUTPUTS]["loss"]), made[BY_PARAMS], made[STATE])
+
+
+def _inward(low: float, high: float, dtype: np.dtype) -> tuple[Any, Any]:
+    """The bounds, rounded so that what lies between them in this dtype does so in doubles too."""
+    least, most = dtype.type(low), dtype.type(high)
+    return np.nextafter(least, most) if float(least) < low else least, np.nextafter(most, least) if float(
+        most
+    ) > high else most
 
 
 def _summed(losses: np.ndarray) -> float:

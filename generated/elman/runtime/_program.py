@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from . import _checks as checks
+from . import _clock as clock
 from . import _cores as cores
 from . import _resources as resources
 from ._native import lib
-from ._records import Needs, Spec, WideState
+from ._records import Array, Needs, Spec, WideState
 
 EVALUATE, TRAIN, RECORD, PULL, PULL_INPUTS, PREPARE, RESUME = range(7)  # enum mode, in job.h
 OUTPUTS, STATE, BY_PARAMS, BY_STATE, BY_INPUTS, TAPE, RECOMPUTES = range(7)  # the items of what `call` returns
@@ -26,7 +27,10 @@ class Program:
         self._extensions = {name: entry for name, entry in extensions.items() if name in ports}
         self.dtype = np.dtype(spec.dtype)
         self.inputs = {name: spec.inputs[name] for name in needs.inputs}
-        self.state = {name: spec.state[name] for name in needs.state}
+        self.state = {name: spec.state[name] for name in needs.state if name != clock.NAME}
+        self.has_clock = clock.NAME in needs.state
+        self.inputs |= {clock.NAME: Array((clock.SIZE,))} if self.has_clock else {}
+        self.index_outputs = [name for name, array in spec.outputs.items() if array.classes and number == 0]
         self._labelled_state = [name for name, array in self.state.items() if array.classes]
         self._timed = next((name for name, array in self.inputs.items() if array.per_step), "")
         arrays = self.dtype, np.ndarray, np.empty
@@ -51,6 +55,8 @@ class Program:
         The arrays are tried as they are, and converted only if the binding refuses one. To resume, `tape_for`
         takes the place of `params`, and gives the prepared weights that go with a state.
         """
+        if self.has_clock and clock.NAME not in inputs:
+            return self._run_with_clock(mode, params, inputs, lengths, state, threads, tape_for)
         made, first = None, inputs.get(self._timed)
         if type(first) is np.ndarray and first.ndim >= 2 and (state is None or not self._labelled_state):
             batch, steps = first.shape[:2]
@@ -60,7 +66,7 @@ class Program:
             )
         if made is None:
             inputs = {name: inputs[name] for name in self.inputs} | inputs  # the needed ones first
-            batch, steps = checks.batch_and_steps(inputs, self.spec.inputs, lengths)
+            batch, steps = checks.batch_and_steps(inputs, {**self.spec.inputs, **self.inputs}, lengths)
             if lengths is not None:
                 lengths = checks.integers("lengths", lengths, (batch,), 0, steps)
             params = None if tape_for else self.clean_params(params)
@@ -70,9 +76,28 @@ class Program:
             made = self.call_with_clean(mode, batch, steps, threads, given, lengths, tape_for and tape_for(state))
         for name in self._labelled_state:
             made[STATE][name] = made[STATE][name].astype(np.int64)
+        for name in self.index_outputs:
+            made[OUTPUTS][name] = made[OUTPUTS][name].astype(np.int64)
         if self._extensions:
             made = (*made[:STATE], WideState(made[STATE], self._extensions), *made[STATE + 1 :])
         return batch, steps, inputs, lengths, made
+
+    def _run_with_clock(
+        self, mode: int, params: Any, inputs: dict[str, Any], lengths: Any, state: Any, threads: Any, tape_for: Any
+    ) -> Any:
+        """The `seed` and `training` of a model that draws come among its inputs."""
+        seed, training = (inputs.pop("seed"), inputs.pop("training")) if self.spec.draws else (0, False)
+        batch, steps = checks.batch_and_steps(inputs, self.spec.inputs, lengths)
+        so_far = None
+        if state is not None:
+            checks.names("state", state, self.spec.state)
+            state = state.copy() if isinstance(state, WideState) else dict(state)
+            so_far = state.pop(clock.NAME, None)
+        so_far, training = clock.steps_so_far(so_far, (batch,)), clock.is_training(training, mode in (TRAIN, RECORD))
+        inputs[clock.NAME] = clock.clocks(so_far, clock.keys(seed, batch), training, self.dtype)
+        *_, lengths, made = result = self.run(mode, params, inputs, lengths, state, threads, tape_for)
+        made[STATE][clock.NAME] = so_far + (steps if lengths is None else np.asarray(lengths))
+        return result
 
     def call_with_clean(self, *arguments: Any, turn: int | None = None) -> Any:
         made = self.call(*arguments, self.saved_bytes, turn)
@@ -90,7 +115,9 @@ class Program:
         for name, array in self.inputs.items():
             what, shape = f"input {name}", array.full_shape(batch, steps)
             value, real = inputs.get(name), checks.real_part(array, steps, lengths)
-            if array.classes:
+            if name in self.spec.gaps:
+                cleaned[name] = checks.with_gaps(what, value, shape, self.dtype, array.classes, real)
+            elif array.classes:
                 cleaned[name] = checks.integers(what, value, shape, 0, array.classes - 1, real)
             else:  # the boundary values of an empty sequence read its inputs per sequence
                 cleaned[name] = checks.reals(what, value, shape, self.dtype, real if array.per_step else True)
@@ -123,6 +150,8 @@ class Program:
         for name, value in cotangents.items():
             if value is not None:
                 array = self.spec.outputs[name]
+                if array.classes:
+                    raise ValueError(f"output {name} holds indices, so it takes no cotangent")
                 shape, real = array.full_shape(batch, steps), checks.real_part(array, steps, lengths)
                 by_outputs[name] = checks.reals(f"cotangent {name}", value, shape, self.dtype, real)
         by_state = {

@@ -13,7 +13,7 @@ _Gaps = list[tuple[tuple[int, ...], Any]]  # where a part lies in the whole, and
 
 
 def read(value: Any) -> np.ndarray:
-    """A plain array or, if any entry is masked or is pandas' NA, a masked array."""
+    """A plain array or, if any entry is masked, None or pandas' NA, a masked array."""
     gaps: _Gaps = []
     array = np.asarray(_unwrapped(value, (), gaps))
     if not gaps:
@@ -42,7 +42,7 @@ def _unwrapped(value: Any, position: tuple[int, ...], gaps: _Gaps) -> Any:
         return value
     if isinstance(value, Sequence) and not isinstance(value, str | bytes | memoryview):
         return [_unwrapped(item, (*position, index), gaps) for index, item in enumerate(value)]
-    if (pandas := sys.modules.get("pandas")) and value is pandas.NA:
+    if value is None or ((pandas := sys.modules.get("pandas")) and value is pandas.NA):
         gaps.append((position, True))
         return 0
     array = np.asanyarray(value.detach() if getattr(value, "requires_grad", False) else value)
@@ -51,6 +51,6 @@ def _unwrapped(value: Any, position: tuple[int, ...], gaps: _Gaps) -> Any:
     if type(array) is not np.ndarray and np.ma.is_masked(array):
         gaps.append((position, np.ma.getmaskarray(array)))
     array = np.asarray(array)
-    if array.dtype == object and array.ndim and array.size and hasattr(array.flat[0], "__len__"):
-        return _unwrapped(array.tolist(), position, gaps)  # an array of sequences
+    if array.dtype == object and array.ndim and any(item is None or hasattr(item, "__len__") for item in array.flat):
+        return _unwrapped(array.tolist(), position, gaps)  # an array of sequences, or one with gaps
     return array

@@ -14,7 +14,7 @@ class Array(NamedTuple):
 
     shape: tuple[int, ...]  # after the axes for the batch and for the steps
     per_step: bool = False
-    classes: int | None = None  # if it holds integer labels
+    classes: int | None = None  # if it holds integers, which then lie below this
 
     def full_shape(self, batch: int, steps: int) -> tuple[int, ...]:
         """A negative size stands for an axis that is left out."""
@@ -43,6 +43,9 @@ class Spec(NamedTuple):
     forward: Needs
     loss: Needs | None
     cannot_stream: str | None
+    bounds: Mapping[str, tuple[float, float]] = {}  # of the parameters that have any; an open side is infinite
+    gaps: tuple[str, ...] = ()  # the inputs that may have them
+    draws: bool = False  # whether calls take `seed` and `training`
 
 
 class WideState(dict[str, np.ndarray]):

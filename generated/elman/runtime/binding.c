@@ -83,17 +83,19 @@ static const Py_buffer *borrow_fitting(struct call *call, PyObject *object, cons
     return fits && (view->len == 0 || (uintptr_t)view->buf % (uintptr_t)view->itemsize == 0) ? view : NULL;
 }
 
-static bool all_below(const int64_t *values, int64_t count, int64_t limit) {
-    bool below = true;
-    for (int64_t index = 0; index < count; index++) below &= (uint64_t)values[index] < (uint64_t)limit;
-    return below;
+static bool all_within(const int64_t *values, int64_t count, int64_t first, int64_t end) {
+    bool within = true;
+    for (int64_t index = 0; index < count; index++)
+        within &= (uint64_t)values[index] - (uint64_t)first < (uint64_t)(end - first);
+    return within;
 }
 
 static bool labels_in_range(const struct call *call, const struct port *port, const int64_t *labels) {
     const int64_t longest = llabs(call->steps), steps = port->axes == 2 ? longest : 1;
     for (int64_t row = 0; row < llabs(call->batch); row++) {
         const int64_t length = call->job.lengths ? call->job.lengths[row] : longest;
-        if (!all_below(labels + row * steps, length < steps ? length : steps, port->classes)) return false;
+        const int64_t count = length < steps ? length : steps;
+        if (!all_within(labels + row * steps, count, port->has_gaps ? -1 : 0, port->classes)) return false;
     }
     return true;
 }
@@ -287,7 +289,7 @@ static enum outcome attempt(struct call *call, PyObject *const *args) {
         /* A copy, since memory is sized by them and another thread could change the array. */
         if (!(job->lengths = call->lengths = PyMem_Malloc((size_t)lengths->len))) return PyErr_NoMemory(), FAILED;
         memcpy(call->lengths, lengths->buf, (size_t)lengths->len);
-        if (!all_below(job->lengths, batch, steps + 1)) return REFUSED;
+        if (!all_within(job->lengths, batch, 0, steps + 1)) return REFUSED;
     }
     const bool pulls = job->mode == PULL || job->mode == PULL_INPUTS;
     if (pulls) {

@@ -43,13 +43,13 @@ void drop_dead_matrix_terms(real *out, int64_t out_pitch, const real *a, int64_t
     sum_live_terms(out, out_pitch, a, a_down, a_across, b, b_pitch, LANES, m, k, 0, n, DEPTH);
 }
 
-static void add_live_term(const struct team *team, const struct outer_sum *s, int64_t term) {
+static void add_live_term(const struct team *team, const struct outer_sum *s, int64_t term, enum adjoint adjoint) {
     for (int64_t i = team_first(team, s->m); i < team_end(team, s->m); i++) {
         const real left = s->a[term * s->a_down + i * s->a_across];
-        for (int64_t j = 0; left != 0 && j < s->n; j += LANES) {
+        for (int64_t j = 0; j < s->n; j += LANES) {
             real *to = s->sum + i * s->pitch + j;
             const vec right = vec_load(s->b + term * s->b_down + j);
-            vec_store(to, vec_fma(right, unless_dead(right, vec_splat(left)), vec_load(to)));
+            vec_store(to, adjoint_fma(adjoint, vec_splat(left), right, vec_load(to)));
         }
     }
 }
@@ -73,7 +73,7 @@ void add_live_outer_sum(const struct rows *at, const struct outer_sum *s, enum a
         struct outer_sum run = *s;
         run.a += first * s->a_down, run.b += first * s->b_down, run.terms = end - first;
         add_outer_sum(at, &run);
-        if (end < s->terms) add_live_term(&at->team, s, end);
+        if (end < s->terms) add_live_term(&at->team, s, end, adjoint);
     }
 }
 

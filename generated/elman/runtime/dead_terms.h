@@ -68,6 +68,12 @@ ALWAYS_INLINE void multiply_adjoint_matrices(const struct rows *at, real *out, i
 
 enum adjoint { ADJOINT_LEFT, ADJOINT_RIGHT, ADJOINT_NEITHER };
 
+/* Only a zero gradient kills a term. A zero value does not hide a gradient that is not finite. */
+ALWAYS_INLINE vec adjoint_fma(enum adjoint adjoint, vec left, vec right, vec sum) {
+    return vec_fma(adjoint == ADJOINT_RIGHT ? unless_dead(right, left) : left,
+                   adjoint == ADJOINT_LEFT ? unless_dead(left, right) : right, sum);
+}
+
 /* As add_outer_sum. */
 void add_live_outer_sum(const struct rows *at, const struct outer_sum *terms, enum adjoint adjoint);
 

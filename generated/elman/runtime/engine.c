@@ -13,7 +13,7 @@ static void run_once(struct job *job, work_on_rows *work, int64_t thread, int64_
     lay_out(job, &job->program->plain, areas, memory, used);
     struct rows once = rows_for(job, team_of(job, thread, threads, &job->barrier), 1, memory);
     once.careful = true; /* a pullback cannot prepare again */
-    once.labels = job->mode == PREPARE ? NULL : job->labels;
+    once.labels = job->mode == PREPARE || job->program->any_label ? NULL : job->labels;
     work(&once);
 }
 

@@ -48,6 +48,7 @@ struct port {
     int64_t shape[MOST_PORT_RANK];
     int64_t classes; /* if not 0, it holds labels below this */
     bool sparse;     /* whether it is zero but for the rows of sparse tables */
+    bool has_gaps;   /* whether a label may be -1 */
 };
 
 /* In a state, labels are reals. */
@@ -95,6 +96,7 @@ struct program {
     int64_t sum_count;              /* elements in all the gradient sums */
     int64_t call_work;              /* in multiply-adds, for `prepare` */
     int64_t table_work, label_work; /* besides, to copy the look-up tables, or one row of each */
+    bool any_label;                 /* whether a table may be read at a label that the caller did not pass */
 };
 
 #define PORT(name) (int)(offsetof(struct arrays, name) / sizeof(void *))

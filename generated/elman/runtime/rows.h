@@ -43,6 +43,7 @@ struct rows {
     int64_t chunk, recomputable, saved, whole; /* where row 0 is in a buffer of each scope */
     const int64_t *sequence;                   /* each row's sequence within the group */
     const int64_t *place;                      /* each row's position in the caller's arrays */
+    int64_t longest;                           /* the steps that those have for each sequence */
     int64_t live;                              /* for a bundle, how many of its lanes have these rows */
     int64_t step, steps;                       /* from step `step`, counting from 0, there are `steps` */
     const int64_t *starts;                     /* the first row of each of them, and then the end */

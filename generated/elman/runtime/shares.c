@@ -52,6 +52,7 @@ struct rows rows_for(const struct job *job, struct team team, int64_t count, rea
         .first = team_first(&team, count),
         .end = team_end(&team, count),
         .width = job->division.width,
+        .longest = job->division.steps,
         .team = team,
         .slots = job->slots,
         .in_use = job->in_use ? job->in_use : &none,

@@ -18,6 +18,7 @@
 #define ARRAY(name) (at->arrays->name) /* all of the caller's array, or NULL */
 #define WAS_PASSED(name) (at->arrays->name != NULL)
 #define LABEL(name) ((real)at->arrays->name[ONE_SEQUENCE ? at->place[0] + row : at->place[row]])
+#define THIS_STEP (ONE_SEQUENCE ? at->step + row : at->place[row] % at->longest) /* of the call, counted from 0 */
 #define LENGTH ((real)at->lengths[row])
 
 /* Row r is at start + r * stride or, if the rows are `listed`, at start + list[r] * stride. */

@@ -14,7 +14,7 @@ CLOCK = "t"  # the name of that input, and of the entry of the state with the st
 
 @record
 class Step(Op):
-    """t. It goes on from the state's steps so far, or else it counts back from 1 at the sequence's last step."""
+    """t. It goes on from the state's steps so far, and may count from the sequence's last step to its first."""
 
     name = "step"
     from_end: bool = False

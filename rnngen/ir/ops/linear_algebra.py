@@ -140,9 +140,9 @@ class Cholesky(MatrixFunction):
 
     def pull_back(self, node: Node, position: int, g: Node) -> Node:
         inner = _times(flipped(node), tril(g), adjoint=1)
-        mirrored = ADD(tril(inner), flipped(tril(inner, -1)))
-        half_way = _times(flipped(inv(node)), mirrored, adjoint=1)
-        return MUL(number(Fraction(1, 2)), _times(half_way, inv(node), adjoint=0))
+        lower = ADD(tril(inner), tril(inner, -1))  # the diagonal counts half
+        half_way = _times(flipped(inv(node)), ADD(lower, flipped(lower)), adjoint=1)
+        return MUL(number(Fraction(1, 4)), _times(half_way, inv(node), adjoint=0))
 
     def numpy(self, node: Node, *args: str) -> str:
         return f"(lambda A: np.linalg.cholesky((A + np.swapaxes(A, -2, -1)) / 2))({args[0]})"

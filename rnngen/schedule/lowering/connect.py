@@ -13,7 +13,7 @@ from rnngen.schedule.lowering.operations import Put
 from rnngen.schedule.memory import Port, Role
 from rnngen.schedule.target import Target
 
-CLOCK_PIECES, TRAINING_PIECE = 6, 5  # as in clock.h
+CLOCK_PIECES, CLOCK_BITS, TRAINING_PIECE = 6, 22, 5  # as in clock.h
 
 
 def ports_of(adjoint: Adjoint) -> list[Port]:

@@ -11,7 +11,7 @@ from rnngen.ir.ops import views
 from rnngen.ir.types import Type, squeeze
 from rnngen.schedule.lowering import arrange
 from rnngen.schedule.lowering.arrange import apply, squeezed, unsqueezed
-from rnngen.schedule.lowering.connect import TRAINING_PIECE
+from rnngen.schedule.lowering.connect import CLOCK_BITS, TRAINING_PIECE
 from rnngen.schedule.lowering.graph import Graph, rebuilt
 from rnngen.schedule.lowering.linear_algebra import matrix_function
 from rnngen.schedule.lowering.operations import Call, Load, Put, Select, Summed
@@ -111,7 +111,7 @@ class _Lowering:
                 return _LENGTH
             case ops.Step(from_end):
                 step = Call(Kind.STEP, (), Level.STEP)
-                return ops.SUB(_LENGTH, step()) if from_end else step(self.clock())
+                return ops.ADD(self.steps_so_far(), ops.SUB(_LENGTH, step())) if from_end else step(self.clock())
             case ops.Training():
                 return views.view(self.clock(), (), (TRAINING_PIECE,), ())
             case ops.StatePassed(series):
@@ -131,6 +131,10 @@ class _Lowering:
     def clock(self) -> Node:
         port = self.ports[Role.INPUT, ops.CLOCK]
         return Load(port, port.shape)()
+
+    def steps_so_far(self) -> Node:
+        low, high = (views.view(self.clock(), (), (piece,), ()) for piece in (0, 1))
+        return ops.ADD(low, ops.MUL(high, ops.number(2**CLOCK_BITS)))
 
     # ---- One-hot values ----
 

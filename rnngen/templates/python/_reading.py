@@ -51,6 +51,6 @@ def _unwrapped(value: Any, position: tuple[int, ...], gaps: _Gaps) -> Any:
     if type(array) is not np.ndarray and np.ma.is_masked(array):
         gaps.append((position, np.ma.getmaskarray(array)))
     array = np.asarray(array)
-    if array.dtype == object and array.ndim and array.size and hasattr(array.flat[0], "__len__"):
-        return _unwrapped(array.tolist(), position, gaps)  # an array of sequences
+    if array.dtype == object and array.ndim and any(item is None or hasattr(item, "__len__") for item in array.flat):
+        return _unwrapped(array.tolist(), position, gaps)  # an array of sequences, or one with gaps
     return array
