@@ -79,7 +79,8 @@ class Expansion:
             self.reader.spend(len(walk(value)), assignment.target, frame.scope())  # later stages walk it for each name
             return value
         # One series among the targets makes all the draws fresh for each step.
-        per_step = any(frame.changes(each) for each in targets if not isinstance(each, ast.Subscript) or picks_one(each))
+        single = (each for each in targets if not isinstance(each, ast.Subscript) or picks_one(each))
+        per_step = any(map(frame.changes, single))
         if call := frame.flow.calls.get(statement):
             values = self._results(frame, call, targets, per_step)
         else:

@@ -3,6 +3,7 @@
 import textwrap
 from contextlib import contextmanager
 
+from rnngen.syntax.tree import DRAWS
 from tests.random_models.scopes import CALL, SEQUENCE, STEP, Scope, Value
 
 # What the writer knows of the body that it is in.
@@ -40,6 +41,9 @@ class Layers:
             f"chain({layer}, {count})" if count > 1 or (result.shape == series.shape and writer.chance(0.3)) else layer
         )
         second = writer.read(label, scope) if label else writer.named(other.shape, Scope(scope.values, other.level))
+        if other.level != STEP and any(f"{draw}(" in second for draw in DRAWS):  # in the call it would be a series
+            writer.statements.append(f"{result.name}_held = {second}")
+            second = f"{result.name}_held"
         writer.statements.append(f"{result.name} = {layer}({writer.named(series.shape, scope)}, other={second})")
         writer.shorthand.add(result.name)
         writer.add(result)
