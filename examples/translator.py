@@ -65,6 +65,8 @@ def encode(texts, alphabet):
 
 def train(encoder, decoder, dates, batches, rng):
     reading, writing = Adam(encoder.init(1), lr=0), Adam(decoder.init(2), lr=0)
+    for each in (reading, writing):
+        each.params["memory.b_z"] += 1  # start by remembering
     for batch in (bar := trange(batches, mininterval=0.5)):
         words, iso = pairs(rng.choice(dates, BATCH), rng)
         (x, lengths), (y, _) = encode(words, SOURCE), encode(iso, TARGET)
