@@ -126,7 +126,7 @@ def test_a_recurrence_finds_its_shape_in_any_order(case):
 @pytest.mark.parametrize("case", RECURRENCES)
 def test_the_reference_finds_the_same_shapes(case):
     source = parse(HEAD + case.replace("|", "\n") + "\nreturn h")
-    ours, its = infer_shapes(source), find_shapes(source)
+    ours, its = infer_shapes(source).of_names, find_shapes(source)
     assert ours == {name: its[name] for name in ours}
 
 
@@ -140,7 +140,7 @@ def test_the_reference_finds_the_same_shapes(case):
     ],
 )
 def test_a_declared_length_of_1_settles_an_axis_like_any_other(text):
-    assert math.prod(infer_shapes(parse(f"N = 1\n{text}\nreturn h"))["h"]) in (2, 4)
+    assert math.prod(infer_shapes(parse(f"N = 1\n{text}\nreturn h")).of_names["h"]) in (2, 4)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_a_declared_length_of_1_settles_an_axis_like_any_other(text):
     ],
 )
 def test_the_lengths_of_a_recurrence_keep_their_expressions(equations, lengths):
-    shape = infer_shapes(parse(f"N = 2\nH = 4\nR: param[N, H, H]\n{equations}\nreturn h"))["h"]
+    shape = infer_shapes(parse(f"N = 2\nH = 4\nR: param[N, H, H]\n{equations}\nreturn h")).of_names["h"]
     assert list(map(spell, shape)) == lengths
 
 
