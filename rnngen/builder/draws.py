@@ -122,7 +122,7 @@ def ignoring_empty_sequences(draw: Draw) -> Draw:
     return replace(draw, state_cotangents=kept)
 
 
-def with_gaps(values: np.ndarray, declared: Declaration, random: np.random.Generator) -> np.ndarray:
+def with_random_gaps(values: np.ndarray, declared: Declaration, random: np.random.Generator) -> np.ndarray:
     if declared.has_gaps:
         values[random.random(values.shape) < 0.3] = np.nan if declared.kind == "input" else -1
     return values
@@ -168,10 +168,12 @@ class Drawer:
         ):
             chosen = ranges.get((name, False), WIDE)
             if declared.kind == "onehot":
-                inputs[name] = padded(name, with_gaps(own.integers(declared.shape[0], size=front(name)), declared, own))
+                inputs[name] = padded(
+                    name, with_random_gaps(own.integers(declared.shape[0], size=front(name)), declared, own)
+                )
             elif declared.kind == "input":
                 values = self._values(own, front(name) + declared.shape, chosen, gain)
-                inputs[name] = padded(name, with_gaps(values, declared, own))
+                inputs[name] = padded(name, with_random_gaps(values, declared, own))
             else:
                 params[name] = self._within_bounds(self._parameter(own, declared, chosen, gain), declared, own)
         state = self._state(random, len(lengths), params, inputs, ranges, gain) if batch.with_state else {}

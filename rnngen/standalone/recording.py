@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnngen.builder.draws import Arrays, choose_batches, near_the_identity, with_gaps
+from rnngen.builder.draws import Arrays, choose_batches, near_the_identity, with_random_gaps
 from rnngen.builder.report import nothing_confirmed
 from rnngen.builder.tolerance import Expected, rounded_references
 from rnngen.reference import Reference
@@ -96,7 +96,7 @@ def _draws(reference: Reference, steps: int, dtype: str) -> Iterator[Arrays]:
                 inputs[each.name] = random.uniform(ends[0], ends[1], front + each.shape).astype(dtype)
             else:
                 inputs[each.name] = near_the_identity(random, front + each.shape).astype(dtype)
-            inputs[each.name] = with_gaps(np.asarray(inputs[each.name]), each, random)
+            inputs[each.name] = with_random_gaps(np.asarray(inputs[each.name]), each, random)
         yield inputs
 
 

@@ -12,6 +12,7 @@ from rnngen import limits
 from rnngen.errors import ModelError
 from rnngen.ordering import components, postorder
 from rnngen.syntax.layer_calls import LayerCall, layer_call
+from rnngen.syntax.mentions import free_names, from_outside, names_in
 from rnngen.syntax.statements import Assignment, Statements, is_name, own_value, parts_of, picks_one, targets_of
 from rnngen.syntax.vocabulary import CALLABLE
 
@@ -89,7 +90,7 @@ class Flow:
             nodes |= {Unit(name, side): [own_value(each)] for name, each in boundaries.items()}
         mentions = {unit: [name for node in own for name in names_in(node)] for unit, own in nodes.items()}
         mentions |= {Unit(name): free_names(function) for name, function in body.functions.items()}
-        mentions |= {Unit(name): _from_outside(layer) for name, layer in body.layers.items()}
+        mentions |= {Unit(name): from_outside(layer) for name, layer in body.layers.items()}
         timeless = {*body.functions, *body.layers, *(name for name in body.definitions if name not in series)}
         first = {unit: [Unit(name) for name in names if name in timeless] for unit, names in mentions.items()}
         self._refuse_circles([unit for unit in first if unit.name in timeless and not unit.side], first)
@@ -182,35 +183,3 @@ def _through(others: list[str]) -> str:
 
 def _is_a_call_of(node: ast.AST, name: str) -> bool:
     return isinstance(node, ast.Call) and is_name(node.func, name)
-
-
-def names_in(root: ast.AST) -> list[str]:
-    return [n.id for n in ast.walk(root) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)]
-
-
-def free_names(function: ast.FunctionDef) -> list[str]:
-    """Those that it reads before it assigns them."""
-    free, bound = names_in(function.args), {argument.arg for argument in function.args.args}
-    waiting = function.body[::-1]
-    while waiting:
-        statement = waiting.pop()
-        head: list[ast.AST] = [statement]
-        if isinstance(statement, ast.For):
-            head, waiting = [statement.iter, statement.target], waiting + statement.body[::-1]
-        names = [node for part in head for node in ast.walk(part) if isinstance(node, ast.Name)]
-        is_update = isinstance(statement, ast.AugAssign)
-        free += [n.id for n in names if (is_update or isinstance(n.ctx, ast.Load)) and n.id not in bound]
-        bound |= {n.id for n in names if isinstance(n.ctx, ast.Store)}
-    return free
-
-
-def _from_outside(layer: Statements) -> list[str]:
-    """The names of the body around it that a layer mentions. An imported model has none."""
-    if not layer.parent:
-        return []
-    own = (each for each in layer.statements if not isinstance(each, ast.FunctionDef))
-    names = [name for statement in own for name in names_in(statement)]
-    names += [name for function in layer.functions.values() for name in free_names(function)]
-    names += [name for inner in layer.layers.values() for name in _from_outside(inner)]
-    defaults = (name for default in layer.defaults.values() for name in names_in(default))
-    return [*defaults, *(name for name in names if name not in layer.lines)]
