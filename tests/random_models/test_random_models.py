@@ -43,10 +43,11 @@ def texts():
 
 
 def test_the_generator_covers_the_language(texts):
-    text = "".join(texts)
+    text = "".join(texts + [random_model(random.Random(number)).text for number in range(200, 500)])
     calls = [f"{name}(" for name in CALLABLE if name != "grad"]
     others = ["[t-2]", "[t+1]", "[0] =", "[T+1] =", "[T]", "[1]", ": onehot", "]: onehot", "fixed", "def ", "loss ="]
     others += ["+ 100", "total(e_", "axis=0)[None]", "where(dead_", "ignored_", "[0] = zeros(", "[[", " * SIZE"]
+    others += ["@layer", "import ", "reverse(", "chain(", "for k in", "| None", ":1] =", "(min=", " and ", "t == "]
     assert [part for part in (*calls, *others, "[:, None]", ".T", "orthogonal()") if part not in text] == []
 
 
