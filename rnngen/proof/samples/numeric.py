@@ -107,8 +107,8 @@ class Run:
             case ops.Argmax(axis):
                 return first_largest(ends_of(at(node.args[0], step), node.args[0].rank), axis)
             case ops.Convert():
-                value = at(node.args[0], step)
-                return whole(ends_of(value, node.rank)) if is_index else scalars.whole(value)
+                given = at(node.args[0], step)
+                return whole(ends_of(given, node.rank)) if is_index else scalars.whole(given)
             case ops.Parameter(name) | ops.Input(name):
                 return self._draw(node, name, step)
             case ops.Draw() | ops.Training() | ops.Observed():
