@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -23,11 +24,15 @@ class Unit(NamedTuple):
 
 
 class Workers:
-    """Compiles units side by side, in the order that they are started. Leaving it stops what is still running."""
+    """Compiles units side by side, in the order that they are started. Leaving it stops what is still running.
+
+    Until all the sources are there, one core is left to Python, which makes them.
+    """
 
     def __init__(self) -> None:
         self.children = _Children()
         self._pool = ThreadPoolExecutor(os.cpu_count())
+        self._cores = threading.Semaphore(max((os.cpu_count() or 1) - 1, 1))
         self._jobs: dict[Path, Future[bytes]] = {}
 
     def __enter__(self) -> "Workers":
@@ -44,9 +49,13 @@ class Workers:
             self._jobs[place] = self._pool.submit(self._compile, unit, compiled)
         return self._jobs[place]
 
+    def take_last_core(self) -> None:
+        self._cores.release()
+
     def _compile(self, unit: Unit, compiled: Path) -> bytes:
         if not (content := unit.kept and fetch(unit.kept)):
-            self.children.run([*unit.command, unit.source, "-o", compiled])
+            with self._cores:
+                self.children.run([*unit.command, unit.source, "-o", compiled])
             content = compiled.read_bytes()
             if unit.kept:
                 keep(content, unit.kept)
@@ -70,6 +79,7 @@ def building(
 
         for unit in units:
             start(unit)
+        running.take_last_core()
         yield start
         for compiled, (unit, job) in jobs.items():
             compiled.write_bytes(_filled(unit, job.result()))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -52,10 +53,12 @@ def gradient(adjoint: Factor, others: Sequence[Factor], own: Factor) -> Array:
     return whole
 
 
+@cache
 def _distinct(labels: str) -> str:
     return "".join(dict.fromkeys(labels))
 
 
+@cache
 def _among(labels: str, others: str) -> str:
     return "".join(label for label in labels if label in others)
 
