@@ -5,6 +5,7 @@ gradient that a reader expects.
 """
 
 from dataclasses import replace
+from fractions import Fraction
 from typing import NamedTuple
 
 from rnngen.ir import ops
@@ -68,6 +69,10 @@ def _recognised(node: Node) -> _Found | None:
             return _quotient(top, bottom)
         case ops.POW, (base, power) if is_one(negated(power)):
             return _quotient(ONE, base)
+        case ops.POW, (base, power) if not _is_whole(power):
+            return _root(base, power)
+        case ops.SQRT, (base,):
+            return _root(base, number(Fraction(1, 2)))
         case ops.LOG, (a,) if summed := _exponents_summed(a):
             scores, axes = summed
             return _Found(ops.reshape(ops.LogSumExp(axes)(scores), a.shape), (scores,))
@@ -102,6 +107,20 @@ def _quotient(top: Node, bottom: Node) -> _Found | None:
         if u and _is_exp_of(parts[1], negated(u)):
             return _Found(ops.TANH(u), (u,))
     return None
+
+
+def _root(base: Node, power: Node) -> _Found | None:
+    """An exponential rounds to 0 long before its root does, and there the root's slope would be infinite."""
+    if u := argument(base, ops.EXP):
+        return _Found(ops.EXP(ops.MUL(u, power)), (u, power))
+    if u := argument(base, ops.SIGMOID):
+        return _Found(ops.EXP(ops.MUL(ops.LOGSIGMOID(u), power)), (u, power))
+    return None
+
+
+def _is_whole(node: Node) -> bool:
+    value = ops.constant(node)
+    return value is not None and value.denominator == 1
 
 
 def _softplus_argument(node: Node) -> Node | None:

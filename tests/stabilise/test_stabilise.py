@@ -2,8 +2,10 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
+import rnngen
 from rnngen.ir.delays import reachable
 from rnngen.ir.ops import bare
 from rnngen.model import analyse
@@ -98,3 +100,13 @@ DECAYING = "h[t] = exp(-softplus(u) * exp(w)) * h[t-1] + u\n"
 def test_a_recurrence_that_stays_in_range_pays_nothing(equations):
     model = stabilise(analyse(parse(f"{CELL}{equations}\nreturn r")))
     assert [name for name, state in model.states.items() if state.extends] == []
+
+
+@pytest.mark.parametrize(
+    ("root", "power"), [("sqrt(exp(a))", 0.5), ("sqrt(sigmoid(a))", 0.5), ("sigmoid(a)**(1/16)", 1 / 16)]
+)
+def test_a_root_of_an_exponential_that_float32_cannot_hold(root, power):
+    model = rnngen.compile_text(f"a: param\nloss[t] = {root}")
+    loss, grads, _ = model.loss_and_grad({"a": -120}, lengths=[1])
+    np.testing.assert_allclose([loss, grads["a"]], np.exp(-120 * power) * np.array([1, power]), rtol=1e-4)
+    assert rnngen.check(model).ok
