@@ -11,6 +11,9 @@ AXIS = 2**20  # elements along one axis
 ELEMENTS = 2**28  # of one value, of the steps that one delay holds, and of all declarations together
 DELAY = 2**16  # the k of t-k and t+k
 
+HESSIAN_PARAMETERS = 10_000
+JACOBIAN_STATE = 10_000  # real numbers in the state
+
 PROOF_SECONDS = 300  # for all of `rnngen check`; what is left then is undecided
 CLAIM_SECONDS = 20  # for one claim
 PROOF_TERMS = 100_000  # of one polynomial

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from rnngen.adjoints import objectives
 from rnngen.derivation import Adjoint, Objective, differentiate
 from rnngen.derivation.check import check_adjoint
+from rnngen.derivation.tangents import forward_mode
 from rnngen.emit import emit_package
 from rnngen.garbage import uncollected
 from rnngen.model import analyse
@@ -34,6 +35,10 @@ class Program:
 
 def models_of(source: Source) -> tuple[Model, Model]:
     """As it was written, and with its products regrouped and in its stable forms. Raises `ModelError`."""
+    if source.motion:
+        written, stable = (forward_mode(model, source).model for model in models_of(source.motion.of))
+        check_model(stable)
+        return written, stable
     written = analyse(source)
     check_model(written)
     # A claim's nodes would lend their names and places to equal ones in the code, which must not depend on it.

@@ -51,7 +51,7 @@ def compile_text(text: str, /, dtype: "DTypeLike" = "float32", **constants: obje
 def compile_source(source: Source, name: str, dtype: "DTypeLike") -> ModuleType:
     """The module of a model that is already parsed. The same model gives the same object within a process."""
     precision, file = dtype_name(dtype), Path(source.file).name
-    recipe = (source.text, sorted(source.settings.items()), name, file, precision)
+    recipe = (source.text, sorted(source.settings.items()), name, file, precision, _interface(source))
     tools = (_own_hash(), find_toolchain(), sys.implementation.cache_tag, sys.abiflags)
     folder = cache_folder() / f"{name}_{hashlib.sha256(repr((recipe, tools)).encode()).hexdigest()[:24]}"
     if folder not in _loaded and not is_sound(folder):  # not built yet, or damaged since
@@ -72,6 +72,17 @@ def dtype_name(dtype: "DTypeLike") -> str:
     if name not in ("float32", "float64"):
         raise ModelError(f'dtype must be "float32" or "float64", not {dtype!r}')
     return name
+
+
+def _interface(source: Source) -> object:
+    """What tells apart the models that are derived from one text."""
+    declared = [(name, each.kind) for name, each in source.declarations.items()]
+    return (
+        declared,
+        source.outputs,
+        source.loss,
+        source.motion and (source.motion.of_state, _interface(source.motion.of)),
+    )
 
 
 def _compile(model: ModelText, dtype: "DTypeLike", constants: Mapping[str, object]) -> ModuleType:

@@ -7,7 +7,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +30,18 @@ class ModelText:
 
 @dataclass(frozen=True)
 class Resolved:
+    """Two are equal if their texts and settings are."""
+
     name: str
-    source: Source
+    source: Source = field(compare=False)
     dtype: str | None = None  # of a compiled module
-    layer: Any = None  # the model itself, if it is a layer
+    layer: Any = field(default=None, compare=False)  # the model itself, if it is a layer
+    _recipe: object = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "_recipe", (self.source.file, self.source.text, frozenset(self.source.settings.items()))
+        )
 
 
 def read_model(model: str | os.PathLike[str]) -> ModelText:

@@ -32,7 +32,7 @@ def plus(a: Node, b: Node) -> Node:
 
 
 def scale(g: Node, factor: Node, op: ops.Function = MUL) -> Node:
-    """`g * factor`; `op` may also be MUL_NO_NAN or DIV."""
+    """`g * factor`; `op` may also be MUL_NO_NAN, MUL_OR_ZERO or DIV."""
     shape = common_shape(g.shape, factor.shape)
     g, factor = _unspread(g), _unspread(factor)
     if g.op is NEG:

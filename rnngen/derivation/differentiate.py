@@ -51,13 +51,17 @@ def differentiate(model: Model, objective: Objective) -> Adjoint:
     if objective == "loss":
         assert model.loss is not None
         results = {"loss": model.loss}
-    used = {node.op.declared for node in reachable(results.values(), model.delays) if isinstance(node.op, ops.Input)}
+    # A tangent needs all that its value needs, and their directions.
+    source, primal = model.source, model.source.primal
+    needing = (model.values[primal(name)] for name in ([source.loss] if objective == "loss" else results))
+    read = {node.op.declared for node in reachable(needing, model.delays) if isinstance(node.op, ops.Input)}
+    used = {name for name in source.declarations if primal(name) in read}
     ends = {name: ops.delayed(state.delay) for name, state in model.states.items()}
     everything = reachable([*results.values(), *ends.values()], model.delays)
     unknown = depending_on(
         lambda n: isinstance(n.op, ops.Input) and n.op.declared not in used, everything, model.delays
     )
-    states = {name: state for name, state in model.states.items() if ends[name] not in unknown}
+    states = {name: state for name, state in model.states.items() if ends[primal(name)] not in unknown}
 
     sweep = Sweep(model.delays, model.notes.copy())
     carried = []
@@ -70,7 +74,7 @@ def differentiate(model: Model, objective: Objective) -> Adjoint:
             sweep.add(output, cotangent, cotangent.level)
         carried = [ends[name] for name, state in states.items() if state.has_gradient]
     delays = {**model.delays, **sweep.run([*results.values(), *carried])}
-    inputs = tuple(name for name in model.source.declarations if name in used)
+    inputs = tuple(name for name in source.declarations if name in used)
     return Adjoint(model, objective, results, inputs, states, delays, sweep.adjoints, sweep.notes)
 
 

@@ -1,15 +1,17 @@
-"""What one operation passes back to one of its arguments.
+"""What one operation passes back to one of its arguments, and what it passes on in forward mode.
 
 Functions and matrix products apply SymPy's results from `formulas`. Any other operation states its own transpose.
 
 An adjoint is zero in a branch that is not taken, in an element that nothing reads, behind a saturated function
 and at an output without a cotangent. The forward values there may be infinite or NaN and yet harm no result. So
 no adjoint is ever plainly multiplied: every product says which factor is the adjoint, and is zero where that is.
+A tangent meets the same values in the other order, so its products are zero where either factor is.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import reduce
 
 from rnngen.derivation import formulas
 from rnngen.derivation.algebra import add_up, negate, plus, scale, unbroadcast
@@ -17,7 +19,7 @@ from rnngen.derivation.formulas import Formula
 from rnngen.errors import ModelError
 from rnngen.ir import ops
 from rnngen.ir.graph import Level, Node
-from rnngen.ir.ops import MUL_NO_NAN, constant
+from rnngen.ir.ops import MUL_NO_NAN, MUL_OR_ZERO, constant
 from rnngen.ir.types import Element, common_shape
 
 _Symbols = Mapping[str, Node]  # by their names in `calculus`
@@ -38,13 +40,13 @@ def pull_back(node: Node, position: int, g: Node) -> Node:
     arg = node.args[position]
     match node.op:
         case ops.Function():
-            symbols = dict(zip("ab", node.args, strict=False)) | {"y": node}
-            symbols["sigmoid(a)"], symbols["sigmoid(-a)"] = map(ops.SIGMOID, (arg, negate(arg)))
-            return _chain(g, formulas.partial(node.op, position), symbols, arg)
+            return _chain(g, formulas.partial(node.op, position), _symbols(node), arg, MUL_NO_NAN)
         case ops.Normalising(axes):
             softmax = ops.Softmax(axes)(arg)
             symbols = {"softmax(a)": softmax, "a": arg}
-            direct, shared = (_chain(g, d, symbols, g) for d in formulas.coupled_partials(node.op.definition))
+            direct, shared = (
+                _chain(g, d, symbols, g, MUL_NO_NAN) for d in formulas.coupled_partials(node.op.definition)
+            )
             shared = shared if isinstance(node.op, ops.Reduction) else add_up(shared, axes)
             term = scale(node.op.restored(shared, arg), softmax, MUL_NO_NAN)
             return term if constant(direct) == 0 else plus(direct, term)
@@ -53,6 +55,32 @@ def pull_back(node: Node, position: int, g: Node) -> Node:
         case ops.Transpose() if isinstance(g.op, ops.Outer):  # so that the gradient of `v @ M` reads as that of `M @ v`
             return ops.Outer(None if g.op.adjoint is None else 1 - g.op.adjoint)(*g.args[::-1])
     return node.op.pull_back(node, position, g)
+
+
+def push_forward(node: Node, tangents: Sequence[Node | None]) -> Node:
+    """The tangent of `node`, given those of its arguments. None is zero, and not all are."""
+    moved = [(position, tangent) for position, tangent in enumerate(tangents) if tangent]
+    match node.op:
+        case ops.Function() as function:
+            slopes = ((ops.broadcast(t, node.shape), formulas.partial(function, position)) for position, t in moved)
+            terms = [_chain(t, slope, _symbols(node), node, MUL_OR_ZERO) for t, slope in slopes]
+        case ops.Normalising(axes):
+            (arg,), ((_, t),) = node.args, moved
+            symbols = {"softmax(a)": ops.Softmax(axes)(arg), "a": arg}
+            of_sum = add_up(scale(t, symbols["softmax(a)"], MUL_OR_ZERO), axes)  # the tangent of S, over S
+            if not isinstance(node.op, ops.Reduction):
+                of_sum = ops.broadcast(node.op.restored(of_sum, arg), arg.shape)
+            pairs = zip((t, of_sum), formulas.coupled_partials(node.op.definition), strict=True)
+            terms = [_chain(own, slope, symbols, node, MUL_OR_ZERO) for own, slope in pairs if slope != formulas.ZERO]
+        case _:
+            terms = list(node.op.push_forward(node, tangents))
+    return ops.broadcast(reduce(plus, terms), node.shape)
+
+
+def _symbols(call: Node) -> _Symbols:
+    first = call.args[0]
+    sigmoids = {"sigmoid(a)": ops.SIGMOID(first), "sigmoid(-a)": ops.SIGMOID(negate(first))}
+    return dict(zip("ab", call.args, strict=False)) | {"y": call} | sigmoids
 
 
 def _product(node: Node, position: int, g: Node) -> Node:
@@ -72,15 +100,15 @@ def _product(node: Node, position: int, g: Node) -> Node:
     return replace(term.op, adjoint=int(term.args[1] in (g, ops.transpose(g))))(*term.args)
 
 
-def _chain(g: Node, derivative: Formula, symbols: _Symbols, arg: Node) -> Node:
-    """`g` times a local derivative, summed down to the shape of `arg`."""
+def _chain(g: Node, derivative: Formula, symbols: _Symbols, arg: Node, times: ops.Function) -> Node:
+    """`g`, an adjoint or a tangent, times a local derivative, summed down to the shape of `arg`."""
     if derivative[0] == "cases":
         # Select: multiplying by 0 or 1 would let an infinity in the other branch through as NaN.
         _, cases, otherwise = derivative
-        result = _chain(g, otherwise, symbols, g)
+        result = _chain(g, otherwise, symbols, g, times)
         for case, comparison, *sides in reversed(cases):
             holds = _COMPARISONS[comparison](*(_node(side, symbols) for side in sides))
-            choices = _chain(g, case, symbols, g), result
+            choices = _chain(g, case, symbols, g, times), result
             result = ops.where(holds, *(ops.ZERO if constant(choice) == 0 else choice for choice in choices))
         return unbroadcast(ops.broadcast(result, g.shape), arg.shape)
     _, numerator, denominator, factors = derivative
@@ -88,18 +116,18 @@ def _chain(g: Node, derivative: Formula, symbols: _Symbols, arg: Node) -> Node:
     waits = [common_shape(_node(f, symbols).shape, arg.shape) == arg.shape for f in factors]
     for waiting in (False, True):
         for factor in (f for f, wait in zip(factors, waits, strict=True) if wait == waiting):
-            g = _multiplied(g, factor, symbols)
+            g = _multiplied(g, factor, symbols, times)
         g = unbroadcast(g, arg.shape)
     return scale(g, ops.number(Fraction(numerator, denominator)))
 
 
-def _multiplied(g: Node, factor: Formula, symbols: _Symbols) -> Node:
+def _multiplied(g: Node, factor: Formula, symbols: _Symbols, times: ops.Function) -> Node:
     value = _node(factor, symbols)
     if constant(value) is not None:
         return scale(g, value)
     if factor[0] == "reciprocal" and constant(value.args[1]) is not None:
         return scale(g, value.args[1], ops.DIV)
-    return scale(g, value, MUL_NO_NAN)
+    return scale(g, value, times)
 
 
 def _node(expr: Formula, symbols: _Symbols) -> Node:

@@ -38,7 +38,7 @@ from rnngen.schedule.work import (
 _OPERATORS = ("+", "-", "*", "/")  # those that a `vec` takes
 _RESULTS = {
     **dict.fromkeys(("add", "fma", "fma_no_nan"), "sum"),
-    **dict.fromkeys(("mul", "mul_no_nan"), "product"),
+    **dict.fromkeys(("mul", "mul_no_nan", "mul_or_zero"), "product"),
     "sub": "difference",
     "div": "quotient",
     "select": "chosen",

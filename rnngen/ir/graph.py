@@ -6,7 +6,7 @@ calling its operation, as in `Sum(axes=(0,))(matrix)`, which works out its type 
 
 import dataclasses
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
@@ -67,6 +67,15 @@ class Op:
         An operation that has a `definition` needs none, since SymPy differentiates that.
         """
         raise NotImplementedError(f"{self.name} has no adjoint")
+
+    def push_forward(self, node: "Node", tangents: Sequence["Node | None"]) -> Iterable["Node"]:
+        """The terms of the tangent of `node`, given those of its arguments. None is zero, and not all are.
+
+        An operation that is linear needs no rule of its own, and nor does one that has a `definition`.
+        """
+        if not (self.multilinear or self.moves_elements):
+            raise NotImplementedError(f"{self.name} has no tangent")
+        return (self(*node.args[:k], t, *node.args[k + 1 :]) for k, t in enumerate(tangents) if t)
 
     def expand(self, node: "Node") -> "Node | None":
         """The same value in simpler operations, or None for one that the schedule takes as it is."""

@@ -9,6 +9,8 @@ from rnngen.model.graph import Model
 
 
 def obstacle_to_streaming(model: Model) -> str | None:
+    if model.source.motion:  # its state need not hold the tangents that its steps carry
+        return "a model's forward mode does not stream"
     return need_of_the_future(model, model.outputs.values(), "this model cannot stream")
 
 

@@ -82,5 +82,5 @@ class Model:
     @property
     def loss(self) -> Node | None:
         """The loss of one sequence."""
-        loss = self.values.get("loss")
+        loss = self.values.get(self.source.loss)
         return ops.total(loss) if loss is not None and loss.level == Level.STEP else loss

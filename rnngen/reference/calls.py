@@ -11,6 +11,7 @@ from rnngen.reference.chance import Clock
 from rnngen.reference.rounding import Rounding
 from rnngen.reference.shapes import Shapes, find_shapes
 from rnngen.reference.structure import Job, Structure
+from rnngen.reference.tangents import with_tangents
 from rnngen.reference.tape import Tape, Value
 from rnngen.reference.unroll import Unrolled
 from rnngen.syntax.indices import index_ranges
@@ -64,12 +65,12 @@ class Reference:
     """
 
     def __init__(self, source: Source, rounding: Rounding | None = None) -> None:
-        self.source = source
+        self.source = source = with_tangents(source)
         self.rounding = rounding
         self.structure = Structure(source)
         self.shapes = find_shapes(source)
         self.outputs_job = self.structure.job(source.outputs)
-        self.loss_job = self.structure.job(["loss"]) if "loss" in source.equations else None
+        self.loss_job = self.structure.job([source.loss]) if source.loss else None
         self.step_sizes = _step_sizes(self.shapes)
         self._ranges = index_ranges(source, self.shapes)
 
@@ -141,7 +142,7 @@ class Reference:
         return {name: v.data.astype(np.int64 if name in indices else float, copy=copy) for name, v in values.items()}
 
     def _everything(self, params: ByName, arguments: ByName) -> "_Call":
-        job = self.structure.job([*self.source.outputs, *(["loss"] if self.loss_job else [])])
+        job = self.structure.job([*self.source.outputs, *filter(None, [self.source.loss])])
         return self._call(job, params, arguments, differentiate=True)
 
     def _call(self, job: Job, params: ByName, arguments: ByName, differentiate: bool) -> "_Call":
@@ -155,7 +156,7 @@ class Reference:
 
         def run(piece: Piece) -> list[Arrays]:
             call = _Call(self, job, weights, piece.arguments, differentiate)
-            loss = call.results(("loss",))["loss"]
+            loss = call.unrolled.result(self.source.loss)
             call.sweep([(loss, np.ones(loss.data.shape))])
             return [{"loss": loss.data}, call.state()]
 

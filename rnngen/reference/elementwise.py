@@ -126,6 +126,16 @@ ELEMENTWISE = FUNCTIONS | {
     "where": _operation(
         np.where, None, lambda g, test, *_: np.where(test, g, 0), lambda g, test, *_: np.where(test, 0, g)
     ),
+    # Only tangents have these four.
+    "mul_or_zero": _smooth(
+        lambda a, b: np.where(b == 0, 0.0, mul_no_nan(a, b)),
+        lambda a, b, y: b,
+        lambda a, b, y: a,
+        accuracy=Accuracy.ROUNDED,
+    ),
+    "spread": _operation(lambda a, like: np.broadcast_arrays(a, like)[0], _same, None),
+    "normal_cdf": _smooth(special.normal_cdf, lambda a, y: special.normal_density(a)),
+    "digamma": _smooth(special.digamma, lambda a, y: special.trigamma(a)),
     "local": _operation(lambda a: a, _same),
     "stop_grad": _operation(lambda a: a, None),
     "surrogate": _operation(lambda a, like: np.broadcast_arrays(a, like)[0], None, _same),

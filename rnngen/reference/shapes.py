@@ -102,7 +102,7 @@ def _broadcast(args: Sequence[_Estimate]) -> _Estimate:
 
 
 def _estimate(expr: Expr, args: Sequence[_Estimate], unsettled: set[Expr], guessing: bool) -> _Estimate:
-    if expr.op in ("number", "count", "pi", "length", "time"):
+    if expr.op in ("number", "count", "pi", "length", "time", "training"):
         return ()
     if expr.op in ELEMENTWISE or expr.op in ("total", "dropout"):
         return _broadcast(args)

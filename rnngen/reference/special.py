@@ -39,3 +39,13 @@ def digamma(a: Array) -> Array:
     value = np.log(far) - 0.5 / far - sum(b / n / far**n for n, b in _BERNOULLI.items())
     value = value - sum(1 / (z + k) for k in range(1, _STEPS)) - 1 / z
     return np.where(a < 0, np.where(past == 0, np.nan, value - np.pi / np.tan(np.pi * past)), value)
+
+
+@np.errstate(all="ignore")
+def trigamma(a: Array) -> Array:
+    """The derivative of each part of `digamma`."""
+    z = np.where(a < 0, 1 - a, a)
+    far = z + _STEPS
+    value = 1 / far + 0.5 / far**2 + sum(b / far ** (n + 1) for n, b in _BERNOULLI.items())
+    value = value + sum(1 / (z + k) ** 2 for k in range(_STEPS))
+    return np.where(a < 0, (np.pi / np.sin(np.pi * (a - np.rint(a)))) ** 2 - value, value)

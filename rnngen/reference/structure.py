@@ -41,6 +41,7 @@ class Structure:
                 (read.attr, END_SIDES[read.op]) for item in group for read in self._reads[item] if read.op in END_SIDES
             }
             self.circular |= ends.intersection(group)
+        self.circular = {(name, side) for name, side in items if (source.primal(name), side) in self.circular}
         self.groups = [sorted(group, key=lambda item: self.rank[item[0]]) for group in components(items, self.needs)]
         self.backward: set[str] = set()  # the series on a recurrence that runs from the last step
         self.reach: dict[Item, int] = {}  # how many steps beyond each boundary are read
@@ -54,7 +55,13 @@ class Structure:
                     self.backward.add(name)
         self.states: dict[str, Entry] = {}
         for name in self.rank:
-            if (name, BEFORE) in self.reach or name in self.backward:
+            if (primal := source.primal(name)) != name:  # a tangent goes as its series does, whatever is read of it
+                self.reach |= {
+                    (name, side): self.reach[primal, side] for side in (BEFORE, AFTER) if (primal, side) in self.reach
+                }
+                if primal in self.states and source.has_own_state(name):
+                    self.states[name] = self.states[primal]
+            elif (name, BEFORE) in self.reach or name in self.backward:
                 side = BEFORE if (name, BEFORE) in self.reach else AFTER
                 self.states[name] = Entry(side, self.reach[name, side])
 
@@ -72,16 +79,18 @@ class Structure:
                 yield name, END_SIDES[read.op]
 
     def job(self, results: Iterable[str]) -> Job:
-        roots = [(name, OWN) for name in results]
+        """A tangent needs all that its value needs, and their directions."""
+        primal = self.source.primal
+        roots = [(own, OWN) for name in results for own in (name, primal(name))]
         declared = [name for name, each in self.source.declarations.items() if each.kind in ("input", "onehot")]
         reached = set(postorder(roots, self.needs))
-        inputs = tuple(name for name in declared if (name, OWN) in reached)
+        inputs = tuple(name for name in declared if (primal(name), OWN) in reached)
         unknown = {(name, OWN) for name in declared if name not in inputs}
         for group in self.groups:
             if any(needed in unknown for item in group for needed in self.needs(item)):
                 unknown.update(group)
         ends = {name: [(name, OWN), (name, entry.side)] for name, entry in self.states.items()}
-        states = tuple(name for name in ends if unknown.isdisjoint(ends[name]))
+        states = tuple(name for name in ends if unknown.isdisjoint(ends[primal(name)]))
         reached.update(postorder((item for name in states for item in ends[name]), self.needs))
         return Job(inputs, states, tuple(group for group in self.groups if group[0] in reached))
 

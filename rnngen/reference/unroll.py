@@ -52,7 +52,7 @@ class Unrolled:
             if side != OWN:
                 entry = self.structure.states.get(name)
                 covered = entry is not None and entry.side == side
-                start = state[name] if covered and name in state else self._boundary(name, side)
+                start = self._start(name, side, state)
                 if covered and name in offsets:
                     start = self._apply("add", [start, offsets[name]])
                 self.boundaries[name, side] = start
@@ -131,8 +131,18 @@ class Unrolled:
                 value = self.evaluate(self.source.equations[name].value, t)
                 self.series[name][t] = self._masked(value, t < self.lengths, self.shapes[name])
 
-    def _boundary(self, name: str, side: int) -> Value:
-        equation = self.structure.equation((name, side))
+    def _start(self, name: str, side: int, state: Mapping[str, Value]) -> Value:
+        """A state replaces the boundary value, and so its tangents too. Their own states are added."""
+        primal = self.source.primal(name)
+        entry = self.structure.states.get(primal)
+        is_covered = entry is not None and entry.side == side
+        is_replaced = is_covered and primal in state
+        if not (is_covered and name in state):
+            return self._boundary(name, side, is_replaced)
+        return state[name] if is_replaced else self._apply("add", [self._boundary(name, side), state[name]])
+
+    def _boundary(self, name: str, side: int, is_replaced: bool = False) -> Value:
+        equation = None if is_replaced else self.structure.equation((name, side))
         value = self.evaluate(equation.value) if equation else Value(np.zeros(1))
         shape = (len(self.rows), self.structure.reach.get((name, side), 1), *self.shapes[name])
         data = np.broadcast_to(with_rank(value.data, len(shape) - 1)[:, None], shape)
@@ -153,6 +163,8 @@ class Unrolled:
                 return self._constant(math.pi)
             case "length":
                 return Value(self.lengths.astype(float))
+            case "training":
+                return Value(np.array([float(self.clock.training)]))
             case "name":
                 return self.values[expr.attr]
             case "total":

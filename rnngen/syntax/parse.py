@@ -74,6 +74,7 @@ def _parse(document: Document, given: Mapping[str, object]) -> Source:
         warnings=(),
         indices=index_names(draft, (side for claim in claims for side in (claim.left, claim.right))),
         entries=registers.entries,
+        loss="loss" if "loss" in draft.equations else "",
     )
     source = with_workings_apart(source)
     _check_declarations(source)

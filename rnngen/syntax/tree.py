@@ -128,6 +128,23 @@ class Workings:
     after: Mapping[str, Equation]
 
 
+@record
+class Motion:
+    """What forward mode adds to a source. See `with_directions`."""
+
+    of: "Source"
+    directions: Mapping[str, str]  # for each declaration that moves, the one that says how
+    ending: str  # of the name of a tangent
+    of_state: bool  # whether the state moves too. Each real entry then has a tangent, which is added to its boundary's
+
+    def tangent(self, name: str) -> str:
+        return name + self.ending
+
+    def moved(self, name: str) -> str:
+        """What this is the direction or the tangent of, or else itself."""
+        return next((own for own, by in self.directions.items() if by == name), name.removesuffix(self.ending))
+
+
 @dataclass(frozen=True)
 class Source:
     file: str
@@ -146,6 +163,24 @@ class Source:
     workings: Workings = field(default_factory=lambda: Workings({}, {}, {}))
     indices: frozenset[str] = frozenset()  # the equations that hold indices
     entries: Mapping[str, str] = field(default_factory=dict)  # for the series whose state goes by another name
+    loss: str = ""  # the name that is its loss, if it has one
+    motion: Motion | None = None
+
+    def primal(self, name: str) -> str:
+        """The name of the file that this is a direction or a tangent of, to any order, or else itself."""
+        return self.motion.of.primal(self.motion.moved(name)) if self.motion else name
+
+    def has_own_state(self, series: str) -> bool:
+        """Given that its `primal` has a state."""
+        if not self.motion:
+            return True
+        moved = self.motion.moved(series)
+        is_a_moving_tangent = self.motion.of_state and series == self.motion.tangent(moved)
+        return (series == moved or is_a_moving_tangent) and self.motion.of.has_own_state(moved)
+
+    def is_real(self, name: str) -> bool:
+        """Whether it holds neither indices nor labels."""
+        return name not in self.indices and (name not in self.declarations or self.declarations[name].kind != "onehot")
 
     def entry(self, series: str) -> str:
         """What the caller knows its state as."""

@@ -20,10 +20,9 @@ ULPS = (8, -8, 32, -32, 128, -128)
 
 
 @np.errstate(all="ignore")
-def compare(module, model):
+def compare(module, model, source):
     """Returns how many results were finite and well conditioned, and so could be compared, and how many were not."""
-    source, dtype = parse(module.spec.text), module.spec.dtype
-    reference = Reference(source)
+    reference, dtype = Reference(source), module.spec.dtype
     compared = skipped = 0
     for gain in GAINS:
         draw = _draw(reference, dtype, model, gain)
@@ -31,7 +30,11 @@ def compare(module, model):
         # A stream refuses weights that are not finite, and takes no state.
         can_stream = all(np.isfinite(value).all() for value in draw.params.values())
         actual = of_module(module if can_stream else _WithoutStream(module), reference, draw)
-        judged = {key: _judged(key, value, dtype, model.poison) for key, value in expected.items() if key in actual}
+        judged = {
+            key: _judged(key._replace(name=source.primal(key.name)), value, dtype, model.poison)
+            for key, value in expected.items()
+            if key in actual
+        }
 
         def distance(results, key, expected=expected, judged=judged):
             return np.nan_to_num(np.max(np.abs(results[key] - expected[key]), where=judged[key], initial=0), nan=np.inf)
@@ -69,8 +72,9 @@ def _draw(reference, dtype, model, gain):
     draw = Drawer(reference, dtype).draw(Batch(LENGTHS, with_state=False, threads=2), {}, 1, seed=gain)
     inputs = {name: array * gain if array.dtype.kind == "f" else array for name, array in draw.inputs.items()}
     model.poison.spoil(draw.params | inputs, np.random.default_rng(gain))
-    cotangents = {name: value for name, value in draw.cotangents.items() if name not in model.poison.ignored}
-    carried = {name: value for name, value in draw.state_cotangents.items() if name not in model.out_of_range}
+    primal = reference.source.primal
+    cotangents = {name: value for name, value in draw.cotangents.items() if primal(name) not in model.poison.ignored}
+    carried = {name: value for name, value in draw.state_cotangents.items() if primal(name) not in model.out_of_range}
     return replace(draw, inputs=inputs, cotangents=cotangents, state_cotangents=carried)
 
 

@@ -4,6 +4,7 @@
     python -m tests.random_models.run 2000 --generate-only      # no C compiler: finds crashes only
     python -m tests.random_models.run 1 --seed 1234 --reduce    # model 1234 alone, shrunk if it fails
     python -m tests.random_models.run 200 --prove               # `rnngen check` in place of a build
+    python -m tests.random_models.run 200 --forward-mode        # their tangents, and so their second derivatives
 
 Each failure is printed with its text, and the run goes on. Nine builds in ten are unoptimised, which is quicker.
 At the end it prints the ranks and the constructs that the models had.
@@ -25,8 +26,10 @@ from unittest import mock
 
 import rnngen
 from rnngen import pipeline
+from rnngen.builder.cache import compile_source
 from rnngen.proof import prove
 from rnngen.syntax import parse
+from rnngen.syntax.directions import with_directions
 from tests.random_models import coverage, harsh
 from tests.random_models.generator import random_model
 from tests.random_models.reduce import reduce
@@ -38,8 +41,12 @@ BATCH = 50  # models for one process, which cannot unload the libraries that it 
 def failure(text, model, flags, options):
     """The exception that the model raises with this text, if any."""
     try:
+        source = parse(text)
+        if options.forward_mode:
+            moving = (name for name, each in source.declarations.items() if each.kind in ("param", "input"))
+            source = with_directions(source, moving, of_state=True, trained=True)
         if options.generate_only:
-            pipeline.generate(parse(text), "model", model.dtype)
+            pipeline.generate(source, "model", model.dtype)
             return None
         if options.prove:
             verdict = prove(parse(text), seconds=60).derivation
@@ -48,9 +55,9 @@ def failure(text, model, flags, options):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", rnngen.ModelWarning)
             with mock.patch.dict(os.environ, CFLAGS=f"{flags} {os.environ.get('CFLAGS', '')}"):
-                module = rnngen.compile_text(text, dtype=model.dtype)
+                module = compile_source(source, "model", model.dtype)
         harsh.compare_initial_values(module)
-        compared, skipped = harsh.compare(module, model)
+        compared, skipped = harsh.compare(module, model, source)
         if options.count_results:
             print(f"compared {compared}, skipped {skipped}", file=sys.stderr)
     except Exception as error:
@@ -119,6 +126,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the number of the first model")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--generate-only", action="store_true")
+    parser.add_argument("--forward-mode", action="store_true")
     parser.add_argument("--prove", action="store_true")
     parser.add_argument("--count-results", action="store_true", help="say how many harsh results each model had")
     parser.add_argument("--reduce", action="store_true", help="shrink each model that fails")

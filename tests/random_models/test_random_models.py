@@ -33,7 +33,7 @@ def test_c_agrees_with_the_reference(model):
     module = rnngen.compile_text(model.text, dtype=model.dtype)  # raises unless values and gradients agree
     assert all(array.shape == model.shapes[name] for name, array in module.init(seed=0).items())
     harsh.compare_initial_values(module)
-    compared, _ = harsh.compare(module, model)
+    compared, _ = harsh.compare(module, model, parse(model.text))
     assert compared
 
 

@@ -10,7 +10,7 @@ from rnngen.ir.ops.convolution import Convolution, Part, conv
 from rnngen.ir.ops.einsum import einsum
 from rnngen.ir.ops.elementwise import (
     ABS, ADD, CAPPED, COMPARISONS, COS, DIV, EQ, EXP, EXPM1, FUNCTIONS, GE, GT, LE, LOG, LOG1P, LOGSIGMOID, LT, MAX,
-    MIN, MUL, MUL_NO_NAN, NEG, POW, RELU, SIGMOID, SIN, SOFTPLUS, SQRT, STOP_GRAD, SUB, SURROGATE, TANH,
+    MIN, MUL, MUL_NO_NAN, MUL_OR_ZERO, NEG, POW, RELU, SIGMOID, SIN, SOFTPLUS, SQRT, STOP_GRAD, SUB, SURROGATE, TANH,
     Compare, Cost, Elementwise, Function, GradientOverride, Where, constant, negated, where, where_positive,
 )  # fmt: skip
 from rnngen.ir.ops.indices import Observed, converted, without_gaps

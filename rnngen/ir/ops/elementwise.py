@@ -6,7 +6,7 @@ reference/ and proof/kernel/.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from fractions import Fraction
@@ -174,6 +174,8 @@ NEG = _internal(Function("neg", "-a", in_numpy="(-{})", symbol="-", exact=operat
 POW = _internal(_Power("pow", "a**b", None, _TWO, "np.float_power({}, {})", "**", _exact_power))
 # An adjoint times a derivative: zero where the adjoint is, even if the derivative is not finite.
 MUL_NO_NAN = _internal(Function("mul_no_nan", "a * b", None, _TWO, "({} * {})", exact=operator.mul, **_CHEAP))
+# A tangent times a derivative: zero where either is. So forward mode drops what reverse mode does, and more.
+MUL_OR_ZERO = _internal(Function("mul_or_zero", "a * b", None, _TWO, "({} * {})", exact=operator.mul, **_CHEAP))
 
 TANH = _public(Function("tanh", "tanh(a)", ("tanh(a)", "y"), in_latex=r"\tanh"))
 SIGMOID = _public(
@@ -355,6 +357,9 @@ class Where(Elementwise):
         # Select: multiplying by 0 or 1 would let an infinity in the other branch through as NaN.
         chosen = where(node.args[0], g, ZERO) if position == 1 else where(node.args[0], ZERO, g)
         return unbroadcast(chosen, node.args[position].shape)
+
+    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> Iterable[Node]:
+        yield where(node.args[0], *(tangent or ZERO for tangent in tangents[1:]))
 
     def numpy(self, node: Node, *args: str) -> str:
         return f"np.where({', '.join(args)})"

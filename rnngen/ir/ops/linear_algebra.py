@@ -4,15 +4,16 @@ A singular matrix has NaN for its whole inverse and solution, and -inf for its `
 definite has NaN for the whole lower triangle of its Cholesky factor.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
 from rnngen.ir.graph import Node, Op, require
-from rnngen.ir.ops.elementwise import ADD, MUL, MUL_NO_NAN, NEG
+from rnngen.ir.ops.elementwise import ADD, MUL, MUL_NO_NAN, MUL_OR_ZERO, NEG, SUB
 from rnngen.ir.ops.leaves import number
 from rnngen.ir.ops.positions import eye, tril
 from rnngen.ir.ops.products import Contract, MatMul, Outer, matmul
-from rnngen.ir.ops.shaping import broadcast, reshape, transpose
+from rnngen.ir.ops.shaping import add_up, broadcast, reshape, transpose
 from rnngen.ir.ops.signature import built_in
 from rnngen.ir.records import record
 from rnngen.ir.types import Element, ShapeError, Type, common_shape, describe
@@ -71,6 +72,14 @@ class Solve(MatrixFunction):
             return Outer(adjoint=0)(NEG(by_right_side), node)
         return _times(NEG(by_right_side), flipped(node), adjoint=0)
 
+    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> Iterable[Node]:
+        by_matrix, by_right_side = tangents
+        change = by_right_side
+        if by_matrix:
+            change = SUB(change, matmul(by_matrix, node)) if change else NEG(matmul(by_matrix, node))
+        assert change
+        yield self(node.args[0], change)
+
     def numpy(self, node: Node, *args: str) -> str:
         return f"np.linalg.solve({args[0]}, {args[1]})"
 
@@ -101,6 +110,9 @@ class Inverse(MatrixFunction):
     def pull_back(self, node: Node, position: int, g: Node) -> Node:
         return NEG(_times(_times(flipped(node), g, adjoint=1), flipped(node), adjoint=0))
 
+    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> Iterable[Node]:
+        return (NEG(matmul(matmul(node, t), node)) for t in tangents if t)
+
     def expand(self, node: Node) -> Node:
         return solve(node.args[0], reshape(eye(node.shape[-1]), (1,) * (node.rank - 2) + node.shape[-2:]))
 
@@ -124,6 +136,9 @@ class LogDet(MatrixFunction):
     def pull_back(self, node: Node, position: int, g: Node) -> Node:
         return MUL_NO_NAN(reshape(g, (*g.shape, 1, 1)) if g.shape else g, flipped(inv(*node.args)))
 
+    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> Iterable[Node]:
+        return (add_up(MUL_OR_ZERO(t, flipped(inv(*node.args))), (-2, -1)) for t in tangents if t)
+
     def numpy(self, node: Node, *args: str) -> str:
         return f"np.linalg.slogdet({args[0]})[1]"
 
@@ -143,6 +158,11 @@ class Cholesky(MatrixFunction):
         lower = ADD(tril(inner), tril(inner, -1))  # the diagonal counts half
         half_way = _times(flipped(inv(node)), ADD(lower, flipped(lower)), adjoint=1)
         return MUL(number(Fraction(1, 4)), _times(half_way, inv(node), adjoint=0))
+
+    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> Iterable[Node]:
+        for t in filter(None, tangents):
+            inner = matmul(matmul(inv(node), ADD(t, flipped(t))), flipped(inv(node)))
+            yield MUL(number(Fraction(1, 4)), tril(matmul(node, ADD(tril(inner), tril(inner, -1)))))
 
     def numpy(self, node: Node, *args: str) -> str:
         return f"(lambda A: np.linalg.cholesky((A + np.swapaxes(A, -2, -1)) / 2))({args[0]})"

@@ -1,6 +1,7 @@
 """Operations along axes, other than the plain sum: extremes, means, running sums and the softmax family."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from rnngen.ir.graph import Call, Node, Op, require
@@ -36,10 +37,17 @@ class Extreme(Reduction):
     reaches = GE
 
     def pull_back(self, node: Node, position: int, g: Node) -> Node:
-        (value,) = node.args
-        is_extreme = self.reaches(value, self.restored(node, value))
-        ties = Sum(self.axes)(where(is_extreme, ONE, ZERO))
-        return where(is_extreme, self.restored(DIV(g, ties), value), ZERO)
+        is_extreme, ties = self._ties(node)
+        return where(is_extreme, self.restored(DIV(g, ties), *node.args), ZERO)
+
+    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> Iterable[Node]:
+        is_extreme, ties = self._ties(node)
+        return (DIV(Sum(self.axes)(where(is_extreme, t, ZERO)), ties) for t in tangents if t)
+
+    def _ties(self, node: Node) -> tuple[Node, Node]:
+        """Which elements reach the extreme, and how many."""
+        is_extreme = self.reaches(*node.args, self.restored(node, *node.args))
+        return is_extreme, Sum(self.axes)(where(is_extreme, ONE, ZERO))
 
     def expand(self, node: Node) -> Node:
         (value,) = node.args

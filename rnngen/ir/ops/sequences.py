@@ -1,5 +1,7 @@
 """Operations on a whole sequence, or on all sequences. Delays are in `rnngen.ir.delays`."""
 
+from collections.abc import Iterable, Sequence
+
 from rnngen.ir.graph import Level, Node, Op, require
 from rnngen.ir.ops.signature import built_in
 from rnngen.ir.records import record
@@ -35,6 +37,9 @@ class SumOverRows(Op):
 
     def pull_back(self, node: Node, position: int, g: Node) -> Node:
         return g
+
+    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> Iterable[Node]:
+        return map(self, filter(None, tangents))
 
 
 class Total(SumOverRows):

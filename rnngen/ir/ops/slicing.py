@@ -1,6 +1,6 @@
 """Taking parts along an axis, and putting parts together. Each passes back its transpose."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import EllipsisType
 
 from rnngen.ir.graph import Call, Node, Op, on_axis, require, with_expressions
@@ -161,6 +161,9 @@ class Concat(Op):
     def pull_back(self, node: Node, position: int, g: Node) -> Node:
         start = sum(part.shape[self.axis] for part in node.args[:position])
         return take(g, self.axis, start, start + node.args[position].shape[self.axis])
+
+    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> Iterable[Node]:
+        yield self(*(tangent or zeros(part.shape) for tangent, part in zip(tangents, node.args, strict=True)))
 
     def numpy(self, node: Node, *args: str) -> str:
         return f"np.concatenate([{', '.join(args)}], axis={self.axis})"

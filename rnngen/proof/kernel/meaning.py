@@ -25,6 +25,7 @@ DEFINITIONS = {
     "sub": a - b,
     "mul": a * b,
     "mul_no_nan": a * b,
+    "mul_or_zero": a * b,
     "div": a / b,
     "neg": -a,
     "pow": a**b,

@@ -21,7 +21,7 @@ from rnngen.schedule.target import Target
 from rnngen.schedule.work import Kind
 
 _LENGTH = Call(Kind.LENGTH, (), Level.SEQUENCE)()
-_PRODUCTS = (ops.MUL, ops.MUL_NO_NAN)
+_PRODUCTS = (ops.MUL, ops.MUL_NO_NAN, ops.MUL_OR_ZERO)
 
 
 def lower(graph: Graph, target: Target) -> Graph:

@@ -22,7 +22,8 @@ from rnngen.schedule.lowering.operations import (
 )
 from rnngen.schedule.work import Kind
 
-_OPERATORS = {ops.ADD: "plus", ops.SUB: "minus", ops.MUL: "by", ops.MUL_NO_NAN: "by", ops.DIV: "over"}
+_OPERATORS = {ops.ADD: "plus", ops.SUB: "minus", ops.MUL: "by", ops.DIV: "over"}
+_OPERATORS |= {ops.MUL_NO_NAN: "by", ops.MUL_OR_ZERO: "by"}
 _LONGEST = 28  # characters of a name that is made of others
 
 
