@@ -1,8 +1,10 @@
-"""Which gradients a model has. `rnngen check` proves these. The C has them too, but with products regrouped."""
+"""Which derivatives a model has. `rnngen check` proves these. The C has them too, but with products regrouped."""
 
 from rnngen.derivation import Adjoint, Objective, differentiate
+from rnngen.derivation.tangents import ForwardMode, forward_mode
 from rnngen.model.graph import Model
 from rnngen.stabilise import stabilise
+from rnngen.syntax.directions import with_directions
 
 
 def objectives(model: Model) -> list[Objective]:
@@ -14,3 +16,9 @@ def adjoints(written: Model) -> dict[Objective, Adjoint]:
     """The adjoint of each objective, through the model's stable forms."""
     model = stabilise(written)
     return {objective: differentiate(model, objective) for objective in objectives(model)}
+
+
+def whole_forward_mode(stable: Model) -> ForwardMode:
+    """By the parameters, the inputs and the state. Any other is this with some directions at zero."""
+    moving = (name for name, each in stable.source.declarations.items() if each.kind in ("param", "input"))
+    return forward_mode(stable, with_directions(stable.source, moving, of_state=True, trained=True))

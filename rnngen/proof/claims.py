@@ -86,7 +86,7 @@ class Judge:
         assert adjoint
         failure = ""
         for sizes in (
-            self.scope.of_adjoints(reachable(adjoint.results.values(), self.model.delays), [adjoint]),
+            self.scope.of_derivation(reachable(adjoint.results.values(), self.model.delays), [adjoint]),
             Sizes(),
         ):
             try:

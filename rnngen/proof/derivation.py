@@ -1,14 +1,17 @@
-"""The verdict on a model's adjoints: for all sizes if they allow it, and else at the declared ones."""
+"""The verdict on a model's adjoints and forward mode: for all sizes if they allow it, and else at the declared ones."""
 
 from collections.abc import Collection, Iterable, Mapping
 
 from rnngen.budget import OutOfTime, TooLarge, within
 from rnngen.derivation import Adjoint, Objective
+from rnngen.derivation.tangents import ForwardMode
 from rnngen.ir import ops
 from rnngen.ir.delays import reachable
 from rnngen.ir.graph import Node
 from rnngen.model.graph import Model
-from rnngen.proof.kernel.chain_rule import obligations
+from rnngen.ordering import postorder
+from rnngen.proof.kernel.chain_rule import Obligation, obligations
+from rnngen.proof.kernel.forward_mode import tangent_obligations
 from rnngen.proof.kernel.meaning import DIFFERENTIATED_AS, KINKED
 from rnngen.proof.kernel.notation import Notation
 from rnngen.proof.kernel.scope import AT_THE_DECLARED, Scope, nodes_of, wording
@@ -22,22 +25,24 @@ def title(of: Iterable[Objective]) -> str:
     return f"the derivation: gradients of the {' and of the '.join(of)}, by parameters, inputs and state"
 
 
-def prove_derivation(written: Model, adjoints: Mapping[Objective, Adjoint], seconds: float) -> Verdict:
-    """The verdict on adjoints that are said to be those of `written`."""
+def prove_derivation(
+    written: Model, adjoints: Mapping[Objective, Adjoint], mode: ForwardMode, seconds: float
+) -> Verdict:
+    """The verdict on adjoints and a forward mode that are said to be those of `written`."""
     subject, nodes = title(adjoints), reachable(written.values.values(), written.delays)
-    models = {id(adjoint.model): adjoint.model for adjoint in adjoints.values()}.values()
+    models = {id(model): model for model in (*(adjoint.model for adjoint in adjoints.values()), mode.primal)}.values()
 
-    def counts(sizes: Sizes) -> tuple[int, int]:
+    def counts(sizes: Sizes) -> tuple[int, int, int]:
         forms = sum(prove_stable_forms(written, model, sizes) for model in models)
-        return prove_adjoints(adjoints.values(), sizes), forms
+        return prove_adjoints(adjoints.values(), sizes), prove_forward_mode(mode, sizes), forms
 
     try:
         with within(seconds):
             try:
-                sizes = Scope(written).of_adjoints(written.nodes(), adjoints.values())
-                (identities, forms), scope = counts(sizes), wording(sizes, strict=False)
+                sizes = Scope(written).of_derivation(written.nodes(), adjoints.values(), mode)
+                (identities, tangents, forms), scope = counts(sizes), wording(sizes, strict=False)
             except (Unproved, TooLarge):
-                (identities, forms), scope = counts(Sizes()), AT_THE_DECLARED
+                (identities, tangents, forms), scope = counts(Sizes()), AT_THE_DECLARED
     except Unproved as reason:
         return Verdict(
             "failed", subject, (str(reason), "this is a fault in rnngen: do not trust this model's gradients")
@@ -51,6 +56,7 @@ def prove_derivation(written: Model, adjoints: Mapping[Objective, Adjoint], seco
     details = [
         f"{scope}: {identities} identities compose the operations' adjoints, which SymPy derives at symbolic sizes,",
         "for all values at which the derivatives exist, and by induction for every length T >= 1",
+        f"{tangents} more compose the forward mode, whose adjoint gives the second derivatives",
     ]
     if forms:
         details.append(f"{forms} stable form(s) equal the equations as written")
@@ -68,14 +74,23 @@ def prove_derivation(written: Model, adjoints: Mapping[Objective, Adjoint], seco
 
 def prove_adjoints(adjoints: Collection[Adjoint], sizes: Sizes) -> int:
     """Returns the count of identities. Raises `Unproved`, `OutOfTime` or `TooLarge`."""
-    notation, count = Notation(sizes, None), 0
-    for adjoint in adjoints:
-        rank = {node: place for place, node in enumerate(nodes_of(adjoint))}
-        for obligation in obligations(adjoint, notation):
-            theorem = discharge(obligation, rank)
-            if not theorem or not theorem.proves(obligation.statement) or theorem.defined:
-                raise Unproved(obligation.failure)
-            count += 1
+    notation = Notation(sizes, None)
+    return sum(_discharged(obligations(adjoint, notation), nodes_of(adjoint)) for adjoint in adjoints)
+
+
+def prove_forward_mode(mode: ForwardMode, sizes: Sizes) -> int:
+    """As `prove_adjoints`."""
+    nodes = postorder([*mode.model.nodes(), *mode.tangents.values()], lambda node: node.args)
+    return _discharged(tangent_obligations(mode, Notation(sizes, None)), nodes)
+
+
+def _discharged(wanted: Iterable[Obligation], nodes: Iterable[Node]) -> int:
+    rank, count = {node: place for place, node in enumerate(nodes)}, 0
+    for obligation in wanted:
+        theorem = discharge(obligation, rank)
+        if not theorem or not theorem.proves(obligation.statement) or theorem.defined:
+            raise Unproved(obligation.failure)
+        count += 1
     return count
 
 

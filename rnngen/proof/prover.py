@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rnngen import limits
 from rnngen.adjoints import adjoints as adjoints_of
-from rnngen.adjoints import objectives
+from rnngen.adjoints import objectives, whole_forward_mode
 from rnngen.budget import OutOfTime, within
 from rnngen.builder.locate import parse_model
 from rnngen.model import analyse
@@ -35,7 +35,8 @@ def prove(source: Source, seconds: float | None = None, spent: float = 0) -> Rep
     with suppress(OutOfTime), within(allowed - spent):
         written = analyse(source)
         derivation = replace(derivation, subject=title(objectives(written)))
-        derivation = prove_derivation(written, adjoints_of(written), allowed)
+        adjoints = adjoints_of(written)
+        derivation = prove_derivation(written, adjoints, whole_forward_mode(adjoints["outputs"].model), allowed)
         if claims:
             judge = Judge(written)
             for place in range(len(claims)):

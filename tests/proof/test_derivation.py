@@ -7,6 +7,7 @@ import pytest
 
 from rnngen import limits
 from rnngen.adjoints import adjoints as derive_adjoints
+from rnngen.adjoints import whole_forward_mode
 from rnngen.builder.locate import read_model, shipped
 from rnngen.derivation import differentiate
 from rnngen.ir import ops
@@ -16,6 +17,7 @@ from rnngen.model import analyse
 from rnngen.ordering import postorder
 from rnngen.proof import check, prove
 from rnngen.proof.derivation import prove_derivation
+from rnngen.stabilise import stabilise
 from rnngen.syntax import parse
 
 AUTOENCODER = """
@@ -67,7 +69,7 @@ def adjoints_of(text):
 
 
 def status(written, adjoints):
-    return prove_derivation(written, adjoints, limits.PROOF_SECONDS).status
+    return prove_derivation(written, adjoints, whole_forward_mode(stabilise(written)), limits.PROOF_SECONDS).status
 
 
 @pytest.mark.parametrize("name", shipped())

@@ -7,7 +7,7 @@ The unrolled graph has no cycle, so these equations have one solution. Each is s
 the derivatives of `operations` and the neighbouring adjoints left unknown.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -55,10 +55,10 @@ def obligations(adjoint: Adjoint, notation: Notation) -> Iterator[Obligation]:
                 readers[arg].append((node, position))
     arrivals = _arrivals(adjoint, [delay for delay in map(delay_of, nodes) if delay], set(carried))
     _check_graph(adjoint, set(forward))
-    _check_domains(adjoint, set(forward))
+    check_domains(model, adjoint.adjoints.values(), set(forward))
     for node in reversed(nodes):
         derived = adjoint.adjoints.get(node) or ops.zeros(node.shape)
-        failure = f"the gradient of {_describe(node, model)} does not follow from the chain rule"
+        failure = f"the gradient of {describe(node, model)} does not follow from the chain rule"
         if derived.shape != node.shape or derived.level > node.level:
             raise Unproved(failure)
         terms = [(notation.spell(value), level) for value, level in arrivals.get(node, ())]
@@ -98,18 +98,18 @@ def _check_interface(adjoint: Adjoint) -> list[Node]:
 def _check_graph(adjoint: Adjoint, forward: set[Node]) -> None:
     """Check that only forward nodes have adjoints, and that no node claims to change less often than it does."""
     for node in adjoint.adjoints.keys() - forward:
-        raise Unproved(f"{_describe(node, adjoint.model)} has a gradient, and nothing depends on it")
+        raise Unproved(f"{describe(node, adjoint.model)} has a gradient, and nothing depends on it")
     for node in postorder([*forward, *adjoint.adjoints.values()], lambda n: n.args):
         allowed = node.level + isinstance(node.op, ops.Total | ops.BatchSum)
         if any(arg.level > allowed for arg in node.args):
-            raise Unproved(f"{_describe(node, adjoint.model)} is computed less often than what it reads")
+            raise Unproved(f"{describe(node, adjoint.model)} is computed less often than what it reads")
 
 
-def _check_domains(adjoint: Adjoint, forward: set[Node]) -> None:
-    """An identity says nothing where a side is undefined. So the adjoint may divide only by what makes a derivative of
-    the model infinite, by a count of ties or by what is plainly positive. It may take a power or a logarithm only of
-    the base of one of the model's powers, and a gamma function only where the model takes one. It may invert only a
-    matrix whose inverse is in a derivative of the model."""
+def check_domains(model: Model, derived: Iterable[Node], forward: set[Node]) -> None:
+    """An identity says nothing where a side is undefined. So the `derived` nodes may divide only by what makes a
+    derivative of the model infinite, by a count of ties or by what is plainly positive. They may take a power or a
+    logarithm only of the base of one of the model's powers, and a gamma function only where the model takes one. They
+    may invert only a matrix whose inverse is in a derivative of the model."""
     divisors, bases, gammas = set(), set(), set()
     inverses = {_inverse_in(node) for node in forward if isinstance(node.op, ops.MatrixFunction)}
     for node in forward:
@@ -127,7 +127,7 @@ def _check_domains(adjoint: Adjoint, forward: set[Node]) -> None:
         elif isinstance(op := node.op, ops.Extreme):
             reaches = (ops.GE if isinstance(op, ops.Max) else ops.LE)(*node.args, op.restored(node, *node.args))
             divisors.add(ops.Sum(op.axes)(ops.where(reaches, ops.ONE, ops.ZERO)))
-    for node in postorder(adjoint.adjoints.values(), lambda n: () if n in forward else n.args):
+    for node in postorder(derived, lambda n: () if n in forward else n.args):
         if node not in forward and node.level > Level.CONSTANT and is_partial(node):
             if node.op is ops.DIV:
                 is_allowed = _unsigned(node.args[1]) in divisors or _is_positive(node.args[1])
@@ -136,9 +136,9 @@ def _check_domains(adjoint: Adjoint, forward: set[Node]) -> None:
             else:
                 is_allowed = node.op in (ops.POW, ops.LOG) and _unsigned(node.args[0]) in bases
             if not is_allowed:
-                raise Unproved(f"{_describe(node, adjoint.model)} may be undefined where the gradient exists")
+                raise Unproved(f"{describe(node, model)} may be undefined where the gradient exists")
         if node not in forward and isinstance(node.op, ops.MatrixFunction) and _inverse_in(node) not in inverses:
-            raise Unproved(f"{_describe(node, adjoint.model)} may be undefined where the gradient exists")
+            raise Unproved(f"{describe(node, model)} may be undefined where the gradient exists")
 
 
 def _inverse_in(node: Node) -> Node:
@@ -191,7 +191,7 @@ def _arrivals(adjoint: Adjoint, read: list[Delay], carried: set[Node]) -> dict[N
     return arrivals
 
 
-def _describe(node: Node, model: Model) -> str:
+def describe(node: Node, model: Model) -> str:
     origin = model.notes.origins.get(node)
     what = model.notes.names.get(node) or f"a '{node.op.name}'"
     return f"{what} on line {origin.span.line}" if origin else what

@@ -286,6 +286,20 @@ class Notation:
             result = summed([v], self.within(v, n) * result)
         return result
 
+    def pushed_forward(self, node: Node, position: int, tangent: Node) -> Poly:
+        """An element of a node's tangent: SymPy's derivative of it times an argument's, over that one's elements."""
+        if isinstance(node.op, ops.Observed | ops.Convert):
+            return ZERO
+        arg, own = node.args[position], self._definition(node)
+        inner = fresh(1 << 2 + node.rank, arg.rank)
+        indices = dict(zip(letters("i", node.rank), self.place(node)[2:], strict=True))
+        indices |= zip(letters("p", arg.rank), map(Poly.of, inner), strict=True)
+        slope = _Formulas(self, node).evaluate(derivative(own.tangent, position, arg.rank), own.values | indices)
+        result = slope * self.read(tangent, list(map(Poly.of, inner)))
+        for v, n in reversed(list(zip(inner, arg.shape, strict=True))):
+            result = summed([v], self.within(v, n) * result)
+        return self.summed_over(node.op.over, result) if isinstance(node.op, ops.SumOverRows) else result
+
 
 class _Formulas(Polynomials):
     """Reads a formula of `operations` about one node."""

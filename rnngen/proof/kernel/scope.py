@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from rnngen.derivation import Adjoint
+from rnngen.derivation.tangents import ForwardMode
 from rnngen.ir import ops
 from rnngen.ir.delays import Delays, reachable
 from rnngen.ir.graph import Node
@@ -39,10 +40,15 @@ class Scope:
         values = {name: self.source.equations[name].value.exact for name in self._with_what_they_read(sorted(sizes))}
         self.constants = {name: int(n) for name, n in values.items() if n and n > 0 and n.denominator == 1}
 
-    def of_adjoints(self, written: Collection[Node], adjoints: Collection[Adjoint]) -> Sizes:
+    def of_derivation(
+        self, written: Collection[Node], adjoints: Collection[Adjoint], mode: ForwardMode | None = None
+    ) -> Sizes:
         delays = {delay: feed for adjoint in adjoints for delay, feed in adjoint.delays.items()}
         kept = (name for part in self._parts([], [*self.source.outputs, "loss"]) for name in _folded_in(part))
-        return self._sizes(written, [], adjoints, delays, [], kept)
+        if mode is None:
+            return self._sizes(written, [], adjoints, delays, [], kept)
+        delays |= mode.model.delays
+        return self._sizes(written, mode.model.nodes(), adjoints, delays, list(mode.tangents.items()), kept)
 
     def of_claim(self, gradients: Gradients, place: int, sides: Sequence[Node], reads_gradients: bool) -> Sizes:
         claim, *typed = self.model.claims[place]
