@@ -4,7 +4,7 @@ from rnngen.derivation import Adjoint, Objective, differentiate
 from rnngen.derivation.tangents import ForwardMode, forward_mode
 from rnngen.model.graph import Model
 from rnngen.stabilise import stabilise
-from rnngen.syntax.directions import with_directions
+from rnngen.syntax.directions import with_all_directions
 
 
 def objectives(model: Model) -> list[Objective]:
@@ -19,6 +19,5 @@ def adjoints(written: Model) -> dict[Objective, Adjoint]:
 
 
 def whole_forward_mode(stable: Model) -> ForwardMode:
-    """By the parameters, the inputs and the state. Any other is this with some directions at zero."""
-    moving = (name for name, each in stable.source.declarations.items() if each.kind in ("param", "input"))
-    return forward_mode(stable, with_directions(stable.source, moving, of_state=True, trained=True))
+    """Any other is this with some directions at zero."""
+    return forward_mode(stable, with_all_directions(stable.source))

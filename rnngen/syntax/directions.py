@@ -35,6 +35,12 @@ def with_directions(source: Source, moving: Iterable[str], of_state: bool = Fals
     )
 
 
+def with_all_directions(source: Source) -> Source:
+    """Of the trained parameters, the real inputs and the state."""
+    moving = (name for name, each in source.declarations.items() if each.kind in ("param", "input"))
+    return with_directions(source, moving, of_state=True, trained=True)
+
+
 def unused_ending(word: str, names: Collection[str]) -> str:
     endings = chain([word], (f"{word}{number}" for number in count(2)))
     return next(ending for ending in endings if not any(name.endswith(ending) for name in names))

@@ -29,7 +29,7 @@ from rnngen import pipeline
 from rnngen.builder.cache import compile_source
 from rnngen.proof import prove
 from rnngen.syntax import parse
-from rnngen.syntax.directions import with_directions
+from rnngen.syntax.directions import with_all_directions
 from tests.random_models import coverage, harsh
 from tests.random_models.generator import random_model
 from tests.random_models.reduce import reduce
@@ -43,8 +43,7 @@ def failure(text, model, flags, options):
     try:
         source = parse(text)
         if options.forward_mode:
-            moving = (name for name, each in source.declarations.items() if each.kind in ("param", "input"))
-            source = with_directions(source, moving, of_state=True, trained=True)
+            source = with_all_directions(source)
         if options.generate_only:
             pipeline.generate(source, "model", model.dtype)
             return None

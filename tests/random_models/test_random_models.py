@@ -7,8 +7,10 @@ from hypothesis import HealthCheck, Phase, given, settings
 
 import rnngen
 from rnngen import pipeline
+from rnngen.builder.cache import compile_source
 from rnngen.model import analyse
 from rnngen.syntax import parse
+from rnngen.syntax.directions import with_all_directions
 from rnngen.syntax.vocabulary import CALLABLE
 from tests.random_models import coverage, harsh
 from tests.random_models.generator import models, random_model
@@ -34,6 +36,15 @@ def test_c_agrees_with_the_reference(model):
     assert all(array.shape == model.shapes[name] for name, array in module.init(seed=0).items())
     harsh.compare_initial_values(module)
     compared, _ = harsh.compare(module, model, parse(model.text))
+    assert compared
+
+
+@pytest.mark.filterwarnings("ignore::rnngen.ModelWarning")
+@pytest.mark.parametrize("number", range(4))
+def test_forward_mode_agrees_with_the_reference(number):
+    model = random_model(random.Random(number))
+    source = with_all_directions(parse(model.text))
+    compared, _ = harsh.compare(compile_source(source, "model", model.dtype), model, source)
     assert compared
 
 
