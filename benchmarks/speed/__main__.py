@@ -18,11 +18,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import report
-from cells import CELLS
+from cells import CELLS, CHECKED_STEPS, shape_for
 
-SHAPES = [(1, 200, 16, 32), (16, 100, 32, 64), (32, 100, 64, 128), (64, 100, 128, 256), (64, 50, 512, 512)]
-MOST_STATE = 128 * 128  # elements; a matrix state takes a smaller H at the last two shapes
-CHECKED_STEPS = 6  # few, since a chaotic cell makes two right answers drift apart
 TOLERANCE = 1e-3  # relative to an array's norm
 
 # The package that each needs, its module and function here, and that function's options.
@@ -54,9 +51,7 @@ def run_on(cores: int, options: argparse.Namespace) -> list[dict]:
     for cell in options.cells:
         peak = max(peak, measure.peak_flops(cores))  # a busy moment can only lower it
         for number in options.shapes:
-            batch, steps, inputs, hidden = SHAPES[number - 1]
-            while len(CELLS[cell].state(hidden)[-1]) == 2 and hidden * hidden > MOST_STATE:
-                hidden //= 2
+            batch, steps, inputs, hidden = shape_for(cell, number)
             for work in options.work:
                 shape = (batch, steps, inputs, hidden)
                 short, case = (

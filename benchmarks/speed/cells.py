@@ -9,6 +9,10 @@ from typing import Any
 
 import numpy as np
 
+SHAPES = [(1, 200, 16, 32), (16, 100, 32, 64), (32, 100, 64, 128), (64, 100, 128, 256), (64, 50, 512, 512)]
+MOST_STATE = 128 * 128  # elements; a matrix state takes a smaller H at the last two shapes
+CHECKED_STEPS = 6  # few, since a chaotic cell makes two right answers drift apart
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -130,3 +134,10 @@ CELLS = {
         3,
     ),
 }
+
+
+def shape_for(cell: str, number: int) -> tuple[int, int, int, int]:
+    batch, steps, inputs, hidden = SHAPES[number - 1]
+    while len(CELLS[cell].state(hidden)[-1]) == 2 and hidden * hidden > MOST_STATE:
+        hidden //= 2
+    return batch, steps, inputs, hidden

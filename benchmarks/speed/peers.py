@@ -142,11 +142,11 @@ def pytorch_loop(case: Case, compiled: bool = False) -> Runner:
     return _torch_runner(case, run, w)
 
 
-def jax_scan(case: Case) -> Runner:
+def jax_operations() -> SimpleNamespace:
     import jax
     import jax.numpy as jnp
 
-    xp = SimpleNamespace(
+    return SimpleNamespace(
         **{name: getattr(jnp, name) for name in ("tanh", "sqrt", "where")},
         sigmoid=jax.nn.sigmoid,
         relu=jax.nn.relu,
@@ -155,6 +155,13 @@ def jax_scan(case: Case) -> Runner:
         outer=lambda a, b: a[:, :, None] * b[:, None, :],
         read=lambda matrix, v: jnp.einsum("bi,bij->bj", v, matrix),
     )
+
+
+def jax_scan(case: Case) -> Runner:
+    import jax
+    import jax.numpy as jnp
+
+    xp = jax_operations()
 
     def run(w, x):
         def step(state, pre):

@@ -242,6 +242,11 @@ ALWAYS_INLINE vec vec_sqrt(vec x) {
     return out;
 }
 
+/* A tangent times a derivative. A zero in either gives zero, even if the other is not finite. */
+ALWAYS_INLINE vec vec_mul_or_zero(vec a, vec b) {
+    return vec_select(vec_eq(a, vec_splat(0)) | vec_eq(b, vec_splat(0)), vec_splat(0), a * b);
+}
+
 /* sqrt(a^2 + b^2), scaled so that the larger square stays in range. */
 ALWAYS_INLINE vec vec_hypot(vec a, vec b) {
     const vec size = vec_larger(vec_abs(a), vec_abs(b)), one = vec_splat(1);
