@@ -60,3 +60,10 @@ def test_it_reaches_inputs_and_matrices_too_but_an_empty_sequence_has_no_loss():
     g = module.vjp(module.init(), **arguments).pullback({}, state={"h": np.ones((2, 2))}, inputs=True)
     assert g.params["W"].tolist() == [[11, 22]] * 2 and g.inputs["c"].tolist() == [[2, 2]] * 2
     assert module.loss_and_grad(module.init(), **arguments).grads["W"].tolist() == [[2, 3]] * 2
+
+
+def test_it_reaches_the_boundary_where_all_outputs_are_indices():
+    text = "x[t]: input[2]\nstart: param[2]\nh[0] = start\nh[t] = h[t-1] + x[t]\nk[t] = argmax(h[t])\nreturn k"
+    model = compiled(text)
+    pullback = model.vjp(model.init(), x=np.ones((2, 3, 2)), lengths=[3, 0]).pullback
+    assert pullback({}, state={"h": np.ones((2, 2))}).params["start"].tolist() == [2, 2]

@@ -41,7 +41,7 @@ class _Lowering:
         self.target = target
         self.ports = {(port.role, port.name): port for port in graph.ports}
         # An empty sequence has no loss. Its final state is its boundary, and that can have a cotangent.
-        self.empty_sequences_count = any(port.role is Role.COTANGENT for port in graph.ports)
+        self.empty_sequences_count = any(port.role in (Role.COTANGENT, Role.STATE_COTANGENT) for port in graph.ports)
         self.new: dict[Node, Node] = {}
 
     def visit(self, node: Node, args: list[Node]) -> Node:
