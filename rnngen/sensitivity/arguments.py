@@ -24,9 +24,11 @@ def _resolved_module(module: ModuleType) -> Resolved:
 
 def precision(model: Resolved, params: Any) -> str:
     """That of a compiled module. A model that is not compiled yet has float32 only if its parameters do."""
+    if model.dtype:
+        return model.dtype
     values = params.values() if isinstance(params, Mapping) else ()
     is_single = bool(values) and all("float32" in str(getattr(value, "dtype", "")) for value in values)
-    return model.dtype or ("float32" if is_single else "float64")
+    return "float32" if is_single else "float64"
 
 
 def shapes_of(source: Source, *kinds: str) -> dict[str, tuple[int, ...]]:
@@ -34,7 +36,7 @@ def shapes_of(source: Source, *kinds: str) -> dict[str, tuple[int, ...]]:
 
 
 def check_keywords(call: str, source: Source, given: Mapping[str, Any], needed: Collection[str]) -> None:
-    inputs = shapes_of(source, "input", "onehot")
+    inputs = [name for name, each in source.declarations.items() if each.kind in ("input", "onehot")]
     for name in given.keys() - {*inputs, *_OPTIONS, *_CHANCE * source.draws}:
         raise TypeError(f"{call} got the unknown input {name!r}; the model has: {', '.join(inputs) or 'none'}")
     for name in needed:

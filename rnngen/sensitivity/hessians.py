@@ -33,11 +33,12 @@ class Curvature:
         self._directions, self._loss = moved.motion.directions, moved.loss
         self._module = compile_source(replace(moved, outputs=(moved.loss,)), f"{model.name}_hessian", dtype)
 
-    def checked(self, call: str, params: Any, arguments: Mapping[str, Any]) -> Arrays:
-        """The parameters as arrays."""
+    def check_names(self, call: str, params: Any, arguments: Mapping[str, Any]) -> None:
         check_keywords(call, self.source, arguments, self._module.spec.loss.inputs)
         checks.names("params", params, self.shapes, self.shapes)
-        return {n: checks.reals(f"parameter {n}", params[n], shape, self.dtype) for n, shape in self.shapes.items()}
+
+    def converted(self, what: str, given: Mapping[str, Any]) -> Arrays:
+        return {n: checks.reals(f"{what} {n}", value, self.shapes[n], self.dtype) for n, value in given.items()}
 
     def product(self, params: Arrays, vector: Arrays, arguments: Mapping[str, Any]) -> Arrays:
         return self._module.loss_and_grad(self._along(params, vector), **arguments).grads
@@ -79,15 +80,15 @@ def hvp(model: Any, params: Mapping[str, Any], vector: Mapping[str, Any], /, **a
     """
     found = resolved(model)
     curvature = curvature_of(found, precision(found, params))
-    params = curvature.checked("hvp", params, arguments)
+    curvature.check_names("hvp", params, arguments)
     checks.names("vector", vector, curvature.shapes)
-    direction = {
-        name: checks.reals(f"vector {name}", vector[name], shape, curvature.dtype)
-        if name in vector
-        else np.zeros(shape, curvature.dtype)
-        for name, shape in curvature.trained.items()
-    }
-    return curvature.product(params, direction, arguments)
+    zeros = {name: np.zeros(shape, curvature.dtype) for name, shape in curvature.trained.items() if name not in vector}
+    try:
+        return curvature.product(dict(params), {**vector, **zeros}, arguments)
+    except (TypeError, ValueError) as error:
+        refusal = error
+    curvature.converted("vector", vector)  # words a fault there in the caller's terms, but is too slow for every call
+    raise refusal
 
 
 def hessian(model: Any, params: Mapping[str, Any], /, **arguments: Any) -> np.ndarray:
@@ -104,4 +105,5 @@ def hessian(model: Any, params: Mapping[str, Any], /, **arguments: Any) -> np.nd
     curvature = curvature_of(found, precision(found, params))
     if found.source.draws and arguments.get("seed") is None:  # all columns need the same draws
         arguments["seed"] = secrets.randbits(63)
-    return curvature.matrix(curvature.checked("hessian", params, arguments), arguments)
+    curvature.check_names("hessian", params, arguments)
+    return curvature.matrix(curvature.converted("parameter", params), arguments)
