@@ -6,6 +6,9 @@ from rnngen.ir import ops
 from rnngen.ir.graph import Node
 from rnngen.ir.ops import DIV, MUL, MUL_NO_NAN, NEG, bare, constant
 from rnngen.ir.types import Axes, Shape, common_shape, resized
+from rnngen.ordering import postorder
+
+_SUMS = (ops.ADD, ops.SUB, NEG)
 
 
 def negate(node: Node) -> Node:
@@ -62,6 +65,27 @@ def add_up(node: Node, axes: Axes | None = None) -> Node:
 def unbroadcast(node: Node, shape: Shape) -> Node:
     """Sum over the axes along which a value of `shape` was repeated."""
     return node if node.shape == shape else ops.reshape(add_up(node, ops.repeated_axes(shape, node.shape)), shape)
+
+
+def outer_products(total: Node) -> list[Node]:
+    """The terms of a sum of outer products, and none for anything else."""
+    terms = [part for part in _parts_of_a_sum(total) if part.op not in _SUMS]
+    return terms if all(isinstance(term.op, ops.Outer) for term in terms) else []
+
+
+def swap_factors(total: Node) -> Node:
+    """The transpose of a sum of outer products."""
+    swapped: dict[Node, Node] = {}
+    for part in _parts_of_a_sum(total):
+        if isinstance(part.op, ops.Outer):
+            swapped[part] = ops.Outer(None if part.op.adjoint is None else 1 - part.op.adjoint)(*part.args[::-1])
+        else:
+            swapped[part] = part.op(*map(swapped.__getitem__, part.args))
+    return swapped[total]
+
+
+def _parts_of_a_sum(total: Node) -> list[Node]:
+    return postorder([total], lambda node: node.args if node.op in _SUMS else ())
 
 
 def gather(terms: Sequence[Node]) -> Node:

@@ -14,17 +14,15 @@ from fractions import Fraction
 from functools import reduce
 
 from rnngen.derivation import formulas
-from rnngen.derivation.algebra import add_up, negate, plus, scale, unbroadcast
+from rnngen.derivation.algebra import add_up, negate, outer_products, plus, scale, swap_factors, unbroadcast
 from rnngen.derivation.formulas import Formula
 from rnngen.errors import ModelError
 from rnngen.ir import ops
 from rnngen.ir.graph import Level, Node
 from rnngen.ir.ops import MUL_NO_NAN, MUL_OR_ZERO, constant
 from rnngen.ir.types import Element, common_shape
-from rnngen.ordering import postorder
 
 _Symbols = Mapping[str, Node]  # by their names in `calculus`
-_SUMS = (ops.ADD, ops.SUB, ops.NEG)
 _COMPARISONS = {test.symbol: test for test in ops.COMPARISONS.values()}
 
 
@@ -54,22 +52,9 @@ def pull_back(node: Node, position: int, g: Node) -> Node:
             return term if constant(direct) == 0 else plus(direct, term)
         case ops.MatrixProduct():
             return _product(node, position, g)
-        case ops.Transpose() if swapped := _with_factors_swapped(g):
-            return swapped  # so that the gradient of `v @ M` reads as that of `M @ v`, and transposes no matrix
+        case ops.Transpose() if outer_products(g):
+            return swap_factors(g)  # so that the gradient of `v @ M` reads as that of `M @ v`, and transposes no matrix
     return node.op.pull_back(node, position, g)
-
-
-def _with_factors_swapped(total: Node) -> Node | None:
-    """The transpose of a sum of outer products, and None for anything else."""
-    swapped: dict[Node, Node] = {}
-    for part in postorder([total], lambda node: node.args if node.op in _SUMS else ()):
-        if isinstance(part.op, ops.Outer):
-            swapped[part] = ops.Outer(None if part.op.adjoint is None else 1 - part.op.adjoint)(*part.args[::-1])
-        elif part.op in _SUMS:
-            swapped[part] = part.op(*map(swapped.__getitem__, part.args))
-        else:
-            return None
-    return swapped[total]
 
 
 def push_forward(node: Node, tangents: Sequence[Node | None]) -> Node:

@@ -50,6 +50,7 @@ FUNCTIONS = [
     "sigmoid(a) * b + (1 - sigmoid(a)) * tanh(a) + (1 - tanh(a)**2) * a",  # derivatives that are values too
     "max(c, concat(a, b, a * b, a + b, a - b, exp(a), exp(b), sin(a)))[:12]",  # many kinks of one scalar
     "a / b + c / a + a * a / pi",
+    "tanh(outer(a, b).T @ a) - sin(outer(a, b).T @ b) + exp(outer(a, b).T @ cos(a))",  # one transpose, read thrice
     "min(a, b) + max(a, c) + clip(a, -1, b) + max(a, a)",
     "where(a >= b, sqrt(a), b) + where(a < 0, c, log(a))",
     "surrogate(where(a > 0, 1, 0), a / (1 + abs(a)))",

@@ -1,8 +1,10 @@
 """Proves one equation of the chain rule, by unfolding the derived adjoint down to what its readers state it in."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import chain
 
+from rnngen.derivation.algebra import outer_products
 from rnngen.ir.graph import Level, Node
 from rnngen.proof.kernel.chain_rule import Obligation
 from rnngen.proof.kernel.rules import Goal, Theorem
@@ -15,8 +17,16 @@ _DEEPEST_RULE = 12  # operations in the term that one reader adds to an adjoint
 
 def discharge(obligation: Obligation, rank: Mapping[Node, int]) -> Theorem | None:
     """`rank` has each node after its arguments."""
+    # A sum of outer products is transposed by swapping their factors, and so may not stand in the adjoint as a whole.
+    factors = (
+        [factor for term in outer_products(node) for factor in term.args] or [node] for node in obligation.operands
+    )
+    return _in_terms_of(obligation.operands, obligation, rank) or _in_terms_of(chain(*factors), obligation, rank)
+
+
+def _in_terms_of(nodes: Iterable[Node], obligation: Obligation, rank: Mapping[Node, int]) -> Theorem | None:
     goal, notation = Goal.of(obligation.statement), obligation.statement.notation
-    operands = {cut for node in obligation.operands for cut in notation.spell(node).arrays}
+    operands = {cut for node in nodes for cut in notation.spell(node).arrays}
 
     @cache
     def follows(node: Node, depth: int) -> bool:
