@@ -1,6 +1,7 @@
 """Compiled models in PyTorch: `Layer` makes an `nn.Module` of any model, and `convert` speeds up PyTorch's own.
 
 A `Layer` (layer.py) and a converted layer (recurrent.py, stack.py) both call a `Kernel` through operators.py.
+The operators' derivatives (derivatives.py, tangents.py) and their rules for `vmap` (batching.py) call them in turn.
 `torch.compile` traces their calls, and in PyTorch 2.6 it takes `zip(..., strict=False)` for strict, so they slice.
 """
 
@@ -11,6 +12,7 @@ if importlib.util.find_spec("torch") is None:
         'rnngen.torch needs PyTorch: run `pip install ".[torch]"` in your clone of rnngen', name="torch"
     )
 
+from rnngen.torch import batching, derivatives  # noqa: F401 (they register the operators' rules)
 from rnngen.torch.conversion import convert
 from rnngen.torch.layer import Layer
 

@@ -59,9 +59,7 @@ def call(
         if value is not None:
             words.append(name)
             tensors.append(_tensor("argument", name, value, None))
-    record = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-    record = record and not torch.jit.is_tracing()  # a trace must be the same with and without gradients
-    results = operators.forward(kernel.key, dtype, " ".join(words), tensors, record)
+    results = operators.forward(kernel.key, dtype, " ".join(words), tensors, False)  # autograd asks for the tape
     return Forward(
         {name: results[index] for index, name in enumerate(kernel.outputs)},
         {name: results[len(kernel.outputs) + index] for index, name in enumerate(kernel.final_state)},

@@ -6,6 +6,7 @@ An operator's arguments can only be tensors and simple values, so operators name
 import ast
 import dataclasses
 import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from types import ModuleType
@@ -16,10 +17,13 @@ import torch
 from rnngen.builder.cache import compile_source
 from rnngen.errors import ModelError, RnngenError
 from rnngen.syntax import parse
+from rnngen.syntax.directions import with_directions
 from rnngen.syntax.document import Document
+from rnngen.syntax.tree import Source
 from rnngen.torch.migration import upgraded
 
 _FORMAT = 2  # of saved kernels; raise it with each migration
+_MOVED = "/"  # in a key, before the names that move
 _PRECISIONS = {torch.float32: "float32", torch.float64: "float64"}
 
 _kernels: dict[str, "Kernel"] = {}
@@ -90,14 +94,25 @@ def loss_kernel_of(module: ModuleType) -> Kernel:
     return dataclasses.replace(kernel, key=key, text=text, outputs=("loss",), final_state=module.spec.loss.state)
 
 
+def moved_key(key: str, moving: Iterable[str]) -> str:
+    """The key of a kernel's forward mode, by its state and these declarations. It says all that a build needs."""
+    return f"{key}{_MOVED}{' '.join(moving)}"
+
+
+def source_of(key: str) -> Source:
+    primal, is_moved, moving = key.rpartition(_MOVED)
+    if is_moved:
+        moved = with_directions(source_of(primal), moving.split(), of_state=True, trained=True)
+        return dataclasses.replace(moved, loss="")
+    kernel = _kernel_at_root(key)
+    return parse(kernel.text, f"{kernel.name}.rnn", dict(kernel.settings))
+
+
 def compiled(key: str, dtype: torch.dtype) -> ModuleType:
     """A kernel's module in this precision. The first request builds it, unless the cache has it."""
     if (key, dtype) not in _modules:
-        if key not in _kernels:
-            raise LookupError(f"the model {key} is unknown to this process; create or load its layer first")
-        kernel = _kernels[key]
-        source = parse(kernel.text, f"{kernel.name}.rnn", dict(kernel.settings))
-        _modules[key, dtype] = compile_source(source, kernel.name, precision(dtype))
+        name = _kernel_at_root(key).name + "_moved" * key.count(_MOVED)
+        _modules[key, dtype] = compile_source(source_of(key), name, precision(dtype))
     return _modules[key, dtype]
 
 
@@ -105,6 +120,13 @@ def precision(dtype: torch.dtype) -> str:
     if dtype not in _PRECISIONS:
         raise TypeError(f"rnngen computes in float32 or float64, not {dtype}; call .float() on the layer")
     return _PRECISIONS[dtype]
+
+
+def _kernel_at_root(key: str) -> Kernel:
+    root = key.partition(_MOVED)[0]
+    if root not in _kernels:
+        raise LookupError(f"the model {root} is unknown to this process; create or load its layer first")
+    return _kernels[root]
 
 
 def _key(name: str, text: str, settings: tuple[tuple[str, str], ...]) -> str:

@@ -9,16 +9,14 @@ a copy of a ticket, as a saved-tensor hook may make, `backward` records the tape
 pure functions of their arguments' values, as PyTorch assumes.
 """
 
-import functools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 from torch.utils.dlpack import to_dlpack
 
 from rnngen.torch.kernel import compiled
@@ -26,33 +24,13 @@ from rnngen.torch.threads import Threads
 
 STATE = "state."  # in `passed`, before the name of an entry of the state
 
-
-class _Library(torch.library.Library):
-    """Makes what `register_autograd` registers refuse tangents, which it would silently drop.
-
-    Only there are they seen in a recorded graph and in the backward pass too.
-    """
-
-    def impl(self, name: Any, function: Any, dispatch_key: str = "", **options: Any) -> None:  # type: ignore[override]
-        if dispatch_key == "Autograd":
-            function = functools.partial(_without_tangents, function)
-        super().impl(name, function, dispatch_key, **options)
-
-
-def _without_tangents(function: Any, *arguments: Any) -> list[Tensor]:
-    parts = [part for argument in arguments if isinstance(argument, list) for part in argument]
-    if any(isinstance(part, Tensor) and unpack_dual(part).tangent is not None for part in parts):
-        raise RuntimeError("rnngen layers have no forward-mode derivative, but a tensor has a tangent")
-    return function(*arguments)
-
-
-_library = _Library("rnngen", "FRAGMENT")
-_library.define(
+library = torch.library.Library("rnngen", "FRAGMENT")
+library.define(
     "forward(str kernel, ScalarType dtype, str passed, Tensor[] tensors, bool record) -> Tensor[]",
     tags=[torch.Tag.pt2_compliant_tag],
 )
 # `arrived` says which of forward's results the cotangents are for, and `wanted` which tensors get a gradient.
-_library.define(
+library.define(
     "backward(str kernel, ScalarType dtype, str passed, Tensor[] tensors, Tensor ticket,"
     " Tensor[] cotangents, int[] arrived, int[] wanted) -> Tensor[]",
     tags=[torch.Tag.pt2_compliant_tag],
@@ -66,6 +44,11 @@ class _TicketMemory(np.ndarray):
 
 
 _tickets: "weakref.WeakValueDictionary[int, _TicketMemory]" = weakref.WeakValueDictionary()  # by address
+
+
+def blank_ticket() -> Tensor:
+    """One that stands for no tape."""
+    return torch.zeros(1, dtype=torch.uint8, device="cpu")
 
 
 class _Lent:
@@ -117,10 +100,11 @@ def _backward(
 ) -> list[Tensor]:
     module = compiled(kernel, dtype)
     spec = module.spec
+    words = [*spec.params, *passed.split()]
+    refuse_fixed(spec, (words[index] for index in wanted))
     recorded = _tickets.get(ticket.data_ptr())
     pullback = _call(module.vjp, module, passed, tensors).pullback if recorded is None else recorded.pullback
     by_result = dict(zip(arrived, map(_array, cotangents), strict=True))
-    words = [*spec.params, *passed.split()]
     gradients = pullback(
         {name: by_result.get(index) for index, name in enumerate(spec.outputs)},
         state={name: by_result.get(index) for index, name in enumerate(spec.forward.state, len(spec.outputs))},
@@ -133,6 +117,12 @@ def _backward(
         else tensors[index].new_zeros(tensors[index].shape)
         for index in wanted
     ]
+
+
+def refuse_fixed(spec: Any, words: Iterable[str]) -> None:
+    """Kernels have no derivative by a fixed value, and zeros in its place would be wrong."""
+    if spec.fixed and (name := next((word for word in words if word in spec.fixed), None)):
+        raise RuntimeError(f"{name} is fixed, so there is no derivative by it; detach it, or declare it as a param")
 
 
 def _forward_shapes(kernel: str, dtype: torch.dtype, passed: str, tensors: list[Tensor], record: bool) -> list[Tensor]:
@@ -177,33 +167,7 @@ def _backward_shapes(
     return [tensors[index].new_empty(tensors[index].shape) for index in wanted]
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
-    kernel, dtype, passed, tensors, _ = inputs
-    ctx.call = kernel, dtype, passed
-    ctx.save_for_backward(*tensors, output[-1])
-    ctx.set_materialize_grads(False)
-
-
-def _differentiate(ctx: Any, by_result: list[Tensor | None]) -> tuple[Any, ...]:
-    *tensors, ticket = ctx.saved_tensors
-    arrived = [index for index, cotangent in enumerate(by_result) if _is_real(cotangent)]
-    wanted = [index for index, needed in enumerate(ctx.needs_input_grad[3]) if needed]
-    cotangents = [by_result[index] for index in arrived]
-    gradients = dict(zip(wanted, backward(*ctx.call, tensors, ticket, cotangents, arrived, wanted), strict=True))
-    return None, None, None, [gradients.get(index) for index in range(len(tensors))], None
-
-
-def _is_real(cotangent: Tensor | None) -> bool:
-    return cotangent is not None and cotangent.is_floating_point()
-
-
-def _refuse_second_derivative(ctx: Any, cotangents: list[Tensor | None]) -> None:
-    raise RuntimeError("rnngen layers have no second derivative: their gradients cannot be differentiated again")
-
-
-_library.impl("forward", _forward, "CPU")
-_library.impl("backward", _backward, "CPU")
-torch.library.register_fake(forward, _forward_shapes, lib=_library)
-torch.library.register_fake(backward, _backward_shapes, lib=_library)
-torch.library.register_autograd(forward, _differentiate, setup_context=_save, lib=_library)
-torch.library.register_autograd(backward, _refuse_second_derivative, lib=_library)
+library.impl("forward", _forward, "CPU")
+library.impl("backward", _backward, "CPU")
+torch.library.register_fake(forward, _forward_shapes, lib=library)
+torch.library.register_fake(backward, _backward_shapes, lib=library)
