@@ -15,56 +15,55 @@ from rnngen.torch.kernel import compiled
 from rnngen.torch.operators import backward, blank_ticket, forward, library
 
 Axes = Sequence[int | None]  # where each tensor has its members, if it has any
+Run = Callable[[list[Tensor]], list[Tensor]]
 
 
-def _forward(size: int, axes: Sequence[Any], *arguments: Any) -> tuple[list[Tensor], Axes]:
+def _forward(size: int, axes: Any, *arguments: Any) -> tuple[list[Tensor], Axes]:
     kernel, dtype, passed, tensors, _ = arguments
 
     def run(given: list[Tensor]) -> list[Tensor]:
         return forward(kernel, dtype, passed, given, False)[:-1]
 
     shared = len(compiled(kernel, dtype).spec.params)
-    can_join = _can_join(tensors, axes[3], shared)
-    results = _joined(run, size, tensors, axes[3], shared) if can_join else _one_by_one(run, size, tensors, axes[3])
+    results = _joined(run, size, tensors, axes[3], shared)
+    if results is None:
+        results = _one_by_one(run, size, tensors, axes[3])
     # `backward` may divide the members otherwise, so no tape would suit it.
     return [*results, blank_ticket()], [*(0 for _ in results), None]
 
 
-def _backward(size: int, axes: Sequence[Any], *arguments: Any) -> tuple[list[Tensor], Axes]:
+def _backward(size: int, axes: Any, *arguments: Any) -> tuple[list[Tensor], Axes]:
     kernel, dtype, passed, tensors, ticket, cotangents, arrived, wanted = arguments
 
     def run(ticket: Tensor, given: list[Tensor]) -> list[Tensor]:
         return backward(kernel, dtype, passed, given[: len(tensors)], ticket, given[len(tensors) :], arrived, wanted)
 
     shared = len(compiled(kernel, dtype).spec.params)
-    given, own_axes = [*tensors, *cotangents], [*axes[3], *axes[5]]
-    if all(place >= shared for place in wanted) and _can_join(given, own_axes, shared):
+    given, own_axes, results = [*tensors, *cotangents], [*axes[3], *axes[5]], None
+    if all(place >= shared for place in wanted):
         results = _joined(functools.partial(run, blank_ticket()), size, given, own_axes, shared)
-    else:  # if the ticket has a tape, only the cotangents differ, and it serves all members
+    if results is None:  # if the ticket has a tape, only the cotangents differ, and it serves all members
         results = _one_by_one(functools.partial(run, ticket), size, given, own_axes)
     return results, [0] * len(results)
 
 
-def _can_join(tensors: list[Tensor], axes: Axes, shared: int) -> bool:
-    """The first `shared` tensors must have no members, and the others one number of sequences.
+def _joined(run: Run, size: int, tensors: list[Tensor], axes: Axes, shared: int) -> list[Tensor] | None:
+    """None unless the first `shared` tensors have no members, and all others have one number of sequences.
 
     That keeps apart the members of a model that draws, whose mode is a scalar and whose draws depend on the row.
     """
-    batches = [_members_first(*pair, 1).shape[1:2] for pair in zip(tensors[shared:], axes[shared:], strict=True)]
-    return all(axis is None for axis in axes[:shared]) and all(batch and batch == batches[0] for batch in batches)
-
-
-def _joined(
-    run: Callable[[list[Tensor]], list[Tensor]], size: int, tensors: list[Tensor], axes: Axes, shared: int
-) -> list[Tensor]:
     own = [_members_first(*pair, size) for pair in zip(tensors[shared:], axes[shared:], strict=True)]
-    results = run([*tensors[:shared], *(tensor.flatten(0, 1) for tensor in own)])
-    return [result.unflatten(0, own[0].shape[:2]) for result in results]
+    leading = own[0].shape[:2]
+    if any(axis is not None for axis in axes[:shared]) or any(t.dim() < 2 or t.shape[:2] != leading for t in own):
+        return None
+    try:
+        results = run([*tensors[:shared], *(tensor.flatten(0, 1) for tensor in own)])
+    except ValueError:  # a member's own call words the fault in the shapes that the caller sees
+        return None
+    return [result.unflatten(0, leading) for result in results]
 
 
-def _one_by_one(
-    run: Callable[[list[Tensor]], list[Tensor]], size: int, tensors: list[Tensor], axes: Axes
-) -> list[Tensor]:
+def _one_by_one(run: Run, size: int, tensors: list[Tensor], axes: Axes) -> list[Tensor]:
     if size == 0:
         raise ValueError("this vmap calls an rnngen layer for each member, so it needs at least one")
     parts = [[each] * size if axis is None else each.unbind(axis) for each, axis in zip(tensors, axes, strict=True)]
@@ -76,7 +75,7 @@ def _members_first(tensor: Tensor, axis: int | None, size: int) -> Tensor:
     return tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
 
 
-def _under_vmap(rule: Any, info: Any, axes: Sequence[Any], *arguments: Any) -> tuple[list[Tensor], Axes]:
+def _under_vmap(rule: Any, info: Any, axes: Any, *arguments: Any) -> tuple[list[Tensor], Axes]:
     return rule(info.batch_size, axes, *arguments)
 
 

@@ -26,7 +26,7 @@ class Batches(NamedTuple):
     def pad(self, data: Tensor) -> list[Tensor]:
         """Kernels never read the padding, so it is left empty."""
         counts = [batch * steps for batch, steps in self.shapes]
-        padded = data.new_empty(sum(counts), data.shape[1]).index_copy_(0, self.rows.to(data.device), data)
+        padded = data.new_empty(sum(counts), data.shape[1]).index_put_((self.rows.to(data.device),), data)
         return [part.view(*shape, -1) for part, shape in zip(_split(padded, counts, 0), self.shapes, strict=True)]
 
     def pack(self, outputs: list[Tensor]) -> Tensor:

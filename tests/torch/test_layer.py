@@ -248,21 +248,6 @@ def test_any_numpy_array_gives_the_result_of_a_clean_copy(layer, draw, awkward):
     assert_close(layer(**keywords | {"x": awkward(as_numpy(keywords["x"]))}), layer(**keywords))
 
 
-def test_a_second_derivative_is_refused_even_as_one_term_of_a_sum(layer, draw):
-    keywords = draw()
-    total = layer(**keywords).outputs["g"].sum()
-    (slope,) = torch.autograd.grad(total, keywords["x"], create_graph=True)
-    with pytest.raises(RuntimeError, match="no second derivative"):
-        (total + slope.square().sum()).backward()
-
-
-def test_forward_mode_is_refused(layer, draw):
-    keywords = draw()
-    x = keywords.pop("x").detach()
-    with pytest.raises(RuntimeError, match="no forward-mode derivative"):
-        torch.func.jvp(lambda x: layer(x, **keywords).outputs["g"], (x,), (x,))
-
-
 def test_rnngen_alone_does_not_import_torch():
     script = "import sys, rnngen; rnngen.compile; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)

@@ -11,7 +11,6 @@ import rnngen
 
 torch = pytest.importorskip("torch")
 checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
-forward_ad = torch.autograd.forward_ad
 assert_close = torch.testing.assert_close
 
 
@@ -162,14 +161,27 @@ def test_a_trace_trains_on_other_sizes():
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("record", [torch.jit.trace, lambda *given: torch.export.export(*given).module()])
-def test_a_recorded_graph_refuses_a_tangent(record):
-    x = torch.randn(2, 4, 3).double()
-    graph = record(Guesses(), (x,))
-    with pytest.raises(RuntimeError, match="no forward-mode derivative"):
-        torch.func.jvp(graph, (x,), (x,))
+def test_a_recorded_graph_has_the_same_derivatives(record):
+    module, x = Guesses(), torch.randn(2, 4, 3).double()
+    graph = record(module, (x,))
+    assert_close(*(torch.func.jvp(each, (x,), (x.cos(),)) for each in (graph, module)))
+    assert_close(*(torch.autograd.functional.vhp(lambda x, f=f: f(x).sin().sum(), x, x.cos()) for f in (graph, module)))
 
 
-def test_a_cotangent_with_a_tangent_is_refused(layer, draw):
-    g = layer(**draw()).outputs["g"]
-    with forward_ad.dual_level(), pytest.raises(RuntimeError, match="no forward-mode derivative"):
-        g.backward(forward_ad.make_dual(g.detach(), g.detach()))
+def test_transforms_compile(layer, draw):
+    keywords = draw()
+    x = keywords.pop("x").detach()
+
+    def transformed(x):
+        slope = torch.func.grad(lambda x: objective(layer, keywords | {"x": x}))
+        return torch.func.vmap(slope)(torch.stack([x, x.cos()])), torch.func.jvp(slope, (x,), (x.sin(),))
+
+    assert_close(torch.compile(transformed, fullgraph=True, backend="aot_eager")(x), transformed(x))
+
+
+def test_a_second_derivative_frees_its_tapes(layer, draw, calls):
+    keywords = draw()
+    (slope,) = torch.autograd.grad(objective(layer, keywords), keywords["x"], create_graph=True)
+    slope.square().sum().backward()
+    assert calls.kinds == ["vjp"]
+    assert not rnngen.torch.operators._tickets
