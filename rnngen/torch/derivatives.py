@@ -126,7 +126,10 @@ def _below_autograd(operator: Any, keys: Any, *arguments: Any) -> Run:
 
 
 def _applied(function: type[Function], *arguments: Any) -> list[Tensor]:
-    """At the present level alone. `Function.apply` would go through all the transforms, as the dispatcher is doing."""
+    """At the present level alone. `Function.apply` would go through all the transforms, as the dispatcher is doing.
+
+    Calls without gradients come here too, since in a compiled graph Python cannot tell cheaply that none has a tangent.
+    """
     apply = super(Function, function).apply  # type: ignore[misc]
     if not torch._C._are_functorch_transforms_active():
         return list(apply(*arguments))
