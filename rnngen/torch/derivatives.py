@@ -141,7 +141,7 @@ def _forward(
     keys: Any, kernel: str, dtype: torch.dtype, passed: str, tensors: list[Tensor], record: bool
 ) -> list[Tensor]:
     call = Call(kernel, dtype, passed)
-    record = record or (torch.is_grad_enabled() and torch._C._any_requires_grad(tensors))
+    record = record or (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors))
     return _applied(RnngenForward, _below_autograd(forward, keys, *call, tensors, record), call, *tensors)
 
 
