@@ -35,7 +35,10 @@ class Batches(NamedTuple):
 
 def batches_of(batch_sizes: Tensor) -> Batches:
     """`batch_sizes` has the number of sequences at each step. On arrays so small, NumPy is much the quicker."""
-    running = np.array(batch_sizes.tolist())
+    try:
+        running = np.array(batch_sizes.tolist())
+    except RuntimeError:  # under `torch.func`, PyTorch 2.6 reads only one element at a time
+        running = np.array([int(size) for size in batch_sizes])
     step = np.arange(len(running)).repeat(running)
     sequence = np.arange(len(step)) - (running.cumsum() - running)[step]
     lengths = np.bincount(sequence)

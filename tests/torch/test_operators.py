@@ -173,7 +173,7 @@ def test_transforms_compile(layer, draw):
     x = keywords.pop("x").detach()
 
     def transformed(x):
-        slope = torch.func.grad(lambda x: objective(layer, keywords | {"x": x}))
+        slope = torch.func.grad(lambda x: objective(layer, {**keywords, "x": x}))
         return torch.func.vmap(slope)(torch.stack([x, x.cos()])), torch.func.jvp(slope, (x,), (x.sin(),))
 
     assert_close(torch.compile(transformed, fullgraph=True, backend="aot_eager")(x), transformed(x))

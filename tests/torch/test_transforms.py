@@ -188,3 +188,5 @@ def test_transforms_of_a_converted_layer_on_packed_input():
     members = torch.stack([packed.data, packed.data.cos()])
     expected = torch.stack([torch.autograd.functional.jacobian(of(original), member) for member in members])
     assert_close(func.vmap(func.grad(of(converted)))(members), expected)
+    function, tensors = on_packed(converted)  # which packs under the transform
+    assert_close(func.grad(scalar(function))(*tensors), torch.autograd.grad(scalar(function)(*tensors), tensors[0])[0])
