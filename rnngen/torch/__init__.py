@@ -1,8 +1,10 @@
 """Compiled models in PyTorch: `Layer` makes an `nn.Module` of any model, and `convert` speeds up PyTorch's own.
 
 A `Layer` (layer.py) and a converted layer (recurrent.py, stack.py) both call a `Kernel` through operators.py.
+`torch.compile` traces their calls. In PyTorch 2.6 it takes `zip(..., strict=False)` for strict, so they slice, and it
+cannot read a union in `isinstance`, so they pass tuples.
+
 The operators' derivatives (derivatives.py, tangents.py) and their rules for `vmap` (batching.py) call them in turn.
-`torch.compile` traces their calls, and in PyTorch 2.6 it takes `zip(..., strict=False)` for strict, so they slice.
 """
 
 import importlib.util

@@ -70,7 +70,7 @@ def _with_nan_in_gaps(value: Any) -> Any:
     """Tensors stay as they are, for their gradients."""
     if value is None or isinstance(value, Tensor):
         return value
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [np.nan if part is None else _with_nan_in_gaps(part) for part in value]
     array = read(value)
     return np.ma.filled(array.astype(float), np.nan) if isinstance(array, np.ma.MaskedArray) else array
@@ -97,7 +97,7 @@ def _as_tensor(value: Any) -> Tensor:
     """`torch.as_tensor`, which by itself would drop masks, the gradients of tensors in a list, and digits."""
     if isinstance(value, Tensor):
         return value
-    if isinstance(value, list | tuple) and any(isinstance(part, list | tuple | Tensor | np.ndarray) for part in value):
+    if isinstance(value, (list, tuple)) and any(isinstance(part, (list, tuple, Tensor, np.ndarray)) for part in value):
         return torch.stack([_as_tensor(part) for part in value])
     if isinstance(value, np.ndarray) and not torch.compiler.is_compiling():
         if np.ma.is_masked(value):

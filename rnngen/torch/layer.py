@@ -71,7 +71,7 @@ class Layer(nn.Module):
         if self._loss_kernel is None:
             raise ValueError(f"{self._kernel.name} defines no loss: add 'loss[t] = ...' to it, or use its outputs")
         for hook in self._forward_pre_hooks.values():  # these compute weights before a call, and this is not one
-            if isinstance(hook, BasePruningMethod | SpectralNorm | WeightNorm):
+            if isinstance(hook, (BasePruningMethod, SpectralNorm, WeightNorm)):
                 hook(self, ordered)
         outputs, final = self._run(self._loss_kernel, ordered, inputs, lengths, state)
         return Loss(outputs["loss"].sum(), final)
@@ -152,7 +152,7 @@ def _leaf(name: str) -> str:
 
 def _unsigned(seed: Any) -> Any:
     """PyTorch would take Python's integers for signed, and refuse the upper half of the seeds."""
-    parts = seed if isinstance(seed, list | tuple) else [seed]
+    parts = seed if isinstance(seed, (list, tuple)) else [seed]
     if all(isinstance(part, int) and 0 <= part < 2**64 for part in parts) and any(part >= 2**63 for part in parts):
         return torch.tensor(seed, dtype=torch.uint64, device="cpu")
     return seed

@@ -189,4 +189,5 @@ def test_transforms_of_a_converted_layer_on_packed_input():
     expected = torch.stack([torch.autograd.functional.jacobian(of(original), member) for member in members])
     assert_close(func.vmap(func.grad(of(converted)))(members), expected)
     function, tensors = on_packed(converted)  # which packs under the transform
-    assert_close(func.grad(scalar(function))(*tensors), torch.autograd.grad(scalar(function)(*tensors), tensors[0])[0])
+    (expected,) = torch.autograd.grad(scalar(function)(*tensors), tensors[2])
+    assert_close(func.grad(scalar(function), 2)(*(tensor.detach() for tensor in tensors)), expected)
