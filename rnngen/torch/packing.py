@@ -26,7 +26,7 @@ class Batches(NamedTuple):
     def pad(self, data: Tensor) -> list[Tensor]:
         """Kernels never read the padding, so it is left empty."""
         counts = [batch * steps for batch, steps in self.shapes]
-        padded = data.new_empty(sum(counts), data.shape[1]).index_copy_(0, self.rows.to(data.device), data)
+        padded = data.new_empty(sum(counts), data.shape[1]).index_put_((self.rows.to(data.device),), data)
         return [part.view(*shape, -1) for part, shape in zip(_split(padded, counts, 0), self.shapes, strict=True)]
 
     def pack(self, outputs: list[Tensor]) -> Tensor:
@@ -35,7 +35,10 @@ class Batches(NamedTuple):
 
 def batches_of(batch_sizes: Tensor) -> Batches:
     """`batch_sizes` has the number of sequences at each step. On arrays so small, NumPy is much the quicker."""
-    running = np.array(batch_sizes.tolist())
+    try:
+        running = np.array(batch_sizes.tolist())
+    except RuntimeError:  # under `torch.func`, PyTorch 2.6 reads only one element at a time
+        running = np.array([int(size) for size in batch_sizes])
     step = np.arange(len(running)).repeat(running)
     sequence = np.arange(len(step)) - (running.cumsum() - running)[step]
     lengths = np.bincount(sequence)
