@@ -116,3 +116,12 @@ def test_logsumexp_of_infinities():
 def test_constants_that_only_the_gradient_multiplies_may_underflow():
     model = rnngen.compile_text("x[t]: input\nw: param = 1\ny = w * x\nloss[t] = 1e-23 * (1e-19 * y)\nreturn y")
     assert model.loss(model.init(), x=[[1e30]]).loss == pytest.approx(1e-12, rel=1e-6, abs=0)
+
+
+def test_a_largest_element_is_found_again_by_the_backward_pass():
+    """Computed again as a multiply-add, no element would equal it."""
+    model = compiled("u[t]: input[17]\nv[t]: input[16]\ns[t] = max(log_softmax(outer(u, v), axis=0), axis=0)\nreturn s")
+    rng = np.random.default_rng(0)
+    u, v = rng.standard_normal((1, 4, 17)), rng.uniform(1, 2, (1, 4, 16))
+    by_u = model.vjp({}, u=u, v=v).pullback({"s": np.ones_like(v)}, inputs=True).inputs["u"]
+    assert ((by_u > 0) == (u == u.max(-1, keepdims=True))).all()

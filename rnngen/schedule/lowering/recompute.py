@@ -14,6 +14,9 @@ def recompute_cheap_values(graph: Graph) -> Graph:
     forward = dict.fromkeys(graph.forward_nodes)
     read = [arg for node in graph.nodes if node not in forward for arg in node.args if arg in forward]
     wanted = {base for arg in read if (base := behind_views(arg)).level == Level.STEP}
+    # A value that is done again may round differently, as a multiply-add, and then no longer equal its own maximum.
+    tests = (node.args[:2] for node in graph.nodes if node not in forward and isinstance(node.op, Select))
+    compared = {behind_views(arg) for sides in tests if all(a.level == Level.STEP for a in sides) for arg in sides}
     again: dict[Node, Node] = {}  # each value that the backward pass has, as it gets it
 
     def redo(node: Node, root: Node, budget: list[int]) -> Node | None:
@@ -33,7 +36,7 @@ def recompute_cheap_values(graph: Graph) -> Graph:
         return rebuilt(node, [arg for arg in args if arg]) if all(args) else None
 
     for node in (node for node in forward if node in wanted):
-        again[node] = redo(node, node, [_MOST_OPERATIONS]) or Saved()(node)
+        again[node] = (None if node in compared else redo(node, node, [_MOST_OPERATIONS])) or Saved()(node)
 
     def as_read_later(node: Node) -> Node:
         if isinstance(node.op, ops.View) and node.args[0] in again:
