@@ -16,6 +16,7 @@ _MODULES = {
     "check": "rnngen.proof",
     "fit": "rnngen.training",
     "predict": "rnngen.training",
+    "estimate": "rnngen.estimation",
     "trace": "rnngen.tracing",
     "hvp": "rnngen.sensitivity",
     "hessian": "rnngen.sensitivity",

@@ -12,6 +12,7 @@ ELEMENTS = 2**28  # of one value, of the steps that one delay holds, and of all 
 DELAY = 2**16  # the k of t-k and t+k
 
 HESSIAN_PARAMETERS = 10_000
+ESTIMATED_PARAMETERS = 1000  # `estimate` takes a Hessian and its eigenvectors in each round
 JACOBIAN_STATE = 10_000  # real numbers in the state
 
 PROOF_SECONDS = 300  # for all of `rnngen check`; what is left then is undecided

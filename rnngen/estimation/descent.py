@@ -1,0 +1,139 @@
+"""From one point to a lower one.
+
+SciPy's L-BFGS-B does the travelling, in coordinates that the exact Hessian has made round. It is slow to cross orders
+of magnitude, and it stops where the loss runs out of digits, so Newton's steps go before and after it.
+"""
+
+import math
+
+import numpy as np
+import scipy.optimize
+
+from rnngen.estimation.likelihood import Likelihood, Point
+from rnngen.estimation.quadratic import Quadratic
+
+_NEAR = 0.1  # the decrement below which one Hessian serves all the way
+_POLISHING_STEPS = 12
+_MOST_DOUBLINGS = 60
+_MOST_SHORTENINGS = 40
+_ITERATIONS = 10  # of L-BFGS-B, and one more for each parameter, before its coordinates are renewed
+
+
+def rounding(loss: float) -> float:
+    """A change of the loss that may mean nothing."""
+    return 1e-12 * abs(loss)
+
+
+def negligible_decrement(loss: float) -> float:
+    """A millionth of a standard error. A tiny loss is a sum of squares in small units, and is given as many digits."""
+    return 1e-12 * min(max(abs(loss), 1e-30), 1)
+
+
+def descend(likelihood: Likelihood, local: Quadratic) -> Point | None:
+    """A better point, if it finds one."""
+    inward = _inward(likelihood, local)
+    if local.decrement < max(_NEAR, rounding(local.point.loss)) and (point := _polished(likelihood, inward)):
+        return point
+    point = _along(likelihood, local.point, inward.step(local.point.gradient))
+    point = _quasi_newton(likelihood, local, point)
+    return point if point.loss < local.point.loss - rounding(point.loss) else None
+
+
+def _inward(likelihood: Likelihood, local: Quadratic) -> Quadratic:
+    """Also holds the parameters on a bound that Newton's step would take past it."""
+    values = local.point.values
+    while True:
+        step = local.step(local.point.gradient)
+        leaves = ((values <= likelihood.low) & (step < 0)) | ((values >= likelihood.high) & (step > 0))
+        if not leaves.any():
+            return local
+        local = local.without(np.flatnonzero(leaves))
+
+
+def _polished(likelihood: Likelihood, local: Quadratic) -> Point | None:
+    """Newton's steps with one Hessian, for as long as each shrinks the gradient. That shows what the loss cannot."""
+    point, step = local.point, local.step(local.point.gradient)
+    for _ in range(_POLISHING_STEPS):
+        trial = likelihood.at(likelihood.clipped(point.values + step))
+        following = local.step(trial.gradient)
+        before, after = -step @ point.gradient, -following @ trial.gradient
+        if not (trial.loss <= point.loss + 100 * rounding(point.loss) and after < before / 10):
+            break
+        point, step = trial, following
+        if after < negligible_decrement(point.loss) / 100:
+            break
+    return None if point is local.point else point
+
+
+def _along(likelihood: Likelihood, start: Point, step: np.ndarray) -> Point:
+    """Shortens the step until the loss falls, or else doubles it while that pays."""
+
+    def loss_at(length: float) -> float:
+        return likelihood.loss(likelihood.clipped(start.values + length * step))
+
+    length, loss = 1.0, loss_at(1)
+    if loss < start.loss:
+        for _ in range(_MOST_DOUBLINGS):
+            further = loss_at(2 * length)
+            if not further < loss - 1e-3 * (start.loss - loss):  # no gain is worth a walk far out on a plateau
+                break
+            length, loss = 2 * length, further
+    for shortening in range(_MOST_SHORTENINGS):
+        if loss < start.loss:
+            point = likelihood.at(likelihood.clipped(start.values + length * step))
+            if point.loss < start.loss:
+                return point
+        length /= 2 ** (1 + shortening // 4)
+        loss = loss_at(length)
+    return start
+
+
+def _quasi_newton(likelihood: Likelihood, local: Quadratic, start: Point) -> Point:
+    """The lowest point that L-BFGS-B meets."""
+    is_bounded = np.isfinite(likelihood.low) | np.isfinite(likelihood.high)
+    basis = _round_basis(local, is_bounded)
+    # L-BFGS-B's first step has the length 1, which this makes the length of Newton's.
+    size = float(np.linalg.norm((start.gradient @ basis)[local.free]))
+    if not 1e-150 < size < 1e150:
+        return start
+    basis *= size
+    widths = np.where(is_bounded, basis.diagonal(), 1)
+    least, most = (likelihood.low - start.values) / widths, (likelihood.high - start.values) / widths
+    best, best_place = start, np.zeros(len(basis))
+
+    def objective(place: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal best, best_place
+        values = likelihood.clipped(start.values + basis @ place)
+        # Rounding must not leave a parameter beside its bound.
+        values = np.where(place <= least, likelihood.low, np.where(place >= most, likelihood.high, values))
+        point = likelihood.at(values) if place.any() else start
+        if point.loss < best.loss:
+            best, best_place = point, place.copy()
+        slope = best.gradient @ basis
+        fall = abs(slope @ (place - best_place))
+        if point.loss > best.loss + 1e3 * fall + size**2:
+            # The line search cannot interpolate what is huge or not finite. This parabola sends it back to a quarter.
+            return (best.loss + fall - start.loss) / size**2, -3 * slope / size**2
+        return (point.loss - start.loss) / size**2, point.gradient @ basis / size**2
+
+    options = {"maxiter": _ITERATIONS + len(basis), "maxcor": 20, "ftol": 0, "gtol": min(1e-3, 0.03 / size)}
+    bounds = scipy.optimize.Bounds(least, most)
+    scipy.optimize.minimize(objective, best_place, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return best if math.isfinite(best.loss) else start
+
+
+def _round_basis(local: Quadratic, is_bounded: np.ndarray) -> np.ndarray:
+    """Columns along which the curvature is 1. Each bounded parameter moves with one alone, so that a box stays a box.
+
+    Along that column the unbounded parameters follow to their best values, and their own columns are uncoupled.
+    """
+    scaled = np.eye(len(is_bounded))
+    scaled[np.ix_(local.free, local.free)] = (local.eigenvectors * local.stiffness) @ local.eigenvectors.T
+    basis, loose, bounded = np.eye(len(is_bounded)), np.flatnonzero(~is_bounded), np.flatnonzero(is_bounded)
+    if len(loose):
+        curvatures, axes = np.linalg.eigh(scaled[loose][:, loose])
+        whitening = axes / np.sqrt(np.maximum(curvatures, local.stiffness.min(initial=1)))
+        basis[np.ix_(loose, loose)] = whitening
+        basis[np.ix_(loose, bounded)] = -whitening @ (whitening.T @ scaled[loose][:, bounded])
+    curvatures = np.maximum(np.sum(basis * (scaled @ basis), 0), local.stiffness.min(initial=1))
+    return local.units[:, None] * basis / np.sqrt(curvatures)

@@ -1,0 +1,122 @@
+"""What kind of point descent has ended at.
+
+A small gradient proves little, and no threshold tells a small eigenvalue from rounding. So each curvature must be
+confirmed by the gradient a short way off, and along a direction that fails, the loss is surveyed near and far.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rnngen.estimation.descent import rounding
+from rnngen.estimation.likelihood import Likelihood, Point
+from rnngen.estimation.quadratic import SINGULAR, Quadratic
+
+_PROBE = 1e-3  # standard errors, and at least ten of Newton's steps
+_LONGEST_PROBE = 0.3
+_RISE = 1e-3  # of the loss, from which it no longer counts as level
+_FURTHEST = 10  # doublings of a parameter's own size
+_BISECTIONS = 30
+_MIXTURES = 2
+
+
+@dataclass
+class Findings:
+    local: Quadratic  # without the idle parameters
+    is_flat: np.ndarray  # for each of its directions
+    idle: list[int] = field(default_factory=list)  # the loss is the same for all their values
+    plateau: set[int] = field(default_factory=set)  # it is level on one side of them, and rises on the other
+    lower: Point | None = None  # a way on, from a saddle or a plateau
+
+
+def inspect(likelihood: Likelihood, local: Quadratic) -> Findings:
+    findings = Findings(local, _flat_directions(likelihood, local))
+    point = local.point
+    if not findings.is_flat.any():
+        return findings
+    # Parameters that are flat alone go first, since their scaled rows are noise that would spoil every eigenvector.
+    suspects = np.zeros(len(point.values), bool)
+    for place, direction in zip(local.free, np.diag(local.units)[local.free], strict=True):
+        curvature = local.hessian[place, place] * local.units[place] ** 2
+        if not _is_confirmed(likelihood, point, direction, curvature, (direction @ point.gradient) ** 2):
+            suspects[place] = True
+            if _survey(likelihood, findings, direction):
+                findings.idle.append(place)
+            if findings.lower:
+                return findings
+    findings.local = local = local.without(findings.idle)
+    findings.is_flat = _flat_directions(likelihood, local)
+    flat = local.directions[findings.is_flat]
+    suspects |= (np.abs(flat) > 0.01 * local.units).any(0)
+    # Some saddles fall only where several parameters move at once, and some plateaus are level only straight outwards.
+    spanning = np.vstack([flat, np.diag(local.units)[findings.idle]])
+    mixtures = np.random.default_rng(0).standard_normal((_MIXTURES * (len(spanning) > 1), len(spanning))) @ spanning
+    for direction in (*flat, *mixtures, np.where(suspects, point.values, 0)):
+        if direction.any() and not findings.lower:
+            _survey(likelihood, findings, direction)
+    return findings
+
+
+def _flat_directions(likelihood: Likelihood, local: Quadratic) -> np.ndarray:
+    pairs = zip(local.directions, local.eigenvalues, strict=True)
+    return np.array([not _is_confirmed(likelihood, local.point, *pair, local.decrement) for pair in pairs], bool)
+
+
+def _is_confirmed(
+    likelihood: Likelihood, point: Point, direction: np.ndarray, curvature: float, decrement: float
+) -> bool:
+    """Whether the slope along `direction` grows as this curvature says, within a factor of 2."""
+    if not curvature > SINGULAR:
+        return False
+    error = direction / math.sqrt(curvature)  # one standard error
+    for least in (_PROBE, _PROBE * math.sqrt(abs(point.loss))):  # the second suits a sum of squares in any units
+        length = min(max(least, 10 * math.sqrt(decrement)), max(least, _LONGEST_PROBE))
+        for signed in (length, -length):
+            values = point.values + signed * error
+            if length and (values == likelihood.clipped(values)).all():
+                there = likelihood.at(values)
+                if there.loss < math.inf and 0.5 < (there.gradient - point.gradient) @ error / signed < 2:
+                    return True
+                break
+    return False
+
+
+def _survey(likelihood: Likelihood, findings: Findings, direction: np.ndarray) -> bool:
+    """Notes a lower point or a plateau on the line along `direction`. Says whether the loss is level on all of it."""
+    point, units = findings.local.point, findings.local.units
+    relative = np.abs(direction) / np.maximum(np.abs(point.values), 1)
+    direction = direction / relative.max()
+    nearest = np.clip(np.floor(np.log2(_PROBE / np.max(np.abs(direction) / units))), -60, -12)
+    distances = 2.0 ** np.arange(nearest, _FURTHEST + 1)
+    noise = 10 * rounding(point.loss)
+    rises: dict[float, float] = {}
+
+    def rise_at(distance: float) -> float:
+        rises[distance] = likelihood.loss(likelihood.clipped(point.values + distance * direction)) - point.loss
+        return rises[distance]
+
+    sides = np.array([[rise_at(sign * distance) for distance in distances] for sign in (1, -1)])
+    for sign, side in zip((1, -1), sides, strict=True):
+        # A dip at the edge of a plateau may be narrow beside the distance to it.
+        if (first := int(np.argmax(side > noise))) and sides.min() >= -noise:
+            level, risen = sign * distances[first - 1], sign * distances[first]
+            for _ in range(_BISECTIONS):
+                middle = (level + risen) / 2
+                level, risen = (level, middle) if rise_at(middle) > noise else (middle, risen)
+    deepest = min(rises.values())
+    for distance in sorted((each for each in rises if rises[each] < min(deepest / 2, -noise)), key=abs):
+        lower = likelihood.at(likelihood.clipped(point.values + distance * direction))
+        if lower.loss < point.loss:
+            findings.lower = lower
+            return False
+
+    has_risen = sides.max(0) > max(_RISE, noise)
+    if has_risen.any():
+        first = int(has_risen.argmax())
+        level_side = int(sides[:, first].argmin())
+        values = point.values + (1, -1)[level_side] * distances[first] * direction
+        # A ridge, straight or curved, rises on both sides alike.
+        if sides[level_side, first] < max(1e-3 * _RISE, noise) and (values == likelihood.clipped(values)).all():
+            findings.plateau.update(np.flatnonzero(relative > 0.01 * relative.max()).tolist())
+    return not has_risen.any()
