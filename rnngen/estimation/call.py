@@ -13,8 +13,8 @@ from rnngen import limits
 from rnngen.builder.cache import compile_source
 from rnngen.builder.locate import Resolved
 from rnngen.estimation.likelihood import Likelihood, Point
+from rnngen.estimation.restarts import best_search
 from rnngen.estimation.result import Estimate
-from rnngen.estimation.search import search
 from rnngen.estimation.uncertainty import uncertainty_of
 from rnngen.sensitivity.arguments import resolved, shapes_of
 from rnngen.sensitivity.hessians import curvature_of
@@ -36,6 +36,7 @@ def estimate(
     robust: bool = False,
     *,
     rounds: int = 200,
+    restarts: int = 6,
     seed: int = 0,
     threads: int | None = None,
 ) -> Estimate:
@@ -53,6 +54,7 @@ def estimate(
     found = resolved(model)
     size = _checked_size(found)
     check_count("rounds", rounds)
+    check_count("restarts", restarts, least=0)
     check_count("seed", seed, least=0)
     if not isinstance(robust, bool | np.bool_):
         raise DataError(f"robust must be True or False, not {robust!r}")
@@ -69,7 +71,7 @@ def estimate(
     likelihood = Likelihood(module, curvature_of(found, "float64"), start, sequences, threads)
 
     with np.errstate(all="ignore"):  # trial points may overflow
-        outcome = search(likelihood, _first_point(likelihood, module, found.source), rounds)
+        outcome = best_search(likelihood, _first_point(likelihood, module, found.source), rounds, restarts)
         covariance, remarks, notes = uncertainty_of(likelihood, outcome, robust)
         errors = likelihood.as_params(np.sqrt(covariance.diagonal()))
     values, converged = outcome.point.values, outcome.ending == "converged"

@@ -1,7 +1,8 @@
 """From one point to a lower one.
 
-SciPy's L-BFGS-B does the travelling, in coordinates that the exact Hessian has made round. It is slow to cross orders
+SciPy's TNC does the travelling, in coordinates that the exact Hessian has made round. It is slow to cross orders
 of magnitude, and it stops where the loss runs out of digits, so Newton's steps go before and after it.
+L-BFGS-B would do as well, but it wakes the threads of BLAS, which makes it tens of times slower on a busy machine.
 """
 
 import math
@@ -16,7 +17,8 @@ _NEAR = 0.1  # the decrement below which one Hessian serves all the way
 _POLISHING_STEPS = 12
 _MOST_DOUBLINGS = 60
 _MOST_SHORTENINGS = 40
-_ITERATIONS = 10  # of L-BFGS-B, and one more for each parameter, before its coordinates are renewed
+import os
+_GRADIENTS, _GRADIENTS_EACH = eval(os.environ.get('G','20,3'))  # that TNC may take, in all and for each parameter, before its coordinates are renewed
 
 
 def rounding(loss: float) -> float:
@@ -35,7 +37,7 @@ def descend(likelihood: Likelihood, local: Quadratic) -> Point | None:
     if local.decrement < max(_NEAR, rounding(local.point.loss)) and (point := _polished(likelihood, inward)):
         return point
     point = _along(likelihood, local.point, inward.step(local.point.gradient))
-    point = _quasi_newton(likelihood, local, point)
+    point = _truncated_newton(likelihood, local, point)
     return point if point.loss < local.point.loss - rounding(point.loss) else None
 
 
@@ -88,38 +90,49 @@ def _along(likelihood: Likelihood, start: Point, step: np.ndarray) -> Point:
     return start
 
 
-def _quasi_newton(likelihood: Likelihood, local: Quadratic, start: Point) -> Point:
-    """The lowest point that L-BFGS-B meets."""
+def _truncated_newton(likelihood: Likelihood, local: Quadratic, start: Point) -> Point:
+    """The lowest point that TNC meets."""
     is_bounded = np.isfinite(likelihood.low) | np.isfinite(likelihood.high)
     basis = _round_basis(local, is_bounded)
-    # L-BFGS-B's first step has the length 1, which this makes the length of Newton's.
-    size = float(np.linalg.norm((start.gradient @ basis)[local.free]))
-    if not 1e-150 < size < 1e150:
+    size = math.hypot(*(start.gradient @ basis)[local.free])
+    if not math.sqrt(_NEAR * min(abs(start.loss), 1)) < size < 1e150:
         return start
-    basis *= size
+    basis *= size  # so that Newton's step has the length 1, and gains about 1/2
     widths = np.where(is_bounded, basis.diagonal(), 1)
     least, most = (likelihood.low - start.values) / widths, (likelihood.high - start.values) / widths
-    best, best_place = start, np.zeros(len(basis))
+    if not (np.isfinite(basis).all() and widths.all()):
+        return start
+    moves = least < most
+    basis, best, best_place = basis[:, moves], start, np.zeros(np.count_nonzero(moves))
 
     def objective(place: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal best, best_place
-        values = likelihood.clipped(start.values + basis @ place)
-        # Rounding must not leave a parameter beside its bound.
-        values = np.where(place <= least, likelihood.low, np.where(place >= most, likelihood.high, values))
-        point = likelihood.at(values) if place.any() else start
+        point = likelihood.at(likelihood.clipped(start.values + basis @ place)) if place.any() else start
         if point.loss < best.loss:
             best, best_place = point, place.copy()
-        slope = best.gradient @ basis
-        fall = abs(slope @ (place - best_place))
-        if point.loss > best.loss + 1e3 * fall + size**2:
-            # The line search cannot interpolate what is huge or not finite. This parabola sends it back to a quarter.
-            return (best.loss + fall - start.loss) / size**2, -3 * slope / size**2
+        elif point.loss > best.loss + size**2:
+            slope = best.gradient @ basis
+            fall = abs(slope @ (place - best_place))
+            if not point.loss < best.loss + 1e3 * fall:
+                # A line search cannot interpolate what is huge or not finite. This parabola sends it back to a quarter.
+                return (best.loss + fall - start.loss) / size**2, -3 * slope / size**2
         return (point.loss - start.loss) / size**2, point.gradient @ basis / size**2
 
-    options = {"maxiter": _ITERATIONS + len(basis), "maxcor": 20, "ftol": 0, "gtol": min(1e-3, 0.03 / size)}
-    bounds = scipy.optimize.Bounds(least, most)
-    scipy.optimize.minimize(objective, best_place, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return best if math.isfinite(best.loss) else start
+    options = {
+        "maxfun": _GRADIENTS + _GRADIENTS_EACH * len(best_place),
+        "gtol": min(0.03, 0.1 / size),
+        "accuracy": 1e-6,
+        # These turn off its own scaling and its other tests.
+        "scale": np.ones(len(best_place)),
+        "offset": np.zeros(len(best_place)),
+        "rescale": 100,
+        "ftol": 0,
+        "xtol": 0,
+    }
+    # A little past the bounds, so that rounding leaves no parameter beside one.
+    bounds = scipy.optimize.Bounds(least[moves] * (1 + 1e-12), most[moves] * (1 + 1e-12))
+    scipy.optimize.minimize(objective, best_place, jac=True, method="TNC", bounds=bounds, options=options)
+    return best
 
 
 def _round_basis(local: Quadratic, is_bounded: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ confirmed by the gradient a short way off, and along a direction that fails, the
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,15 @@ _LONGEST_PROBE = 0.3
 _RISE = 1e-3  # of the loss, from which it no longer counts as level
 _FURTHEST = 10  # doublings of a parameter's own size
 _BISECTIONS = 30
-_MIXTURES = 2
+_MIXTURES = 6
+
+
+class _Line(NamedTuple):
+    """What the loss does along one direction."""
+
+    lower: Point | None = None
+    is_level: bool = False  # wherever it is finite
+    plateau: tuple[int, ...] = ()  # the parameters that move, if it is level on one side only
 
 
 @dataclass
@@ -29,20 +38,29 @@ class Findings:
     plateau: set[int] = field(default_factory=set)  # it is level on one side of them, and rises on the other
     lower: Point | None = None  # a way on, from a saddle or a plateau
 
+    def note(self, line: _Line) -> None:
+        self.lower = line.lower
+        self.plateau.update(line.plateau)
+
 
 def inspect(likelihood: Likelihood, local: Quadratic) -> Findings:
     findings = Findings(local, _flat_directions(likelihood, local))
     point = local.point
     if not findings.is_flat.any():
         return findings
-    # Parameters that are flat alone go first, since their scaled rows are noise that would spoil every eigenvector.
+    for direction in local.directions[local.eigenvalues < -SINGULAR]:
+        findings.lower = _survey(likelihood, local, direction).lower
+        if findings.lower:
+            return findings
+    # Parameters that are flat alone go next, since their scaled rows are noise that would spoil every eigenvector.
     suspects = np.zeros(len(point.values), bool)
     for place, direction in zip(local.free, np.diag(local.units)[local.free], strict=True):
         curvature = local.hessian[place, place] * local.units[place] ** 2
         if not _is_confirmed(likelihood, point, direction, curvature, (direction @ point.gradient) ** 2):
             suspects[place] = True
-            if _survey(likelihood, findings, direction):
-                findings.idle.append(place)
+            line = _survey(likelihood, local, direction)
+            findings.note(line)
+            findings.idle += [place] * line.is_level
             if findings.lower:
                 return findings
     findings.local = local = local.without(findings.idle)
@@ -54,7 +72,7 @@ def inspect(likelihood: Likelihood, local: Quadratic) -> Findings:
     mixtures = np.random.default_rng(0).standard_normal((_MIXTURES * (len(spanning) > 1), len(spanning))) @ spanning
     for direction in (*flat, *mixtures, np.where(suspects, point.values, 0)):
         if direction.any() and not findings.lower:
-            _survey(likelihood, findings, direction)
+            findings.note(_survey(likelihood, local, direction))
     return findings
 
 
@@ -82,41 +100,42 @@ def _is_confirmed(
     return False
 
 
-def _survey(likelihood: Likelihood, findings: Findings, direction: np.ndarray) -> bool:
-    """Notes a lower point or a plateau on the line along `direction`. Says whether the loss is level on all of it."""
-    point, units = findings.local.point, findings.local.units
+def _survey(likelihood: Likelihood, local: Quadratic, direction: np.ndarray) -> _Line:
+    point = local.point
     relative = np.abs(direction) / np.maximum(np.abs(point.values), 1)
     direction = direction / relative.max()
-    nearest = np.clip(np.floor(np.log2(_PROBE / np.max(np.abs(direction) / units))), -60, -12)
-    distances = 2.0 ** np.arange(nearest, _FURTHEST + 1)
+    nearest = np.clip(np.floor(np.log2(_PROBE / np.max(np.abs(direction) / local.units))), -60, -12)
+    distances = 2.0 ** np.arange(np.nan_to_num(nearest), _FURTHEST + 1)
     noise = 10 * rounding(point.loss)
     rises: dict[float, float] = {}
 
     def rise_at(distance: float) -> float:
-        rises[distance] = likelihood.loss(likelihood.clipped(point.values + distance * direction)) - point.loss
+        if distance not in rises:
+            rises[distance] = likelihood.loss(likelihood.clipped(point.values + distance * direction)) - point.loss
         return rises[distance]
 
-    sides = np.array([[rise_at(sign * distance) for distance in distances] for sign in (1, -1)])
-    for sign, side in zip((1, -1), sides, strict=True):
+    for sign in (1, -1):
+        level = 0.0
+        for distance in sign * distances:
+            if (rise := rise_at(distance)) > max(_RISE, noise) or (rise < -noise and rise > rises.get(level, 0)):
+                break
+            level = distance
         # A dip at the edge of a plateau may be narrow beside the distance to it.
-        if (first := int(np.argmax(side > noise))) and sides.min() >= -noise:
-            level, risen = sign * distances[first - 1], sign * distances[first]
-            for _ in range(_BISECTIONS):
-                middle = (level + risen) / 2
-                level, risen = (level, middle) if rise_at(middle) > noise else (middle, risen)
-    deepest = min(rises.values())
-    for distance in sorted((each for each in rises if rises[each] < min(deepest / 2, -noise)), key=abs):
+        for _ in range(_BISECTIONS if abs(level) > 1 / 64 and abs(rises[level]) <= noise < rise else 0):
+            middle = (level + distance) / 2
+            level, distance = (level, middle) if rise_at(middle) > noise else (middle, distance)
+    enough = min(min(rises.values()) * 0.99, -noise)
+    for distance in sorted((each for each, rise in rises.items() if rise < enough), key=abs):
         lower = likelihood.at(likelihood.clipped(point.values + distance * direction))
         if lower.loss < point.loss:
-            findings.lower = lower
-            return False
+            return _Line(lower)
 
-    has_risen = sides.max(0) > max(_RISE, noise)
-    if has_risen.any():
-        first = int(has_risen.argmax())
-        level_side = int(sides[:, first].argmin())
-        values = point.values + (1, -1)[level_side] * distances[first] * direction
-        # A ridge, straight or curved, rises on both sides alike.
-        if sides[level_side, first] < max(1e-3 * _RISE, noise) and (values == likelihood.clipped(values)).all():
-            findings.plateau.update(np.flatnonzero(relative > 0.01 * relative.max()).tolist())
-    return not has_risen.any()
+    risen = [distance for distance, rise in rises.items() if max(_RISE, noise) < rise < math.inf]
+    if not risen:
+        return _Line(is_level=True)
+    # A ridge, straight or curved, rises on both sides alike.
+    opposite = -min(risen, key=abs)
+    values = point.values + opposite * direction
+    if rise_at(opposite) < max(1e-3 * _RISE, noise) and (values == likelihood.clipped(values)).all():
+        return _Line(plateau=tuple(np.flatnonzero(relative > 0.01 * relative.max()).tolist()))
+    return _Line()

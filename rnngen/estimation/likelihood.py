@@ -1,5 +1,6 @@
 """A model's summed loss on a set of sequences, as a function of one float64 vector of its trained parameters."""
 
+import copy
 import math
 from functools import cached_property
 from types import ModuleType
@@ -27,6 +28,7 @@ class Likelihood:
         self, module: ModuleType, curvature: Curvature, params: Arrays, data: Dataset, threads: int | None
     ) -> None:
         self._module, self._curvature, self._data, self._threads = module, curvature, data, threads
+        self.steps = data.steps
         self.start = curvature.flattened(params)
         self._values = self.start.copy()
         self._params = params | curvature.unflattened(self._values)  # views, so that a call copies one vector
@@ -44,30 +46,44 @@ class Likelihood:
         """Of the vector's elements."""
         return [name + subscript(at) for name, shape in self._curvature.trained.items() for at in np.ndindex(shape)]
 
+    def parts(self) -> list[np.ndarray]:
+        """The places of each declared parameter."""
+        return [part.ravel() for part in self._curvature.unflattened(np.arange(len(self.start))).values()]
+
     def clipped(self, values: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(values, self.low), self.high)
 
     def on_bound(self, values: np.ndarray) -> np.ndarray:
         return (values <= self.low) | (values >= self.high)
 
+    def nearest_bounds(self, values: np.ndarray) -> np.ndarray:
+        return np.where(values - self.low < self.high - values, self.low, self.high)
+
+    def holding(self, values: np.ndarray, places: np.ndarray) -> "Likelihood":
+        """The same function, with bounds that keep these parameters where they are."""
+        held = copy.copy(self)
+        held.low, held.high = self.low.copy(), self.high.copy()
+        held.low[places] = held.high[places] = values[places]
+        return held
+
     def loss(self, values: np.ndarray) -> float:
         """Infinite where it is not finite, so that such a point loses every comparison."""
         self._values[:] = values
         loss = sum(self._module.loss(self._params, **call).loss for call in self._calls)
-        return loss if math.isfinite(loss) and np.isfinite(values).all() else math.inf
+        return loss if math.isfinite(loss) else math.inf
 
     def at(self, values: np.ndarray) -> Point:
         self._values[:] = values
         loss, gradient = 0.0, np.zeros(len(values))
         for call in self._calls:
-            result = self._module.loss_and_grad(self._params, **call)
-            loss += result.loss
-            gradient += self._curvature.flattened(result.grads)
-        if not math.isfinite(loss + gradient.sum() + values.sum()):
+            part, grads, _ = self._module.loss_and_grad(self._params, **call)
+            loss += part
+            gradient += np.concatenate([grads[name] for name in self._curvature.trained], axis=None)
+        if not math.isfinite(loss + gradient @ values):
             # An endless slope is no fault where it only presses on a bound, as that of a square root at 0 may.
             presses = ((gradient == math.inf) & (values <= self.low)) | ((gradient < 0) & (values >= self.high))
             gradient = np.where(presses & np.isinf(gradient), np.sign(gradient), gradient)
-            loss = loss if math.isfinite(loss + gradient.sum() + values.sum()) else math.inf
+            loss = loss if math.isfinite(loss + gradient @ values) else math.inf
         return Point(values, loss, gradient)
 
     def hessian(self, values: np.ndarray) -> np.ndarray:
@@ -89,7 +105,7 @@ class Likelihood:
         spec, source = self._module.spec, self._curvature.source
         series = [name for name in spec.loss.inputs if spec.inputs[name].per_step]
         if not set(series) & set(spec.gaps):
-            return self._data.steps
+            return self.steps
         self._values[:] = values
         direction, count = np.random.default_rng(0).standard_normal(len(values)), 0
         for call in self._calls:

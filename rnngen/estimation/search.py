@@ -11,6 +11,8 @@ from rnngen.estimation.quadratic import Quadratic, free_at
 
 # Where nothing lowers the loss, as at a small kink, a point within 3% of a standard error of the minimum will do.
 _STALLED_DECREMENT = 1e-3
+_ARRIVED = 1e-3  # the decrement from which a search will gain little more
+_ROUNDS_BEHIND = 8
 _BESIDE = 1e-4  # standard errors from a bound
 
 Ending = Literal["converged", "out of rounds", "stalled", "plateau", "no curvature"]
@@ -21,11 +23,20 @@ class Outcome(NamedTuple):
     ending: Ending
     findings: Findings | None  # unless it ran out of rounds
 
+    def beats(self, other: "Outcome") -> bool:
+        """A search that has not converged may be falling into a pole of the likelihood, so it beats none that has."""
+        gain, doubt = other.point.loss - self.point.loss, 1000 * rounding(other.point.loss)
+        if other.ending == "converged":
+            return self.ending == "converged" and gain > doubt
+        return gain > (-doubt if self.ending == "converged" else doubt)
 
-def search(likelihood: Likelihood, point: Point, rounds: int) -> Outcome:
-    """Each round takes one Hessian."""
-    for _ in range(rounds):
-        local = Quadratic(point, likelihood.hessian(point.values), free_at(likelihood, point))
+
+def search(likelihood: Likelihood, point: Point, rounds: int, rival: Point | None = None) -> Outcome:
+    """Each round takes one Hessian. It gives up early where it is not going to do better than a `rival`."""
+    for done in range(rounds):
+        local = _quadratic_at(likelihood, point)
+        if rival and point.loss > rival.loss and (done >= _ROUNDS_BEHIND or local.decrement < _ARRIVED):
+            break
         better = None if local.decrement <= negligible_decrement(point.loss) else descend(likelihood, local)
         if better := better or _onto_bounds(likelihood, local):
             point = better
@@ -37,10 +48,23 @@ def search(likelihood: Likelihood, point: Point, rounds: int) -> Outcome:
     return Outcome(point, "out of rounds", None)
 
 
+def settled(likelihood: Likelihood, point: Point) -> Point:
+    """Descends until a round gains little, and inspects nothing."""
+    for _ in range(_ROUNDS_BEHIND if point.loss < np.inf else 0):
+        before, point = point, descend(likelihood, _quadratic_at(likelihood, point)) or point
+        if before.loss - point.loss < likelihood.steps / 4:
+            break
+    return point
+
+
+def _quadratic_at(likelihood: Likelihood, point: Point) -> Quadratic:
+    return Quadratic(point, likelihood.hessian(point.values), free_at(likelihood, point))
+
+
 def _onto_bounds(likelihood: Likelihood, local: Quadratic) -> Point | None:
     """A minimum that lies on a bound with no slope, as that of a standard deviation at 0, is only ever approached."""
     values, loss = local.point.values, local.point.loss
-    nearest = np.where(values - likelihood.low < likelihood.high - values, likelihood.low, likelihood.high)
+    nearest = likelihood.nearest_bounds(values)
     is_beside = (np.abs(values - nearest) < _BESIDE * local.units) & (values != nearest)
     for place in np.flatnonzero(is_beside):
         moved = values.copy()
