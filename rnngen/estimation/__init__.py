@@ -5,6 +5,7 @@ quadratic    the loss near one point, in units that do not depend on those of th
 descent      ways from one point to a lower one
 inspection   what a point is at which descent has ended: a minimum, a ridge, a saddle or a plateau
 search       takes turns at those two
+restarts     where a search starts, and where it starts again
 uncertainty  the covariance of the estimates, and why some have none
 result       what the user gets, and its tables
 call         `estimate` itself

@@ -42,12 +42,13 @@ def estimate(
 ) -> Estimate:
     """Maximum likelihood, with standard errors, for a model whose summed loss is a negative log-likelihood.
 
-    model   a shipped name, a path or a compiled module. It runs in float64, whatever its dtype.
-    data    as for `fit`
-    params  where to start, and the fixed values. What it leaves out comes from `model.init(seed)`.
-    robust  sandwich standard errors, which hold even if the assumed distribution is wrong
-    rounds  the most Hessians that the search may take
-    seed    of the initial values, and of the model's draws, which stay the same throughout
+    model     a shipped name, a path or a compiled module. It runs in float64, whatever its dtype.
+    data      as for `fit`
+    params    where to start, and the fixed values. What it leaves out comes from `model.init(seed)`.
+    robust    sandwich standard errors, which hold even if the assumed distribution is wrong
+    rounds    the most Hessians that one search may take
+    restarts  the most further searches, which are made only after one that fails, or ends on or near a bound
+    seed      of the initial values, and of the model's draws, which stay the same throughout
 
     The result prints as a table, and says what is amiss. It warns if the search has not converged. Raises `DataError`.
     """

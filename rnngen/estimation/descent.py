@@ -17,8 +17,8 @@ _NEAR = 0.1  # the decrement below which one Hessian serves all the way
 _POLISHING_STEPS = 12
 _MOST_DOUBLINGS = 60
 _MOST_SHORTENINGS = 40
-import os
-_GRADIENTS, _GRADIENTS_EACH = eval(os.environ.get('G','20,3'))  # that TNC may take, in all and for each parameter, before its coordinates are renewed
+# TNC's coordinates are renewed after so many gradients, and so many more for each parameter.
+_GRADIENTS, _GRADIENTS_EACH = 20, 3
 
 
 def rounding(loss: float) -> float:

@@ -28,7 +28,7 @@ class Likelihood:
         self, module: ModuleType, curvature: Curvature, params: Arrays, data: Dataset, threads: int | None
     ) -> None:
         self._module, self._curvature, self._data, self._threads = module, curvature, data, threads
-        self.steps = data.steps
+        self.large_change = data.steps / 4  # of the loss: that between a poor model and a good one
         self.start = curvature.flattened(params)
         self._values = self.start.copy()
         self._params = params | curvature.unflattened(self._values)  # views, so that a call copies one vector
@@ -81,8 +81,10 @@ class Likelihood:
             gradient += np.concatenate([grads[name] for name in self._curvature.trained], axis=None)
         if not math.isfinite(loss + gradient @ values):
             # An endless slope is no fault where it only presses on a bound, as that of a square root at 0 may.
-            presses = ((gradient == math.inf) & (values <= self.low)) | ((gradient < 0) & (values >= self.high))
-            gradient = np.where(presses & np.isinf(gradient), np.sign(gradient), gradient)
+            presses = ((gradient == math.inf) & (values <= self.low)) | (
+                (gradient == -math.inf) & (values >= self.high)
+            )
+            gradient = np.where(presses, np.sign(gradient), gradient)
             loss = loss if math.isfinite(loss + gradient @ values) else math.inf
         return Point(values, loss, gradient)
 
@@ -105,7 +107,7 @@ class Likelihood:
         spec, source = self._module.spec, self._curvature.source
         series = [name for name in spec.loss.inputs if spec.inputs[name].per_step]
         if not set(series) & set(spec.gaps):
-            return self.steps
+            return self._data.steps
         self._values[:] = values
         direction, count = np.random.default_rng(0).standard_normal(len(values)), 0
         for call in self._calls:

@@ -24,19 +24,27 @@ class _Start(NamedTuple):
 
 
 def best_search(likelihood: Likelihood, first: Point, rounds: int, restarts: int) -> Outcome:
-    best = search(likelihood, first, rounds)
+    best = search(likelihood, _with_scales_set(likelihood, first), rounds)
     starts = _other_starts(likelihood, first, best)
     for _ in range(restarts):
         if not (start := next(starts, None)):
             break
-        held = likelihood.holding(start.values, start.held)
-        point = likelihood.at(settled(held, held.at(start.values)).values)
+        point = settled(likelihood, start.values, start.held)
         if point.loss == np.inf:
             continue
         outcome = search(likelihood, point, rounds, rival=best.point)
         if outcome.beats(best):
             best, starts = outcome, _other_starts(likelihood, first, outcome)
     return best
+
+
+def _with_scales_set(likelihood: Likelihood, point: Point) -> Point:
+    """Variances that are far off go first, or the other parameters would run wild to make up for them."""
+    is_scale = np.isfinite(likelihood.low) != np.isfinite(likelihood.high)
+    by_logarithm = point.gradient * (point.values - likelihood.nearest_bounds(point.values))
+    if is_scale.all() or not (np.abs(by_logarithm[is_scale]) > likelihood.large_change).any():
+        return point
+    return min(settled(likelihood, point.values, np.flatnonzero(~is_scale)), point, key=lambda each: each.loss)
 
 
 def _other_starts(likelihood: Likelihood, first: Point, outcome: Outcome) -> Iterator[_Start]:
@@ -58,6 +66,8 @@ def _other_starts(likelihood: Likelihood, first: Point, outcome: Outcome) -> Ite
             moved[place] = low[place] / 2 + high[place] / 2 if is_boxed[place] else _inside(likelihood, local, place)
         return _Start(moved, places)
 
+    if (is_stuck := is_on & is_boxed & (values == first.values)).any():  # it never left the bound that it began on
+        yield _Start(np.where(is_stuck, low / 2 + high / 2, first.values), np.flatnonzero(is_stuck))
     places = np.flatnonzero(is_on | is_boxed)
     if is_suspect and len(places):
         yield with_inside(places)
@@ -74,7 +84,7 @@ def _inside(likelihood: Likelihood, local: Quadratic, place: int) -> float:
     bound, distance = values[place], local.units[place] * (1 if values[place] == likelihood.low[place] else -1)
     for _ in range(_MOST_DOUBLINGS):
         values[place] = bound + 2 * distance
-        if not local.point.loss < likelihood.loss(values) < local.point.loss + likelihood.steps / 4:
+        if not local.point.loss < likelihood.loss(values) < local.point.loss + likelihood.large_change:
             break
         distance *= 2
     return bound + distance

@@ -48,11 +48,13 @@ def search(likelihood: Likelihood, point: Point, rounds: int, rival: Point | Non
     return Outcome(point, "out of rounds", None)
 
 
-def settled(likelihood: Likelihood, point: Point) -> Point:
-    """Descends until a round gains little, and inspects nothing."""
+def settled(likelihood: Likelihood, values: np.ndarray, held: np.ndarray) -> Point:
+    """Descends with some parameters held, until a round gains little. It inspects nothing."""
+    others = likelihood.holding(values, held)
+    point = likelihood.at(values)
     for _ in range(_ROUNDS_BEHIND if point.loss < np.inf else 0):
-        before, point = point, descend(likelihood, _quadratic_at(likelihood, point)) or point
-        if before.loss - point.loss < likelihood.steps / 4:
+        before, point = point, descend(others, _quadratic_at(others, point)) or point
+        if before.loss - point.loss < likelihood.large_change:
             break
     return point
 

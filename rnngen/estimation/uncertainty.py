@@ -43,7 +43,9 @@ def uncertainty_of(likelihood: Likelihood, outcome: Outcome, robust: bool) -> Un
         notes.append(f"The search has not converged, so there are no standard errors: {cause}.")
     on_bound = np.flatnonzero(likelihood.on_bound(values))
     for place in on_bound:
-        remarks[likelihood.names[place]] = f"on its {'lower' if values[place] <= likelihood.low[place] else 'upper'} bound"
+        remarks[likelihood.names[place]] = (
+            f"on its {'lower' if values[place] <= likelihood.low[place] else 'upper'} bound"
+        )
     if len(on_bound):
         others = " Those of the others take such a value as known." * (outcome.ending == "converged")
         notes.append(f"On a bound, where a standard error has no meaning: {listed(on_bound)}.{others}")
