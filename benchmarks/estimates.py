@@ -11,7 +11,7 @@ import statistics
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import arch
 import arch.data.sp500
@@ -112,19 +112,22 @@ loss[t] = lgamma(nu / 2) - lgamma((nu + 1) / 2) + log(pi * scale) / 2 + (nu + 1)
 """
 
 
-@dataclass
-class Case:
+class Case(NamedTuple):
     title: str
     text: str
     data: dict
     peer_name: str
-    peer: Callable[[], tuple[float, np.ndarray]]  # the log-likelihood, and standard errors in our order
-    not_shared: list[int] = field(default_factory=list)  # places of the parameters that the peer defines otherwise
+    peer: Callable[..., tuple[float, np.ndarray]]  # the log-likelihood, and standard errors in our order
 
 
-def statsmodels_fit(model, **options) -> tuple[float, np.ndarray]:
-    result = model.fit(**options)
-    return result.llf, np.asarray(result.bse)
+def statsmodels_peer(make_model: Callable, **options) -> Callable:
+    """`start` lets it begin at our estimates, to tell a fault in the errors from a search that stopped short."""
+
+    def peer(start: np.ndarray | None = None) -> tuple[float, np.ndarray]:
+        result = make_model().fit(start_params=start, **options)
+        return result.llf, np.asarray(result.bse)
+
+    return peer
 
 
 def cases() -> list[Case]:
@@ -137,39 +140,20 @@ def cases() -> list[Case]:
     returns = 100 * arch.data.sp500.load()["Adj Close"].pct_change().dropna().to_numpy()
     backcast = arch.univariate.GARCH().backcast(returns - returns.mean())
     hessian = {"cov_type": "approx", "disp": False}
+    level = statsmodels_peer(lambda: sm.tsa.UnobservedComponents(nile, "llevel"), **hessian)
+    smoothing = statsmodels_peer(lambda: ETSModel(orders, trend="add", seasonal="add", seasonal_periods=12), disp=False)
+    arma = statsmodels_peer(lambda: sm.tsa.ARIMA(sunspots, order=(2, 0, 1)), cov_type="approx")
+    factor = statsmodels_peer(lambda: sm.tsa.DynamicFactor(growth, k_factors=1, factor_order=1), **hessian)
 
-    def holt_winters() -> tuple[float, np.ndarray]:
-        model = ETSModel(orders, trend="add", seasonal="add", seasonal_periods=12)
-        likelihood, errors = statsmodels_fit(model, disp=False)
-        return likelihood, np.concatenate([errors[:5], errors[:5:-1]])
-
-    def garch() -> tuple[float, np.ndarray]:
-        result = arch.arch_model(returns, dist="t").fit(disp="off", cov_type="classic")
+    def garch(start: np.ndarray | None = None) -> tuple[float, np.ndarray]:
+        result = arch.arch_model(returns, dist="t").fit(starting_values=start, disp="off", cov_type="classic")
         return result.loglikelihood, result.std_err.to_numpy()
 
     return [
-        Case(
-            "Local level, Nile",
-            LOCAL_LEVEL,
-            {"y": [nile]},
-            "UnobservedComponents",
-            lambda: statsmodels_fit(sm.tsa.UnobservedComponents(nile, "llevel"), **hessian),
-        ),
-        Case("Holt-Winters, electrical equipment", HOLT_WINTERS, {"y": [orders]}, "ETSModel", holt_winters, [1, 2]),
-        Case(
-            "ARMA(2, 1), sunspots",
-            ARMA,
-            {"y": [sunspots]},
-            "ARIMA",
-            lambda: statsmodels_fit(sm.tsa.ARIMA(sunspots, order=(2, 0, 1)), cov_type="approx"),
-        ),
-        Case(
-            "Two sensors with gaps, US growth",
-            TWO_SENSORS,
-            {"y": [growth]},
-            "DynamicFactor",
-            lambda: statsmodels_fit(sm.tsa.DynamicFactor(growth, k_factors=1, factor_order=1), **hessian),
-        ),
+        Case("Local level, Nile", LOCAL_LEVEL, {"y": [nile]}, "UnobservedComponents", level),
+        Case("Holt-Winters, electrical equipment", HOLT_WINTERS, {"y": [orders]}, "ETSModel", smoothing),
+        Case("ARMA(2, 1), sunspots", ARMA, {"y": [sunspots]}, "ARIMA", arma),
+        Case("Two sensors with gaps, US growth", TWO_SENSORS, {"y": [growth]}, "DynamicFactor", factor),
         Case("GARCH with Student's t, S&P 500", GARCH_T, {"y": [returns], "backcast": [backcast]}, "arch_model", garch),
     ]
 
@@ -188,10 +172,12 @@ def measure(case: Case, rounds: int) -> list[str]:
     model = rnngen.compile_text(case.text, dtype="float64")
     result, (likelihood, their_errors) = rnngen.estimate(model, case.data), case.peer()
     assert result.converged, result
-    our_errors = np.concatenate([np.ravel(each) for each in result.stderr.values()])
-    difference = np.nanmax(np.delete(np.abs(our_errors / their_errors - 1), case.not_shared))
+    values, errors = (np.concatenate([*each.values()], axis=None) for each in (result.params, result.stderr))
+    differences = ["none to compare"] * 2
+    if np.isfinite(their_errors).all():
+        differences = [f"{np.max(np.abs(errors / each - 1)):.2%}" for each in (their_errors, case.peer(values)[1])]
     ours, theirs = median_seconds([lambda: rnngen.estimate(model, case.data), case.peer], rounds)
-    figures = [f"{-result.loss:.4f}", f"{likelihood:.4f}", f"{difference:.2%}"]
+    figures = [f"{-result.loss:.4f}", f"{likelihood:.4f}", *differences]
     times = [f"{ours * 1e3:.1f} ms", f"{theirs * 1e3:.1f} ms", f"{ours / theirs:.2f}"]
     return [case.title, f"`{case.peer_name}`", *figures, *times]
 
@@ -202,8 +188,9 @@ def main() -> None:
     rounds = parser.parse_args().rounds
     warnings.simplefilter("ignore")  # the peers' advice on their own starting values
     print(f"statsmodels {sm.__version__}, arch {arch.__version__}\n")
-    print("| Model and data | Peer | Log-likelihood | The peer's | Errors differ by | Time | The peer's | Ratio |")
-    print("|---" * 8 + "|")
+    figures = "Log-likelihood | The peer's | Errors differ by | From our optimum | Time | The peer's | Ratio"
+    print(f"| Model and data | Peer | {figures} |")
+    print("|---" * 9 + "|")
     for case in cases():
         print(f"| {' | '.join(measure(case, rounds))} |", flush=True)
 

@@ -122,6 +122,7 @@ def _truncated_newton(likelihood: Likelihood, local: Quadratic, start: Point) ->
         "maxfun": _GRADIENTS + _GRADIENTS_EACH * len(best_place),
         "gtol": min(0.03, 0.1 / size),
         "accuracy": 1e-6,
+        "eta": 0.9,  # a rough line search
         # These turn off its own scaling and its other tests.
         "scale": np.ones(len(best_place)),
         "offset": np.zeros(len(best_place)),

@@ -133,9 +133,9 @@ def _survey(likelihood: Likelihood, local: Quadratic, direction: np.ndarray) -> 
     risen = [distance for distance, rise in rises.items() if max(_RISE, noise) < rise < math.inf]
     if not risen:
         return _Line(is_level=True)
-    # A ridge, straight or curved, rises on both sides alike.
+    # A ridge, straight or curved, rises on both sides alike. A bound that turns the line off it proves nothing.
     opposite = -min(risen, key=abs)
-    values = point.values + opposite * direction
+    values = point.values + np.outer([opposite, -opposite], direction)
     if rise_at(opposite) < max(1e-3 * _RISE, noise) and (values == likelihood.clipped(values)).all():
         return _Line(plateau=tuple(np.flatnonzero(relative > 0.01 * relative.max()).tolist()))
     return _Line()

@@ -79,7 +79,7 @@ def test_a_maximum_on_a_bound_is_left(run):
 
 
 def test_the_others_take_a_parameter_on_a_bound_as_known(regression, points):
-    x, y = points[0], points[1] - 200 * points[0][:, 1]
+    x, y = points[0], points[1] + 200 * (1 - points[0][:, 1])
     result = rnngen.estimate(regression, {"x": [x], "y": [y]})
     rest = y + 100 * x[:, 1]
     assert result.converged and result.params["w"][1] == -100
