@@ -14,6 +14,7 @@ from rnngen.cli import main
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = re.compile(r"^```(python|pycon)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+ESTIMATE = re.compile(r"^```text\n(model: converged.*?)^```", re.DOTALL | re.MULTILINE)  # as an example prints it
 PAGES = [
     page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if EXAMPLE.search(page.read_text("utf-8"))
 ]
@@ -21,6 +22,7 @@ OPTIONAL = {"torch": r"\b(import|from) torch|rnngen\.torch", "matplotlib": r"\bm
 # What a page says in words about its examples' results.
 OUTCOMES = {
     "README.md": "assert np.mean((guess - waves[:1, 1:]) ** 2) < 0.05",
+    "timeseries.md": "assert result.converged and abs(exponent - 0.419) < 0.002 and (np.diff(band) > 0).all()",
     "training.md": "assert min(history.validation_loss) < 0.02",
 }
 
@@ -47,3 +49,5 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     environment = os.environ | {"MPLBACKEND": "agg"}
     result = subprocess.run([sys.executable, page.name], env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+    for shown in ESTIMATE.findall(page.read_text("utf-8")):
+        assert shown in result.stdout

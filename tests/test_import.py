@@ -17,7 +17,7 @@ def in_a_fresh_process(code):
 
 
 def test_importing_loads_nothing_heavy():
-    in_a_fresh_process("assert not {'numpy', 'sympy', 'torch', 'jinja2'} & set(sys.modules)")
+    in_a_fresh_process("assert not {'numpy', 'scipy', 'sympy', 'torch', 'jinja2'} & set(sys.modules)")
 
 
 @pytest.mark.parametrize("name", ["training.Adam", "proof.prove", "limits.FILE_BYTES"])

@@ -88,15 +88,16 @@ def _is_confirmed(
     if not curvature > SINGULAR:
         return False
     error = direction / math.sqrt(curvature)  # one standard error
-    for least in (_PROBE, _PROBE * math.sqrt(abs(point.loss))):  # the second suits a sum of squares in any units
+    if error @ point.gradient > 0:  # downhill, where a plateau would be
+        error = -error
+    # The second length suits a sum of squares in any units, and the third reaches past a small kink.
+    for least in (_PROBE, _PROBE * math.sqrt(abs(point.loss)), _LONGEST_PROBE / 3):
         length = min(max(least, 10 * math.sqrt(decrement)), max(least, _LONGEST_PROBE))
-        for signed in (length, -length):
-            values = point.values + signed * error
-            if length and (values == likelihood.clipped(values)).all():
-                there = likelihood.at(values)
-                if there.loss < math.inf and 0.5 < (there.gradient - point.gradient) @ error / signed < 2:
-                    return True
-                break
+        there = likelihood.at(point.values + length * error)
+        if there.loss == math.inf:
+            there, length = likelihood.at(point.values - length * error), -length
+        if there.loss < math.inf and 0.5 < (there.gradient - point.gradient) @ error / length < 2:
+            return True
     return False
 
 

@@ -33,15 +33,16 @@ class Outcome(NamedTuple):
 
 def search(likelihood: Likelihood, point: Point, rounds: int, rival: Point | None = None) -> Outcome:
     """Each round takes one Hessian. It gives up early where it is not going to do better than a `rival`."""
+    landed: set[int] = set()
     for done in range(rounds):
         local = _quadratic_at(likelihood, point)
         if rival and point.loss > rival.loss and (done >= _ROUNDS_BEHIND or local.decrement < _ARRIVED):
             break
         better = None if local.decrement <= negligible_decrement(point.loss) else descend(likelihood, local)
-        if better := better or _onto_bounds(likelihood, local):
+        if better := better or _onto_bounds(likelihood, local, landed):
             point = better
             continue
-        findings = inspect(likelihood, local)
+        findings = inspect(likelihood, _with_resting(likelihood, local))
         if not findings.lower:
             return Outcome(point, _ending(findings), findings)
         point = findings.lower
@@ -63,17 +64,30 @@ def _quadratic_at(likelihood: Likelihood, point: Point) -> Quadratic:
     return Quadratic(point, likelihood.hessian(point.values), free_at(likelihood, point))
 
 
-def _onto_bounds(likelihood: Likelihood, local: Quadratic) -> Point | None:
-    """A minimum that lies on a bound with no slope, as that of a standard deviation at 0, is only ever approached."""
+def _onto_bounds(likelihood: Likelihood, local: Quadratic, landed: set[int]) -> Point | None:
+    """A minimum that lies on a bound with no slope, as that of a standard deviation at 0, is only ever approached.
+
+    Each parameter is put there once, and joins `landed`, since descent may take it off again.
+    """
     values, loss = local.point.values, local.point.loss
     nearest = likelihood.nearest_bounds(values)
     is_beside = (np.abs(values - nearest) < _BESIDE * local.units) & (values != nearest)
-    for place in np.flatnonzero(is_beside):
+    for place in sorted(set(np.flatnonzero(is_beside).tolist()) - landed):
         moved = values.copy()
         moved[place] = nearest[place]
         if (point := likelihood.at(moved)).loss <= loss + rounding(loss):
+            landed.add(place)
             return point
     return None
+
+
+def _with_resting(likelihood: Likelihood, local: Quadratic) -> Quadratic:
+    """Frees the parameters that hardly press on their bound, since a ridge may end there."""
+    point = local.point
+    is_free = (point.gradient * local.units) ** 2 < 1e4 * negligible_decrement(point.loss)
+    is_free &= likelihood.low < likelihood.high
+    is_free[local.free] = True
+    return local if is_free.sum() == len(local.free) else Quadratic(point, local.hessian, np.flatnonzero(is_free))
 
 
 def _ending(findings: Findings) -> Ending:

@@ -14,6 +14,9 @@ MEANS = {
     "softmax": "10 * softmax([a, b, c])[0]",
     "walled": "-where(a < 0, log(a), a)",
     "square": "-s**2",
+    "shared": "s + u",
+    "squares": "-s**2 - u**2",
+    "valleys": "2 - (u - 0.6)**2 * (u + 0.1)",  # which is greatest at 0.6, and falls from 0 too
     "root": "-sqrt(s)",
 }
 TEXT = f"""
@@ -23,6 +26,7 @@ a: param = 1
 b: param = 1
 c: param = 1
 s: param(min=0) = 1
+u: param(min=0, max=1) = 0.5
 variance: param(min=0) = 1
 center = {" + ".join(f"where(case == {number}, {mean}, 0)" for number, mean in enumerate(MEANS.values()))}
 loss[t] = (log(2 * pi * variance) + (y[t] - center)**2 / variance) / 2
@@ -34,7 +38,11 @@ BEST = 100 * (np.log(2 * np.pi * Y.var()) + 1)
 @pytest.fixture(scope="module")
 def run():
     model = rnngen.compile_text(TEXT, dtype="float64")
-    return lambda case, y=Y, **start: rnngen.estimate(model, {"y": [y]}, {"case": list(MEANS).index(case), **start})
+
+    def run(case, y=Y, restarts=6, **start):
+        return rnngen.estimate(model, {"y": [y]}, {"case": list(MEANS).index(case), **start}, restarts=restarts)
+
+    return run
 
 
 @pytest.mark.parametrize("case", ["product", "sum", "triple", "softmax"])
@@ -66,12 +74,23 @@ def test_a_minimum_that_cannot_be_reached_is_not_claimed(run, case, y, cause):
     assert np.isfinite(result.loss) and np.isnan(result.covariance).all()
 
 
-@pytest.mark.parametrize("case", ["square", "root"], ids=["with no slope", "with an endless slope"])
+@pytest.mark.parametrize("case", ["square", "squares", "root"], ids=["no slope", "two with none", "an endless slope"])
 def test_a_minimum_on_a_bound_lands_on_it(run, case):
     result = run(case)
     assert result.converged and result.params["s"] == 0 and np.isnan(result.stderr["s"])
     assert result.remarks["s"] == "on its lower bound"
     assert result.stderr["variance"] == pytest.approx(np.mean(Y**2) * np.sqrt(2 / 200), rel=1e-5)
+
+
+@pytest.mark.parametrize("mean", np.linspace(2, 4, 6))
+def test_a_ridge_that_ends_on_a_bound_is_still_a_ridge(run, mean):
+    result = run("shared", Y - Y.mean() + mean, s=mean, u=0)
+    assert result.converged and result.remarks["s"] == "not identified" and np.isnan(result.stderr["u"])
+
+
+def test_a_restart_finds_a_better_valley_than_that_on_the_bound(run):
+    stuck = run("valleys", u=0.01, restarts=0)
+    assert stuck.params["u"] == 0 and run("valleys", u=0.01).params["u"] == pytest.approx(0.6)
 
 
 def test_a_maximum_on_a_bound_is_left(run):

@@ -87,6 +87,27 @@ def test_the_gradient_vanishes_in_the_rnn_and_survives_in_the_lstm(run, tmp_path
     assert (tmp_path / "v.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_forecasts_band_holds_most_of_what_was_held_back(run, tmp_path):
+    pytest.importorskip("matplotlib").use("agg")
+    output = run("forecast.py", tmp_path / "f.png")
+    period, error = map(float, re.search(r"^period +(\S+) +(\S+)", output, re.MULTILINE).groups())
+    assert ": converged" in output and abs(period - 16) < 2 * error < 2
+    assert 85 < figure(output, "in the band") < 100
+    assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_lyapunov_exponents_and_fixed_points(run):
+    output = run("dynamics.py")
+    largest, smallest = map(float, re.search(r"map: (\S+) and (\S+)", output).groups())
+    assert largest == pytest.approx(0.419, abs=0.002)  # rounding picks the orbit, and that moves the last digit
+    assert largest + smallest == pytest.approx(np.log(0.3), abs=0.0015)  # each step shrinks areas by b
+    resting, chaotic, driven = map(float, re.findall(r"largest exponent ([-+][\d.]+)", output))
+    assert resting == pytest.approx(0.5 - 1, abs=0.1)  # the eigenvalues of J fill the unit disc
+    assert driven < 0 < chaotic
+    at_rest, in_chaos = re.findall(r"found: \[(.*)\]", output)
+    assert at_rest == "0" and min(map(int, in_chaos.split(","))) > 0
+
+
 @pytest.mark.parametrize("name", ["text.py", "speech.py", "handwriting.py", "tagging.py"])
 def test_missing_data_gets_a_message(run, name, tmp_path, capsys):
     with pytest.raises(SystemExit, match="2"):
