@@ -14,7 +14,7 @@ from rnngen.estimation.descent import rounding
 from rnngen.estimation.likelihood import Likelihood, Point
 from rnngen.estimation.quadratic import SINGULAR, Quadratic
 
-_PROBE = 1e-3  # standard errors, and at least ten of Newton's steps
+_PROBE = 1e-3  # standard errors, and at least twenty of Newton's steps
 _LONGEST_PROBE = 0.3
 _RISE = 1e-3  # of the loss, from which it no longer counts as level
 _FURTHEST = 10  # doublings of a parameter's own size
@@ -92,7 +92,7 @@ def _is_confirmed(
         error = -error
     # The second length suits a sum of squares in any units, and the third reaches past a small kink.
     for least in (_PROBE, _PROBE * math.sqrt(abs(point.loss)), _LONGEST_PROBE / 3):
-        length = min(max(least, 10 * math.sqrt(decrement)), max(least, _LONGEST_PROBE))
+        length = min(max(least, 20 * math.sqrt(decrement)), max(least, _LONGEST_PROBE))
         there = likelihood.at(point.values + length * error)
         if there.loss == math.inf:
             there, length = likelihood.at(point.values - length * error), -length

@@ -13,9 +13,10 @@ from rnngen.estimation.quadratic import Quadratic, free_at
 _STALLED_DECREMENT = 1e-3
 _ARRIVED = 1e-3  # the decrement from which a search will gain little more
 _ROUNDS_BEHIND = 8
+_BOTTOMLESS = -1e100  # a loss that only overflow has stopped
 _BESIDE = 1e-4  # standard errors from a bound
 
-Ending = Literal["converged", "out of rounds", "stalled", "plateau", "no curvature"]
+Ending = Literal["converged", "out of rounds", "stalled", "plateau", "no curvature", "no minimum"]
 
 
 class Outcome(NamedTuple):
@@ -92,6 +93,8 @@ def _with_resting(likelihood: Likelihood, local: Quadratic) -> Quadratic:
 
 def _ending(findings: Findings) -> Ending:
     local = findings.local
+    if local.point.loss < _BOTTOMLESS:
+        return "no minimum"
     if not local.is_finite:
         return "no curvature"
     if findings.plateau:

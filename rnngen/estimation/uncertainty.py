@@ -16,6 +16,7 @@ _CAUSES = {
     "grow or shrink, the loss may have no minimum",
     "stalled": "the slope is not zero, yet no step lowers the loss. It may have a kink here, or no minimum, or stop "
     "being finite, in which case declare bounds",
+    "no minimum": "the loss falls without end. Check its sign, or declare bounds",
     "no curvature": "the second derivatives of the loss are not finite here",
     "plateau": "the loss has a plateau in {names}, so that its minimum may lie at infinity. Declare bounds, or try "
     "another start",
