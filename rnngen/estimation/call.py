@@ -120,9 +120,10 @@ def _in_float64(model: Resolved) -> ModuleType:
 def _start(module: ModuleType, params: Mapping[str, Any] | None, seed: int) -> Arrays:
     spec, given = module.spec, {} if params is None else params
     check_names("params", given, (), spec.params)
-    start = checked_params("params", {**module.init(seed), **given}, spec.params, "float64")
-    limits_of(spec.bounds, start, np.dtype("float64"))  # which refuses a start outside them
-    return start
+    given = checked_params("params", given, {name: spec.params[name] for name in given}, "float64")
+    bounds = {name: spec.bounds[name] for name in given if name in spec.bounds}
+    limits_of(bounds, given, np.dtype("float64"))  # which refuses a start outside them
+    return module.init(seed) | given
 
 
 def _first_point(likelihood: Likelihood, module: ModuleType, source: Source) -> Point:

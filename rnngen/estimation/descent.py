@@ -15,7 +15,7 @@ from rnngen.estimation.quadratic import Quadratic
 
 _NEAR = 0.1  # the decrement below which one Hessian serves all the way
 _POLISHING_STEPS = 12
-_MOST_DOUBLINGS = 60
+_MOST_LENGTHENINGS = 40
 _MOST_SHORTENINGS = 40
 # TNC's coordinates are renewed after so many gradients, and so many more for each parameter.
 _GRADIENTS, _GRADIENTS_EACH = 20, 3
@@ -68,18 +68,23 @@ def _polished(likelihood: Likelihood, local: Quadratic) -> Point | None:
 
 
 def _along(likelihood: Likelihood, start: Point, step: np.ndarray) -> Point:
-    """Shortens the step until the loss falls, or else doubles it while that pays."""
+    """Shortens the step until the loss falls, or else lengthens it while that pays."""
 
     def loss_at(length: float) -> float:
         return likelihood.loss(likelihood.clipped(start.values + length * step))
 
     length, loss = 1.0, loss_at(1)
     if loss < start.loss:
-        for _ in range(_MOST_DOUBLINGS):
-            further = loss_at(2 * length)
-            if not further < loss - 1e-3 * (start.loss - loss):  # no gain is worth a walk far out on a plateau
+        factor, gain = 2, start.loss - loss
+        for _ in range(_MOST_LENGTHENINGS):
+            further = loss_at(factor * length)
+            if further < loss - 0.01 * gain:  # no smaller gain is worth a walk far out on a plateau
+                length, loss, gain = factor * length, further, loss - further
+                factor = 4 if gain > likelihood.large_change else 2
+            elif factor == 4:
+                factor = 2
+            else:
                 break
-            length, loss = 2 * length, further
     for shortening in range(_MOST_SHORTENINGS):
         if loss < start.loss:
             point = likelihood.at(likelihood.clipped(start.values + length * step))
@@ -120,7 +125,7 @@ def _truncated_newton(likelihood: Likelihood, local: Quadratic, start: Point) ->
 
     options = {
         "maxfun": _GRADIENTS + _GRADIENTS_EACH * len(best_place),
-        "gtol": min(0.03, 0.1 / size),
+        "gtol": min(0.1, 0.3 / size),
         "accuracy": 1e-6,
         "eta": 0.9,  # a rough line search
         # These turn off its own scaling and its other tests.
