@@ -86,15 +86,21 @@ class Program:
         self, mode: int, params: Any, inputs: dict[str, Any], lengths: Any, state: Any, threads: Any, tape_for: Any
     ) -> Any:
         """The `seed` and `training` of a model that draws come among its inputs."""
-        seed, training = (inputs.pop("seed"), inputs.pop("training")) if self.spec.draws else (0, False)
+        chance = (inputs.pop("seed"), inputs.pop("training")) if self.spec.draws else None
         batch, steps = checks.batch_and_steps(inputs, self.spec.inputs, lengths)
         so_far = None
         if state is not None:
             checks.names("state", state, self.spec.state)
             state = state.copy() if isinstance(state, WideState) else dict(state)
             so_far = state.pop(clock.NAME, None)
-        so_far, training = clock.steps_so_far(so_far, (batch,)), clock.is_training(training, mode in (TRAIN, RECORD))
-        inputs[clock.NAME] = clock.clocks(so_far, clock.keys(seed, batch), training, self.dtype)
+        is_blank = so_far is None and chance is None
+        so_far = clock.steps_so_far(so_far, (batch,))
+        if is_blank:  # working out these zeros would take longer than a short call
+            inputs[clock.NAME] = np.zeros((batch, clock.SIZE), self.dtype)
+        else:
+            seed, training = chance or (0, False)
+            training = clock.is_training(training, mode in (TRAIN, RECORD))
+            inputs[clock.NAME] = clock.clocks(so_far, clock.keys(seed, batch), training, self.dtype)
         *_, lengths, made = result = self.run(mode, params, inputs, lengths, state, threads, tape_for)
         made[STATE][clock.NAME] = so_far + (steps if lengths is None else np.asarray(lengths))
         return result
