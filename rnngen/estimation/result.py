@@ -62,8 +62,8 @@ class Estimate:
             if name + subscript((0,) * values.ndim) not in trained:  # a fixed one, which may be large
                 continue
             for at in np.ndindex(values.shape):
-                label = name + subscript(at)
-                rows.append((label, f"{values[at]:.6g}", _error(self.stderr[name][at]), self.remarks.get(label, "")))
+                label, error = name + subscript(at), float(self.stderr[name][at])
+                rows.append((label, f"{values[at]:.6g}", _error(error), self.remarks.get(label, "")))
         return rows
 
 

@@ -51,7 +51,7 @@ def test_a_ridge_is_reached_even_from_a_saddle_and_named(run, case, start):
     result = run(case, **start)
     assert result.converged and result.loss == pytest.approx(BEST, abs=1e-8)
     assert all(np.isnan(result.stderr[name]) and result.remarks[name] == "not identified" for name in "abcs")
-    assert "singular" in str(result) and "a, b, c, s" in result.notes[0]
+    assert any("singular" in note and "a, b, c, s, u." in note for note in result.notes)
     assert result.stderr["variance"] == pytest.approx(Y.var() * np.sqrt(2 / 200), rel=1e-5)
 
 
