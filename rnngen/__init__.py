@@ -23,6 +23,7 @@ _MODULES = {
     "jacobian": "rnngen.sensitivity",
     "save": "rnngen.training",
     "load": "rnngen.training",
+    "import_network": "rnngen.importing",
     "export": "rnngen.standalone",
 }
 

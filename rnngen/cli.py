@@ -136,6 +136,14 @@ def _export(options: argparse.Namespace) -> int:
     return FINE
 
 
+def _import(options: argparse.Namespace) -> int:
+    from rnngen.importing import import_network
+
+    state, fix, shape = dict(options.state), dict(options.fix), dict(options.shape)
+    print(import_network(options.file, options.output, state=state, fix=fix, shape=shape))
+    return FINE
+
+
 def _models(options: argparse.Namespace) -> int:
     if options.name is not None:
         text = read_model(options.name).text
@@ -155,6 +163,20 @@ def _setting(text: str) -> tuple[str, str]:
     if not (name and value):
         raise argparse.ArgumentTypeError(f"write NAME=VALUE, as in H=256, not {text!r}")
     return name, value
+
+
+def _state(text: str) -> tuple[str, str]:
+    given, equals, output = text.partition("=")
+    if not (given and equals):
+        raise argparse.ArgumentTypeError(f"write IN=OUT, as in h=hn, not {text!r}")
+    return given, output
+
+
+def _shape(text: str) -> tuple[str, list[int]]:
+    name, _, sizes = text.rpartition("=")
+    if not (name and all(size.strip().isdecimal() for size in sizes.split(","))):
+        raise argparse.ArgumentTypeError(f"write NAME=SIZES, as in input=1,576, not {text!r}")
+    return name, list(map(int, sizes.split(",")))
 
 
 def _seconds(text: str) -> float:
@@ -182,6 +204,7 @@ def _parser() -> argparse.ArgumentParser:
     check = command("check", _check, "prove the derivation, and prove or refute each claim")
     models = command("models", _models, "list the shipped models, or print one to start from")
     export = command("export", _export, "write a trained model as standalone C")
+    bring = command("import", _import, "write a model file and its weights from a network that was trained elsewhere")
 
     model = "a model file, or the name of a shipped model"
     build.add_argument("models", metavar="MODEL", nargs="*", help=f"{model} (default: elman)")
@@ -207,4 +230,14 @@ def _parser() -> argparse.ArgumentParser:
     models.add_argument("name", metavar="NAME", nargs="?", help="the model to print")
     export.add_argument("--weights", metavar="FILE", type=Path, required=True, help="as written by rnngen.save")
     export.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="write NAME.c and NAME.h here")
+    bring.add_argument("file", metavar="FILE", type=Path, help=".onnx, Neural Amp Modeler's .nam, or RTNeural's .json")
+    bring.add_argument(
+        "-o", "--output", metavar="DIR", type=Path, required=True, help="write NAME.rnn and NAME.safetensors here"
+    )
+    for flag, metavar, read, meaning in (
+        ("--state", "IN=OUT", _state, "this output is that input at the next step; with no OUT, the input is no state"),
+        ("--fix", "NAME=VALUE", _setting, "make an input a constant: a number, or a list in JSON"),
+        ("--shape", "NAME=1,576", _shape, "settle the sizes of an input that the graph leaves open"),
+    ):
+        bring.add_argument(flag, metavar=metavar, type=read, action="append", default=[], help=f"for ONNX: {meaning}")
     return parser

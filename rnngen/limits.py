@@ -26,3 +26,5 @@ PROOF_DOUBLE_WORK = 10**8  # of one run in doubles; a claim that needs more cann
 EXPORT_CONSTANTS = 2**23  # about 100 MB of C
 EXPORT_STACK_BYTES = 2**22
 EXPORT_STATE_BYTES = 2**30
+
+IMPORT_BYTES = 2**30  # of a file that is imported, with its external data
