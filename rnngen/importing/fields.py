@@ -9,6 +9,7 @@ import numpy as np
 from rnngen import limits
 from rnngen.importing.network import NetworkError
 
+MOST_LAYERS = limits.OPERATIONS // 20  # which is what a call of one counts for
 _REQUIRED: Any = object()
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -62,7 +63,7 @@ class Field:
         if unknown := [key for key in self.unread() if key not in harmless]:
             raise self.error(f"has {listed(unknown)}, which rnngen does not support")
 
-    def items(self, least: int = 1, most: int = limits.OPERATIONS // 20) -> list["Field"]:
+    def items(self, least: int = 1, most: int = MOST_LAYERS) -> list["Field"]:
         """By default, no more than there can be layers in a model file."""
         if not isinstance(self.value, list):
             raise self._must_be("a list")

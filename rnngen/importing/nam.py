@@ -9,7 +9,7 @@ import numpy as np
 from rnngen import limits
 from rnngen.errors import ModelError
 from rnngen.importing import blocks
-from rnngen.importing.fields import Field, FlatWeights, quoted
+from rnngen.importing.fields import MOST_LAYERS, Field, FlatWeights, quoted
 from rnngen.importing.nam_activations import activate
 from rnngen.importing.nam_wavenet import Signal, take_convolution, wavenet
 from rnngen.importing.network import Network, NetworkError
@@ -37,12 +37,11 @@ def _outline(contents: Any, history: History) -> tuple[Outline, str, int]:
     outline, file = Outline(Shared(history)), Field(contents)
     architecture, inputs, _ = _model(outline, file, 0)
     if isinstance(metadata := contents.get("metadata"), dict):
-        for key in ("name", "modeled_by", "gear_make", "gear_model"):
-            if metadata.get(key):
-                outline.note(f"Its {key} is {quoted(metadata[key])}.")
+        if keys := [key for key in ("name", "modeled_by", "gear_make", "gear_model") if metadata.get(key)]:
+            outline.note(f"Its metadata: {', '.join(f'{key} {quoted(metadata[key])}' for key in keys)}.")
         if any(metadata.get(key) is not None for key in ("loudness", "input_level_dbu", "output_level_dbu")):
             outline.note("The levels in its metadata are for a host to calibrate with, and are not applied.")
-    return outline, f"A {architecture} from Neural Amp Modeler.", inputs
+    return outline, f"Neural Amp Modeler's {architecture}.", inputs
 
 
 def _in_silence(contents: Any, names: list[str]) -> dict[str, np.ndarray]:
@@ -100,7 +99,7 @@ def _wavenet(outline: Outline, config: Field, weights: FlatWeights, x: Signal, d
 def _lstm(outline: Outline, config: Field, weights: FlatWeights, x: Signal, depth: int) -> int:
     size = config.get("hidden_size").size()
     outline.constant("H", size)
-    for number in range(1, config.get("num_layers").size(most=limits.OPERATIONS // 20) + 1):
+    for number in range(1, config.get("num_layers").size(most=MOST_LAYERS) + 1):
         body, matrix = outline.inner(), weights.take(4 * size, x.size + size)
         body.declare("U", "param[4 * N, len(x)]", matrix[:, : x.size])
         body.declare("W", "param[4 * N, N]", matrix[:, x.size :])

@@ -44,7 +44,7 @@ def activate(outline: Outline, target: str, x: str, size: int, activation: Field
         function = outline.define(name.lower(), "\n    ".join([f"({', '.join(arguments)}):", *lines]))
         outline.add(f"{target} = {function}({x})")
     else:
-        shared = options.has("negative_slope") or "negative_slopes" not in options.unread()
+        shared = options.has("negative_slope") or not options.has("negative_slopes")
         field = options.get("negative_slope", 0.01) if shared else options.get("negative_slopes")
         slopes = field.array()
         if slopes.shape not in ((), (1,), (size,)):

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from rnngen import limits
+from rnngen.importing.fields import MOST_LAYERS
 from rnngen.importing.network import Network, NetworkError
 
 # What a convolution sees before the first step: zeros, its weight `rest`, or, to find that, its present input.
@@ -23,6 +24,7 @@ class Shared:
     definitions: dict[str, str] = field(default_factory=dict)  # the text of each, by name
     notes: list[str] = field(default_factory=list)
     length: int = 0  # of the definitions
+    calls: int = 0
 
 
 class Outline:
@@ -83,6 +85,9 @@ class Outline:
         inputs: Iterable[str],
         sizes: dict[str, float | str],
     ) -> None:
+        self.shared.calls += 1
+        if self.shared.calls > MOST_LAYERS:
+            raise NetworkError(f"it has more layers than the {MOST_LAYERS:,} that a model file can hold")
         arguments = [*inputs, *(f"{key}={value}" for key, value in sizes.items())]
         self.add(f"{targets} = {name}({', '.join(arguments)})")
         self.params |= {f"{targets.partition(',')[0]}.{key}": value for key, value in params.items()}

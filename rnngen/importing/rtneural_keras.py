@@ -73,7 +73,7 @@ def _activated(outline: Outline, layer: _Layer, kind: str) -> str:
     """The layer's result, as an expression."""
     field = layer.config.get("activation", "")
     if kind in ("gru", "lstm"):  # where it names the cell's own
-        if field.value not in ("", "tanh"):
+        if field.choice(_ACTIVATIONS) not in ("", "tanh"):
             outline.note(f"{layer.name} names the activation {quoted(field.value)}, but RTNeural's cell has tanh.")
         return layer.name
     activation, x = field.choice(_ACTIVATIONS), layer.x if kind == "activation" else layer.name

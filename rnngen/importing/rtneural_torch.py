@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnngen import limits
 from rnngen.importing import blocks
-from rnngen.importing.fields import Field, listed, quoted
+from rnngen.importing.fields import MOST_LAYERS, Field, listed, quoted
 from rnngen.importing.network import Network
 from rnngen.importing.outline import Outline, Shared
 
@@ -53,8 +52,8 @@ def _modules(state: Field) -> dict[str, Field]:
     for key, value in state.members().items():
         module, _, name = key.rpartition(".")
         arrays.setdefault(module, {})[name] = value
-    if not 0 < len(arrays) <= limits.OPERATIONS // 20:
-        raise state.error(f"has {len(arrays):,} modules, but must have 1 to {limits.OPERATIONS // 20:,}")
+    if not 0 < len(arrays) <= MOST_LAYERS:
+        raise state.error(f"has {len(arrays):,} modules, but must have 1 to {MOST_LAYERS:,}")
     order = ["rec", "lin"] if set(arrays) == {"rec", "lin"} else list(arrays)  # some writers sort SimpleRNN's keys
     return {key: Field(arrays[key], f"the module {quoted(key)}" if key else "the module") for key in order}
 
