@@ -1,0 +1,18 @@
+"""Reads an ONNX graph as a model file. Each file imports only from those before it in this list.
+
+elements      numbers every element that the model will compute, so that moving data is moving numbers
+spelling      an array of such numbers as an expression: slices, reshapes and joins
+tidying       drops, merges and names equations, so that they read well
+writer        collects the declarations and the equations, and turns state into reads of earlier steps
+operands      lines up an operator's inputs at one step
+operators/    the equations of each operator that computes
+translation   walks the graph, folding constants and moving data with ONNX's own evaluator
+original      loads the file and runs it
+interface     its inputs, and which outputs come back as state
+comparison    runs the original beside the result
+readings      finds out which axis is time, if any
+"""
+
+from rnngen.importing.onnx.readings import read
+
+__all__ = ["read"]
