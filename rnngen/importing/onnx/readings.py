@@ -102,7 +102,7 @@ def _translated(original: Original, interface: Interface, time: _Time | None, st
             writer.inputs.append(value)
         if port.dtype.kind in "biu":
             writer.whole_numbers[value.name] = range(2)
-    results = Translation(writer, original.opset).outputs(graph, given)
+    results = Translation(writer, original.opset, list(states.values())).outputs(graph, given)
 
     writer.begin("output")
     ours, strides = {}, {}

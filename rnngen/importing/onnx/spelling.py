@@ -124,8 +124,8 @@ class _Cut(NamedTuple):
 def _in_parts(numbers: np.ndarray, owners: np.ndarray | None, elements: Elements) -> str:
     """`owners` is None if there is only one."""
     cuts = list(_plain_cuts(numbers, owners))
-    if (not cuts or min(cuts).cost > _FEW_PARTS) and numbers.ndim < limits.RANK:
-        cuts += _periodic_cuts(numbers, owners)
+    if cuts and min(cuts).cost > _FEW_PARTS and numbers.ndim < limits.RANK:
+        cuts += [each for cut in cuts for each in _periodic_cuts(numbers, owners, cut.axis) if each.cost <= cut.cost]
     # Windows that overlap have even strides along each axis, and yet are no view.
     shortest = int(np.argmin(numbers.shape))
     cut = min(cuts, default=_Cut(numbers.shape[shortest], shortest, list(range(1, numbers.shape[shortest]))))
@@ -150,19 +150,14 @@ def _plain_cuts(numbers: np.ndarray, owners: np.ndarray | None) -> Iterator[_Cut
             yield _Cut(len(places) + 1, axis, places)
 
 
-def _periodic_cuts(numbers: np.ndarray, owners: np.ndarray | None) -> Iterator[_Cut]:
+def _periodic_cuts(numbers: np.ndarray, owners: np.ndarray | None, axis: int) -> Iterator[_Cut]:
     """For what is interleaved. A ragged end is cut off first."""
-    for axis, length in enumerate(numbers.shape):
-        for period in range(2, length // 2 + 1):
-            if period > _LONGEST_PERIOD and length % period:
-                continue
-            folded = _folded(numbers, axis, period), None if owners is None else _folded(owners, axis, period)
-            rows, columns = (len(_breaks(*folded, each)) for each in (axis, axis + 1))
-            cost = (rows + 1) * (columns + 1) + 1
-            if length % period:
-                yield _Cut(cost + 1, axis, [length - length % period])
-            else:
-                yield _Cut(cost, axis, [], period)
+    length = numbers.shape[axis]
+    for period in (n for n in range(2, length // 2 + 1) if n <= _LONGEST_PERIOD or length % n == 0):
+        folded = _folded(numbers, axis, period), None if owners is None else _folded(owners, axis, period)
+        rows, columns = (len(_breaks(*folded, each)) for each in (axis, axis + 1))
+        cost = (rows + 1) * (columns + 1) + 1
+        yield _Cut(cost + 1, axis, [length - length % period]) if length % period else _Cut(cost, axis, [], period)
 
 
 def _folded(array: np.ndarray, axis: int, period: int) -> np.ndarray:

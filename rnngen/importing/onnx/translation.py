@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Collection, Iterator, MutableMapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,9 +12,10 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from rnngen import limits
-from rnngen.importing.onnx.elements import Tensor, TooFewSteps, Untranslatable
+from rnngen.importing.onnx.elements import Tensor, TooFewSteps, Untranslatable, Value
 from rnngen.importing.onnx.operands import Call
 from rnngen.importing.onnx.operators import OPERATORS
+from rnngen.importing.onnx.operators.elementwise import combined
 from rnngen.importing.onnx.writer import Writer, quoted
 
 _FIRST, _ALL, _FIRST_AND_THIRD = slice(1), slice(None), slice(0, 3, 2)
@@ -27,6 +28,7 @@ MOVED = {
     **dict.fromkeys(("Concat", "SequenceConstruct"), _ALL),
     **dict.fromkeys(("Scatter", "ScatterElements", "ScatterND"), _FIRST_AND_THIRD),
 }
+_JOINING = ("Concat", "Pad")
 _OF_SHAPES = ("Shape", "Size", "SequenceLength")
 _MOSTLY_CONSTANT = ("Constant", "ConstantOfShape", "Range", "Mod", "ReduceProd", "NonZero", "DequantizeLinear")
 KNOWN = {*OPERATORS, *MOVED, *_OF_SHAPES, *_MOSTLY_CONSTANT, "If"}
@@ -37,8 +39,8 @@ Scope = MutableMapping[str, Any]
 
 
 class Translation:
-    def __init__(self, writer: Writer, opset: int) -> None:
-        self.writer, self.opset = writer, opset
+    def __init__(self, writer: Writer, opset: int, states: Collection[Value]) -> None:
+        self.writer, self.opset, self._states = writer, opset, states
         self._faults: list[str] = []
 
     def outputs(self, graph: onnx.GraphProto, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -53,12 +55,15 @@ class Translation:
     def _run(self, graph: onnx.GraphProto, scope: ChainMap[str, Any], wanted: set[str]) -> list[Any]:
         for weights in graph.initializer:
             scope.maps[0].setdefault(weights.name, Tensor(numpy_helper.to_array(weights), True, weights.name))
+        leaving = _moved_to(graph, wanted)
         for node in _needed(graph, wanted):
             results: Sequence[Any] = ()
             try:
                 results = self._node(node, scope)
                 if results and not wanted.isdisjoint(node.output[len(results) :]):
                     raise Untranslatable("only its first output can be imported")
+                if results and node.op_type in _JOINING and node.output[0] not in leaving:
+                    results = [self._named(results[0])]
             except TooFewSteps:
                 raise
             except Untranslatable as fault:
@@ -104,6 +109,15 @@ class Translation:
         results = OPERATORS[operator](Call(self.writer, inputs, attributes, self.opset))
         return [results] if isinstance(results, Tensor) else results
 
+    def _named(self, joined: Tensor) -> Tensor:
+        """Joins of joins would be hard to read in one expression. But a cache, or a longer time axis, must stay numbers."""
+        elements = self.writer.elements
+        if joined.is_known or any(elements.values[owner] in self._states for owner in np.unique(elements.owners(joined.array))):
+            return joined
+        with suppress(Untranslatable):
+            return combined(self.writer, "{0}", joined)
+        return joined
+
     def _moved(self, node: onnx.NodeProto, inputs: list[Any], moved: range, attributes: dict[str, Any]) -> list[Any]:
         if attributes.get("reduction", "none") != "none" or attributes.get("mode") in ("linear", "cubic"):
             raise Untranslatable("it can be imported only where it copies elements: with no reduction or interpolation")
@@ -144,6 +158,15 @@ def read_by(node: onnx.NodeProto) -> set[str]:
     """Its inputs, and what its subgraphs take from around them."""
     inner = {each.name for graph in subgraphs(node) for each in graph.output}
     return {*node.input, *inner}.union(*(read_by(each) for graph in subgraphs(node) for each in graph.node)) - {""}
+
+
+def _moved_to(graph: onnx.GraphProto, outputs: set[str]) -> set[str]:
+    """The tensors whose elements go to these unchanged."""
+    found = set(outputs)
+    for node in reversed(graph.node):
+        if not found.isdisjoint(node.output):
+            found.update(node.input[MOVED.get(node.op_type, slice(0))])
+    return found
 
 
 def _needed(graph: onnx.GraphProto, wanted: set[str]) -> list[onnx.NodeProto]:

@@ -70,7 +70,7 @@ class Writer:
 
     def begin(self, operator: str) -> None:
         """What is named from here on is named after this operator."""
-        self._operator, self._stem = operator.lower(), ""
+        self._operator, self._stem = operator.replace("Normalization", "norm").replace("ConvTranspose", "deconv").lower(), ""
 
     def _named(self, role: str) -> str:
         if not self._stem:

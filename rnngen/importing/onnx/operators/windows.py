@@ -94,10 +94,13 @@ def _convolved(writer: Writer, image: Tensor, kernel: Tensor, slides: list[_Slid
     for axis, slide in enumerate(slides):
         if axis in unrolled:
             image = image.moved(partial(_unrolled, axis=axis + 2, slide=slide))
+            is_live = image.array.reshape(-1, slide.taps).any(0)  # a tap may meet nothing but padding
+            if is_live.any() and axis not in timed:
+                image, kernel = image[..., is_live], kernel.moved(partial(np.compress, is_live, axis=axis + 2))
         elif not 0 <= slide.before == slide.after:
             image = image.moved(partial(padded, axis=axis + 2, before=slide.before, after=slide.after))
     # Both become [group, taps and channels of the group, ...], and the image's other axes join its batch.
-    rank, inputs = len(slides), kernel.shape[1] * math.prod(slides[axis].taps for axis in unrolled)
+    rank, inputs = len(slides), kernel.shape[1] * math.prod(kernel.shape[axis + 2] for axis in unrolled)
     image = image.reshaped(image.shape[0], groups, kernel.shape[1], *image.shape[2:])
     order = [1, *range(rank + 3, rank + 3 + len(unrolled)), 2, 0, *(axis + 3 for axis in unrolled + sliding)]
     batch = image.shape[0], *(slides[axis].count for axis in unrolled)
