@@ -65,9 +65,9 @@ def _candidates(original: Original, interface: Interface, settled: Mapping[str, 
     sizes = [(size, -1) for size in _open_sizes(interface)]
     if ports[:1] == interface.data[:1] and any(n.op_type in ("RNN", "GRU", "LSTM") for n in all_nodes(original.graph)):
         sizes += [(size, axis) for axis, size in enumerate(ports[0].sizes or ()) if isinstance(size, int) and size > 1]
-    for size, likeliest in sizes:
-        places = {port.name: [axis for axis, own in enumerate(port.sizes or ()) if own == size] for port in ports}
-        yield _Time(size, {name: likeliest if likeliest in own else own[0] for name, own in places.items() if own})
+    for size, place in sizes:  # a number, unlike a name, may be equal by chance, so its place must be too
+        axes = ((port.name, axis, own) for port in ports for axis, own in enumerate(port.sizes or ()))
+        yield _Time(size, {name: axis for name, axis, own in axes if own == size and place in (-1, axis)})
 
 
 def _draft(original: Original, interface: Interface, time: _Time | None) -> Draft:

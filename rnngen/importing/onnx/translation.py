@@ -26,7 +26,7 @@ _FIRST_ONLY = """CenterCropPad Compress ConcatFromSequence DepthToSpace Expand F
 MOVED = {
     **dict.fromkeys(_FIRST_ONLY.split(), _FIRST),
     **dict.fromkeys(("Concat", "SequenceConstruct"), _ALL),
-    **dict.fromkeys(("Scatter", "ScatterElements", "ScatterND"), _FIRST_AND_THIRD),
+    **dict.fromkeys(("ScatterElements", "ScatterND"), _FIRST_AND_THIRD),
 }
 _JOINING = ("Concat", "Pad")
 _OF_SHAPES = ("Shape", "Size", "SequenceLength")
@@ -105,7 +105,8 @@ class Translation:
         if moved and all(each.is_known for each in _tensors([v for n, v in enumerate(inputs) if n not in moved])):
             return self._moved(node, inputs, moved, attributes)
         if operator not in OPERATORS:
-            raise Untranslatable("its sizes or indices depend on the data; --fix makes an input a constant")
+            wanted = "its sizes and indices are" if moved else "its inputs are"
+            raise Untranslatable(f"it can be imported only where {wanted} constants, which --fix makes of an input")
         results = OPERATORS[operator](Call(self.writer, inputs, attributes, self.opset))
         return [results] if isinstance(results, Tensor) else results
 

@@ -135,7 +135,7 @@ OPERATORS: dict[str, Callable[[Call], Tensor]] = {
     "Gelu": _gelu,
     "PRelu": _prelu,
     "Cast": _cast,
-    "CastLike": lambda call: call[0],
+    "CastLike": lambda call: call[0].moved(lambda a: a.astype(call.writer.dtype)) if call[0].is_known else call[0],
     "Dropout": _dropout,
     "BatchNormalization": _batch_normalisation,
 }

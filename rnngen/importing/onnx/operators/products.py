@@ -44,17 +44,16 @@ def _lies_in_rows(operands: Operands, place: int, free: str, inner: str) -> bool
 
 def _matrix_product(call: Call) -> Tensor:
     batch = LETTERS[: max(len(call[0].shape), len(call[1].shape), 2) - 2]
+    matrices = "yx" if call.setting("transA") else "xy", "zy" if call.setting("transB") else "yz"
     left, right = (
-        (batch + own)[-len(tensor.shape) :] if len(tensor.shape) > 1 else "y"
-        for tensor, own in ((call[0], "xy"), (call[1], "yz"))
+        (batch + own)[-len(call[n].shape) :] if len(call[n].shape) > 1 else "y" for n, own in enumerate(matrices)
     )
     labels = batch + "x" * ("x" in left) + "z" * ("z" in right)
     return contracted(call.writer, labels, (call[0], left), (call[1], right))
 
 
 def _general_product(call: Call) -> Tensor:
-    left, right = "ki" if call.setting("transA") else "ik", "jk" if call.setting("transB") else "kj"
-    result = contracted(call.writer, "ij", (call[0], left), (call[1], right))
+    result = _matrix_product(call)
     alpha, beta = (np.float32(call.setting(name, 1)) for name in ("alpha", "beta"))
     if alpha != 1:
         result = combined(call.writer, f"{literal(alpha)} * {{0}}", result)
