@@ -98,7 +98,8 @@ class Field:
 
     def array(self, *shape: int | None) -> np.ndarray:
         """In float32. None stands for any size, and no sizes at all for any shape."""
-        level, found = [self.value], []
+        level = [self.value]
+        found: list[int] = []
         while (kinds := set(map(type, level))) == {list} and len(found) < limits.RANK:
             if len(set(map(len, level))) > 1:
                 raise self.error("has rows of unequal length")
