@@ -37,8 +37,9 @@ def read(file: Field) -> Network:
         outline.add("", f"y[t] = {x.name}{_skip(file.get('model_data'), modules, outline)}")
     else:
         outline.add("", f"y[t] = {x.name}  # add any last activation or skip connection here")
+        order = f"in the order {listed(modules)}, " if len(modules) > 1 else ""
         outline.note(
-            f"A state dict has no forward(). Its modules are taken to run in the order {listed(modules)}, with no "
+            f"A state dict has no forward(). Its modules are taken to run {order}with no "
             "activations or skip connections. If that is wrong, edit the model file's last lines."
         )
     if wrapped and (unread := file.unread()):
