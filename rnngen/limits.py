@@ -27,4 +27,5 @@ EXPORT_CONSTANTS = 2**23  # about 100 MB of C
 EXPORT_STACK_BYTES = 2**22
 EXPORT_STATE_BYTES = 2**30
 
-IMPORT_BYTES = 2**30  # of a file that is imported, with its external data
+IMPORT_BYTES = 2**30  # of a file that is imported
+IMPORT_ELEMENTS = 2**23  # that an ONNX graph computes in one step, and of one of its tensors

@@ -27,7 +27,7 @@ IN_A_STEP = [
     ([2, 5], 'a = Pad <mode = "reflect"> (x, p)\ny = Pad (a, q, c)', {"p": [0, 3, 1, 2], "q": [1, -1, 0, 1], "c": np.float32(2)}),
     ([2, 3, 4], 'a = Softmax <axis = 1> (x)\ny = Einsum <equation = "...ij,kj,...ij"> (a, W, x)', {"W": (5, 4)}),
     ([2, 3, 4], "a = Transpose <perm = [0, 2, 1]> (x)\nb = MatMul (x, a)\ny = ReduceL2 <axes = [0, 2]> (b)", {}),
-    ([3, 2], "a = Gemm <transA = 1, alpha = 0.5> (x, W, b)\nc = Shrink <lambd = 0.2> (a)\ny = CumSum <exclusive = 1, reverse = 1> (c, n)", {"W": (3, 4), "b": (4,), "n": 1}),
+    ([3, 2], "a = Gemm <transA = 1, alpha = 0.5> (x, W, b)\nc = Selu (a)\ny = CumSum <exclusive = 1, reverse = 1> (c, n)", {"W": (3, 4), "b": (4,), "n": 1}),
     ([1, 16, 1], "y = STFT (x, n, w)", {"n": 4, "w": (8,)}),
     ([1, 6, 2], "y = DFT <inverse = 1> (x)", {}),
     ([4, 3], "i = ArgMax <axis = 1, keepdims = 0> (x)\ny = Gather (E, i)", {"E": (3, 2)}),
@@ -80,6 +80,11 @@ def test_a_fixed_input_picks_a_branch(tmp_path):
         fast = Equal (rate, high)
         y = If (fast) <then_branch = a () => (float[] p) { p = Tanh (x) }, else_branch = b () => (float[] q) { q = Det (x) }> }"""
     assert "y[t] = tanh(x[t])" in Result(saved(tmp_path, text, high=16000), fix={"rate": "16000"}).text
+
+
+def test_an_operator_that_onnx_defines_by_others_is_spelled_out(tmp_path):
+    result = Result(saved(tmp_path, "net (float[9] x) => (float[] y) { y = Shrink <bias = 0.1> (x) }", opset=18))
+    assert_same(result.ours(x=noise(1, 9)), result.theirs(x=noise(9)))
 
 
 def test_a_token_becomes_a_one_hot_input(tmp_path):

@@ -107,6 +107,11 @@ def test_a_huge_constant_is_refused_before_it_is_made(tmp_path):
     refused(saved(tmp_path, text, n=[10**6, 10**6]), "more elements than the limit")
 
 
+def test_a_huge_step_is_refused(tmp_path):
+    text = "net (float[9000, 1] x) => (float[] y) { k = Transpose (x)\ny = Mul (x, k) }"
+    refused(saved(tmp_path, text), "computes more than the limit")
+
+
 def test_the_command_replaces_nothing(tmp_path, capsys):
     command = ["import", str(saved(tmp_path, PLAIN, W=(2,))), "-o", str(tmp_path / "out"), "--shape", "x=2"]
     assert main(command) == main(command) == 0

@@ -23,6 +23,10 @@ class TooFewSteps(Untranslatable):
     """The graph reaches further in time than the sequence that stands in for all others."""
 
 
+class TooLarge(Untranslatable):
+    """Past a limit, so that no other node is worth trying."""
+
+
 @dataclass(frozen=True)
 class Tensor:
     array: np.ndarray  # its values if it is known, and else the numbers of its elements

@@ -52,8 +52,8 @@ def interface_of(
     for port in inputs.values():
         if port.sizes is None:
             raise NetworkError(f"the graph gives its input {quoted(port.name)} no shape; pass one with --shape")
-        if port.dtype.kind in "OSU" or not 0 < math.prod(port.shape({})) <= limits.ELEMENTS:
-            raise NetworkError(f"the input {quoted(port.name)} must be 1 to {limits.ELEMENTS:,} numbers")
+        if port.dtype.kind in "OSU" or not 0 < math.prod(port.shape({})) <= limits.IMPORT_ELEMENTS:
+            raise NetworkError(f"the input {quoted(port.name)} must be 1 to {limits.IMPORT_ELEMENTS:,} numbers")
     states = _states(graph, {n: each for n, each in inputs.items() if n not in state}, outputs, state)
     if fixed.keys() & states.keys() or len(states) == len(inputs):
         raise NetworkError("an input is either fixed or state, and one at least must be neither")

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from rnngen import limits
-from rnngen.importing.onnx.elements import Tensor, TooFewSteps, Untranslatable, Value
+from rnngen.importing.onnx.elements import Tensor, TooFewSteps, TooLarge, Untranslatable, Value
 from rnngen.importing.onnx.operands import Call
 from rnngen.importing.onnx.operators import OPERATORS
 from rnngen.importing.onnx.operators.elementwise import combined
@@ -64,7 +64,7 @@ class Translation:
                     raise Untranslatable("only its first output can be imported")
                 if results and node.op_type in _JOINING and node.output[0] not in leaving:
                     results = [self._named(results[0])]
-            except TooFewSteps:
+            except (TooFewSteps, TooLarge):
                 raise
             except Untranslatable as fault:
                 self._faults.append(f"{_describe(node)}: {fault}")
@@ -136,8 +136,9 @@ class Translation:
         own.CopyFrom(node)  # with inputs of its own, since one tensor may be both what is moved and how
         own.domain, own.input[:] = "", [f"input {place}" * bool(name) for place, name in enumerate(node.input)]
         given = {name: array for name, array in zip(own.input, arrays, strict=True) if name}
-        if _largest_result(own, given, self.opset) > limits.ELEMENTS:
-            raise Untranslatable(f"its result has more elements than the limit of {limits.ELEMENTS:,}")
+        most = max(limits.IMPORT_ELEMENTS, sum(array.size for array in arrays if isinstance(array, np.ndarray)))
+        if _largest_result(own, given, self.opset) > most:
+            raise Untranslatable(f"its result has more elements than the limit of {limits.IMPORT_ELEMENTS:,}")
         outputs = [helper.make_empty_tensor_value_info(name) for name in own.output if name]
         graph = helper.make_graph([own], "node", list(map(helper.make_empty_tensor_value_info, given)), outputs)
         with np.errstate(all="ignore"):  # given a node alone, it would take the newest opset

@@ -5,6 +5,7 @@ input was in an earlier step, so that a cache which the graph shifts along becom
 """
 
 import keyword
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnngen.importing.onnx.elements import ZERO, Elements, Shape, Tensor, Untranslatable, Value
+from rnngen import limits
+from rnngen.importing.onnx.elements import ZERO, Elements, Shape, Tensor, TooLarge, Untranslatable, Value
 from rnngen.importing.onnx.spelling import listed, spell
 from rnngen.importing.onnx.tidying import Equation, merged, needed
 from rnngen.syntax.vocabulary import CALLABLE, RESERVED
@@ -55,7 +57,7 @@ class Writer:
         self.whole_numbers: dict[str, range] = {}  # what an integer input may hold
         self.recurs = self.sums_steps = False  # over time
         self._names, self._counts = set(_TAKEN), Counter[str]()
-        self._operator, self._stem = "", ""
+        self._operator, self._stem, self._computed = "", "", 0
         self._weights: dict[tuple[str, Shape, bytes], _Weight] = {}
         self._functions: dict[tuple[str, str], str] = {}
         self._equations: list[Equation] = []
@@ -79,6 +81,9 @@ class Writer:
         return self.name(f"{self._stem}_{role}" if role else self._stem)
 
     def value(self, shape: Shape, is_timed: bool, role: str = "", name: str = "") -> Value:
+        self._computed += (size := math.prod(shape))
+        if max(self._computed, size * self.elements.steps * is_timed) > limits.IMPORT_ELEMENTS:
+            raise TooLarge(f"one step of it computes more than the limit of {limits.IMPORT_ELEMENTS:,} numbers")
         is_series = is_timed or not self.elements.steps
         return self.elements.new(name or self._named(role), shape, "t" * is_series, is_timed)
 

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rnngen.importing.onnx.elements import UNKNOWN, Tensor, TooFewSteps, Untranslatable
+from rnngen import limits
+from rnngen.importing.onnx.elements import UNKNOWN, Tensor, TooFewSteps, TooLarge, Untranslatable
 from rnngen.importing.onnx.operands import Call, Operands
 from rnngen.importing.onnx.operators.elementwise import by_channel, combined
 from rnngen.importing.onnx.operators.products import contracted, fourier
@@ -41,6 +42,8 @@ class _Slide(NamedTuple):
 
 def padded(array: np.ndarray, axis: int, before: int, after: int, **how: object) -> np.ndarray:
     """A negative amount cuts."""
+    if array.size // array.shape[axis] * (before + after) > limits.IMPORT_ELEMENTS:
+        raise TooLarge(f"it pads a tensor with more than the limit of {limits.IMPORT_ELEMENTS:,} numbers")
     array = array.take(range(max(-before, 0), array.shape[axis] - max(-after, 0)), axis)
     amounts = [(max(before, 0), max(after, 0)) if each == axis else (0, 0) for each in range(array.ndim)]
     return np.pad(array, amounts, **how)  # type: ignore[call-overload]
