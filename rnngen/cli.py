@@ -128,11 +128,13 @@ def _check(options: argparse.Namespace) -> int:
 
 
 def _export(options: argparse.Namespace) -> int:
+    if options.weights is None and not options.loadable:
+        return _complain("rnngen: export needs --weights FILE, or --loadable to take them at run time", BAD_INPUT)
     source, name = _read(options.model, options)
 
     from rnngen.standalone import write_export
 
-    print(write_export(source, name, options.weights, options.output, options.dtype))
+    print(write_export(source, name, options.weights, options.output, options.dtype, options.loadable))
     return FINE
 
 
@@ -228,7 +230,10 @@ def _parser() -> argparse.ArgumentParser:
     derive.add_argument("--latex", action="store_true", help="print LaTeX in place of text")
     check.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="the time allowed for the whole check")
     models.add_argument("name", metavar="NAME", nargs="?", help="the model to print")
-    export.add_argument("--weights", metavar="FILE", type=Path, required=True, help="as written by rnngen.save")
+    export.add_argument("--weights", metavar="FILE", type=Path, help="as written by rnngen.save")
+    export.add_argument(
+        "--loadable", action="store_true", help="the C loads its weights at run time; --weights then only verify it"
+    )
     export.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="write NAME.c and NAME.h here")
     bring.add_argument("file", metavar="FILE", type=Path, help=".onnx, Neural Amp Modeler's .nam, or RTNeural's .json")
     bring.add_argument(

@@ -71,7 +71,7 @@ def test_a_mistake_is_shown_in_its_place(folder, capsys):
         (["build", "--dtype", "float16"], "float32"),
         (["build", "m.rnn", "-o", "m.rnn/inside"], "cannot write"),
         (["check", "m.rnn", "--timeout", "nan"], "positive number"),
-        (["export", "m.rnn"], "--weights"),
+        (["export", "m.rnn", "-o", "c"], "--weights FILE, or --loadable"),
         (["models", "lsmt"], "did you mean lstm"),
     ],
 )

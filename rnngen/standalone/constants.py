@@ -10,14 +10,15 @@ import numpy as np
 from rnngen.builder.compiler import compile_c
 from rnngen.builder.toolchain import Toolchain
 from rnngen.emit import c
-from rnngen.emit.functions import Functions
 from rnngen.emit.memory import view_macros
 from rnngen.emit.text import templates
 from rnngen.errors import BuildError
-from rnngen.schedule.memory import Buffer, Role, Scope
+from rnngen.schedule.memory import Buffer
 from rnngen.schedule.plan import Stage
+from rnngen.standalone.functions import ExportFunctions
 from rnngen.standalone.library import library
 from rnngen.standalone.live import Live
+from rnngen.standalone.weights import flattened
 
 
 def work_out_constants(
@@ -26,8 +27,7 @@ def work_out_constants(
     """The value of each of `live.constants`, in the buffer's own shape."""
     (folder / "prepare.c").write_text(_program(live), "utf-8")
     program = compile_c(toolchain, folder, ["-O0"], ["prepare.c"], "prepare")
-    given = b"".join(params[port.name].tobytes() for port in live.plan.ports if port.role is Role.PARAM)
-    result = subprocess.run([program], input=given, capture_output=True)
+    result = subprocess.run([program], input=flattened(live, params).tobytes(), capture_output=True)
     if result.returncode:
         raise BuildError(f"the program that lays out the weights failed, with status {result.returncode}")
     values = np.frombuffer(result.stdout, live.dtype)
@@ -44,17 +44,16 @@ def work_out_constants(
 
 def _program(live: Live) -> str:
     plan, stage = live.plan, Stage(False, live.plan.prepare)
-    functions = Functions(plan, [(stage, False)])
+    functions = ExportFunctions(plan, [stage])
     names = functions.symbols.stores
-    buffers = [buffer for buffer in plan.buffers if buffer.scope == Scope.CALL]
-    params = [port for port in plan.ports if port.role is Role.PARAM]
+    buffers, params = live.prepared, live.params
     template = templates().get_template("standalone/prepare.c.j2")
     return template.render(
         bits=live.dtype[-2:],
         library=library(plan.prepare),
         sizes=functions.symbols.enumerators,
         views=view_macros(functions.addresses, [*params, *buffers]),
-        functions=[c.function_text(function) for function in (*functions.transfers, *functions.equations)],
+        functions=functions.texts,
         calls=c.lines(functions.calls(stage)),
         params={names[port]: math.prod(port.shape) for port in params},
         buffers={names[buffer]: math.prod(buffer.shape) for buffer in buffers},

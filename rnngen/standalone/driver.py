@@ -3,13 +3,10 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from rnngen import limits
 from rnngen.builder import report
@@ -22,19 +19,17 @@ from rnngen.ir.types import count, describe
 from rnngen.layout import write_files
 from rnngen.standalone.constants import work_out_constants
 from rnngen.standalone.footprint import Footprint, measure
+from rnngen.standalone.interface import file_names, signature
 from rnngen.standalone.live import Live, plan_live
 from rnngen.standalone.recording import record
-from rnngen.standalone.sources import SourceWriter, file_names, signature
+from rnngen.standalone.selftest import affordable_steps
+from rnngen.standalone.sources import SourceWriter
 from rnngen.standalone.verify import verify
+from rnngen.standalone.weights import FilePath, Weights, flattened, read_weights
 from rnngen.syntax.tree import Source
-from rnngen.training.checks import checked_params
-from rnngen.training.weights import load
 
 if TYPE_CHECKING:
     from rnngen.torch import Layer
-
-FilePath = str | os.PathLike[str]
-Weights = FilePath | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -45,14 +40,21 @@ class Export:
     footprint: Footprint
     errors: dict[str, float]  # the largest difference of each output from the reference, relative to its size
     unverified: tuple[str, ...]  # the outputs that were not finite, or were drowned in rounding
+    streams: bool = True  # or else its call takes a whole sequence
+    loadable: bool = False
 
     def __str__(self) -> str:
         size = self.footprint
+        weights = f"{size.loaded[0]} bytes for loaded weights" if self.loadable else f"{size.weights} bytes of weights"
+        memory = "state" if self.streams else f"workspace and {size.each_step[0]} more for each step"
         lines = [
             f"wrote {self.source}, {self.header} and {self.selftest}",
-            f"without vectors: {size.weights} bytes of weights, {size.state[0]} of state, "
-            f"at most {size.stack[0]} of stack",
-            report.passed({name: (error, "") for name, error in self.errors.items()}, " with these weights"),
+            *["the model needs the future, so its call takes a whole sequence"] * (not self.streams),
+            f"without vectors: {weights}, {size.state[0]} of {memory}, at most {size.stack[0]} of stack",
+            report.passed(
+                {name: (error, "") for name, error in self.errors.items()},
+                " with the self-test's weights" if self.loadable else " with these weights",
+            ),
             *(f"  {name}  not verified: it was not finite, or was drowned in rounding" for name in self.unverified),
         ]
         return "\n".join(lines)
@@ -65,6 +67,7 @@ def export(
     *,
     name: str | None = None,
     dtype: Any = None,
+    loadable: Any = None,
     **constants: object,
 ) -> Export:
     """Writes NAME.c, NAME.h and NAME_selftest.c into `directory`, once they are verified.
@@ -72,41 +75,49 @@ def export(
     `model` is a model file, a shipped model's name, a compiled module or a `rnngen.torch.Layer`, and `weights` a dict
     of arrays or tensors, or a file from `rnngen.save`. A layer has its own weights: `export(layer, directory)`.
     `name`, `dtype` and `constants` override the model's own.
+    With `loadable=True` the C takes its weights at run time, and `weights` only serve to verify it: by default, those
+    of `init()`. In a model with a constant named `loadable`, the keyword sets that constant.
     Raises `ModelError`, `DataError`, `BuildError` or `VerificationError`, and then writes nothing.
     """
     found = resolve_model(model, constants)
+    if loadable is not None and "loadable" in found.source.constants:
+        found, loadable = resolve_model(model, constants | {"loadable": loadable}), False
+    if directory is None and isinstance(weights, str | os.PathLike) and (loadable or found.layer is not None):
+        weights, directory = None, weights
     source, own_dtype = found.source, found.dtype or "float32"
     if found.layer is not None:
         own_dtype, own_weights = found.layer._contents()
-        if directory is None and isinstance(weights, str | os.PathLike):
-            weights, directory = None, weights
         weights = own_weights if weights is None else weights
-    if weights is None or directory is None:
+    if directory is None or (weights is None and not loadable):
         raise TypeError("export needs weights and a directory, as in export(model, params, 'dsp')")
     if isinstance(model, str | os.PathLike):  # any other has warned as it was compiled
         for warning in source.warnings:
             warnings.warn(warning, ModelWarning, stacklevel=2)
     name, dtype = package_name(name or found.name), dtype_name(dtype or own_dtype)
-    written = write_export(source, name, weights, directory, dtype)
+    written = write_export(source, name, weights, directory, dtype, bool(loadable))
     if written.unverified:
         cause = report.unconfirmed([f"output {output}" for output in written.unverified])
         warnings.warn(f"{source.file}: {cause}", ModelWarning, stacklevel=2)
     return written
 
 
-def write_export(source: Source, name: str, weights: Weights, directory: FilePath, dtype: str) -> Export:
+def write_export(
+    source: Source, name: str, weights: Weights | None, directory: FilePath, dtype: str, loadable: bool = False
+) -> Export:
     """As `export`, for a model that is already parsed."""
-    live, directory = plan_live(source, dtype), Path(directory)
+    live, directory = plan_live(source, dtype, loadable), Path(directory)
     footprint = _within_limits(live, source)
-    params = _checked(weights, source, dtype)
+    params = read_weights(live, weights)
     _check_destination(directory, name)
     toolchain = find_toolchain()
-    writer, recordings = SourceWriter(source, live, name), record(source, params, dtype)
+    writer, flat = SourceWriter(source, live, name), flattened(live, params)
+    recordings = record(source, params, dtype, None if live.streams else affordable_steps(writer.arguments))
     with tempfile.TemporaryDirectory(prefix="rnngen-export-") as scratch:
         folder = Path(scratch)
-        files = writer.files(work_out_constants(live, params, toolchain, folder), recordings)
+        constants = {} if loadable else work_out_constants(live, params, toolchain, folder)
+        files = writer.files(constants, flat, recordings)
         write_files(files, folder)
-        errors = verify(name, writer.arguments, recordings, dtype, toolchain, folder, source.draws)
+        errors = verify(name, live, writer.arguments, flat, recordings, toolchain, folder)
     try:
         with staging(directory) as draft:
             write_files(files, draft)
@@ -115,16 +126,17 @@ def write_export(source: Source, name: str, weights: Weights, directory: FilePat
     except OSError as error:
         raise BuildError(f"cannot write {directory}: {error.strerror or error}") from None
     header, code, selftest = (directory / file for file in file_names(name))
-    return Export(header, code, selftest, footprint, errors, tuple(o for o in source.outputs if o not in errors))
+    unverified = tuple(output for output in source.outputs if output not in errors)
+    return Export(header, code, selftest, footprint, errors, unverified, live.streams, loadable)
 
 
 def _within_limits(live: Live, source: Source) -> Footprint:
     footprint = measure(live)
-    constants, rings = sum(count(buffer.shape) for buffer in live.constants), [ring.buffer for ring in live.rings]
+    constants = live.prepared if live.loadable else live.constants
     for what, size, limit, buffers in (
-        ("constants", constants, limits.EXPORT_CONSTANTS, live.constants),
+        ("constants", sum(count(buffer.shape) for buffer in constants), limits.EXPORT_CONSTANTS, constants),
         ("bytes of stack", footprint.stack[-1], limits.EXPORT_STACK_BYTES, live.held + live.working),
-        ("bytes of state", footprint.state[-1], limits.EXPORT_STATE_BYTES, rings),
+        ("bytes of state", footprint.state[-1], limits.EXPORT_STATE_BYTES, live.delays),
     ):
         if size > limit:
             message = f"{source.file} is too large to export: it needs {size:,} {what}; the limit is {limit:,}"
@@ -132,13 +144,6 @@ def _within_limits(live: Live, source: Source) -> Footprint:
                 message += f". The largest part is {buffer.name}, {describe(buffer.shape)}"
             raise ModelError(message)
     return footprint
-
-
-def _checked(weights: Weights, source: Source, dtype: str) -> dict[str, np.ndarray]:
-    shapes = {d.name: d.shape for d in source.declarations.values() if d.kind in ("param", "fixed")}
-    if isinstance(weights, str | os.PathLike):
-        return checked_params(str(weights), load(weights), shapes, dtype)
-    return checked_params("weights", weights, shapes, dtype)
 
 
 def _check_destination(directory: Path, name: str) -> None:

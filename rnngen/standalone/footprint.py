@@ -24,8 +24,10 @@ class Footprint:
     """In bytes. The tuples are for no vectors, aarch64 and x86."""
 
     weights: int  # without padding
-    state: tuple[int, ...]
+    state: tuple[int, ...]  # for a model that cannot stream, the workspace of an empty sequence
     stack: tuple[int, ...]
+    each_step: tuple[int, ...]  # what a step adds to that workspace
+    loaded: tuple[int, ...]  # all that loading prepares, with room to align it
 
 
 def periods(live: Live) -> list[int]:
@@ -47,19 +49,32 @@ def measure(live: Live) -> Footprint:
     size = np.dtype(live.dtype).itemsize
     widths = [max(1, width // size) for width in _VECTOR_BYTES]
     weights = size * sum(math.prod(buffer.shape) for buffer in live.constants)
+    # A workspace and loaded weights have a vector to spare at either end: to align them, and for loads that run over.
     return Footprint(
-        weights, tuple(_state(live, n, size) for n in widths), tuple(_stack(live, n, size) for n in widths)
+        weights,
+        state=tuple(
+            _state(live, n, size) if live.streams else size * (_struct(live.delays, n) + 3 * n) for n in widths
+        ),
+        stack=tuple(_stack(live, n, size) for n in widths),
+        each_step=tuple(size * _struct(live.series, n * any(each.shape for each in live.series) or 1) for n in widths),
+        loaded=tuple(size * (_struct(live.prepared, n) + 2 * n) for n in widths),
     )
 
 
+def _struct(buffers: Iterable[Buffer], lanes: int) -> int:
+    """The reals in one that is aligned to vectors, and has its scalars last."""
+    reals = sum((slots(buffer) or 1) * _padded(buffer, lanes) for buffer in buffers)
+    return int(reals + -reals % lanes)
+
+
 def _padded(buffer: Buffer, lanes: int) -> int:
-    m, n = as_matrix(buffer.shape)
-    return m * (n + -n % lanes) if buffer.shape else 1
+    m, n = (1, 2 * math.prod(buffer.shape)) if buffer.layout == "double" else as_matrix(buffer.shape)
+    return m * (n + -n % lanes) if buffer.shape else n
 
 
 def _state(live: Live, lanes: int, size: int) -> int:
     reals = sum(slots(ring.buffer) * _padded(ring.buffer, lanes) for ring in live.rings)
-    reals += lanes * overrun(live, (ring.buffer for ring in live.rings))
+    reals += lanes * overrun(live, live.delays)
     clock = [port for port in live.plan.ports if port.name == CLOCK]
     reals += sum(port.shape[0] for port in clock)
     total = size * reals + 4 * (2 * len(clock) + len(periods(live)) + 1 + any(ring.boundary for ring in live.rings))
@@ -69,7 +84,7 @@ def _state(live: Live, lanes: int, size: int) -> int:
 def _stack(live: Live, lanes: int, size: int) -> int:
     arrays = sum(max(lanes, _padded(buffer, lanes)) for buffer in (*live.held, *live.working))
     arrays += sum(math.prod(port.shape) for port in live.plan.ports if port.role is Role.INPUT)
-    loops = (item for item in live.each_call.work + live.each_step.work if isinstance(item, Loop))
+    loops = (item for item in live.work if isinstance(item, Loop))
     fused = sum(isinstance(value, Apply) for loop in loops for value in loop.values)
     pointers = 8 * (len(live.plan.buffers) + len(live.plan.ports))
     arrays += sum(math.prod(port.shape) for port in live.index_outputs)

@@ -17,6 +17,7 @@ _FOR_ROUTINES = {
     "standalone/products.h": {Kind.PRODUCT, Kind.MATMUL},
     "standalone/transpose.h": {Kind.TRANSPOSE},
     "standalone/pack.h": {Kind.PACK, Kind.TABLE},
+    "standalone/ends.h": {Kind.ACCUMULATE, Kind.TOTAL, Kind.FINAL},
     "c/labels.h": {Kind.LOOKUP, Kind.GATHER},
     "c/clock.h": {Kind.STEP, Kind.DRAW},
     "c/cumsum.h": {Kind.CUMSUM},

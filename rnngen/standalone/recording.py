@@ -49,10 +49,15 @@ class Recording:
 
 
 @np.errstate(all="ignore")
-def record(source: Source, params: Mapping[str, np.ndarray], dtype: str) -> dict[str, Recording]:
-    """An ordinary sequence and, where it tells anything, a loud one. Raises `VerificationError` if nothing is known."""
+def record(source: Source, params: Mapping[str, np.ndarray], dtype: str, most: int | None) -> dict[str, Recording]:
+    """An ordinary sequence and, where they tell anything, others. Raises `VerificationError` if nothing is known.
+
+    A self-test cannot cut short a sequence whose outputs depend on its end. For those, the ordinary one has at `most`
+    so many steps, and there is also a long one, and one of a single step.
+    """
     reference = Reference(source)
-    steps = max(choose_batches(reference)[1].lengths)
+    longest = max(choose_batches(reference)[1].lengths)
+    steps = min(longest, most or longest)
     tried = []
     for inputs in _draws(reference, steps, dtype):
         tried.append(_record(reference, params, inputs, steps, dtype))
@@ -62,11 +67,15 @@ def record(source: Source, params: Mapping[str, np.ndarray], dtype: str) -> dict
     best = max(tried, key=lambda each: each.known)
     if not best.known:
         raise nothing_confirmed(source, dtype, "with these weights and all inputs tried")
+    others = {}
     if louder := _louder(source, best.inputs, dtype):
-        loud = _record(reference, params, louder, len(_GAINS), dtype)
-        if loud.known:
-            return {"ordinary": best, "loud": loud}
-    return {"ordinary": best}
+        others["loud"] = _record(reference, params, louder, len(_GAINS), dtype)
+    for title, length in {"long": longest, "one-step": 1}.items():
+        if most and length != steps:
+            picked = np.random.default_rng(0).integers(steps, size=length)
+            inputs = {name: each[picked] if source.is_series(name) else each for name, each in best.inputs.items()}
+            others[title] = _record(reference, params, inputs, length, dtype)
+    return {"ordinary": best} | {title: each for title, each in others.items() if each.known}
 
 
 def _louder(source: Source, inputs: Arrays, dtype: str) -> Arrays | None:

@@ -1,28 +1,28 @@
 """Writes the three files of an export: NAME.h, NAME.c and NAME_selftest.c."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from rnngen.emit import c
 from rnngen.emit.addresses import as_matrix, slots
-from rnngen.emit.functions import Functions
 from rnngen.emit.memory import view_macros
-from rnngen.emit.text import Namer, listing, literal, templates
-from rnngen.ir.graph import Level
+from rnngen.emit.text import Namer, comment, listing, literal, templates
 from rnngen.ir.ops import CLOCK
 from rnngen.schedule.memory import Buffer, Port, Role
-from rnngen.schedule.plan import Ring
+from rnngen.schedule.plan import Ring, Stage
 from rnngen.schedule.sizing import sizing
-from rnngen.standalone import footprint
+from rnngen.standalone import footprint, selftest
 from rnngen.standalone.enclose import enclose
+from rnngen.standalone.functions import ExportFunctions
+from rnngen.standalone.interface import Argument, file_names, signature
 from rnngen.standalone.library import library
 from rnngen.standalone.literals import braced, listed
 from rnngen.standalone.live import Live
 from rnngen.standalone.recording import SEED, Recording
+from rnngen.standalone.weights import offsets
 from rnngen.syntax.numbers import spell
 from rnngen.syntax.tree import Source
 
@@ -30,58 +30,19 @@ _PANEL_COLUMNS = 64  # of packed weights: see templates/standalone/one_row.h
 # Switching the processor's mode takes about as long as 1000 multiply-adds. Below that, switching only in silence
 # would make silence much the slower; far above it, or with much to look through, there is nothing to save.
 _WATCHED_WORK, _MOST_WATCHED = range(1024, 32768), 256
-_SELFTEST_VALUES, _SELFTEST_LEAST_STEPS = 1024, 4  # it has to fit in the target's flash beside the model
-
-
-@dataclass(frozen=True)
-class Argument:
-    """One of the caller's arrays."""
-
-    port: Port
-    type: str
-    inner_type: str  # in `struct arrays`, where an index that is written is a real
-    name: str  # in the header's macros
-    local: str  # as a parameter, where the user's own name could hide one of ours, or be a macro of theirs
-    member: str  # of `struct arrays`
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.port.shape)
-
-    @property
-    def per_step(self) -> bool:
-        return self.port.level == Level.STEP
-
-    @property
-    def is_converted(self) -> bool:
-        return self.type != self.inner_type
-
-    @property
-    def description(self) -> str:
-        shape = "[steps]" * self.per_step + "".join(f"[{length}]" for length in self.port.shape)
-        notes = [f"an index from 0 to {self.port.classes - 1}"] if self.port.classes else []
-        notes += [f"{'negative' if self.port.classes else 'NaN'} where missing"] * self.port.has_gaps
-        notes += ["indices"] * self.is_converted
-        notes += [] if self.per_step else ["one for the whole sequence, passed to every call"]
-        return f"{self.local}{shape or '[1]'}{': ' * bool(notes)}{', '.join(notes)}"
-
-
-def signature(name: str) -> str:
-    """In the first line of each file. It tells an earlier export, which may be replaced, from the user's own work."""
-    return f"Written by `rnngen export` for {name}; edit the model, not this file."
-
-
-def file_names(name: str) -> tuple[str, str, str]:
-    return f"{name}.h", f"{name}.c", f"{name}_selftest.c"
+_PUBLIC = "state weights load reset seed step run workspace_bytes selftest"
+_MACROS = """OK BAD_INDEX BAD_COUNT NOT_FINITE NOT_LOADED SMALL_WORKSPACE LANES PAD
+    STATE_BYTES STACK_BYTES WORKSPACE_BYTES WEIGHT_COUNT WEIGHTS_BYTES"""
 
 
 class SourceWriter:
     def __init__(self, source: Source, live: Live, name: str) -> None:
         self.source, self.live, self.name = source, live, name
         self.real = "float" if live.dtype == "float32" else "double"
-        public = [f"{name}_{word}" for word in ("state", "reset", "seed", "step", "run", "selftest")]
-        macros = [f"{name}_{word}" for word in ("OK", "BAD_INDEX", "LANES", "PAD", "STATE_BYTES", "STACK_BYTES")]
-        self.functions = Functions(live.plan, [(live.each_call, False), (live.each_step, False)], public + macros)
+        public, macros = ([f"{name}_{word}" for word in words.split()] for words in (_PUBLIC, _MACROS))
+        self.loading = Stage(False, live.plan.prepare if live.loadable else ())
+        stages = [self.loading, *(stage for phase in live.phases for stage in phase.stages)]
+        self.functions = ExportFunctions(live.plan, stages, public + macros)
         self.addresses, self.names = self.functions.addresses, self.functions.symbols.stores
         in_header = Namer(["state", "steps", "I", *public])
         passed = [port for port in live.plan.ports if port.role in (Role.INPUT, Role.OUTPUT)]
@@ -93,9 +54,16 @@ class SourceWriter:
             for port, word in ports.items()
         ]
 
-    def files(self, constants: Mapping[Buffer, np.ndarray], recordings: Mapping[str, Recording]) -> dict[str, str]:
-        context = self._model(constants)
-        context["sequences"] = [self._recorded(name, recording) for name, recording in recordings.items()]
+    def files(
+        self, constants: Mapping[Buffer, np.ndarray], flat: np.ndarray, recordings: Mapping[str, Recording]
+    ) -> dict[str, str]:
+        """A loadable export has no `constants`, and its self-test has the `flat` weights."""
+        live = self.live
+        context = self._model() | self._memory(constants)
+        context |= self._loading() if live.loadable else {}
+        context |= self._stream(constants) if live.streams else {"phases": list(self._phases())}
+        context["sequences"] = selftest.sequences(live, self.arguments, recordings)
+        context["flat"] = listed(flat) if live.loadable else None
         environment = templates()
         environment.filters["enclose"] = enclose
         return {
@@ -108,11 +76,8 @@ class SourceWriter:
             return "int32_t" if port in self.live.index_outputs else self.real, self.real
         return ("const int32_t",) * 2 if port.classes else (f"const {self.real}",) * 2
 
-    def _model(self, constants: Mapping[Buffer, np.ndarray]) -> dict[str, Any]:
+    def _model(self) -> dict[str, Any]:
         live, source = self.live, self.source
-        functions, ports = self.functions, [argument.port for argument in self.arguments]
-        ports += [self.clock] if self.clock else []
-        buffers = [*live.constants, *(ring.buffer for ring in live.rings), *live.held, *live.working]
         settings = "".join(f"\n# set: {key} = {spell(value)}" for key, value in sorted(source.settings.items()))
         return {
             "name": self.name,
@@ -121,6 +86,8 @@ class SourceWriter:
             "dtype": live.dtype,
             "bits": int(live.dtype[-2:]),
             "real": self.real,
+            "streams": live.streams,
+            "loadable": live.loadable,
             "arguments": self.arguments,
             "clock": self.clock and self.names[self.clock],
             "draws": source.draws,
@@ -130,23 +97,70 @@ class SourceWriter:
             "unknown": literal(np.finfo(live.dtype).max),
             "footprint": footprint.measure(live),
             "periods": footprint.periods(live),
-            "library": library(live.each_call.work + live.each_step.work, has_clock=bool(self.clock)),
-            "weights": [self._constant(buffer, constants[buffer]) for buffer in _scalars_last(live.constants)],
-            "delays": [self._delay(ring.buffer) for ring in live.rings],
-            "held": [self._variable(buffer) for buffer in _scalars_last(live.held)],
-            "working": [self._variable(buffer) for buffer in _scalars_last(live.working)],
-            "delays_overrun": footprint.overrun(live, (ring.buffer for ring in live.rings)),
+            "library": library([*self.loading.work, *live.work], has_clock=bool(self.clock)),
+            "panel_columns": _PANEL_COLUMNS,
+            "sizes": self.functions.symbols.enumerators,
+            "functions": self.functions.texts,
+        }
+
+    def _memory(self, constants: Mapping[Buffer, np.ndarray]) -> dict[str, Any]:
+        live = self.live
+        ports = [argument.port for argument in self.arguments] + ([self.clock] if self.clock else [])
+        prepared = live.prepared if live.loadable else live.constants
+        buffers = [*prepared, *live.delays, *live.held, *live.series, *live.working]
+        baked = [self._constant(buffer, constants[buffer]) for buffer in _scalars_last(constants)]
+        return {
+            "weights": self._variables(live.constants) if live.loadable else baked,
+            "prepared": self._variables(prepared),
+            "delays": [self._delay(buffer) for buffer in (live.delays if live.streams else _scalars_last(live.delays))],
+            "held": self._variables(live.held),
+            "series": self._variables(live.series),
+            "working": self._variables(live.working),
+            "delays_overrun": footprint.overrun(live, live.delays),
             "held_overrun": footprint.overrun(live, live.held),
             "working_overrun": footprint.overrun(live, live.working),
-            "watching": self._watches_for_faint_values(constants),
-            "panel_columns": _PANEL_COLUMNS,
-            "sizes": functions.symbols.enumerators,
             "views": view_macros(self.addresses, [*ports, *buffers]),
-            "functions": [c.function_text(function) for function in (*functions.transfers, *functions.equations)],
-            "begin": list(c.lines(functions.calls(live.each_call))),
-            "advance": list(c.lines(functions.calls(live.each_step))),
-            "openings": list(c.lines(self._opening(ring) for ring in live.rings if ring.boundary)),
         }
+
+    def _loading(self) -> dict[str, Any]:
+        starts, count = offsets(self.live)
+        plain = {port.name for port in starts if port.name.isascii() and port.name.isidentifier()}
+        in_header = Namer(plain)
+        params = [
+            {
+                "word": port.name if port.name in plain else in_header(port.name),
+                "member": self.names[port],
+                "offset": start,
+                "description": comment(port.name) + "".join(f"[{length}]" for length in port.shape),
+            }
+            for port, start in starts.items()
+        ]
+        return {"params": params, "count": count, "load": self._calls(self.loading)}
+
+    def _stream(self, constants: Mapping[Buffer, np.ndarray]) -> dict[str, Any]:
+        begin, advance = (self._calls(*phase.stages) for phase in self.live.phases)
+        watching = not begin and self._watches_for_faint_values(constants)
+        return {"begin": begin, "advance": advance, "openings": self._openings(self.live.rings), "watching": watching}
+
+    def _phases(self) -> Iterator[dict[str, Any]]:
+        """Of a whole sequence. Putting the boundary values in a pass's delays is one of its own."""
+        for phase in self.live.phases:
+            if openings := self._openings(phase.rings):
+                yield {"direction": 0, "calls": openings, "delays": [], "arguments": [], "working": []}
+            used = {access.store for item in phase.work for access in (*item.sources, *item.results)}
+            yield {
+                "direction": phase.direction,
+                "calls": self._calls(*phase.stages),
+                "delays": [self._delay(ring.buffer) for ring in phase.rings],
+                "arguments": [argument for argument in self.arguments if argument.per_step and argument.port in used],
+                "working": self._variables(buffer for buffer in self.live.working if buffer in used),
+            }
+
+    def _calls(self, stage: Stage) -> list[str]:
+        return list(c.lines(self.functions.calls(stage)))
+
+    def _openings(self, rings: Iterable[Ring]) -> list[str]:
+        return list(c.lines(self._opening(ring) for ring in rings if ring.boundary))
 
     def _spellings(self) -> dict[str, Argument]:
         """The arrays by the names in their macros. Within a longer name, even a keyword may stand as it is."""
@@ -161,7 +175,7 @@ class SourceWriter:
         least = np.sqrt(np.finfo(live.dtype).tiny)
         faint_weights = any(((values != 0) & (np.abs(values) < least)).any() for values in constants.values())
         short = sizing(live.plan).row_work in _WATCHED_WORK and watched <= _MOST_WATCHED
-        return short and not faint_weights and not live.each_call.work
+        return short and not faint_weights
 
     def _constant(self, buffer: Buffer, values: np.ndarray) -> dict[str, str]:
         name, (m, n) = self.names[buffer], as_matrix(buffer.shape)
@@ -194,6 +208,9 @@ class SourceWriter:
         room = c.spell(self.addresses.row_stride(buffer))
         return f"{'ALIGNED ' * bool(buffer.shape)}real {self.names[buffer]}[{room}]"
 
+    def _variables(self, buffers: Iterable[Buffer]) -> list[dict[str, Any]]:
+        return [self._variable(buffer) for buffer in _scalars_last(buffers)]
+
     def _variable(self, buffer: Buffer) -> dict[str, Any]:
         """A ragged one has lanes that may be read without having been written. They are ignored, but cleared."""
         name = self.names[buffer]
@@ -213,21 +230,6 @@ class SourceWriter:
         boundary = addresses.in_row(ring.boundary), addresses.stride(ring.boundary, 0)
         return c.call("fill_ring", *memory, *boundary, *map(addresses.size, as_matrix(buffer.shape)))
 
-    def _recorded(self, title: str, recording: Recording) -> dict[str, Any]:
-        per_step = sum(argument.size for argument in self.arguments if argument.per_step)
-        steps = min(recording.steps, max(_SELFTEST_LEAST_STEPS, _SELFTEST_VALUES // max(per_step, 1)))
-        unknown = np.finfo(self.live.dtype).max
-        recorded = []
-        for argument in self.arguments:
-            name, tolerance = argument.port.name, ""
-            if argument.port.role.written:
-                values = np.nan_to_num(recording.outputs[name], nan=float(unknown)).astype(self.live.dtype)
-                tolerance = literal(values.dtype.type(recording.tolerances[name][:steps][-1]))
-            else:
-                values = recording.inputs[name]
-            recorded.append((argument, listed(values[:steps] if argument.per_step else values), tolerance))
-        return {"name": title, "steps": steps, "arrays": recorded}
 
-
-def _scalars_last(buffers: list[Buffer]) -> list[Buffer]:
+def _scalars_last(buffers: Iterable[Buffer]) -> list[Buffer]:
     return sorted(buffers, key=lambda buffer: not buffer.shape)

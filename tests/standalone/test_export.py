@@ -65,8 +65,6 @@ def test_bad_weights_write_nothing(export_text, tmp_path, weights, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("x[t]: input\ng[t] = x[t] + g[t+1]\nreturn g", r"cannot stream: `g\[t\] = x\[t\] \+ g\[t\+1\]`"),
-        ("x[t]: input\ns = total(x[t])\nreturn s", "cannot stream: `s = total"),
         ("x[t]: input\nloss[t] = x[t]**2", "returns nothing"),
         ("x[t]: input[4096]\nW: param[4096, 4096]\ny[t] = W @ x[t]\nreturn y", "too large to export"),
         ("x[t]: input\ny[t] = log(-1 - x[t]**2)\nreturn y", "could not verify"),

@@ -47,7 +47,6 @@ struct rows {
 #define ARRAY(name) (at->arrays->name)
 #define LABEL(name) ((real)(*at->arrays->name < 0 ? -1 : *at->arrays->name))
 #define THIS_STEP (at->clock->step)
-#define LENGTH 1           /* only whether there are any steps is asked */
 #define WAS_PASSED(name) 0 /* a sequence starts from its boundary values */
 
 #define shared_row(start) (start)

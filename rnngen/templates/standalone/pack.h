@@ -1,16 +1,30 @@
-/* The package's `pack` and `fill_table`, for the program that works out an export's constants. It has no vectors, and
- * each of its panels is one column, so packed weights [k][n] lie as [n][k]. */
+/* The package's `pack` and `fill_table`, for the layouts of one_row.h. Each copies in a matrix [rows][columns], or its
+ * transpose, and leaves the padding alone. */
 #include "one_row.h"
 
-enum orientation { AS_IT_IS, TRANSPOSED };
+#define AS_IT_IS false
+#define TRANSPOSED true
 
-ALWAYS_INLINE void copy_matrix(real *to, ptrdiff_t down, ptrdiff_t across, const real *from, ptrdiff_t pitch,
-                               ptrdiff_t rows, ptrdiff_t columns, enum orientation orientation) {
+/* Into packed weights [k][n], from their element (row, column) on. */
+VEC_INLINE void pack(const struct rows *at, real *to, ptrdiff_t k, ptrdiff_t n, ptrdiff_t row, ptrdiff_t column,
+                     const real *from, ptrdiff_t pitch, ptrdiff_t rows, ptrdiff_t columns, bool transposed) {
+    const ptrdiff_t rest = n % PANEL_COLUMNS;
+    (void)at;
     for (ptrdiff_t i = 0; i < rows; i++) {
-        for (ptrdiff_t j = 0; j < columns; j++)
-            to[orientation == TRANSPOSED ? j * down + i * across : i * down + j * across] = from[i * pitch + j];
+        for (ptrdiff_t j = 0; j < columns; j++) {
+            const ptrdiff_t down = row + (transposed ? j : i), across = column + (transposed ? i : j);
+            const ptrdiff_t within = across % PANEL_COLUMNS, width = across < n - rest ? PANEL_COLUMNS : PAD(rest);
+            to[(across - within) * k + down * width + within] = from[i * pitch + j];
+        }
     }
 }
 
-#define pack(at, to, k, row, column, ...) copy_matrix((to) + (row) + (column) * (k), 1, k, __VA_ARGS__)
-#define fill_table(at, to, n, column, ...) copy_matrix((to) + (column), n, 1, __VA_ARGS__)
+/* Into a table with rows of n, from its `column` on. */
+VEC_INLINE void fill_table(const struct rows *at, real *to, ptrdiff_t n, ptrdiff_t column, const real *from,
+                           ptrdiff_t pitch, ptrdiff_t rows, ptrdiff_t columns, bool transposed) {
+    (void)at;
+    for (ptrdiff_t i = 0; i < rows; i++) {
+        for (ptrdiff_t j = 0; j < columns; j++)
+            to[column + (transposed ? j * PAD(n) + i : i * PAD(n) + j)] = from[i * pitch + j];
+    }
+}

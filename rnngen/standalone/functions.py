@@ -1,0 +1,40 @@
+"""The C functions of an export. Two routines need to be told more than a package's, which can ask the engine."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rnngen.emit import c
+from rnngen.emit.addresses import slots
+from rnngen.emit.functions import Functions
+from rnngen.emit.routines import Writer
+from rnngen.schedule.memory import Buffer
+from rnngen.schedule.plan import Plan, Stage
+from rnngen.schedule.work import Kind, Routine, Work
+
+
+class ExportFunctions(Functions):
+    def __init__(self, plan: Plan, stages: Iterable[Stage], taken: Iterable[str] = ()) -> None:
+        super().__init__(plan, [(stage, False) for stage in stages], taken)
+
+    @property
+    def texts(self) -> list[str]:
+        return [c.function_text(function) for function in (*self.transfers, *self.equations)]
+
+    def _statements(self, item: Work) -> Sequence[c.Statement]:
+        if isinstance(item, Routine) and item.kind in (Kind.PACK, Kind.FINAL):
+            return _Writer(item, self.addresses, False).statements()
+        return super()._statements(item)
+
+
+class _Writer(Writer):
+    def pack(self) -> Iterator[c.Statement]:
+        packed = self._pointer(self.out), *self._lengths(self.out, 2)
+        for matrix, corner in zip(self.operands, self.routine.corners, strict=True):
+            yield c.call("pack", self.rows, *packed, *map(self.size, corner), *self._block(matrix))
+
+    def final(self) -> c.Statement:
+        (held,), addresses = self.operands, self.addresses
+        ring = held.store
+        assert isinstance(ring, Buffer) and ring.delay
+        start = c.plus(addresses.start(ring), addresses.offset(held, self.indices))
+        memory = start, slots(ring), addresses.row_stride(ring), "true" if ring.delay.offset < 0 else "false"
+        return c.call("final_value", "at", self._pointer(self.out), *memory, *self._lengths(self.out, 1))
