@@ -1,10 +1,10 @@
-"""Time for one step of a live sequence: exported C against Eigen, and `stream.step` against ONNX Runtime.
+"""Time for one step of a live sequence: exported C, with baked and with loaded weights, and `stream.step`.
 
-    python benchmarks/latency.py [--only c|python] [--rounds N] [--sizes H...]
+    python benchmarks/latency.py [--only c|loadable|python] [--rounds N] [--sizes H...]
 
 The models, in latency/, are an LSTM and a GRU with one input and a dense output. Each pair gets the same weights,
 must agree on its outputs, and is timed in turns; a figure is the median over the rounds, in the thread's CPU time.
-The first table needs a C++ compiler and Eigen (Debian's libeigen3-dev), the second onnx and onnxruntime.
+The first table needs a C++ compiler and Eigen (Debian's libeigen3-dev), the last onnx and onnxruntime.
 """
 
 import argparse
@@ -38,17 +38,35 @@ def time_c(cell: str, size: int, model: ModuleType, params: Params, options: arg
             [cxx, "model.o", "timer.o", "eigen.o", "-o", "timer"],
         ):
             subprocess.run(command, cwd=folder, check=True)
-        weights = b"".join(array.tobytes() for array in params.values())
-        result = subprocess.run(
-            [f"{folder}/timer", str(options.rounds)], input=weights, capture_output=True, check=True
-        )
-    difference, *rounds = result.stdout.decode().splitlines()
-    require_agreement(float(difference))
-    step, eigen_step, block, eigen_block, silence = np.median(np.loadtxt(rounds, ndmin=2), axis=0)
+        step, eigen_step, block, eigen_block, silence = run_timer(folder, params, options)
     return (
         f"{step:.0f} | {eigen_step:.0f} | {eigen_step / step:.2f} | "
         f"{block:.0f} | {eigen_block:.0f} | {eigen_block / block:.2f} | {silence:.0f}"
     )
+
+
+def time_loadable(cell: str, size: int, model: ModuleType, params: Params, options: argparse.Namespace) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        rnngen.export(model, params, folder, name="baked")
+        rnngen.export(model, folder, name="loadable", loadable=True)
+        files = "baked.c", "loadable.c", FILES / "loadable.c"
+        subprocess.run(
+            [os.environ.get("CC", "cc"), *FLAGS, "-I.", *files, "-lm", "-o", "timer"], cwd=folder, check=True
+        )
+        step, baked_step, block, baked_block = run_timer(folder, params, options)
+    return (
+        f"{step:.0f} | {baked_step:.0f} | {step / baked_step:.2f} | "
+        f"{block:.0f} | {baked_block:.0f} | {block / baked_block:.2f}"
+    )
+
+
+def run_timer(folder: str, params: Params, options: argparse.Namespace) -> np.ndarray:
+    """The median of each of its columns."""
+    weights = b"".join(array.tobytes() for array in params.values())
+    result = subprocess.run([f"{folder}/timer", str(options.rounds)], input=weights, capture_output=True, check=True)
+    difference, *rounds = result.stdout.decode().splitlines()
+    require_agreement(float(difference))
+    return np.median(np.loadtxt(rounds, ndmin=2), axis=0)
 
 
 def onnx_step(cell: str, size: int, params: Params) -> Callable[[np.ndarray], np.ndarray]:
@@ -127,13 +145,14 @@ def require_agreement(difference: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--only", choices=("c", "python"))
+    parser.add_argument("--only", choices=("c", "loadable", "python"))
     parser.add_argument("--rounds", type=int, default=101)
     parser.add_argument("--sizes", type=int, nargs="+", default=[16, 32, 64], metavar="H")
     parser.add_argument("--eigen", default="/usr/include/eigen3", help="the folder that holds Eigen/")
     options = parser.parse_args()
     tables = {
         "c": (time_c, "Step, ns | Eigen | Ratio | In blocks of 64, ns | Eigen | Ratio | Step on silence, ns"),
+        "loadable": (time_loadable, "Step, ns | Baked | Ratio | In blocks of 64, ns | Baked | Ratio"),
         "python": (time_python, "`stream.step`, µs | ONNX Runtime | Ratio"),
     }
     for measure, columns in [tables[options.only]] if options.only else tables.values():
