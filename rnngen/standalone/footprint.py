@@ -9,7 +9,7 @@ import numpy as np
 from rnngen.emit.addresses import as_matrix, slots
 from rnngen.ir.ops import CLOCK
 from rnngen.schedule.memory import Access, Buffer, Role
-from rnngen.schedule.work import Apply, Kind, Loop
+from rnngen.schedule.work import Apply, Kind, Loop, Work
 from rnngen.standalone.live import Live
 
 WIDEST_BYTES = 64
@@ -84,10 +84,13 @@ def _state(live: Live, lanes: int, size: int) -> int:
 def _stack(live: Live, lanes: int, size: int) -> int:
     arrays = sum(max(lanes, _padded(buffer, lanes)) for buffer in (*live.held, *live.working))
     arrays += sum(math.prod(port.shape) for port in live.plan.ports if port.role is Role.INPUT)
-    loops = (item for item in live.work if isinstance(item, Loop))
-    fused = sum(isinstance(value, Apply) for loop in loops for value in loop.values)
+    fused = max(_fused(live.work), _fused(live.plan.prepare) * live.loadable)
     pointers = 8 * (len(live.plan.buffers) + len(live.plan.ports))
     arrays += sum(math.prod(port.shape) for port in live.index_outputs)
     arrays += _DRAWING * any(getattr(item, "kind", None) is Kind.DRAW for item in live.plan.work)
     total = size * (arrays + lanes * (fused + _SPILLED_VECTORS)) + pointers + _FRAME_BYTES
     return total + -total % 64
+
+
+def _fused(work: Iterable[Work]) -> int:
+    return sum(isinstance(value, Apply) for loop in work if isinstance(loop, Loop) for value in loop.values)
