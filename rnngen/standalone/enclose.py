@@ -9,7 +9,7 @@ _HEADER = re.compile(r"^#include <(.*)>\n", re.MULTILINE)
 _MACRO = re.compile(r"^#define (\w+)", re.MULTILINE)
 # What is declared at file scope starts in the first column.
 _PRIVATE = re.compile(
-    r"""^(?: (?:static|ALWAYS_INLINE|VEC_INLINE|ONE_COPY)\ [\w *]*? (\w+) (?:\(|\[|\ \{)
+    r"""^(?: (?:static|ALWAYS_INLINE|VEC_INLINE|ONE_COPY|NOT_INLINED)\ [\w *]*? (\w+) (?:\(|\[|\ \{)
            | struct\ (\w+)\ \{
            | typedef\ [\w (),]*? (\w+) (?:;|\[|\ __attribute__)
            | \}\ (\w+);

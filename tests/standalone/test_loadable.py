@@ -108,3 +108,20 @@ def test_a_model_with_no_parameters(export_text, compiler, tmp_path):
 def test_a_constant_named_loadable_is_still_set(export_text, tmp_path):
     export = export_text("m", "loadable = 2\nx[t]: input[loadable]\ny[t] = 2 * x[t]\nreturn y", tmp_path, loadable=3)
     assert not export.loadable and "#define m_x_SIZE 3" in export.header.read_text()
+
+
+def test_faint_weights_give_no_denormals(export_text, compiler, tmp_path):
+    """So small a model flushes them only where it expects some, and here its inputs are no sign of that."""
+    text = "x[t]: input[32]\nV: param[32, 32]\nW: param[32, 32]\ny[t] = W @ tanh(V @ x[t])\nreturn y"
+    export = export_text("m", text, tmp_path, loadable=True)
+    assert "reads_faint_values" in export.source.read_text()
+    (tmp_path / "main.c").write_text("""#include "m.h"
+int main(void) {
+    static float flat[m_WEIGHT_COUNT], x[32] = {1}, y[32];
+    static m_weights weights;
+    static m_state state;
+    for (int i = 0; i < m_WEIGHT_COUNT; i++) flat[i] = 1e-21f;
+    return m_load(&weights, flat, m_WEIGHT_COUNT) || m_step(&weights, &state, x, y) || y[0] != 0;
+}
+""")
+    compiler("gcc")("main.c", export.source)

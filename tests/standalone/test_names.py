@@ -85,3 +85,13 @@ def test_sizes_may_have_any_name_and_differ_between_exports(export_text, compile
 def test_hidden_symbols_do_not_stop_verification(export_text, tmp_path, monkeypatch, flags):
     monkeypatch.setenv("CFLAGS", flags)
     assert export_text("m", "x[t]: input\ny[t] = 2 * x[t]\nreturn y", tmp_path).errors == {"y": 0}
+
+
+def test_steps_too_long_for_one_function_share_a_translation_unit(export_text, compiler, tmp_path):
+    layers = "".join(f"W{n}: param[3, 3]\nh{n + 1}[t] = W{n} @ h{n}[t] + h{n + 1}[t-1] / 4\n" for n in range(30))
+    text = f"h0[t]: input[3]\n{layers}return h30"
+    exports = [export_text(name, text, tmp_path, loadable=name == "b") for name in "ab"]
+    assert "NOT_INLINED static" in exports[0].source.read_text()
+    includes = "".join(f'#include "{export.source}"\n#include "{export.selftest}"\n' for export in exports)
+    (tmp_path / "all.c").write_text(includes + "int main(void) { return a_selftest() + b_selftest(); }\n")
+    compiler("gcc -O2")("-DRNNGEN_NO_MAIN", "all.c")

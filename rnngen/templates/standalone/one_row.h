@@ -24,6 +24,13 @@
 #define ONE_COPY
 #endif
 
+/* A long step stays in pieces, since one huge function would take too long to compile. */
+#ifdef __GNUC__
+#define NOT_INLINED __attribute__((noinline))
+#else
+#define NOT_INLINED
+#endif
+
 #if LANES > 1
 #define UNROLL_VECTORS VEC_UNROLL
 #else
