@@ -24,6 +24,13 @@
 #define ONE_COPY
 #endif
 
+/* A long step stays in pieces, since one huge function would take too long to compile. */
+#ifdef __GNUC__
+#define NOT_INLINED __attribute__((noinline))
+#else
+#define NOT_INLINED
+#endif
+
 #if LANES > 1
 #define UNROLL_VECTORS VEC_UNROLL
 #else
@@ -47,7 +54,6 @@ struct rows {
 #define ARRAY(name) (at->arrays->name)
 #define LABEL(name) ((real)(*at->arrays->name < 0 ? -1 : *at->arrays->name))
 #define THIS_STEP (at->clock->step)
-#define LENGTH 1           /* only whether there are any steps is asked */
 #define WAS_PASSED(name) 0 /* a sequence starts from its boundary values */
 
 #define shared_row(start) (start)
