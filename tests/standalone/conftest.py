@@ -8,6 +8,7 @@ import pytest
 
 import rnngen
 from rnngen.syntax import parse
+from tests.emulators import emulator_for
 
 MODELS = {
     "amp": """
@@ -82,7 +83,7 @@ def compiler(tool, tmp_path):
 
     def checked(command):
         words = command.split()
-        emulator = ["qemu-aarch64"] if "aarch64" in command else []
+        emulator = emulator_for(command)
         words += ["-static"] * bool(emulator)
         (tmp_path / "empty.c").write_text("#include <math.h>\nint main(void) { return 0; }\n")
         for trial in ([*words, "empty.c", "-o", "empty", "-lm"], [*emulator, tmp_path / "empty"]):

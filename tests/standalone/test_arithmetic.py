@@ -11,6 +11,7 @@ from rnngen.ir import ops
 from rnngen.reference import Reference
 from rnngen.syntax import parse
 from rnngen.syntax.vocabulary import CALLABLE
+from tests.emulators import ARM32_CLANG, ARM32_GCC, WASM
 
 FUNCTIONS = [name for name, each in ops.FUNCTIONS.items() if name in CALLABLE and len(each.parameters) == 1]
 PARTS = [
@@ -54,6 +55,9 @@ COMMANDS = [
     "gcc -m32 -O2",
     "g++ -m32 -std=c++17 -O1",
     "gcc -std=gnu11 -O2 -mfpmath=387 -DRNNGEN_SCALAR",
+    f"{WASM} -O2 -ffast-math -msimd128",
+    f"{ARM32_GCC} -Ofast -mfpu=neon",
+    f"{ARM32_CLANG} -O2 -ffast-math -mfpu=neon-vfpv4",
 ]
 
 
@@ -90,7 +94,7 @@ def test_loud_infinite_and_undefined_values_come_out_right(compiler, loud, comma
 @pytest.mark.parametrize(
     ("dtype", "right", "wrong"),
     [
-        ("float32", "return (e + r) /", "return (e + r + vec_splat(0) * vec_power_of_two(vec_to_bits(rounded))) /"),
+        ("float32", "DIVIDE(e + r,", "DIVIDE(e + r + vec_splat(0) * vec_power_of_two(vec_to_bits(rounded)),"),
         ("float64", "x = vec_clamp(x, vec_splat(-20), vec_splat(20));", ""),
     ],
 )

@@ -6,8 +6,10 @@
 #define _DEFAULT_SOURCE /* MAP_ANONYMOUS */
 #include <stdio.h>
 #include <stdlib.h>
+#ifndef __wasm__
 #include <sys/mman.h>
 #include <unistd.h>
+#endif
 
 #include "maths.h"
 
@@ -49,11 +51,15 @@ ALWAYS_INLINE void check_first(real *end, ptrdiff_t n) {
 }
 
 static void check_memory(void) {
+#ifdef __wasm__ /* its memory ends with the newest page */
+    real *end = (real *)((__builtin_wasm_memory_grow(0, 1) + 1) << 16);
+#else
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
     void *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(pages != MAP_FAILED);
     real *end = (real *)pages + page / sizeof(real);
     CHECK(mprotect(end, page, PROT_NONE) == 0);
+#endif
     for (volatile ptrdiff_t n = 1; n <= LANES + 1; n = n + 1) check_first(end, n);
     check_first(end, 3);
     check_first(end, PTRDIFF_MAX);

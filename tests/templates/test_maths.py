@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from benchmarks.accuracy import BINARY, DTYPES, HARNESS, HEADERS, REFERENCES, least_size, reference, sample, ulps
+from tests.emulators import ARM32_CLANG, ARM32_GCC, NODE, WASM
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion", f"-I{HEADERS}"]
 USUAL = ["-std=c11", "-O2", "-ffp-contract=off"]
@@ -21,6 +22,7 @@ SANITIZED = [
     "-fsanitize=undefined,float-cast-overflow",
     "-fsanitize-undefined-trap-on-error",
 ]
+AS_EXPORTED = [*USUAL, "-static", "-include", HEADERS.parent / "standalone" / "strict.h"]
 # name: (compiler command, emulator)
 TARGETS = {
     "native": (["cc", *USUAL, "-march=native"], []),
@@ -31,7 +33,12 @@ TARGETS = {
     "c++-contracted": (["g++", "-xc++", "-O2", "-march=native", "-ffp-contract=fast"], []),
     "x87": (["gcc", "-O2", "-mfpmath=387", "-DRNNGEN_SCALAR"], []),
     "aarch64": (["aarch64-linux-gnu-gcc", *USUAL, "-static"], ["qemu-aarch64"]),
+    "wasm": ([*WASM.split(), *AS_EXPORTED, "-msimd128"], NODE),
+    "neon32": ([ARM32_GCC, *AS_EXPORTED, "-mfpu=neon"], ["qemu-arm"]),
+    "neon32-fused": ([ARM32_GCC, *AS_EXPORTED, "-mfpu=neon-vfpv4"], ["qemu-arm"]),
+    "neon32-clang": ([*ARM32_CLANG.split(), *AS_EXPORTED, "-mfpu=neon"], ["qemu-arm"]),
 }
+BUILDS = [(target, bits) for target in TARGETS for bits in DTYPES if bits == 32 or "neon32" not in target]
 BOUNDS = dict.fromkeys(REFERENCES, 4.0) | dict.fromkeys(["abs", "relu", "min", "max", "sign", "floor"], 0.0)
 BOUNDS |= {"sqrt": 0.501, "log": 1.0, "pow": 2.0, "digamma": 6.0, "trigamma": 6.0}
 WIDEST = 16  # lanes
@@ -65,15 +72,18 @@ def cases(bits):
     return a, b, {name: reference(name, a, b) for name in REFERENCES}
 
 
-@pytest.fixture(scope="module", params=itertools.product(TARGETS, DTYPES), ids="{0[0]}-{0[1]}".format)
+@pytest.fixture(scope="module", params=BUILDS, ids="{0[0]}-{0[1]}".format)
 def harness(request, tmp_path_factory):
     """The precision, and a function from arguments to each function's results. A run also checks simd.h."""
     target, bits = request.param
     compiler, emulator = TARGETS[target]
-    require(compiler[0], *emulator)
+    require(compiler[0], *emulator[:1])
     if target == "x87" and platform.machine() != "x86_64":
         pytest.skip("needs an x86-64 compiler")
     program = tmp_path_factory.mktemp("maths") / "harness"
+    empty = b"int main(void) { return 0; }"
+    if emulator and subprocess.run([*compiler, "-xc", "-", "-o", program], input=empty, capture_output=True).returncode:
+        pytest.skip(f"the C library or the linker for {target} is not installed")
     subprocess.run([*compiler, *STRICT, f"-DREAL_BITS={bits}", HARNESS, "-o", program, "-lm"], check=True)
 
     def run(a, b, flush=True):
@@ -144,7 +154,9 @@ def test_a_result_depends_on_neither_its_lane_nor_its_neighbours(harness):
         np.testing.assert_array_equal(by_argument, by_argument[:, :1].repeat(WIDEST, axis=1), err_msg=name)
 
 
-def test_denormal_arguments_work_without_flushing(harness):
+def test_denormal_arguments_work_without_flushing(harness, request):
+    if "neon32" in request.node.name:
+        pytest.skip("this NEON always flushes")
     bits, run = harness
     x = np.finfo(DTYPES[bits]).smallest_subnormal * 2 ** np.arange(WIDEST, dtype=DTYPES[bits])
     results = run(x, np.full_like(x, 0.5), flush=False)

@@ -232,6 +232,16 @@ ALWAYS_INLINE vec vec_sqrt(vec x) {
 #ifdef VEC_UNARY
     vec out;
     VEC_UNARY("sqrt", out, x);
+#elif defined(VEC_WASM)
+    const vec out = vec_opaque(VEC_BY_PRECISION(__builtin_wasm_sqrt_f32x4, __builtin_wasm_sqrt_f64x2)(vec_opaque(x)));
+#elif defined(VEC_NEON32)
+    vec out = x;
+    VEC_UNROLL
+    for (int i = 0; i < LANES; i++) {
+        real root; /* sqrtf would also set errno */
+        __asm__("vsqrt.f32 %0,%1" : "=t"(root) : "t"(x[i]));
+        out[i] = root;
+    }
 #elif defined(VEC_WARY) && defined(__SSE2_MATH__) && LANES == 1
     vec out = x; /* the compiler would use an estimate */
     __asm__(VEC_BY_PRECISION("sqrtss", "sqrtsd") " %0,%0" : "+x"(out));
@@ -298,7 +308,7 @@ ALWAYS_INLINE vec vec_sigmoid_of_clamped(vec x, vec rounder) {
     const vec r = vec_minus_ln2s(x, n), square = r * r;
 #endif
     const vec e = vec_fma(square, VEC_POLYNOMIAL(VEC_SIGMOID, square), vec_splat(2));
-    return (e + r) / vec_fma(vec_power_of_two(vec_to_bits(rounded)), e - r, e + r);
+    return VEC_DIVIDE(e + r, vec_fma(vec_power_of_two(vec_to_bits(rounded)), e - r, e + r));
 }
 
 /* The clamp stops where 2^-n is infinity and where the result has rounded to 1. */
@@ -348,11 +358,11 @@ ALWAYS_INLINE vec vec_tanh(vec x) {
     const vec below = vec_splat(1) - s, above = vec_splat(-1) - s, p = VEC_POLYNOMIAL(VEC_TANH, square);
 #if VEC_FUSED
     const vec a = vec_fma(square, p, vec_fma(r, vec_splat(VEC_REAL(-0.5)), vec_splat(VEC_REAL(-0.5))));
-    return vec_fma(below, a, r) / vec_fma(above, a, -r);
+    return VEC_DIVIDE(vec_fma(below, a, r), vec_fma(above, a, -r));
 #else
     /* Rounded products would pass 4 ulp, so a is multiplied out and its constant term is added last. */
     const vec rest = square * (p + p);
-    return (below * rest - above * r - below) / (above * rest - below * r - above);
+    return VEC_DIVIDE(below * rest - above * r - below, above * rest - below * r - above);
 #endif
 }
 

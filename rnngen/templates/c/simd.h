@@ -1,7 +1,8 @@
 /* The SIMD vocabulary of all generated C. Define REAL_BITS as 32 or 64 before including it.
  *
  * A `vec` holds LANES values of type `real` and takes + - * / and unary minus. Under GNU C the
- * preprocessor picks the widest vector of the target: AVX-512, AVX2 with FMA, SSE2 or aarch64 NEON.
+ * preprocessor picks the widest vector of the target: AVX-512, AVX2 with FMA, SSE2, aarch64 NEON or
+ * WebAssembly's SIMD128, and 32-bit Arm's NEON where an export has prepared the compiler for it.
  * Anywhere else, or with -DRNNGEN_SCALAR, a `vec` is one `real`. -DVECTOR_BYTES=16, 32 or 64 forces a
  * width, even one that the CPU lacks. Vector extensions say most things; the few instructions that they
  * cannot say are builtins or assembly, because parsing <immintrin.h> would slow down every build. */
@@ -41,11 +42,13 @@ typedef char vec_float64_needs_64_bit_constants[sizeof(VEC_BY_PRECISION(1.0f, 1.
 #define VECTOR_BYTES 64
 #elif defined(__AVX2__) && defined(__FMA__)
 #define VECTOR_BYTES 32
-#elif defined(__SSE2__) || (defined(__aarch64__) && defined(__ARM_NEON))
+#elif defined(__SSE2__) || (defined(__aarch64__) && defined(__ARM_NEON)) || defined(__wasm_simd128__)
+#define VECTOR_BYTES 16
+#elif defined(VEC_MAY_USE_NEON32)
 #define VECTOR_BYTES 16
 #endif
 
-/* At most one of VEC_AVX512, VEC_AVX, VEC_SSE and VEC_NEON: whose instructions fit a whole vec. */
+/* At most one of these says whose instructions fit a whole vec. */
 #ifndef VECTOR_BYTES
 #define VECTOR_BYTES (REAL_BITS / 8)
 #elif VECTOR_BYTES == 64 && defined(__AVX512F__)
@@ -56,6 +59,10 @@ typedef char vec_float64_needs_64_bit_constants[sizeof(VEC_BY_PRECISION(1.0f, 1.
 #define VEC_SSE
 #elif VECTOR_BYTES == 16 && defined(__aarch64__) && defined(__ARM_NEON)
 #define VEC_NEON
+#elif VECTOR_BYTES == 16 && defined(VEC_MAY_USE_NEON32)
+#define VEC_NEON32 /* it flushes denormals in any mode, and leaves division and square roots to the scalar unit */
+#elif VECTOR_BYTES == 16 && defined(__wasm_simd128__)
+#define VEC_WASM
 #endif
 
 #define LANES (VECTOR_BYTES * 8 / REAL_BITS)
@@ -132,6 +139,8 @@ typedef vec_mask vec_bits; /* a vec's bit patterns; unsigned, so no arithmetic o
 #define VEC_UNARY(op, out, a) __asm__("f" op " " VEC_ARM(0) "," VEC_ARM(1) : "=w"(out) : "w"(a))
 #define VEC_BINARY(op, out, a, b) \
     __asm__("f" op " " VEC_ARM(0) "," VEC_ARM(1) "," VEC_ARM(2) : "=w"(out) : "w"(a), "w"(b))
+#elif defined(VEC_NEON32)
+#define VEC_BINARY(op, out, a, b) __asm__("v" op ".f32 %q0,%q1,%q2" : "=w"(out) : "w"(a), "w"(b))
 #elif defined(VEC_SSE) && !defined(__AVX__)
 #define VEC_X86(op) op VEC_BY_PRECISION("ps ", "pd ")
 #define VEC_UNARY(op, out, a) __asm__(VEC_X86(op) "{%1,%0|%0,%1}" : "=x"(out) : "x"(a))
@@ -173,8 +182,8 @@ ALWAYS_INLINE vec vec_rounded(vec x) {
 }
 
 /* An export defines VEC_WARY where the compiler may take every value for finite whatever it is told, as 1 if its
- * macros say so. Wariness costs vectors little, so they always have it. It would slow scalars, so there the flags that
- * leave no macro are told by what the compiler claims to know of an unknown value. */
+ * macros say so. Wariness costs vectors little, so they always have it. It would slow scalars and WebAssembly, so there
+ * the flags that leave no macro are told by what the compiler claims to know of an unknown value. */
 #ifdef VEC_WARY
 ALWAYS_INLINE int vec_taken_for_finite(float x) {
     const float infinity = __builtin_inff();
@@ -186,7 +195,10 @@ ALWAYS_INLINE int vec_is_wary(void) {
     float unknown;
     __asm__("" : "=r"(bits));
     memcpy(&unknown, &bits, sizeof unknown);
-    return LANES > 1 || VEC_WARY || vec_taken_for_finite(unknown);
+#ifndef VEC_WASM
+    if (LANES > 1) return 1;
+#endif
+    return VEC_WARY || vec_taken_for_finite(unknown);
 }
 #endif
 
@@ -198,8 +210,12 @@ ALWAYS_INLINE vec vec_opaque(vec x) {
     __asm__("" : "+v"(x));
 #elif defined(__SSE2__) && (LANES == 1 || defined(VEC_BINARY))
     __asm__("" : "+x"(x));
-#elif defined(VEC_NEON) || (LANES == 1 && defined(__ARM_FP) && (__ARM_FP & REAL_BITS / 8))
+#elif defined(VEC_NEON) || defined(VEC_NEON32) || (LANES == 1 && defined(__ARM_FP) && (__ARM_FP & REAL_BITS / 8))
     __asm__("" : "+w"(x));
+#elif defined(VEC_WASM)
+    vec_lane_bits zero = 0; /* Clang 19 crashes on assembly that takes a vector */
+    __asm__("" : "+r"(zero));
+    x = (vec)((vec_bits)x + zero);
 #else
     __asm__("" : "+m"(x));
 #endif
@@ -209,8 +225,28 @@ ALWAYS_INLINE vec vec_opaque(vec x) {
 
 /* ---- Lanes and masks ---- */
 
+/* A value on its way into a vec. For WebAssembly, Clang 14 joins its load to the broadcast, and may then move both past
+ * a store to the same place. Clang 19 does not. */
+#if defined(VEC_WASM) && __clang_major__ < 19
+#define VEC_LOADED vec_loaded
+ALWAYS_INLINE real vec_loaded(real x) {
+    if (!__builtin_constant_p(x)) __asm__("" : "+r"(x));
+    return x;
+}
+#else
+#define VEC_LOADED(x) (x)
+#endif
+
 ALWAYS_INLINE vec vec_splat(real x) {
-    const vec v = {VEC_EACH(VEC_SAME, x)};
+    const vec v = {VEC_EACH(VEC_SAME, VEC_LOADED(x))};
+#if defined(VEC_NEON32) && !defined(__clang__)
+    /* With the option that gives it these vectors, GCC would multiply out (a + 1) * b, if it could see the 1. */
+    if (__builtin_constant_p(x * x == 1) && x * x == 1) {
+        vec hidden = v;
+        __asm__("" : "+w"(hidden));
+        return hidden;
+    }
+#endif
     return v;
 }
 
@@ -280,6 +316,9 @@ ALWAYS_INLINE int vec_surely_all(vec_mask mask) {
     return VEC_BY_PRECISION(__builtin_ia32_movmskps256, __builtin_ia32_movmskpd256)((vec)mask) == (1 << LANES) - 1;
 #elif defined(VEC_SSE)
     return VEC_BY_PRECISION(__builtin_ia32_movmskps, __builtin_ia32_movmskpd)((vec)mask) == (1 << LANES) - 1;
+#elif defined(VEC_WASM) && VEC_HAS_BUILTIN(__builtin_wasm_all_true_i32x4)
+    typedef int words __attribute__((vector_size(16)));
+    return __builtin_wasm_all_true_i32x4((words)mask);
 #else
     return (void)mask, 0;
 #endif
@@ -299,13 +338,13 @@ ALWAYS_INLINE void vec_store_first(real *p, vec v, ptrdiff_t n) { (void)n, *p = 
 ALWAYS_INLINE vec vec_load(const real *p) { return *(const vec_unaligned *)p; }
 ALWAYS_INLINE void vec_store(real *p, vec v) { *(vec_unaligned *)p = v; }
 
-#define VEC_LANE_OR_ZERO(i, p) ((i) < n ? (p)[i] : 0)
+#define VEC_LANE_OR_ZERO(i, p) ((i) < n ? VEC_LOADED((p)[i]) : 0)
 
 /* The first n >= 1 values at p, then zeros. Nothing past them is read. */
 ALWAYS_INLINE vec vec_load_first(const real *p, ptrdiff_t n) {
     if (n >= LANES) return vec_load(p);
     if (n == 1) {
-        const vec v = {p[0]};
+        const vec v = {VEC_LOADED(p[0])};
         return v;
     }
 #if defined(VEC_AVX512)
@@ -360,7 +399,7 @@ ALWAYS_INLINE void vec_far_stores_done(void) {
 #endif
 }
 
-#define VEC_STRIDED_LANE(i, p) ((i) < n ? (p)[(i) * stride] : 0)
+#define VEC_STRIDED_LANE(i, p) ((i) < n ? VEC_LOADED((p)[(i) * stride]) : 0)
 
 /* As vec_load_first and vec_store_first, for values that lie `stride` apart. Nothing between them is touched. */
 ALWAYS_INLINE vec vec_gather(const real *p, ptrdiff_t stride, ptrdiff_t n) {
@@ -393,11 +432,31 @@ ALWAYS_INLINE vec vec_fma(vec a, vec b, vec c) {
 #elif defined(VEC_NEON)
     __asm__("fmla " VEC_ARM(0) "," VEC_ARM(1) "," VEC_ARM(2) : "+w"(c) : "w"(a), "w"(b));
     return c;
+#elif defined(VEC_NEON32)
+    __asm__("vfma.f32 %q0,%q1,%q2" : "+w"(c) : "w"(a), "w"(b));
+    return c;
 #else
     for (int i = 0; i < LANES; i++) c[i] = VEC_BY_PRECISION(__builtin_fmaf, __builtin_fma)(a[i], b[i], c[i]);
     return c;
 #endif
 }
+
+/* a / b, for the functions that every cell calls. Left to itself, GCC takes each lane of 32-bit Arm's vectors through
+ * an integer register and the stack, although the scalar unit can divide them where they are. */
+#if defined(VEC_NEON32) && !defined(__clang__)
+#define VEC_DIVIDE vec_divide
+ALWAYS_INLINE vec vec_divide(vec a, vec b) {
+    __asm__("vmov q0,%q0; vmov q1,%q1\n"
+            "vdiv.f32 s0,s0,s4; vdiv.f32 s1,s1,s5; vdiv.f32 s2,s2,s6; vdiv.f32 s3,s3,s7\n"
+            "vmov %q0,q0"
+            : "+w"(a)
+            : "w"(b)
+            : "s0", "s1", "s2", "s3", "s4", "s5", "s6", "s7");
+    return a;
+}
+#else
+#define VEC_DIVIDE(a, b) ((a) / (b))
+#endif
 
 /* Maximum and minimum in one instruction. A NaN in b is kept; one in a may be dropped. */
 #ifdef VEC_BINARY
@@ -411,6 +470,15 @@ ALWAYS_INLINE vec vec_smaller(vec a, vec b) {
     vec out;
     VEC_BINARY("min", out, a, b);
     return out;
+}
+#elif defined(VEC_WASM) && VEC_HAS_BUILTIN(__builtin_wasm_pmax_f32x4)
+/* WebAssembly's own max and min take many instructions on x86. These are x86's, with the operands exchanged. */
+ALWAYS_INLINE vec vec_larger(vec a, vec b) {
+    return vec_opaque(VEC_BY_PRECISION(__builtin_wasm_pmax_f32x4, __builtin_wasm_pmax_f64x2)(b, a));
+}
+
+ALWAYS_INLINE vec vec_smaller(vec a, vec b) {
+    return vec_opaque(VEC_BY_PRECISION(__builtin_wasm_pmin_f32x4, __builtin_wasm_pmin_f64x2)(b, a));
 }
 #else
 ALWAYS_INLINE vec vec_larger(vec a, vec b) { return vec_select(vec_gt(a, b), a, b); }

@@ -28,6 +28,16 @@
 #error "this file needs IEEE arithmetic; compile it without -ffast-math or its like"
 #endif
 
+/* The NEON of 32-bit Arm has only float32. Since it flushes denormals, GCC gives it no arithmetic without the first of
+ * these options. The others take back its liberties, except that a / c + b / c may become (a + b) / c. */
+#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_NEON) && REAL_BITS == 32 && !defined(RNNGEN_SCALAR)
+#define VEC_MAY_USE_NEON32
+#ifndef __clang__
+#pragma GCC optimize("unsafe-math-optimizations")
+#pragma GCC optimize("no-associative-math", "no-reciprocal-math", "signed-zeros", "trapping-math")
+#endif
+#endif
+
 /* A step is a few long chains of instructions. On x86, GCC interleaves them only if it is asked to. */
 #if defined(__x86_64__) && defined(__OPTIMIZE__) && !defined(__clang__) && __GNUC__ >= 9
 #pragma GCC optimize("schedule-insns", "sched-pressure")
