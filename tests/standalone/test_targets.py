@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.emulators import ARM32_GCC
+
 CONTRACT = Path(__file__).with_name("contract.c")
 NAMES = ("amp", "_2_layer", "random")
 STRICT = ("-Wall", "-Wextra", "-Wshadow", "-Wpedantic", "-Werror", "-DRNNGEN_NO_MAIN")
@@ -83,7 +85,12 @@ def test_links_for_a_cortex_m4_without_padding(tool, exports, tmp_path):
 
 @pytest.mark.parametrize(
     ("target", "command"),
-    [(0, CORTEX_M4), (1, ("aarch64-linux-gnu-gcc", "-O2")), (2, ("x86_64-linux-gnu-gcc", "-O3", "-march=x86-64-v4"))],
+    [
+        (0, CORTEX_M4),
+        (1, ("aarch64-linux-gnu-gcc", "-O2")),
+        (1, (ARM32_GCC, "-O2", "-mfpu=neon")),
+        (2, ("x86_64-linux-gnu-gcc", "-O3", "-march=x86-64-v4")),
+    ],
 )
 def test_headers_state_the_memory(tool, exports, tmp_path, target, command):
     for name in NAMES[:2]:
