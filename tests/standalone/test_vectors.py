@@ -83,7 +83,7 @@ def test_contract(compiler, exports, command):
 
 
 @pytest.mark.parametrize(
-    "command", [f"{WASM} -O2 -msimd128", f"{ARM32_GCC} -O1 -mfpu=neon", f"{ARM32_CLANG} -O2 -mfpu=neon-vfpv4"]
+    "command", [f"{WASM} -O2 -msimd128", f"{ARM32_GCC} -O0 -mfpu=neon", f"{ARM32_CLANG} -O2 -mfpu=neon-vfpv4"]
 )
 def test_linear_algebra_reductions_draws_and_labels(compiler, routines, command):
     compiler(command)("-DRNNGEN_NO_MAIN", *sorted(routines.glob("*.c")))

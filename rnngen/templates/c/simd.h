@@ -370,6 +370,9 @@ ALWAYS_INLINE void vec_store_first(real *p, vec v, ptrdiff_t n) {
 #if defined(VEC_AVX512)
         VEC_BY_PRECISION(__builtin_ia32_storeups512_mask, __builtin_ia32_storeupd512_mask)(
             p, v, (VEC_BY_PRECISION(uint16_t, uint8_t))((1u << n) - 1));
+#elif defined(VEC_NEON32) /* without optimisation, GCC warns there of copies that never run */
+        p[0] = v[0], p[1] = v[1];
+        if (n > 2) p[2] = v[2];
 #else
         /* One piece for each bit of n: AVX's masked store is microcoded on AMD. */
         real lanes[LANES];
