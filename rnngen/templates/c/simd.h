@@ -102,6 +102,14 @@ typedef char vec_float64_needs_64_bit_constants[sizeof(VEC_BY_PRECISION(1.0f, 1.
 #define VEC_UNROLL
 #endif
 
+/* Keeps the next loop a loop. Clang takes WebAssembly's registers for endless, so once it has unrolled the tiles of a
+ * product it holds every broadcast for the next tile, and the engine spills them. */
+#if defined(VEC_WASM) && defined(__clang__)
+#define VEC_KEEP_LOOP _Pragma("clang loop unroll(disable)")
+#else
+#define VEC_KEEP_LOOP
+#endif
+
 /* A vec_mask has all bits of a lane set or none, so masks combine with & | ~. */
 #if LANES == 1
 typedef real vec;
