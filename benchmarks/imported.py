@@ -48,7 +48,10 @@ def measure(file: Path, fix: dict, shape: dict, folder: Path) -> list[str]:
     session, interface = onnxruntime.InferenceSession(file, options), interface_of(Original(file).graph, {}, fix, shape)
     names, rng = [output.name for output in session.get_outputs()], np.random.default_rng(0)
     data = {port.name: rng.uniform(0, 0.5, (STEPS, *port.shape({}))).astype(port.dtype) for port in interface.data}
-    ours = {name: x.reshape(STEPS, *model.spec.inputs[name].shape) for name, x in zip(model.spec.inputs, data.values(), strict=True)}
+    ours = {
+        name: x.reshape(STEPS, *model.spec.inputs[name].shape)
+        for name, x in zip(model.spec.inputs, data.values(), strict=True)
+    }
     their_steps, our_steps = ([{name: x[t] for name, x in each.items()} for t in range(STEPS)] for each in (data, ours))
     written = [np.empty((STEPS, *output.shape), "float32") for output in model.spec.outputs.values()]
     memory = ctypes.create_string_buffer(rnngen.limits.EXPORT_STATE_BYTES // 64)

@@ -11,7 +11,10 @@ from rnngen.syntax import parse
 
 def saved(folder, text, opset=17, **weights):
     """A weight is an array, or the shape of a random one."""
-    model, rng = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]>\n{text}'), np.random.default_rng(0)
+    model, rng = (
+        onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]>\n{text}'),
+        np.random.default_rng(0),
+    )
     for name, given in weights.items():
         array = rng.uniform(-0.7, 0.7, given).astype("float32") if isinstance(given, tuple) else np.array(given)
         model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))

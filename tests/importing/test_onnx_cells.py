@@ -10,14 +10,26 @@ GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 CELLS = [
     ("RNN", ""),
     ("RNN", 'activations = ["LeakyRelu"], activation_alpha = [0.3], clip = 0.5'),
-    ("RNN", 'direction = "bidirectional", activations = ["Affine", "Softsign"], activation_alpha = [0.5], activation_beta = [0.1]'),
+    (
+        "RNN",
+        'direction = "bidirectional", activations = ["Affine", "Softsign"], '
+        "activation_alpha = [0.5], activation_beta = [0.1]",
+    ),
     ("GRU", ""),
     ("GRU", 'linear_before_reset = 1, direction = "reverse"'),
-    ("GRU", 'linear_before_reset = 1, clip = 0.4, activations = ["HardSigmoid", "Elu"], activation_alpha = [0.3, 0.9], activation_beta = [0.4]'),
+    (
+        "GRU",
+        'linear_before_reset = 1, clip = 0.4, activations = ["HardSigmoid", "Elu"], '
+        "activation_alpha = [0.3, 0.9], activation_beta = [0.4]",
+    ),
     ("LSTM", ""),
     ("LSTM", 'direction = "bidirectional", clip = 0.6'),
-    ("LSTM", 'input_forget = 1, activations = ["Sigmoid", "Relu", "ScaledTanh"], activation_alpha = [1.5], activation_beta = [0.7]'),
-]  # fmt: skip
+    (
+        "LSTM",
+        'input_forget = 1, activations = ["Sigmoid", "Relu", "ScaledTanh"], '
+        "activation_alpha = [1.5], activation_beta = [0.7]",
+    ),
+]
 
 
 def cell(folder, kind, attributes, steps, batch, lengths=""):

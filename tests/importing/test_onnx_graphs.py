@@ -13,26 +13,54 @@ from tests.importing.graphs import Result, assert_same, noise, saved
 
 # The shape of x, the nodes, and their weights.
 IN_A_STEP = [
-    ([1, 4, 9], "y = Conv <strides = [2], pads = [3, 1], dilations = [2], group = 2> (x, K, b)", {"K": (6, 2, 3), "b": (6,)}),
+    (
+        [1, 4, 9],
+        "y = Conv <strides = [2], pads = [3, 1], dilations = [2], group = 2> (x, K, b)",
+        {"K": (6, 2, 3), "b": (6,)},
+    ),
     ([3, 2, 8], 'y = Conv <auto_pad = "SAME_LOWER"> (x, K)', {"K": (3, 2, 4)}),
     ([1, 2, 5, 6], "y = Conv <pads = [1, 1, 1, 1]> (x, K, b)", {"K": (3, 2, 3, 3), "b": (3,)}),
     ([2, 2, 4, 4, 4], "y = Conv <pads = [0, 1, 1, 0, 1, 0]> (x, K)", {"K": (1, 2, 2, 3, 2)}),
     ([1, 3, 3, 7], "y = Conv <group = 3, pads = [0, 1, 0, 1]> (x, K)", {"K": (3, 1, 3, 3)}),
-    ([1, 4, 1, 9], "y = ConvTranspose <strides = [1, 2], pads = [0, 2, 0, 2], group = 2, output_padding = [0, 1]> (x, K, b)", {"K": (4, 3, 1, 5), "b": (6,)}),
+    (
+        [1, 4, 1, 9],
+        "y = ConvTranspose <strides = [1, 2], pads = [0, 2, 0, 2], group = 2, output_padding = [0, 1]> (x, K, b)",
+        {"K": (4, 3, 1, 5), "b": (6,)},
+    ),
     ([1, 2, 3, 3], 'y = ConvTranspose <strides = [3, 2], auto_pad = "SAME_UPPER"> (x, K)', {"K": (2, 1, 3, 3)}),
     ([1, 2, 7, 6], "y = MaxPool <kernel_shape = [3, 2], strides = [2, 2], pads = [1, 0, 1, 1], ceil_mode = 1> (x)", {}),
     ([1, 2, 9], "y = AveragePool <kernel_shape = [3], strides = [2], pads = [1, 1]> (x)", {}),
-    ([1, 4, 5], "a = InstanceNormalization (x, g, b)\ny = LayerNormalization <axis = 1> (a, G)", {"g": (4,), "b": (4,), "G": (4, 5)}),
-    ([1, 3, 2], "v = Abs (g)\na = BatchNormalization (x, g, b, b, v)\ny = PRelu (a, s)", {"g": (3,), "b": (3,), "s": (3, 1)}),
-    ([2, 5], 'a = Pad <mode = "reflect"> (x, p)\ny = Pad (a, q, c)', {"p": [0, 3, 1, 2], "q": [1, -1, 0, 1], "c": np.float32(2)}),
+    (
+        [1, 4, 5],
+        "a = InstanceNormalization (x, g, b)\ny = LayerNormalization <axis = 1> (a, G)",
+        {"g": (4,), "b": (4,), "G": (4, 5)},
+    ),
+    (
+        [1, 3, 2],
+        "v = Abs (g)\na = BatchNormalization (x, g, b, b, v)\ny = PRelu (a, s)",
+        {"g": (3,), "b": (3,), "s": (3, 1)},
+    ),
+    (
+        [2, 5],
+        'a = Pad <mode = "reflect"> (x, p)\ny = Pad (a, q, c)',
+        {"p": [0, 3, 1, 2], "q": [1, -1, 0, 1], "c": np.float32(2)},
+    ),
     ([2, 3, 4], 'a = Softmax <axis = 1> (x)\ny = Einsum <equation = "...ij,kj,...ij"> (a, W, x)', {"W": (5, 4)}),
     ([2, 3, 4], "a = Transpose <perm = [0, 2, 1]> (x)\nb = MatMul (x, a)\ny = ReduceL2 <axes = [0, 2]> (b)", {}),
-    ([3, 2], "a = Gemm <transA = 1, alpha = 0.5> (x, W, b)\nc = Selu (a)\ny = CumSum <exclusive = 1, reverse = 1> (c, n)", {"W": (3, 4), "b": (4,), "n": 1}),
+    (
+        [3, 2],
+        "a = Gemm <transA = 1, alpha = 0.5> (x, W, b)\nc = Selu (a)\ny = CumSum <exclusive = 1, reverse = 1> (c, n)",
+        {"W": (3, 4), "b": (4,), "n": 1},
+    ),
     ([1, 16, 1], "y = STFT (x, n, w)", {"n": 4, "w": (8,)}),
     ([1, 6, 2], "y = DFT <inverse = 1> (x)", {}),
     ([4, 3], "i = ArgMax <axis = 1, keepdims = 0> (x)\ny = Gather (E, i)", {"E": (3, 2)}),
-    ([2, 3], "p = Greater (x, z)\nq = Less (x, W)\nr = Or (p, q)\nf = Cast <to = 1> (r)\ny = Where (q, f, x)", {"z": np.float32(0.3), "W": (3,)}),
-]  # fmt: skip
+    (
+        [2, 3],
+        "p = Greater (x, z)\nq = Less (x, W)\nr = Or (p, q)\nf = Cast <to = 1> (r)\ny = Where (q, f, x)",
+        {"z": np.float32(0.3), "W": (3,)},
+    ),
+]
 # Here x is [B, 2, T].
 OVER_TIME = [
     ("y = Conv <pads = [80, 0], dilations = [40]> (x, K, b)", "x[t-80]"),
@@ -53,7 +81,10 @@ def test_operators_within_a_step(tmp_path, shape, nodes, weights):
 @pytest.mark.parametrize(("nodes", "read"), OVER_TIME)
 def test_operators_along_time(tmp_path, nodes, read):
     weights = {"K": (2, 2, 3), "b": (2,), "zero": [0], "back": [-2], "two": [2], "axis": 2}
-    result, x = Result(saved(tmp_path, f"net (float[B, 2, T] x) => (float[] y) {{ {nodes} }}", **weights)), noise(1, 2, 99)
+    result, x = (
+        Result(saved(tmp_path, f"net (float[B, 2, T] x) => (float[] y) {{ {nodes} }}", **weights)),
+        noise(1, 2, 99),
+    )
     assert read in result.text
     assert_same(result.ours(x=x[0].T), [result.theirs(x=x)[0][0].T])
 
@@ -78,7 +109,8 @@ def test_a_cache_becomes_reads_of_earlier_steps_unless_it_is_long(tmp_path, leng
 def test_a_fixed_input_picks_a_branch(tmp_path):
     text = """net (float[2] x, int64 rate) => (float[] y) {
         fast = Equal (rate, high)
-        y = If (fast) <then_branch = a () => (float[] p) { p = Tanh (x) }, else_branch = b () => (float[] q) { q = Det (x) }> }"""
+        y = If (fast) <then_branch = a () => (float[] p) { p = Tanh (x) },
+                       else_branch = b () => (float[] q) { q = Det (x) }> }"""
     assert "y[t] = tanh(x[t])" in Result(saved(tmp_path, text, high=16000), fix={"rate": "16000"}).text
 
 
@@ -119,6 +151,8 @@ def rearrangements(draw):
 @given(rearrangements())
 def test_any_rearrangement_is_spelled_as_it_is(case):
     elements, values, numbers = case
-    source = parse(f"x[t]: input\na: fixed[4, 6, 3]\nb: fixed[4, 6, 3]\ny[t] = x[t] + {spell(numbers, elements)}\nreturn y")
+    source = parse(
+        f"x[t]: input\na: fixed[4, 6, 3]\nb: fixed[4, 6, 3]\ny[t] = x[t] + {spell(numbers, elements)}\nreturn y"
+    )
     y = Reference(source).forward({value.name: value.numbers for value in values}, x=[[0]]).outputs["y"]
     np.testing.assert_array_equal(y[0, 0], numbers.astype(float), strict=True)

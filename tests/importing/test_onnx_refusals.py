@@ -52,7 +52,9 @@ def test_external_data_must_lie_in_the_files_folder(tmp_path, place):
     for each in (folder, tmp_path):
         (each / "weights.bin").write_bytes(weights.raw_data)
     (folder / "link").symlink_to(tmp_path / "weights.bin")
-    onnx.external_data_helper.set_external_data(weights, str(tmp_path / "weights.bin") if place == "absolute" else place)
+    onnx.external_data_helper.set_external_data(
+        weights, str(tmp_path / "weights.bin") if place == "absolute" else place
+    )
     weights.ClearField("raw_data")
     file.write_bytes(model.SerializeToString())
     if place == "weights.bin":
@@ -68,7 +70,9 @@ def test_names_from_the_file_stay_text(tmp_path):
     model.graph.output[0].name = model.graph.node[1].output[0] = "1 + tanh(é)"
     onnx.save(model, file)
     result = Result(file)
-    assert result.text.isascii() and result.text.endswith("\nreturn v1_tanh\n") and "'loss' is now loss_" in result.notes
+    assert (
+        result.text.isascii() and result.text.endswith("\nreturn v1_tanh\n") and "'loss' is now loss_" in result.notes
+    )
     assert_same(result.ours(loss_=noise(1, 2)), result.theirs(loss=noise(2)))
 
 

@@ -26,7 +26,7 @@ class Draft(NamedTuple):
     params: dict[str, np.ndarray]
     names: dict[str, str]  # of each input of the graph that is no state
     outputs: dict[str, str]
-    time_axes: dict[str, int]  # of the inputs. None in a graph of one step
+    time_axes: dict[str, int]  # of the inputs. Empty in a graph of one step
     strides: dict[str, int]  # of the outputs that have a time axis: the elements from one step to the next
     reach: int  # the furthest that it reads from t
     whole_numbers: dict[str, range]
@@ -38,13 +38,16 @@ def compare(original: Original, interface: Interface, draft: Draft, time: Size |
     block = 1 if time is None else time if isinstance(time, int) else steps
     calls = steps if time is None else 2 if interface.states else 1
     reference, rng, errors = Reference(parse(draft.text)), np.random.default_rng(0), []
-    sizes = {time: block} if isinstance(time, str) else {}
-    for low, high in _RANGES:
-        given = [_drawn(interface, sizes, draft, rng, low, high) for _ in range(calls)]
+    sizes: dict[Size, int] = {time: block} if isinstance(time, str) else {}
+    for ends in _RANGES:
+        given = [_drawn(interface, sizes, draft, rng, ends) for _ in range(calls)]
         for name in draft.names.keys() - draft.time_axes.keys() if time else ():
             given = [each | {name: given[0][name]} for each in given]
         theirs = _in_turn(original, interface, given, {})
-        inputs = {own: _as_ours([each[name] for each in given], draft.time_axes.get(name), time) for name, own in draft.names.items()}  # fmt: skip
+        inputs = {
+            own: _as_ours([each[name] for each in given], draft.time_axes.get(name), time)
+            for name, own in draft.names.items()
+        }
         ours = reference.forward(draft.params, **inputs, lengths=[block * calls]).outputs
         for name, own in draft.outputs.items():
             expected = [each[name] for each in theirs]
@@ -53,8 +56,8 @@ def compare(original: Original, interface: Interface, draft: Draft, time: Size |
             errors.append(_difference(name, ours[own].ravel(), np.concatenate(expected, axis=None)))
             if errors[-1] > _tolerance(expected[0]):
                 raise VerificationError(
-                    f"the output {quoted(name)} differs from the original's by {errors[-1]:.1e} of its size, so nothing "
-                    "was written"
+                    f"the output {quoted(name)} differs from the original's by {errors[-1]:.1e} of its size, "
+                    "so nothing was written"
                 )
     if not (found := [error for error in errors if error >= 0]):
         raise Refused("the original gives nothing finite on random inputs, so the result cannot be checked")
@@ -64,7 +67,7 @@ def compare(original: Original, interface: Interface, draft: Draft, time: Size |
 def splits_along(original: Original, interface: Interface, size: str, sizes: Mapping[Size, int]) -> bool:
     """Whether a call with several of an open size equals as many calls with one: a batch, or steps with their state."""
     count, rng = 3, np.random.default_rng(0)
-    whole = _drawn(interface, {**sizes, size: count}, None, rng, *_RANGES[1])
+    whole = _drawn(interface, {**sizes, size: count}, None, rng, _RANGES[1])
     axes = {port.name: port.sizes.index(size) for port in interface.data if port.sizes and size in port.sizes}
     parts = [whole | {name: whole[name].take([n], axis) for name, axis in axes.items()} for n in range(count)]
     every_open_size = {each: count for port in interface.inputs for each in port.sizes or ()}
@@ -92,7 +95,11 @@ def _joins_to(whole: np.ndarray, pieces: list[np.ndarray]) -> bool:
 
 
 def _drawn(
-    interface: Interface, sizes: Mapping[Size, int], draft: Draft | None, rng: np.random.Generator, *ends: float
+    interface: Interface,
+    sizes: Mapping[Size, int],
+    draft: Draft | None,
+    rng: np.random.Generator,
+    ends: tuple[float, float],
 ) -> dict[str, np.ndarray]:
     def drawn(port: Port) -> np.ndarray:
         if port.dtype.kind not in "biu":
@@ -128,7 +135,9 @@ def _tolerance(array: np.ndarray) -> float:
 def _difference(name: str, ours: np.ndarray, theirs: np.ndarray) -> float:
     """Relative to the largest of theirs, wherever that is finite. Negative if it is so nowhere."""
     if ours.size != theirs.size:
-        raise VerificationError(f"the output {quoted(name)} has another size than the original's, so nothing was written")
+        raise VerificationError(
+            f"the output {quoted(name)} has another size than the original's, so nothing was written"
+        )
     is_finite = np.isfinite(theirs := theirs.astype(float))
     if not is_finite.any():
         return -1

@@ -87,10 +87,15 @@ def _settled(inputs: dict[str, Port], shape: Mapping[str, Sequence[int]]) -> dic
     named: dict[Size, Size] = {}
     for name, sizes in shape.items():
         if not _fits(own := inputs[name].sizes, sizes) or min(sizes, default=1) < 1:
-            raise NetworkError(f"the input {quoted(name)} has the shape {list(own or ())!a}, which {list(sizes)} is not")
+            raise NetworkError(
+                f"the input {quoted(name)} has the shape {list(own or ())!a}, which {list(sizes)} is not"
+            )
         named |= {a: b for a, b in zip(own or (), sizes, strict=False) if isinstance(a, str) and a[:5] != "axis "}
     others = {name: port.sizes and tuple(named.get(size, size) for size in port.sizes) for name, port in inputs.items()}
-    return {name: port._replace(sizes=tuple(shape[name]) if name in shape else others[name]) for name, port in inputs.items()}
+    return {
+        name: port._replace(sizes=tuple(shape[name]) if name in shape else others[name])
+        for name, port in inputs.items()
+    }
 
 
 def _constant(port: Port, value: Any) -> np.ndarray:
@@ -131,7 +136,9 @@ def _states(
         sure = [pair for pair in pairs if sum(pair[0] == name or pair[1] == output for name, output in pairs) == 1]
         if test is tests[-1]:
             signal = inputs[first].sizes if first in inputs else None
-            sure = [pair for pair in sure if inputs[pair[0]].sizes != signal and math.prod(inputs[pair[0]].shape({})) > 1]
+            sure = [
+                pair for pair in sure if inputs[pair[0]].sizes != signal and math.prod(inputs[pair[0]].shape({})) > 1
+            ]
             for name, output in (pair for pair in pairs if pair not in sure):
                 raise NetworkError(
                     f"the input {quoted(name)} may be state, perhaps from the output {quoted(output)}. "

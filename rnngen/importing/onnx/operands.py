@@ -65,7 +65,9 @@ class Operands:
         """One step of what does not change with time, and yet may have been repeated for each step."""
         if not self.time or self.time not in labels or array.shape[axis := labels.index(self.time)] == 1:
             return array
-        steps = array.reshape(*array.shape[:axis], -1, self.writer.elements.steps, self._inner, *array.shape[axis + 1 :])
+        steps = array.reshape(
+            *array.shape[:axis], -1, self.writer.elements.steps, self._inner, *array.shape[axis + 1 :]
+        )
         first = steps.take([0], axis + 1)
         if not (steps == first).all():
             raise Untranslatable("it has a constant that differs from step to step")

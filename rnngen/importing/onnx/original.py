@@ -62,7 +62,9 @@ def _loaded(file: Path) -> onnx.ModelProto:
     try:
         onnx.load_external_data_for_model(model, str(file.parent))  # which refuses any place outside that folder
     except (onnx.checker.ValidationError, OSError, ValueError) as error:
-        raise NetworkError(f"its external data must be whole, and in the file's own folder: {str(error)!a:.300}") from None
+        raise NetworkError(
+            f"its external data must be whole, and in the file's own folder: {str(error)!a:.300}"
+        ) from None
     return model
 
 

@@ -62,7 +62,7 @@ def _open_sizes(interface: Interface) -> list[str]:
 def _candidates(original: Original, interface: Interface, settled: Mapping[str, Any]) -> Iterator[_Time]:
     """The open sizes. Then the fixed ones, as of the example that the network was exported with."""
     ports = [port for port in interface.data if port.name not in settled]
-    sizes = [(size, -1) for size in _open_sizes(interface)]
+    sizes: list[tuple[Size, int]] = [(size, -1) for size in _open_sizes(interface)]
     if ports[:1] == interface.data[:1] and any(n.op_type in ("RNN", "GRU", "LSTM") for n in all_nodes(original.graph)):
         sizes += [(size, axis) for axis, size in enumerate(ports[0].sizes or ()) if isinstance(size, int) and size > 1]
     for size, place in sizes:  # a number, unlike a name, may be equal by chance, so its place must be too
@@ -122,7 +122,9 @@ def _translated(original: Original, interface: Interface, time: _Time | None, st
     for name, value in states.items():
         if results[output := interface.states[name]].array.size != value.size:
             raise Untranslatable(f"the output {quoted(output)} has another size than its state input {quoted(name)}")
-    following = [(value, writer.numbers(results[interface.states[name]], kind="fixed")) for name, value in states.items()]
+    following = [
+        (value, writer.numbers(results[interface.states[name]], kind="fixed")) for name, value in states.items()
+    ]
     series = [own for name, own in outputs.items() if name in strides or not time]
     text, params = writer.finish(ours, series, following, "Imported from ONNX.")
     return Draft(text, params, names, outputs, axes, strides, writer.elements.reach, writer.whole_numbers)
@@ -143,7 +145,10 @@ def _checked(
         notes = [f"time runs along {axes}"]
     else:
         notes = ["a step is one call of the original"]
-    notes += [f"state, which starts at zero: {quoted(name)} from {quoted(output)}" for name, output in interface.states.items()]
+    notes += [
+        f"state, which starts at zero: {quoted(name)} from {quoted(output)}"
+        for name, output in interface.states.items()
+    ]
     renamed = [*draft.names.items(), *draft.outputs.items()]
     notes += [f"{quoted(name)} is now {own}" for name, own in renamed if name != own]
     notes.append(f"over {steps} steps it differs from the original by at most {error:.1e} of an output's size")

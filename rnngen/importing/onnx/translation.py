@@ -48,7 +48,9 @@ class Translation:
         results = self._run(graph, ChainMap(dict(inputs)), {output.name for output in graph.output})
         if self._faults:
             raise Untranslatable("\n".join(self._faults))
-        for output in (output for output, result in zip(graph.output, results, strict=True) if isinstance(result, list)):
+        for output in (
+            output for output, result in zip(graph.output, results, strict=True) if isinstance(result, list)
+        ):
             raise Untranslatable(f"the output {quoted(output.name)} is a sequence of tensors")
         return {output.name: result for output, result in zip(graph.output, results, strict=True)}
 
@@ -82,7 +84,7 @@ class Translation:
         operator = node.op_type if node.domain in STANDARD else ""
         if missing := [name for name in node.input if name and name not in scope]:
             raise Untranslatable(f"no earlier node computes its input {quoted(missing[0])}")
-        inputs = [scope[name] if name else None for name in node.input]
+        inputs: list[Any] = [scope[name] if name else None for name in node.input]
         is_lost = any(name and scope[name] is None for name in node.input)
         is_constant = not is_lost and all(each.is_known for each in _tensors(inputs))
         can_fold = operator and not operator.startswith(("Random", "Bernoulli", "Multinomial")) and not subgraphs(node)
@@ -111,9 +113,11 @@ class Translation:
         return [results] if isinstance(results, Tensor) else results
 
     def _named(self, joined: Tensor) -> Tensor:
-        """Joins of joins would be hard to read in one expression. But a cache, or a longer time axis, must stay numbers."""
+        """Joins of joins are hard to read in one expression. But a cache, or a longer time axis, cannot have a name."""
         elements = self.writer.elements
-        if joined.is_known or any(elements.values[owner] in self._states for owner in np.unique(elements.owners(joined.array))):
+        if joined.is_known or any(
+            elements.values[owner] in self._states for owner in np.unique(elements.owners(joined.array))
+        ):
             return joined
         with suppress(Untranslatable):
             return combined(self.writer, "{0}", joined)

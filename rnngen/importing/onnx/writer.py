@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def squeezed(shape: Shape) -> Shape:
     return tuple(length for length in shape if length != 1)
 
 
-def literal(number: float | np.generic) -> str:
+def literal(number: Any) -> str:
     """With the fewest digits that give it back. A model file has no infinity, so that becomes the largest float32."""
     if np.isnan(number):
         raise Untranslatable("one of its constants is NaN")
@@ -72,7 +72,10 @@ class Writer:
 
     def begin(self, operator: str) -> None:
         """What is named from here on is named after this operator."""
-        self._operator, self._stem = operator.replace("Normalization", "norm").replace("ConvTranspose", "deconv").lower(), ""
+        self._operator, self._stem = (
+            operator.replace("Normalization", "norm").replace("ConvTranspose", "deconv").lower(),
+            "",
+        )
 
     def _named(self, role: str) -> str:
         if not self._stem:
@@ -102,7 +105,7 @@ class Writer:
         if not tensor.is_known:
             return tensor.array
         shape = squeezed(tensor.shape) if shape is None else shape
-        largest = np.finfo("float32").max
+        largest = float(np.finfo("float32").max)
         array = np.nan_to_num(tensor.array.astype(self.dtype), True, np.nan, largest, -largest).reshape(shape)
         if (key := (tensor.origin, shape, array.tobytes())) not in self._weights:
             kind = kind if tensor.array.dtype.kind not in "biu" else "fixed"

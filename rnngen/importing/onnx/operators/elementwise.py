@@ -17,8 +17,19 @@ FORMULAS: dict[str, tuple[str, dict[str, float]]] = {
     **{
         name: (f"{{0}} {symbol} {{1}}", {})
         for name, symbol in {
-            **{"Add": "+", "Sub": "-", "Mul": "*", "Div": "/", "Pow": "**", "And": "and", "Or": "or", "Xor": "!="},
-            **{"Equal": "==", "Less": "<", "LessOrEqual": "<=", "Greater": ">", "GreaterOrEqual": ">="},
+            "Add": "+",
+            "Sub": "-",
+            "Mul": "*",
+            "Div": "/",
+            "Pow": "**",
+            "And": "and",
+            "Or": "or",
+            "Xor": "!=",
+            "Equal": "==",
+            "Less": "<",
+            "LessOrEqual": "<=",
+            "Greater": ">",
+            "GreaterOrEqual": ">=",
         }.items()
     },
     "Neg": ("-{0}", {}),

@@ -10,7 +10,9 @@ from rnngen.importing.onnx.operators.elementwise import combined
 from rnngen.importing.onnx.writer import Writer, literal
 
 
-def contracted(writer: Writer, labels: str, *labelled: tuple[Tensor, str], role: str = "W", kind: str = "param") -> Tensor:
+def contracted(
+    writer: Writer, labels: str, *labelled: tuple[Tensor, str], role: str = "W", kind: str = "param"
+) -> Tensor:
     """As `einsum`, and written with `@` where that will do."""
     operands = Operands(writer, *labelled)
     long = [operands.long_in(place) for place in range(len(labelled))]
@@ -20,9 +22,9 @@ def contracted(writer: Writer, labels: str, *labelled: tuple[Tensor, str], role:
         weights, data = (1, 0) if operands.tensors[1].is_known else (0, 1)
         inner = "".join(summed[data])
         left, right = (data, weights) if _lies_in_rows(operands, data, free[data], inner) else (weights, data)
-        sides = operands.arranged(left, *filter(None, (free[left], inner)))
-        sides = sides, operands.arranged(right, *filter(None, (inner, free[right])))
-        text = " @ ".join(writer.text(side, role, kind) for side in sides)
+        sides = {left: (free[left], inner), right: (inner, free[right])}
+        factors = (operands.arranged(place, *filter(None, axes)) for place, axes in sides.items())
+        text = " @ ".join(writer.text(factor, role, kind) for factor in factors)
         groups = list(filter(None, (free[left], free[right])))
     else:
         groups = list(operands.long(labels))
@@ -58,7 +60,9 @@ def _general_product(call: Call) -> Tensor:
     if alpha != 1:
         result = combined(call.writer, f"{literal(alpha)} * {{0}}", result)
     if (bias := call.optional(2)) and beta:
-        result = combined(call.writer, f"{{0}} + {f'{literal(beta)} * ' * bool(beta != 1)}{{1}}", result, bias, roles=("", "b"))
+        result = combined(
+            call.writer, f"{{0}} + {f'{literal(beta)} * ' * bool(beta != 1)}{{1}}", result, bias, roles=("", "b")
+        )
     return result
 
 
@@ -69,7 +73,9 @@ def _einsum(call: Call) -> Tensor:
     widths = [len(tensor.shape) - len(term.replace("...", "")) for term, tensor in zip(terms, tensors, strict=True)]
     dots = spare[: max(widths)]
     if not arrow:
-        labels = "..." + "".join(sorted(letter for letter in set(given) if letter.isalpha() and given.count(letter) == 1))
+        labels = "..." + "".join(
+            sorted(letter for letter in set(given) if letter.isalpha() and given.count(letter) == 1)
+        )
     terms = [term.replace("...", dots[len(dots) - width :]) for term, width in zip(terms, widths, strict=True)]
     if not all(term.isascii() and (term.isalpha() or not term) for term in terms):
         raise Untranslatable("its equation is malformed")
@@ -91,10 +97,18 @@ def _look_up(call: Call) -> Tensor:
     given = next((value for value in writer.inputs if value.name == read.name), None)
     if given:
         writer.whole_numbers[given.name] = range(rows)
-    if given and given.size == 1 and given.classes in (0, rows) and not operands.long(picks) and operands.time != picked:
+    if (
+        given
+        and given.size == 1
+        and given.classes in (0, rows)
+        and not operands.long(picks)
+        and operands.time != picked
+    ):
         read.classes = given.classes = rows
         long = operands.long(before + after)
-        return operands.result(f"{writer.text(operands.arranged(0, picked, *long), 'E')}[{read.text}]", long, labels, True)
+        return operands.result(
+            f"{writer.text(operands.arranged(0, picked, *long), 'E')}[{read.text}]", long, labels, True
+        )
     places = Tensor(np.arange(rows), True)
     is_picked = combined(writer, f"{{0}} == {{1}} or {{0}} == {{1}} - {rows}", indices[..., None], places)
     return contracted(writer, labels, (is_picked, picks + picked), (table, own), role="E")

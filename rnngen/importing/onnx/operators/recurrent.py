@@ -36,7 +36,9 @@ def _activations(kind: str, call: Call, directions: int) -> Iterator[_Activation
         if name.lower() not in names:
             raise Untranslatable(f"it has the unknown activation {name!a:.40}")
         formula, defaults = FORMULAS[names[name.lower()]]
-        formula = with_settings(formula, {key: next(given.get(key, iter(())), usual) for key, usual in defaults.items()})
+        formula = with_settings(
+            formula, {key: next(given.get(key, iter(())), usual) for key, usual in defaults.items()}
+        )
         is_a_call = formula == f"{name.lower()}({{0}})"
         yield (formula if is_a_call else f"({formula.replace('{0}', '({0})')})").format
 
@@ -140,11 +142,15 @@ def _run(
 
     texts = [writer.text(operands.arranged(n, *positions, "g", *batch)[order], "live") for n in range(len(given))]
     places = range(len(given), len(given) + len(starts))
-    first = [operands.arranged(place, "h", *batch) for place in places]
-    first = [writer.text(each if each.array.any() else Tensor(np.zeros(shape, int)), f"{n}0") for each, n in zip(first, cell.states, strict=True)]  # fmt: skip
+    first = []
+    for place, name in zip(places, cell.states, strict=True):
+        start = operands.arranged(place, "h", *batch)
+        first.append(writer.text(start if start.array.any() else Tensor(np.zeros(shape, int)), f"{name}0"))
     weights = [
         writer.text(operands.arranged(place, *labels, *batch * (len(labels) == 1)), name)
-        for place, name, (_, labels) in zip(range(places.stop, len(operands.tensors)), cell.weights, labelled, strict=True)
+        for place, name, (_, labels) in zip(
+            range(places.stop, len(operands.tensors)), cell.weights, labelled, strict=True
+        )
     ]
     shapes = [operands.shape(*positions) + shape, *[shape] * (len(cell.states) - 1)]
     values = [writer.value(each, bool(operands.time), name) for each, name in zip(shapes, cell.states, strict=True)]

@@ -115,7 +115,9 @@ def _standardised(call: Call, tensor: Tensor, first_axis: int, centred: bool = T
     if centred:
         tensor = combined(writer, "{0} - {1}", tensor, reduced(writer, "mean", tensor, axes))
     variance = reduced(writer, "mean", combined(writer, "{0}**2", tensor), axes)
-    return combined(writer, f"{{0}} / sqrt({{1}} + {literal(np.float32(call.setting('epsilon', 1e-5)))})", tensor, variance)
+    return combined(
+        writer, f"{{0}} / sqrt({{1}} + {literal(np.float32(call.setting('epsilon', 1e-5)))})", tensor, variance
+    )
 
 
 def _scaled(writer: Writer, tensor: Tensor, gain: Tensor, bias: Tensor | None) -> Tensor:
@@ -124,7 +126,9 @@ def _scaled(writer: Writer, tensor: Tensor, gain: Tensor, bias: Tensor | None) -
 
 
 def _layer_normalisation(centred: bool, call: Call) -> Tensor:
-    return _scaled(call.writer, _standardised(call, call[0], call.setting("axis", -1), centred), call[1], call.optional(2))
+    return _scaled(
+        call.writer, _standardised(call, call[0], call.setting("axis", -1), centred), call[1], call.optional(2)
+    )
 
 
 def _group_normalisation(call: Call) -> Tensor:

@@ -36,7 +36,7 @@ class _Slide(NamedTuple):
         return (self.taps - 1) * self.dilation + 1
 
     @property
-    def count(self) -> int:
+    def windows(self) -> int:
         return (self.before + self.length + self.after - self.span) // self.stride + 1
 
 
@@ -80,17 +80,17 @@ def _time_axes(writer: Writer, image: Tensor) -> set[int]:
 
 
 def _convolved(writer: Writer, image: Tensor, kernel: Tensor, slides: list[_Slide], groups: int) -> Tensor:
-    if min(slide.count for slide in slides) < 1:
+    if min(slide.windows for slide in slides) < 1:
         raise Untranslatable(f"its input of shape {list(image.shape)} is smaller than its kernel")
     steps, timed = writer.elements.steps, set() if image.is_known else _time_axes(writer, image)
     surplus = [0] * len(slides)  # of steps: a causal layer may pad both ends, and then cut off the later one
     for axis in timed:
         if slides[axis].span > steps:
             raise TooFewSteps("its kernel is longer than the sequence")
-        if slides[axis].stride == 1 and (extra := slides[axis].count - steps) > 0:
+        if slides[axis].stride == 1 and (extra := slides[axis].windows - steps) > 0:
             surplus[axis], slides[axis] = extra, slides[axis]._replace(after=slides[axis].after - extra)
-    sliding = [axis for axis, slide in enumerate(slides) if min(slide.taps, slide.count) > 1 and axis not in timed]
-    others = image.shape[0] * math.prod(slide.count for axis, slide in enumerate(slides) if axis not in sliding)
+    sliding = [axis for axis, slide in enumerate(slides) if min(slide.taps, slide.windows) > 1 and axis not in timed]
+    others = image.shape[0] * math.prod(slide.windows for axis, slide in enumerate(slides) if axis not in sliding)
     sliding = sliding[-2:] if others == (steps if timed else 1) and len(sliding) <= 2 else sliding[-1:]
     unrolled = [axis for axis in range(len(slides)) if axis not in sliding]
 
@@ -106,7 +106,7 @@ def _convolved(writer: Writer, image: Tensor, kernel: Tensor, slides: list[_Slid
     rank, inputs = len(slides), kernel.shape[1] * math.prod(kernel.shape[axis + 2] for axis in unrolled)
     image = image.reshaped(image.shape[0], groups, kernel.shape[1], *image.shape[2:])
     order = [1, *range(rank + 3, rank + 3 + len(unrolled)), 2, 0, *(axis + 3 for axis in unrolled + sliding)]
-    batch = image.shape[0], *(slides[axis].count for axis in unrolled)
+    batch = image.shape[0], *(slides[axis].windows for axis in unrolled)
     lengths = [image.shape[axis + 3] for axis in sliding]
     image = image.moved(lambda array: array.transpose(order).reshape(groups, inputs, -1, *lengths))
     order = [0, *(axis + 2 for axis in unrolled), 1, *(axis + 2 for axis in sliding)]
@@ -130,7 +130,7 @@ def _by_conv(writer: Writer, image: Tensor, kernel: Tensor, slides: list[_Slide]
     if operands.time not in "b":
         raise Untranslatable("it has time among its channels")
     batch = operands.long("b")  # which is one more axis of the image, with a kernel of one tap
-    operands.sizes |= {label: slide.count for label, slide in zip(counts, slides, strict=True)}
+    operands.sizes |= {label: slide.windows for label, slide in zip(counts, slides, strict=True)}
     kernel = operands.arranged(1, "go", "i", *[""] * len(batch), *taps)
     kernel = Tensor(writer.numbers(kernel, "K", shape=kernel.shape))
     arguments = [writer.text(operands.arranged(0, "gi", *batch, *places)), writer.text(kernel)]
@@ -152,7 +152,9 @@ def _with_bias(call: Call, result: Tensor) -> Tensor:
     is_real = result.array != UNKNOWN
     ends = [int(is_real.any(tuple(set(range(is_real.ndim)) - {axis})).sum()) for axis in range(is_real.ndim)]
     inside, numbers = tuple(map(slice, ends)), result.array.copy()
-    numbers[inside] = combined(call.writer, "{0} + {1}", result[inside], by_channel(bias, result), roles=("", "b")).array
+    numbers[inside] = combined(
+        call.writer, "{0} + {1}", result[inside], by_channel(bias, result), roles=("", "b")
+    ).array
     return Tensor(numbers)
 
 
@@ -166,11 +168,15 @@ def _transposed_convolution(call: Call) -> Tensor:
     image, groups, (channels, outputs, *taps) = call[0], call.setting("group", 1), call[1].shape
     mode, wanted = call.setting("auto_pad", ""), call.setting("output_shape", [])[-len(taps) :]
     slides = []
-    for axis, (slide, extra) in enumerate(zip(_slides(call, taps), call.setting("output_padding", [0] * 9), strict=False)):
+    for axis, (slide, extra) in enumerate(
+        zip(_slides(call, taps), call.setting("output_padding", [0] * 9), strict=False)
+    ):
         length = (slide.length - 1) * slide.stride + 1
         if wanted or mode.startswith("SAME"):
             total = length + extra + slide.span - 1 - (wanted[axis] if wanted else slide.length * slide.stride)
-            slide = slide._replace(**_split(total, mode == "SAME_UPPER") if total > 0 else {"before": 0, "after": total})
+            slide = slide._replace(
+                **_split(total, mode == "SAME_UPPER") if total > 0 else {"before": 0, "after": total}
+            )
         gaps = np.repeat(np.arange(1, slide.length), slide.stride - 1)
         image = image.moved(partial(np.insert, obj=gaps, values=0, axis=axis + 2))
         ends = slide.span - 1 - slide.before, slide.span - 1 - slide.after + extra
@@ -187,7 +193,7 @@ def _pool(function: str, call: Call) -> Tensor:
         slide = given = _with_automatic_padding(call, given)
         if call.setting("ceil_mode"):
             longer = slide._replace(after=slide.after + slide.stride - 1)
-            slide = longer if (longer.count - 1) * slide.stride < slide.before + slide.length else slide
+            slide = longer if (longer.windows - 1) * slide.stride < slide.before + slide.length else slide
         places = _unrolled(np.arange(1, slide.length + 1), 0, slide)  # 0 in the padding
         if function == "max":  # another element of the window stands in for the padding
             places = np.where(places, places, places.max(1, keepdims=True))
