@@ -9,7 +9,10 @@ from rnngen import limits
 from rnngen.syntax import characters, numbers
 from rnngen.syntax.tree import KINDS
 
-MODEL_FILE = "a model is a .rnn file, a short UTF-8 text of equations such as `rnngen models lstm` prints"
+MODEL_FILE = (
+    "a model is a .rnn file, a short UTF-8 text of equations such as `rnngen models lstm` prints; "
+    "`rnngen import` makes one from a trained network"
+)
 IMPORTS = "write 'import lstm' for a shipped model, or 'from . import cell' for cell.rnn beside this file"
 
 _KINDS = "|".join(KINDS)

@@ -44,6 +44,15 @@ def test_a_cut_or_foreign_file(tmp_path):
         refused(file, "cut short, or is not an ONNX model")
 
 
+def test_a_damaged_file(tmp_path):
+    model = onnx.load(file := saved(tmp_path, PLAIN, W=(2,)))
+    file.write_bytes(model.SerializeToString().replace(b"Tanh", b"Ta\xffh"))
+    refused(file, "a name in it is not text")
+    model.graph.initializer[0].dims[0] = 3
+    onnx.save(model, file)
+    refused(file, "'W' does not hold its stated type and shape")
+
+
 @pytest.mark.parametrize("place", ["weights.bin", "../weights.bin", "absolute", "link", "missing"])
 def test_external_data_must_lie_in_the_files_folder(tmp_path, place):
     (folder := tmp_path / "inner").mkdir()

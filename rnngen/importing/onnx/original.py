@@ -10,10 +10,11 @@ import onnx
 import onnx.inliner
 import onnxruntime
 from google.protobuf.message import DecodeError
+from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from rnngen.importing.network import NetworkError
-from rnngen.importing.onnx.translation import KNOWN, STANDARD, all_nodes
+from rnngen.importing.onnx.translation import KNOWN, STANDARD, all_nodes, subgraphs
 from rnngen.importing.onnx.writer import quoted
 
 _OLDEST_OPSET = 9
@@ -32,6 +33,7 @@ class Original:
             raise NetworkError("it is cut short, or is not an ONNX model")
         if not _OLDEST_OPSET <= self.opset <= (newest := onnx.defs.onnx_opset_version()):
             raise NetworkError(f"it has opset {self.opset}, and the installed onnx reads {_OLDEST_OPSET} to {newest}")
+        _check_undamaged(self._model.graph)
         self.graph = _without_functions(self._model).graph
 
     def run(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -50,7 +52,9 @@ class Original:
         options.log_severity_level, options.intra_op_num_threads = _ONLY_FATAL, 1
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         with suppress(Exception):
-            return onnxruntime.InferenceSession(self._model.SerializeToString(), options, ["CPUExecutionProvider"])
+            return onnxruntime.InferenceSession(
+                self._model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+            )
         return ReferenceEvaluator(self._model)
 
 
@@ -66,6 +70,24 @@ def _loaded(file: Path) -> onnx.ModelProto:
             f"its external data must be whole, and in the file's own folder: {str(error)!a:.300}"
         ) from None
     return model
+
+
+def _check_undamaged(graph: onnx.GraphProto) -> None:
+    """ONNX's own checker would also refuse graphs that run well, such as those with outputs of no stated shape."""
+    names = [each.name for each in (*graph.input, *graph.output, *graph.initializer)]
+    names += [name for node in graph.node for name in (node.name, node.op_type, node.domain, *node.input, *node.output)]
+    if not all(isinstance(name, str) for name in names):
+        raise NetworkError("it is damaged: a name in it is not text")
+    for weights in graph.initializer:
+        try:
+            numpy_helper.to_array(weights)
+        except (TypeError, ValueError, KeyError):
+            raise NetworkError(
+                f"it is damaged: {quoted(weights.name)} does not hold its stated type and shape"
+            ) from None
+    for node in graph.node:
+        for inner in subgraphs(node):
+            _check_undamaged(inner)
 
 
 def _without_functions(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -67,7 +67,7 @@ def _general_product(call: Call) -> Tensor:
 
 
 def _einsum(call: Call) -> Tensor:
-    given, arrow, labels = call.setting("equation").replace(" ", "").partition("->")
+    given, arrow, labels = call.setting("equation", "").replace(" ", "").partition("->")
     terms, tensors = given.split(","), [call[place] for place in range(len(call.inputs))]
     spare = "".join(letter for letter in LETTERS + LETTERS.upper() if letter not in given)
     widths = [len(tensor.shape) - len(term.replace("...", "")) for term, tensor in zip(terms, tensors, strict=True)]
