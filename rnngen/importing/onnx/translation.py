@@ -93,7 +93,7 @@ class Translation:
         if is_lost:
             return ()
         self.writer.begin(operator)
-        attributes = {each.name: _decoded(helper.get_attribute_value(each)) for each in node.attribute}
+        attributes = {each.name: _decoded(helper.get_attribute_value(each)) for each in node.attribute if each.type}
         if operator == "If":
             if not is_constant:
                 raise Untranslatable("its condition depends on the data; --fix makes an input a constant")
