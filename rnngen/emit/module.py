@@ -12,6 +12,7 @@ from rnngen.ir.graph import Level
 from rnngen.ir.ops import CLOCK
 from rnngen.model.causality import obstacle_to_streaming
 from rnngen.model.graph import Model
+from rnngen.schedule.int8 import int8_weights
 from rnngen.schedule.memory import Port, Role
 from rnngen.schedule.plan import Part, Plan
 
@@ -85,6 +86,7 @@ def module_context(model: Model, plans: Mapping[Objective, Plan]) -> dict[str, A
             for name, node in model.outputs.items()
         },
         "state": state,
+        "has_int8": bool(int8_weights(plans["outputs"])),
         "copies_to_verify": max(map(_copies_to_verify, plans.values())),
         "extensions": {
             port.name: source.entry(port.extends) for plan in plans.values() for port in plan.ports if port.extends

@@ -7,7 +7,7 @@ from rnngen.emit.addresses import Addresses, is_optional
 from rnngen.emit.nest import index_names
 from rnngen.ir.graph import Level
 from rnngen.schedule.memory import NEXT, Access, Buffer, Distance, Scope
-from rnngen.schedule.work import Kind, Routine
+from rnngen.schedule.work import Kind, Need, Routine
 
 ADJOINTS = {0: "ADJOINT_LEFT", 1: "ADJOINT_RIGHT", None: "ADJOINT_NEITHER"}
 _SUMS = (Kind.OUTER_SUM, Kind.SCATTER_SUM, Kind.ROW_SUM, Kind.ACCUMULATE)
@@ -89,9 +89,11 @@ class Writer:
     # ---- For all the rows ----
 
     def pack(self) -> Iterator[c.Statement]:
-        k, _ = self._lengths(self.out, 2)
+        k, n = self._lengths(self.out, 2)
         for matrix, corner in zip(self.operands, self.routine.corners, strict=True):
             yield c.call("pack", self.rows, self._pointer(self.out), k, *map(self.size, corner), *self._block(matrix))
+        if self.routine.need is Need.ALWAYS:  # and so not only for the backward pass
+            yield c.call("narrow_if_int8", self.rows, self._pointer(self.out), k, n)
 
     def table(self) -> Iterator[c.Statement]:
         table, (n,) = self._pointer(self.out), self._lengths(self.out, 1)

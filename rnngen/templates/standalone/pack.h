@@ -13,4 +13,5 @@ ALWAYS_INLINE void copy_matrix(real *to, ptrdiff_t down, ptrdiff_t across, const
 }
 
 #define pack(at, to, k, row, column, ...) copy_matrix((to) + (row) + (column) * (k), 1, k, __VA_ARGS__)
+#define narrow_if_int8(at, packed, k, n) ((void)0) /* that is done in Python */
 #define fill_table(at, to, n, column, ...) copy_matrix((to) + (column), n, 1, __VA_ARGS__)
