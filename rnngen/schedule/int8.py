@@ -5,7 +5,7 @@ from rnngen.schedule.memory import Buffer
 from rnngen.schedule.plan import Plan
 from rnngen.schedule.work import Kind, Routine
 
-# As in templates/c/products.h. With fewer terms the scales outweigh the saving, and with fewer weights the rounding does.
+# As in templates/c/products.h. With fewer terms the scales undo the saving, and with fewer weights the rounding does.
 _LEAST_TERMS, _LEAST_WEIGHTS = 8, 256
 
 

@@ -37,7 +37,7 @@ class Frozen:
     def errors_on(self, /, **arguments: Any) -> dict[str, float]:
         """How far each output of `forward(**arguments)` is from what the model gives in its own dtype.
 
-        That is the largest difference, over the largest size that the output has. For indices it is the share that differ.
+        That is the largest difference over the largest size of the output, or for indices the share that differ.
         """
         if self.spec.draws and arguments.get("seed") is None:
             arguments["seed"] = 0  # the same draws for both

@@ -22,7 +22,7 @@ def checked(precision: Any, dtype: str) -> str:
 
 
 def samples(spec: Spec) -> Iterator[dict[str, Any]]:
-    """Arguments for `forward`, always the same: standard normal inputs, and then some for a model that needs them positive."""
+    """Arguments for `forward`, always the same: standard normal, and then positive for a model that needs that."""
     rng = np.random.default_rng(0)
     for positive in (False, True):
         arguments: dict[str, Any] = {"lengths": np.full(_BATCH, _STEPS), "threads": 1}
