@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import rnngen
+from rnngen.reference.int8 import int8_product
 from tests.module.support import CAUSAL, assert_same_bits, compiled, draw, ragged
-from tests.templates.int8_statement import int8_product, trying_rows
+from tests.templates.int8_numbers import trying_rows
 
-# All else in it is exact. It has merged products, heads, weights that are worked out, and both sides of each least size.
+# All else is exact. It has merged products, heads, weights that are worked out, and both sides of each least size.
 EXACT = """
 x[t]: input[37]
 A: param[150, 37]

@@ -7,7 +7,8 @@ import pytest
 
 from rnngen.emit.package import runtime_files
 from rnngen.layout import write_files
-from tests.templates.int8_statement import int8_product, trying_rows, trying_weights
+from rnngen.reference.int8 import int8_product
+from tests.templates.int8_numbers import trying_rows, trying_weights
 from tests.templates.targets import FLAGS, MEMORY, NATIVE, Target, obstacle, run
 
 ARM = ["aarch64-linux-gnu-gcc", "-static"]

@@ -31,9 +31,9 @@ void narrow_packed(real *packed, int64_t k, int64_t n) {
     for (int64_t panel = 0; panel < PAD(n) / LANES; panel++) {
         for (int64_t first = 0; first < k; first += PIECE_TERMS) {
             const int64_t terms = least_of(k - first, PIECE_TERMS);
-            const real *weights = packed + panel * PANEL(k) + first * LANES;
+            const struct weight_columns weights = {packed + panel * PANEL(k) + first * LANES, LANES, 1, terms, LANES};
             vec_ints totals;
-            const vec scales = quantise_weights(to, VECTOR_BYTES, &totals, weights, LANES, terms);
+            const vec scales = quantise_weights(to, VECTOR_BYTES, &totals, weights);
             to += panel_bytes(terms);
             memcpy(to - 2 * VECTOR_BYTES, &scales, VECTOR_BYTES);
             memcpy(to - VECTOR_BYTES, &totals, VECTOR_BYTES);

@@ -282,26 +282,37 @@ ALWAYS_INLINE vec scaled_sum(vec_ints sum, vec scale, real step) {
     return vec_opaque(vec_opaque(ints_to_reals(sum) * scale) * vec_splat(step));
 }
 
-/* Rounds weights[k][LANES], whose rows are `pitch` apart, to quads that are `down` bytes apart. Those may overwrite
- * the weights. Returns the scales, each rounded up to a float32 whose low half is zero, so that 16 bits hold it. */
-VEC_INLINE vec quantise_weights(int8_t *to, ptrdiff_t down, vec_ints *totals, const real *weights, ptrdiff_t pitch,
-                                ptrdiff_t k) {
+/* Of a matrix [k][lanes], with at most LANES columns. */
+struct weight_columns {
+    const real *start;
+    ptrdiff_t down, across, k, lanes;
+};
+
+ALWAYS_INLINE vec weights_in_row(struct weight_columns from, ptrdiff_t i) {
+    const real *row = from.start + i * from.down;
+    return from.across == 1 ? vec_load_first(row, from.lanes) : vec_gather(row, from.across, from.lanes);
+}
+
+/* Rounds the weights to rows of quads that are `down` bytes apart, and that may overwrite them. Returns the scales,
+ * each rounded up to a float32 whose low half is zero, so that 16 bits hold it. */
+ALWAYS_INLINE vec quantise_weights(int8_t *to, ptrdiff_t down, vec_ints *totals, struct weight_columns from) {
     vec_ints largest = ints_splat(0);
-    for (ptrdiff_t i = 0; i < k; i++)
-        largest = ints_larger(largest, (vec_ints)(vec_to_bits(vec_load(weights + i * pitch)) & 0x7fffffffu));
+    for (ptrdiff_t i = 0; i < from.k; i++)
+        largest = ints_larger(largest, (vec_ints)(vec_to_bits(weights_in_row(from, i)) & 0x7fffffffu));
     const vec_mask finite = VEC_MASK(largest < INFINITY_BITS), usual = finite & VEC_MASK(largest >= LEAST_SPAN_BITS);
-    const vec exact = vec_opaque(vec_select(usual, vec_from_bits((vec_bits)largest), vec_splat(1)) / vec_splat(127));
-    const vec scale = vec_from_bits((vec_to_bits(exact) + 0xffffu) & 0xffff0000u);
+    const vec size = vec_select(usual, vec_from_bits((vec_bits)largest), vec_splat(1));
+    const vec scale = vec_from_bits((vec_to_bits(vec_opaque(size / vec_splat(127))) + 0xffffu) & 0xffff0000u);
+    const uint32_t one = 1;
+    const int low_byte_first = *(const uint8_t *)&one;
     *totals = ints_splat(0);
-    for (ptrdiff_t i = 0; i < k; i += 4, to += down) {
+    for (ptrdiff_t i = 0; i < from.k; i += 4, to += down) {
         vec_bits quad = (vec_bits)ints_splat(0);
-        for (int term = 0; term < 4 && i + term < k; term++) {
-            const vec_bits level = usual & ints_nearest(vec_load(weights + (i + term) * pitch) / scale);
-            const uint32_t one = 1;
-            quad |= (level & 255u) << 8 * (*(const uint8_t *)&one ? term : 3 - term); /* in either order of bytes */
+        for (int term = 0; term < 4 && i + term < from.k; term++) {
+            const vec_bits level = usual & ints_nearest(weights_in_row(from, i + term) / scale);
+            quad |= (level & 255u) << 8 * (low_byte_first ? term : 3 - term);
             *totals += (vec_ints)level;
         }
-        memcpy(to, &quad, sizeof quad);
+        memcpy(to, &quad, (size_t)from.lanes * 4);
     }
     return vec_from_bits((usual & vec_to_bits(scale)) | (~finite & (uint32_t)NAN_BITS));
 }
