@@ -130,11 +130,15 @@ def _check(options: argparse.Namespace) -> int:
 def _export(options: argparse.Namespace) -> int:
     if options.weights is None and not options.loadable:
         return _complain("rnngen: export needs --weights FILE, or --loadable to take them at run time", BAD_INPUT)
+    if options.precision and options.dtype != "float32":
+        return _complain(f"rnngen: --precision {options.precision} needs --dtype float32", BAD_INPUT)
     source, name = _read(options.model, options)
 
     from rnngen.standalone import write_export
 
-    print(write_export(source, name, options.weights, options.output, options.dtype, options.loadable))
+    print(
+        write_export(source, name, options.weights, options.output, options.dtype, options.loadable, options.precision)
+    )
     return FINE
 
 
@@ -233,6 +237,9 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("--weights", metavar="FILE", type=Path, help="as written by rnngen.save")
     export.add_argument(
         "--loadable", action="store_true", help="the C loads its weights at run time; --weights then only verify it"
+    )
+    export.add_argument(
+        "--precision", choices=("float32", "int8"), help="int8 has smaller weights, and reports its error"
     )
     export.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="write NAME.c and NAME.h here")
     bring.add_argument("file", metavar="FILE", type=Path, help=".onnx, Neural Amp Modeler's .nam, or RTNeural's .json")

@@ -10,6 +10,7 @@ from rnngen.ir.types import Shape, count
 from rnngen.schedule.memory import Access, Buffer, Distance, Port, Role, Scope, Store
 
 _ALWAYS_PASSED = (Role.PARAM, Role.INPUT, Role.PARAM_GRADIENT)
+_PACKED = {"packed": "PACKED", "int8": "PACKED_INT8"}
 _MOST_PADDING = 16  # times a value's own size
 
 
@@ -53,8 +54,8 @@ class Addresses:
         return self._pitches[store]
 
     def _pitch(self, store: Store) -> c.Expr:
-        if isinstance(store, Buffer) and store.layout == "packed":
-            return c.call("PACKED", *map(self.size, (1, 1, *store.shape)[-2:]))
+        if isinstance(store, Buffer) and store.layout in _PACKED:
+            return c.call(_PACKED[store.layout], *map(self.size, (1, 1, *store.shape)[-2:]))
         padded = c.call("PAD", self.size(as_matrix(store.shape)[1]))
         return padded if count(store.shape) * _MOST_PADDING < 2**31 else c.Unary("(int64_t)", padded)
 
@@ -62,7 +63,7 @@ class Addresses:
         """The room that a row takes, in reals."""
         if isinstance(store, Port):
             return self.size(store.depth * math.prod(store.shape))
-        if store.layout == "packed":
+        if store.layout in _PACKED:
             return c.product(self.size(math.prod(store.shape[:-2])), self.pitch(store))
         if store.layout == "double":
             return c.product(self.size(math.prod(store.shape)), "DOUBLE")

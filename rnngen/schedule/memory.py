@@ -71,13 +71,14 @@ class Buffer:
 
     Packed weights are [...][k][n], and their pitch is the room that one [k][n] takes. Doubles have no padding.
     A sparse table is plain, but holds only the rows of the labels that a call has.
+    In an export, packed weights may be made int8 once the plan is finished.
     """
 
     name: str
     shape: Shape  # with no axis of length 1
     scope: Scope
     backward: bool = False  # whether the backward pass is what writes it
-    layout: Literal["plain", "packed", "double", "sparse"] = "plain"
+    layout: Literal["plain", "packed", "int8", "double", "sparse"] = "plain"
     delay: Delay | None = None
     checkpoint: int = 0  # for a delay, the number of its pass if that can be replayed
     in_place: bool = False  # for a delay of one step, whether each step overwrites the last

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -20,13 +20,15 @@ from rnngen.layout import write_files
 from rnngen.standalone.constants import work_out_constants
 from rnngen.standalone.footprint import Footprint, measure
 from rnngen.standalone.interface import file_names, signature
-from rnngen.standalone.live import Live, plan_live
+from rnngen.standalone.live import Live, in_int8, plan_live
 from rnngen.standalone.recording import record
 from rnngen.standalone.selftest import affordable_steps
 from rnngen.standalone.sources import SourceWriter
-from rnngen.standalone.verify import verify
+from rnngen.standalone.twin import run_in_int8
+from rnngen.standalone.verify import running, verify
 from rnngen.standalone.weights import FilePath, Weights, flattened, read_weights
 from rnngen.syntax.tree import Source
+from rnngen.templates.python import _precision
 
 if TYPE_CHECKING:
     from rnngen.torch import Layer
@@ -42,6 +44,8 @@ class Export:
     unverified: tuple[str, ...]  # the outputs that were not finite, or were drowned in rounding
     streams: bool = True  # or else its call takes a whole sequence
     loadable: bool = False
+    int8_errors: dict[str, float] | None = None  # as a frozen model's `errors`; empty if no product is large enough
+    steps: int = 0  # of the random sequence that the errors are from
 
     def __str__(self) -> str:
         size = self.footprint
@@ -53,10 +57,17 @@ class Export:
             f"without vectors: {weights}, {size.state[0]} of {memory}, at most {size.stack[0]} of stack",
             report.passed(
                 {name: (error, "") for name, error in self.errors.items()},
-                " with the self-test's weights" if self.loadable else " with these weights",
+                " in float32" * bool(self.int8_errors)
+                + (" with the self-test's weights" if self.loadable else " with these weights"),
             ),
             *(f"  {name}  not verified: it was not finite, or was drowned in rounding" for name in self.unverified),
         ]
+        if self.int8_errors:
+            width = max(map(len, self.int8_errors))
+            lines.append(f"int8 against float32, on {self.steps} steps of random inputs; largest relative errors:")
+            lines += (f"  {name:{width}}  {error:.1e}" for name, error in self.int8_errors.items())
+        elif self.int8_errors is not None:
+            lines.append("no product is large enough for int8, so all is in float32")
         return "\n".join(lines)
 
 
@@ -68,6 +79,7 @@ def export(
     name: str | None = None,
     dtype: Any = None,
     loadable: Any = None,
+    precision: Any = None,
     **constants: object,
 ) -> Export:
     """Writes NAME.c, NAME.h and NAME_selftest.c into `directory`, once they are verified.
@@ -77,9 +89,13 @@ def export(
     `name`, `dtype` and `constants` override the model's own.
     With `loadable=True` the C takes its weights at run time, and `weights` only serve to verify it: by default, those
     of `init()`. In a model with a constant named `loadable`, the keyword sets that constant.
+    With `precision="int8"` its products are in integers, as in `freeze`. A number sets a constant of that name.
     Raises `ModelError`, `DataError`, `BuildError` or `VerificationError`, and then writes nothing.
     """
     found = resolve_model(model, constants)
+    if precision is not None and "precision" in found.source.constants and precision != "int8":
+        constants, precision = constants | {"precision": precision}, None
+        found = resolve_model(model, constants)
     if loadable is not None and "loadable" in found.source.constants:
         found, loadable = resolve_model(model, constants | {"loadable": loadable}), False
     if directory is None and isinstance(weights, str | os.PathLike) and (loadable or found.layer is not None):
@@ -94,7 +110,7 @@ def export(
         for warning in source.warnings:
             warnings.warn(warning, ModelWarning, stacklevel=2)
     name, dtype = package_name(name or found.name), dtype_name(dtype or own_dtype)
-    written = write_export(source, name, weights, directory, dtype, bool(loadable))
+    written = write_export(source, name, weights, directory, dtype, bool(loadable), precision)
     if written.unverified:
         cause = report.unconfirmed([f"output {output}" for output in written.unverified])
         warnings.warn(f"{source.file}: {cause}", ModelWarning, stacklevel=2)
@@ -102,22 +118,38 @@ def export(
 
 
 def write_export(
-    source: Source, name: str, weights: Weights | None, directory: FilePath, dtype: str, loadable: bool = False
+    source: Source,
+    name: str,
+    weights: Weights | None,
+    directory: FilePath,
+    dtype: str,
+    loadable: bool = False,
+    precision: str | None = None,
 ) -> Export:
     """As `export`, for a model that is already parsed."""
-    live, directory = plan_live(source, dtype, loadable), Path(directory)
+    wants_int8 = _precision.checked(precision, dtype) == "int8"
+    plain, directory = plan_live(source, dtype, loadable), Path(directory)
+    live = in_int8(plain) if wants_int8 else plain
     footprint = _within_limits(live, source)
     params = read_weights(live, weights)
     _check_destination(directory, name)
     toolchain = find_toolchain()
-    writer, flat = SourceWriter(source, live, name), flattened(live, params)
+    writer, flat = SourceWriter(source, replace(plain, is_twin=bool(live.int8)), name), flattened(live, params)
     recordings = record(source, params, dtype, None if live.streams else affordable_steps(writer.arguments))
+    int8_errors: dict[str, float] | None = {} if wants_int8 else None
     with tempfile.TemporaryDirectory(prefix="rnngen-export-") as scratch:
         folder = Path(scratch)
-        constants = {} if loadable else work_out_constants(live, params, toolchain, folder)
+        constants = {} if loadable else work_out_constants(plain, params, toolchain, folder)
         files = writer.files(constants, flat, recordings)
-        write_files(files, folder)
-        errors = verify(name, live, writer.arguments, flat, recordings, toolchain, folder)
+        with running(writer, files, flat, toolchain, folder / dtype) as built:
+            errors = verify(built, recordings)
+            rounded = run_in_int8(built, recordings) if live.int8 else None
+        if rounded:
+            writer, int8_errors = SourceWriter(source, live, name), rounded.errors
+            constants = dict(zip(live.constants, constants.values(), strict=False))
+            files = writer.files(constants, flat, rounded.for_selftest)
+            with running(writer, files, flat, toolchain, folder / "int8") as built:
+                verify(built, rounded.to_verify)
     try:
         with staging(directory) as draft:
             write_files(files, draft)
@@ -127,7 +159,8 @@ def write_export(
         raise BuildError(f"cannot write {directory}: {error.strerror or error}") from None
     header, code, selftest = (directory / file for file in file_names(name))
     unverified = tuple(output for output in source.outputs if output not in errors)
-    return Export(header, code, selftest, footprint, errors, unverified, live.streams, loadable)
+    steps = recordings["ordinary"].steps
+    return Export(header, code, selftest, footprint, errors, unverified, live.streams, loadable, int8_errors, steps)
 
 
 def _within_limits(live: Live, source: Source) -> Footprint:

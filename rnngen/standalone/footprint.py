@@ -10,6 +10,7 @@ from rnngen.emit.addresses import as_matrix, slots
 from rnngen.ir.ops import CLOCK
 from rnngen.schedule.memory import Access, Buffer, Role
 from rnngen.schedule.work import Apply, Kind, Loop, Work
+from rnngen.standalone import int8_weights
 from rnngen.standalone.live import Live
 
 WIDEST_BYTES = 64
@@ -48,7 +49,7 @@ def _starts_within(access: Access, lanes: int) -> bool:
 def measure(live: Live) -> Footprint:
     size = np.dtype(live.dtype).itemsize
     widths = [max(1, width // size) for width in _VECTOR_BYTES]
-    weights = size * sum(math.prod(buffer.shape) for buffer in live.constants)
+    weights = size * _struct(live.constants, 1)
     # A workspace and loaded weights have a vector to spare at either end: to align them, and for loads that run over.
     return Footprint(
         weights,
@@ -68,6 +69,8 @@ def _struct(buffers: Iterable[Buffer], lanes: int) -> int:
 
 
 def _padded(buffer: Buffer, lanes: int) -> int:
+    if buffer.layout == "int8":
+        return int8_weights.room(buffer, lanes)
     m, n = (1, 2 * math.prod(buffer.shape)) if buffer.layout == "double" else as_matrix(buffer.shape)
     return m * (n + -n % lanes) if buffer.shape else n
 
@@ -84,6 +87,7 @@ def _state(live: Live, lanes: int, size: int) -> int:
 def _stack(live: Live, lanes: int, size: int) -> int:
     arrays = sum(max(lanes, _padded(buffer, lanes)) for buffer in (*live.held, *live.working))
     arrays += sum(math.prod(port.shape) for port in live.plan.ports if port.role is Role.INPUT)
+    arrays += sum(int8_weights.stack_room(buffer, lanes) for buffer in live.int8)
     fused = max(_fused(live.work), _fused(live.plan.prepare) * live.loadable)
     pointers = 8 * (len(live.plan.buffers) + len(live.plan.ports))
     arrays += sum(math.prod(port.shape) for port in live.index_outputs)

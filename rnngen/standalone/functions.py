@@ -1,4 +1,4 @@
-"""The C functions of an export. Two routines need to be told more than a package's, which can ask the engine."""
+"""The C functions of an export. A few routines need to be told more than a package's, which can ask the engine."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -6,13 +6,15 @@ from rnngen.emit import c
 from rnngen.emit.addresses import slots
 from rnngen.emit.functions import Functions
 from rnngen.emit.routines import Writer
-from rnngen.schedule.memory import Buffer
+from rnngen.schedule.int8 import int8_weights
+from rnngen.schedule.memory import Buffer, Store
 from rnngen.schedule.plan import Plan, Stage
 from rnngen.schedule.work import Kind, Routine, Work
 
 
 class ExportFunctions(Functions):
-    def __init__(self, plan: Plan, stages: Iterable[Stage], taken: Iterable[str] = ()) -> None:
+    def __init__(self, plan: Plan, stages: Iterable[Stage], taken: Iterable[str] = (), is_twin: bool = False) -> None:
+        self._switched = int8_weights(plan) if is_twin else []
         super().__init__(plan, [(stage, False) for stage in stages], taken)
 
     @property
@@ -22,14 +24,33 @@ class ExportFunctions(Functions):
     def _statements(self, item: Work) -> Sequence[c.Statement]:
         if isinstance(item, Routine) and item.kind in (Kind.PACK, Kind.FINAL):
             return _Writer(item, self.addresses, False).statements()
+        if isinstance(item, Routine) and item.kind is Kind.PRODUCT:
+            weights = item.operands[0].store
+            if _is_int8(weights) or weights in self._switched:
+                return _Writer(item, self.addresses, False).statements()
         return super()._statements(item)
+
+
+def _is_int8(store: Store) -> bool:
+    return isinstance(store, Buffer) and store.layout == "int8"
 
 
 class _Writer(Writer):
     def pack(self) -> Iterator[c.Statement]:
         packed = self._pointer(self.out), *self._lengths(self.out, 2)
         for matrix, corner in zip(self.operands, self.routine.corners, strict=True):
-            yield c.call("pack", self.rows, *packed, *map(self.size, corner), *self._block(matrix))
+            if _is_int8(self.out.store):
+                assert not corner[0]  # only the backward pass puts matrices below one another
+                yield c.call("pack_int8", *packed, self.size(corner[1]), *self._block(matrix))
+            else:
+                yield c.call("pack", self.rows, *packed, *map(self.size, corner), *self._block(matrix))
+
+    def product(self) -> Iterator[c.Statement]:
+        """In int8, or in a twin either way."""
+        weights, vector = self.operands
+        function = "multiply_int8" if _is_int8(weights.store) else "multiply_either_way"
+        views = self._view(self.out), self._view(vector)
+        yield c.call(function, self.rows, *views, self._pointer(weights), *self._lengths(weights, 2))
 
     def final(self) -> c.Statement:
         (held,), addresses = self.operands, self.addresses

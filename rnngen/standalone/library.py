@@ -25,9 +25,10 @@ _FOR_ROUTINES = {
 }
 
 
-def library(work: Iterable[Work], has_clock: bool = False) -> str:
+def library(work: Iterable[Work], has_clock: bool = False, has_int8: bool = False, is_twin: bool = False) -> str:
     kinds = {item.kind for item in work if isinstance(item, Routine)} | ({Kind.STEP} if has_clock else set())
     headers = [*_ALWAYS, *(header for header, served in _FOR_ROUTINES.items() if served & kinds)]
+    headers += ["c/int8.h", "standalone/int8_products.h"] * has_int8 + ["standalone/int8_twin.h"] * is_twin
     return "\n".join(map(_pasted, headers))
 
 

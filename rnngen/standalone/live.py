@@ -8,6 +8,7 @@ from rnngen.errors import ModelError
 from rnngen.ir.delays import delay_of, reachable
 from rnngen.model.causality import obstacle_to_streaming
 from rnngen.model.graph import Model
+from rnngen.schedule.int8 import with_int8_weights
 from rnngen.schedule.memory import Access, Buffer, Port, Role, Scope
 from rnngen.schedule.plan import Phase, Plan, Ring, Stage
 from rnngen.schedule.target import live_target
@@ -24,6 +25,7 @@ class Live:
     loadable: bool  # whether `plan.prepare` is part of the export, and its results are not
     phases: tuple[Phase, ...]  # of one stage each. A stream has two: for each call, and for each step
     index_outputs: tuple[Port, ...]  # which are written as reals first
+    is_twin: bool = False  # of an int8 export: see twin.py
 
     @property
     def work(self) -> list[Work]:
@@ -54,6 +56,10 @@ class Live:
         """Those of them that are needed at run time, without what only led to them."""
         read = {access.store for access in self.reads}
         return [buffer for buffer in self.prepared if buffer in read]
+
+    @property
+    def int8(self) -> list[Buffer]:
+        return [buffer for buffer in self.prepared if buffer.layout == "int8"]
 
     @property
     def delays(self) -> list[Buffer]:
@@ -87,12 +93,21 @@ def plan_live(source: Source, dtype: str, loadable: bool = False) -> Live:
     remembered = {delay.series for delay in delays if delay}
     model = replace(model, states={name: state for name, state in model.states.items() if name in remembered})
     plan = pipeline.program_of(model, "outputs", live_target(dtype)).plan
-    if streams := not obstacle_to_streaming(written):
-        phases = [_merged(way, [phase for phase in plan.forward if abs(phase.direction) == way]) for way in (0, 1)]
-    else:
-        phases = [_merged(phase.direction, [phase]) for phase in plan.forward]
+    streams = not obstacle_to_streaming(written)
     indices = tuple(port for port in plan.ports if port.role is Role.OUTPUT and port.name in source.indices)
-    return Live(written, plan, dtype, streams, loadable, tuple(phases), indices)
+    return Live(written, plan, dtype, streams, loadable, _phases(plan, streams), indices)
+
+
+def in_int8(live: Live) -> Live:
+    """Its buffers are in the same order."""
+    plan = with_int8_weights(live.plan)
+    return replace(live, plan=plan, phases=_phases(plan, live.streams))
+
+
+def _phases(plan: Plan, streams: bool) -> tuple[Phase, ...]:
+    if streams:
+        return tuple(_merged(way, [phase for phase in plan.forward if abs(phase.direction) == way]) for way in (0, 1))
+    return tuple(_merged(phase.direction, [phase]) for phase in plan.forward)
 
 
 def _merged(direction: int, phases: Sequence[Phase]) -> Phase:

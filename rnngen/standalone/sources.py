@@ -14,7 +14,7 @@ from rnngen.ir.ops import CLOCK
 from rnngen.schedule.memory import Buffer, Port, Role
 from rnngen.schedule.plan import Ring, Stage
 from rnngen.schedule.sizing import sizing
-from rnngen.standalone import footprint, selftest
+from rnngen.standalone import footprint, int8_weights, selftest
 from rnngen.standalone.enclose import enclose
 from rnngen.standalone.functions import ExportFunctions
 from rnngen.standalone.interface import Argument, file_names, signature
@@ -42,7 +42,7 @@ class SourceWriter:
         public, macros = ([f"{name}_{word}" for word in words.split()] for words in (_PUBLIC, _MACROS))
         self.loading = Stage(False, live.plan.prepare if live.loadable else ())
         stages = [self.loading, *(stage for phase in live.phases for stage in phase.stages)]
-        self.functions = ExportFunctions(live.plan, stages, public + macros)
+        self.functions = ExportFunctions(live.plan, stages, public + macros, live.is_twin)
         self.addresses, self.names = self.functions.addresses, self.functions.symbols.stores
         in_header = Namer(["state", "steps", "I", *public])
         passed = [port for port in live.plan.ports if port.role in (Role.INPUT, Role.OUTPUT)]
@@ -97,7 +97,8 @@ class SourceWriter:
             "unknown": literal(np.finfo(live.dtype).max),
             "footprint": footprint.measure(live),
             "periods": footprint.periods(live),
-            "library": library([*self.loading.work, *live.work], has_clock=bool(self.clock)),
+            "library": library([*self.loading.work, *live.work], bool(self.clock), bool(live.int8), live.is_twin),
+            "int8": bool(live.int8),
             "panel_columns": _PANEL_COLUMNS,
             "sizes": self.functions.symbols.enumerators,
             "functions": self.functions.texts,
@@ -135,7 +136,13 @@ class SourceWriter:
             }
             for port, start in starts.items()
         ]
-        return {"params": params, "count": count, "load": self._calls(self.loading)}
+        reals = [self.names[buffer] for buffer in _scalars_last(self.live.prepared) if buffer.layout != "int8"]
+        return {
+            "first_real": (*reals, "vec_overrun")[0],
+            "params": params,
+            "count": count,
+            "load": self._calls(self.loading),
+        }
 
     def _stream(self, constants: Mapping[Buffer, np.ndarray]) -> dict[str, Any]:
         begin, advance = (self._calls(*phase.stages) for phase in self.live.phases)
@@ -181,6 +188,8 @@ class SourceWriter:
         name, (m, n) = self.names[buffer], as_matrix(buffer.shape)
         if buffer.layout == "packed":
             declaration, initialiser = self._packed(buffer, values)
+        elif buffer.layout == "int8":
+            declaration, initialiser = int8_weights.spelled(name, buffer, values, _PANEL_COLUMNS)
         elif m > 1:
             declaration = f"ALIGNED real {name}[{self._size(m)}][PAD({self._size(n)})]"
             initialiser = braced(values.reshape(m, n))
@@ -232,4 +241,5 @@ class SourceWriter:
 
 
 def _scalars_last(buffers: Iterable[Buffer]) -> list[Buffer]:
-    return sorted(buffers, key=lambda buffer: not buffer.shape)
+    """And int8 weights first, so that all the reals are together."""
+    return sorted(buffers, key=lambda buffer: (buffer.layout != "int8", not buffer.shape))

@@ -1,6 +1,8 @@
 """Compiles the very files that will be handed over, and compares what they compute with the recordings."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,30 +15,51 @@ from rnngen.builder.tolerance import differing_bits
 from rnngen.builder.toolchain import Toolchain
 from rnngen.emit.text import templates
 from rnngen.errors import BuildError, VerificationError
+from rnngen.layout import write_files
 from rnngen.standalone.interface import Argument, file_names
 from rnngen.standalone.live import Live
 from rnngen.standalone.recording import SEED, Recording
+from rnngen.standalone.sources import SourceWriter
 
 _DECLARATIONS = """size_t memory_bytes(size_t); int selftest(void); int load(const void *, size_t); void reset(void *);
-int run(void *, size_t, void **);"""  # of entry.c.j2
+int run(void *, size_t, void **); extern int rounds_to_int8;"""  # of entry.c.j2, and of int8_twin.h
 
 
-def verify(
-    name: str,
-    live: Live,
-    arguments: Sequence[Argument],
-    flat: np.ndarray,
-    recordings: Mapping[str, Recording],
-    toolchain: Toolchain,
-    folder: Path,
-) -> dict[str, float]:
-    """The largest relative error on ordinary inputs of each output that can be checked. `flat` are the weights.
+@dataclass(frozen=True)
+class Runner:
+    """An export that is compiled and loaded."""
 
-    Raises `BuildError` or `VerificationError`.
-    """
+    name: str
+    live: Live
+    arguments: Sequence[Argument]
+    ffi: cffi.FFI
+    library: Any
+
+    def run(self, recording: Recording, again: bool = False) -> dict[str, np.ndarray]:
+        """When it is run `again`, the memory is full of NaN, and a stream goes step by step."""
+        live, arguments, ffi, library = self.live, self.arguments, self.ffi, self.library
+        outputs = {name: np.full(values.shape, np.nan, live.dtype) for name, values in recording.outputs.items()}
+        outputs |= {a.port.name: np.full(outputs[a.port.name].shape, -2, np.int32) for a in arguments if a.is_converted}
+        memory = ffi.from_buffer(np.full(library.memory_bytes(recording.steps) // 8 + 1, -again, np.int64).data)
+        library.reset(memory)
+        block = 1 if again and live.streams else recording.steps
+        for start in range(0, recording.steps, block):
+            arrays = ((a, (outputs if a.port.role.written else recording.inputs)[a.port.name]) for a in arguments)
+            buffers = [ffi.from_buffer((array[start:] if each.per_step else array).data) for each, array in arrays]
+            _require_ok(library.run(memory, block, buffers), "inputs")
+        return outputs
+
+
+@contextlib.contextmanager
+def running(
+    writer: SourceWriter, files: Mapping[str, str], flat: np.ndarray, toolchain: Toolchain, folder: Path
+) -> Iterator[Runner]:
+    """Builds the writer's files in a new folder. `flat` are the weights. Raises `BuildError`."""
+    name, live, arguments = writer.name, writer.live, writer.arguments
     template = templates().get_template("standalone/entry.c.j2")
     entry = template.render(name=name, live=live, arguments=arguments, draws=live.model.source.draws, seed=SEED)
-    (folder / "entry-points.c").write_text(entry, "utf-8")
+    folder.mkdir()
+    write_files({**files, "entry-points.c": entry}, folder)
     flags = ["-O2", *toolchain.native, "-DRNNGEN_NO_MAIN"]
     binary = compile_c(toolchain, folder, flags, [*file_names(name)[1:], "entry-points.c"], "export.so")
     ffi = cffi.FFI()
@@ -47,14 +70,16 @@ def verify(
         raise BuildError(f"cannot run the export to verify it; CC and CFLAGS must suit this machine: {error}") from None
     try:
         _require_ok(library.load(ffi.from_buffer(flat.data), flat.size), "weights")
-        results = {
-            title: [_run(ffi, library, live, arguments, recording, again) for again in (False, True)]
-            for title, recording in recordings.items()
-        }
-        faults = ["its self-test fails"] if library.selftest() else []
+        yield Runner(name, live, arguments, ffi, library)
     finally:
         ffi.dlclose(library)
-    varied = "the block size" if live.streams else "what was in the workspace"
+
+
+def verify(export: Runner, recordings: Mapping[str, Recording]) -> dict[str, float]:
+    """The largest relative error on ordinary inputs of each output that can be checked. Raises `VerificationError`."""
+    results = {title: [export.run(each, again) for again in (False, True)] for title, each in recordings.items()}
+    faults = ["its self-test fails"] if export.library.selftest() else []
+    varied = "the block size" if export.live.streams else "what was in the workspace"
     for title, (first, second) in results.items():
         faults += [f"output {output} depends on {varied}" for output in differing_bits(first, second)]
         faults += [
@@ -63,28 +88,12 @@ def verify(
             if not expected.admits(first[output])
         ]
     if faults:
-        raise failure(f"{name}.c", faults)
+        raise failure(f"{export.name}.c", faults)
     return {
         output: expected.relative_error(results["ordinary"][0][output])
         for output, expected in recordings["ordinary"].expected.items()
         if np.isfinite(expected.values).any()
     }
-
-
-def _run(
-    ffi: cffi.FFI, library: Any, live: Live, arguments: Sequence[Argument], recording: Recording, again: bool
-) -> dict[str, np.ndarray]:
-    """When it is run `again`, the memory is full of NaN, and a stream goes step by step."""
-    outputs = {name: np.full(values.shape, np.nan, live.dtype) for name, values in recording.outputs.items()}
-    outputs |= {a.port.name: np.full(outputs[a.port.name].shape, -2, np.int32) for a in arguments if a.is_converted}
-    memory = ffi.from_buffer(np.full(library.memory_bytes(recording.steps) // 8 + 1, -again, np.int64).data)
-    library.reset(memory)
-    block = 1 if again and live.streams else recording.steps
-    for start in range(0, recording.steps, block):
-        arrays = ((a, (outputs if a.port.role.written else recording.inputs)[a.port.name]) for a in arguments)
-        buffers = [ffi.from_buffer((array[start:] if each.per_step else array).data) for each, array in arrays]
-        _require_ok(library.run(memory, block, buffers), "inputs")
-    return outputs
 
 
 def _require_ok(status: int, given: str) -> None:
