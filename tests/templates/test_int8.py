@@ -25,7 +25,7 @@ TARGETS = {
 }
 # Rows, terms, results and members: each tile, ragged ends, more rows than are taken at a time, and several pieces.
 # The last would overflow 32 bits as one sum.
-CASES = [(1, 8, 32, 1), (3, 13, 211, 1), (15, 67, 150, 3), (133, 30, 9, 2), (14, 4099, 19, 1), (3, 70_001, 2, 1)]
+CASES = [(1, 9, 16, 1), (3, 13, 211, 1), (15, 67, 150, 3), (133, 30, 9, 2), (14, 4099, 19, 1), (3, 70_001, 2, 1)]
 
 
 @pytest.mark.parametrize("name", TARGETS)

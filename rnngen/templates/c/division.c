@@ -160,7 +160,8 @@ void form_teams(struct job *job, int64_t threads) {
     job->teams = least(job->threads, division->shares);
     /* With few rows a product waits for its weights, and takes as long as it would for more. */
     const int64_t by_step = most(division->width, 3) * in_time(job, layout->step_work) / WORK_FOR_A_STEP;
-    const int64_t by_chunk = division->chunk_rows * in_time(job, layout->row_work - layout->step_work) / WORK_FOR_A_CHUNK;
+    const int64_t chunk_work = division->chunk_rows * in_time(job, layout->row_work - layout->step_work);
+    const int64_t by_chunk = chunk_work / WORK_FOR_A_CHUNK;
     job->share_steps = by_step >= 2;
     job->members = most(1, least(job->threads / job->teams, job->share_steps ? by_step : by_chunk));
     if (layout->one_sequence || division->duty != ALL_PARTS) job->members = 1;

@@ -107,8 +107,8 @@ ALWAYS_INLINE void store_bytes(uint8_t *to, vec_bits v) {
 /* ---- Each lane's sum of four products ----
  *
  * `quad_at` prepares four activations, and `add_quad` multiplies them by a vector of weights. An activation's byte is
- * its level, counted up from FIRST_LEVEL. With BYTE_PRODUCTS the bytes are multiplied as they are, so a sum has to start
- * from `sums_start`, which takes the zero's byte off. Otherwise `quad_at` takes it off. */
+ * its level, counted up from FIRST_LEVEL. With BYTE_PRODUCTS the bytes are multiplied as they are, so a sum
+ * starts from `sums_start`, which takes the zero's byte off. Otherwise `quad_at` takes it off. */
 
 #if (defined(VEC_AVX512) && defined(__AVX512VNNI__)) || \
     (defined(VEC_AVX) && (defined(__AVXVNNI__) || (defined(__AVX512VNNI__) && defined(__AVX512VL__))))
@@ -129,7 +129,7 @@ ALWAYS_INLINE vec_ints add_byte_products(vec_ints sum, vec_ints a, vec_ints w) {
 #define BYTE_PRODUCTS 1
 #define FIRST_LEVEL (-128)
 
-/* vpmaddubsw saturates a pair of products at 32767. With the sign moved to the weight, a pair is at most 2 * 128 * 127. */
+/* vpmaddubsw saturates a pair of products at 32767. With the signs on the weights, a pair is at most 2 * 128 * 127. */
 ALWAYS_INLINE vec_ints add_byte_products(vec_ints sum, vec_ints a, vec_ints w) {
     vec_ints size, terms;
     __asm__("vpabsb {%1,%0|%0,%1}" : "=x"(size) : "x"(a));

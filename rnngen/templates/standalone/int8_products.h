@@ -1,7 +1,7 @@
 /* Products of one row with int8 weights.
  *
  * The levels of a matrix [k][n] are in panels, as packed weights are, with a quad in the place of each real. Then come,
- * for each piece of the terms, the totals of the levels where BYTE_PRODUCTS needs them, and last the scales' top halves. */
+ * for each piece of the terms, the totals of the levels if BYTE_PRODUCTS, and last the scales' top halves. */
 #include "int8.h"
 #include "one_row.h"
 
@@ -31,7 +31,7 @@ struct int8_piece {
     bool add;
 };
 
-/* Of `width` vectors from `column` on, whose rows of quads are `down` bytes apart. Few vectors take their quads in turns. */
+/* Of `width` vectors from `column` on, with rows of quads `down` bytes apart. A narrow tile has two sets of sums. */
 ALWAYS_INLINE void int8_tile(real *out, struct int8_piece p, const int8_t *weights, ptrdiff_t down, ptrdiff_t column,
                              const int width) {
     const int ways = LANES > 1 && width <= 4 && p.quads % 2 == 0 ? 2 : 1;

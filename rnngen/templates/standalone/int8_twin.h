@@ -32,9 +32,10 @@ NOT_INLINED static void twin_product(real *out, const real *in, const real *pack
     const ptrdiff_t rest = n % PANEL_COLUMNS;
     for (ptrdiff_t j = 0; j < PAD(n); j++) {
         const ptrdiff_t within = j % PANEL_COLUMNS, down = j < n - rest ? PANEL_COLUMNS : PAD(rest);
+        const real *column = packed + (j - within) * k + within;
         out[j] = 0;
         for (ptrdiff_t i = 0; i < k; i += TWIN_PIECE)
-            out[j] += twin_piece(in + i, packed + (j - within) * k + i * down + within, down, k - i < TWIN_PIECE ? k - i : TWIN_PIECE);
+            out[j] += twin_piece(in + i, column + i * down, down, k - i < TWIN_PIECE ? k - i : TWIN_PIECE);
     }
 }
 
