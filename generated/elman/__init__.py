@@ -77,6 +77,7 @@ _compiled = _model.Compiled(
     ('U', 'W', 'V', 'b', 'c', 'x', 'h', 'yhat', 'h', 'U', 'W', 'V', 'b', 'c', 'yhat', 'h', 'h', 'x'),
     ('U', 'W', 'V', 'b', 'c', 'x', 'y', 'h', 'loss', 'h', 'U', 'W', 'V', 'b', 'c'),
     extensions={},
+    has_int8=True,
 )
 _model.make_picklable(__name__)
 
@@ -170,21 +171,24 @@ class Frozen(_frozen.Frozen):
     """The model with a packed copy of its weights. Threads may share it."""
 
     def forward(_compiled, /, *, x, y=None, lengths=None, state=None, threads=None):
-        """As the module's `forward`, with the same bits."""
+        """As the module's `forward`, and unless it is in int8 with the same bits."""
         return _compiled._forward({'x': x, 'y': y}, lengths, state, threads)
 
     def __reduce__(self):
-        return freeze, (self._weights.params,)
+        return freeze, (self._weights.params, self.precision)
 
 
-def freeze(params):
-    """Copies and packs the weights once, for many calls: see `forward` and `stream` of the result."""
-    return Frozen(_compiled, params)
+def freeze(params, precision=None):
+    """Copies and packs the weights once, for many calls: see `forward` and `stream` of the result.
+
+    With precision="int8" its products are in integers, and its `errors` say how far that moves the outputs.
+    """
+    return Frozen(_compiled, params, precision)
 
 
-def stream(params, /, *, threads=None, **inputs):
+def stream(params, /, *, threads=None, precision=None, **inputs):
     """One live sequence, with a frozen copy of the weights: see `step`, `run` and `reset` of the result.
 
-    Inputs that are per sequence are given here, without the batch axis.
+    Inputs that are per sequence are given here, without the batch axis. `precision` is as for `freeze`.
     """
-    return freeze(params).stream(threads=threads, **inputs)
+    return freeze(params, precision).stream(threads=threads, **inputs)

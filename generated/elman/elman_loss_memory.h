@@ -191,8 +191,11 @@ static const struct common_value common_values[] = {{END, 0, 0}};
 
 static void read_params(const struct rows *at) {
     pack(at, SHARED(V), H, 0, 0, SHARED(V_param), H, K, H, TRANSPOSED);
+    narrow_if_int8(at, SHARED(V), H, K);
     pack(at, SHARED(U), D, 0, 0, SHARED(U_param), D, H, D, TRANSPOSED);
+    narrow_if_int8(at, SHARED(U), D, H);
     pack(at, SHARED(W), H, 0, 0, SHARED(W_param), H, H, H, TRANSPOSED);
+    narrow_if_int8(at, SHARED(W), H, H);
     if (at->gradients) {
         pack(at, SHARED(W_T), H, 0, 0, SHARED(W_param), H, H, H, AS_IT_IS);
         pack(at, SHARED(V_T), K, 0, 0, SHARED(V_param), H, K, H, AS_IT_IS);

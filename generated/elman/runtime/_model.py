@@ -51,10 +51,14 @@ def make_picklable(name: str) -> None:
 
 
 class Compiled:
-    def __init__(self, spec: Spec, *ports: tuple[str, ...], extensions: Mapping[str, str]) -> None:
-        """`ports` has, for each program, the names of its arrays in the order of the C. See also `WideState`."""
+    def __init__(self, spec: Spec, *ports: tuple[str, ...], extensions: Mapping[str, str], has_int8: bool) -> None:
+        """`ports` has, for each program, the names of its arrays in the order of the C. See also `WideState`.
+
+        `has_int8` says whether any product is large enough for int8.
+        """
         self.spec = spec
         self.for_outputs = Program(0, spec, spec.forward, ports[0], extensions)
+        self.for_int8 = Program(0, spec, spec.forward, ports[0], extensions, True) if has_int8 else self.for_outputs
         if spec.loss:
             self.for_loss = Program(1, spec, spec.loss, ports[1], extensions)
 

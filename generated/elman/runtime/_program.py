@@ -21,8 +21,15 @@ class Program:
     saved_bytes: int | None = None  # replaces the memory budget, so that verification can make a small call recompute
 
     def __init__(
-        self, number: int, spec: Spec, needs: Needs, ports: tuple[str, ...], extensions: Mapping[str, str]
+        self,
+        number: int,
+        spec: Spec,
+        needs: Needs,
+        ports: tuple[str, ...],
+        extensions: Mapping[str, str],
+        int8: bool = False,
     ) -> None:
+        """With `int8` it is only for frozen weights."""
         self.spec = spec
         self._extensions = {name: entry for name, entry in extensions.items() if name in ports}
         self.dtype = np.dtype(spec.dtype)
@@ -36,7 +43,7 @@ class Program:
         arrays = self.dtype, np.ndarray, np.empty
         settings = resources.thread_count, cores.for_workers, resources.saved_bytes
         memory = resources.tapes, resources.scratch, resources.new_block, resources.new_weights
-        link: list[Any] = [(number, ports, *arrays, *settings, *memory)]  # enum link, in binding.c
+        link: list[Any] = [(number, ports, *arrays, *settings, *memory, int8)]  # enum link, in binding.c
         lib.rnngen_bind(id(link))
         self.call: Callable[..., Any] = link[1]  # `run` in binding.c, whose docstring has its arguments
 

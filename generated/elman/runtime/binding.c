@@ -23,7 +23,7 @@ static const struct program *const programs[] = {&outputs_program, &loss_program
 /* The items of the tuple that links a program to Python; see _program.py. */
 enum link {
     NUMBER, NAMES, DTYPE, NDARRAY, EMPTY, THREAD_COUNT, WORKER_CORES, SAVED_BYTES,
-    TAPES, SCRATCH, NEW_BLOCK, NEW_WEIGHTS,
+    TAPES, SCRATCH, NEW_BLOCK, NEW_WEIGHTS, IN_INT8,
 };
 enum argument { MODE, BATCH, STEPS, THREADS, GIVEN, LENGTHS, TAPE, BUDGET, TURN, ARGUMENTS };
 
@@ -330,6 +330,7 @@ static PyObject *run(PyObject *link, PyObject *const *args, Py_ssize_t count) {
     call.job.turn = call.job.streams && PyObject_IsTrue(args[TURN]);
     call.job.mode = (enum mode)PyLong_AsLong(args[MODE]);
     call.job.program = programs[PyLong_AsLong(PyTuple_GetItem(link, NUMBER))];
+    call.job.int8 = PyTuple_GetItem(link, IN_INT8) == Py_True;
     if (PyErr_Occurred()) return NULL;
     const size_t ports = (size_t)call.job.program->port_count;
     call.views = PyMem_Malloc((ports + 4) * sizeof *call.views); /* and the lengths, the tape twice and the scratch */

@@ -15,10 +15,13 @@ int64_t work_to_prepare(const struct program *program, int64_t rows) {
     return program->call_work + least(program->table_work, times(rows, program->label_work));
 }
 
+/* An int8 product takes about a third of the time. */
+static int64_t in_time(const struct job *job, int64_t work) { return job->int8 ? work / 3 : work; }
+
 static int64_t work_of(const struct job *job, const struct layout *layout, int64_t rows) {
     const int64_t passes = runs_forward(job->mode) + 2 * runs_backward(job->mode);
     const int64_t once = prepares(job->mode) ? work_to_prepare(job->program, times(rows, layout->lanes)) : 0;
-    return times(rows, layout->row_work * passes) + once;
+    return times(rows, in_time(job, layout->row_work) * passes) + once;
 }
 
 bool is_worth_threads(const struct job *job, int64_t batch, int64_t steps) {
@@ -97,7 +100,7 @@ static void choose_layout(struct job *job) {
     const struct layout *bundled = job->program->bundled;
     const int64_t bundles = parts(division->batch, LANES);
     const int64_t rows = least(times(bundles, division->longest), division->rows / LANES + division->longest);
-    const bool can = bundled && bundled->row_cost > 0 && division->batch > 1;
+    const bool can = bundled && bundled->row_cost > 0 && division->batch > 1 && !job->int8; /* they have no int8 */
     const bool pays = can && (double)rows * bundled->row_cost < (double)division->rows;
     job->layout = pays ? bundled : &job->program->plain;
     division->lanes = job->layout->lanes;
@@ -156,8 +159,9 @@ void form_teams(struct job *job, int64_t threads) {
     job->threads = useful_threads(job, threads);
     job->teams = least(job->threads, division->shares);
     /* With few rows a product waits for its weights, and takes as long as it would for more. */
-    const int64_t by_step = most(division->width, 3) * layout->step_work / WORK_FOR_A_STEP;
-    const int64_t by_chunk = division->chunk_rows * (layout->row_work - layout->step_work) / WORK_FOR_A_CHUNK;
+    const int64_t by_step = most(division->width, 3) * in_time(job, layout->step_work) / WORK_FOR_A_STEP;
+    const int64_t chunk_work = division->chunk_rows * in_time(job, layout->row_work - layout->step_work);
+    const int64_t by_chunk = chunk_work / WORK_FOR_A_CHUNK;
     job->share_steps = by_step >= 2;
     job->members = most(1, least(job->threads / job->teams, job->share_steps ? by_step : by_chunk));
     if (layout->one_sequence || division->duty != ALL_PARTS) job->members = 1;

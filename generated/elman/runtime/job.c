@@ -59,6 +59,7 @@ static int64_t head_size(const struct job *job) {
 struct job common_job(const struct job *whole) {
     struct job job = {.program = whole->program, .mode = whole->mode == TRAIN ? TRAIN : EVALUATE, .whole = whole};
     job.arrays = whole->arrays;
+    job.int8 = whole->int8;
     divide_batch(&job, 1, whole->division.longest, 1, whole->division.budget);
     measure_job(&job, 1);
     return job;

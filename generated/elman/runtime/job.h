@@ -53,6 +53,7 @@ struct job {
     enum mode mode;
     bool streams; /* whether each entry of the state is a history, which is at this turn */
     int turn;
+    bool int8;              /* whether the tape has, or is to have, int8 weights */
     const int64_t *lengths; /* NULL if all are `steps` */
     void *const *arrays;
     struct division division;

@@ -14,7 +14,21 @@ enum orientation { AS_IT_IS, TRANSPOSED };
 void pack(const struct rows *at, real *to, int64_t k, int64_t row, int64_t column, const real *from, int64_t pitch,
           int64_t rows, int64_t columns, enum orientation orientation);
 
-/* Likewise into a table [][n] with a row for each label, but only the rows that the call will look up. */
+/* Whether a product is in int8. The sizes are as in rnngen's schedule/int8.py. */
+ALWAYS_INLINE bool is_int8(const struct rows *at, int64_t k, int64_t n) {
+    return REAL_BITS == 32 && k >= 8 && k * n >= 256 && __builtin_expect(at->int8, 0);
+}
+
+void narrow_packed(real *packed, int64_t k, int64_t n);
+void multiply_int8(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
+                   const real *packed, int64_t k, int64_t n);
+
+/* Once all of it is packed. Weights are frozen by one thread. */
+ALWAYS_INLINE void narrow_if_int8(const struct rows *at, real *packed, int64_t k, int64_t n) {
+    if (is_int8(at, k, n)) narrow_packed(packed, k, n);
+}
+
+/* As `pack`, into a table [][n] with a row for each label, but only the rows that the call will look up. */
 void fill_table(const struct rows *at, real *to, int64_t n, int64_t column, const real *from, int64_t pitch,
                 int64_t rows, int64_t columns, enum orientation orientation);
 
@@ -32,7 +46,11 @@ void multiply_tiled(const struct rows *at, real *out, int64_t out_stride, const 
 /* out[row][n] = in[row][k] @ packed[k][n], for all rows of a chunk. */
 ALWAYS_INLINE void multiply(const struct rows *at, struct view out, struct view in, const real *packed, int64_t k,
                             int64_t n) {
-    multiply_tiled(at, out.start, out.stride, in.start, in.stride, packed, k, n, DEPTH);
+    if (is_int8(at, k, n)) {
+        multiply_int8(at, out.start, out.stride, in.start, in.stride, packed, k, n);
+    } else {
+        multiply_tiled(at, out.start, out.stride, in.start, in.stride, packed, k, n, DEPTH);
+    }
 }
 
 /* One row times `vectors` panels, with all `runs` runs of `depth` terms side by side. */
@@ -69,6 +87,10 @@ ALWAYS_INLINE int step_depth(const int k, const int n) {
 ALWAYS_INLINE void multiply_step(const struct rows *at, struct view out, struct view in, const real *packed,
                                  const int k, const int n) {
     const int vectors = PAD(n) / LANES, depth = step_depth(k, n), runs = (k + depth - 1) / depth;
+    if (is_int8(at, k, n)) {
+        multiply_int8(at, out.start, out.stride, in.start, in.stride, packed, k, n);
+        return;
+    }
     if (at->count > 1 || at->team.size > 1 || (int64_t)k * n > 16384 || runs > 4) {
         multiply_tiled(at, out.start, out.stride, in.start, in.stride, packed, k, n, depth);
         return;

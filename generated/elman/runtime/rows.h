@@ -54,6 +54,7 @@ struct rows {
     int turn; /* 0 or 1 in a stream's call, which has one sequence and only looks back, and else -1: see delays.h */
     bool gradients, input_gradients; /* whether this call is after them */
     bool careful;                    /* whether to keep out what is dead: see dead_terms.h */
+    bool int8;                       /* whether products are on int8 weights: see int8.c */
     bool alone;                      /* whether these are consecutive steps of one sequence */
     bool share_steps;                /* whether one step is enough work for the whole team */
     struct team team;

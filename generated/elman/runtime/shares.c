@@ -60,6 +60,7 @@ struct rows rows_for(const struct job *job, struct team team, int64_t count, rea
         .duty = job->division.duty,
         .share_steps = job->share_steps,
         .careful = job->careful,
+        .int8 = job->int8,
         .gradients = wants_gradients(job->mode),
         .input_gradients = job->mode == PULL_INPUTS,
     };
