@@ -39,6 +39,7 @@ ALWAYS_INLINE void multiply_tile(real *out, const real *in, ptrdiff_t stride, co
 ALWAYS_INLINE void multiply_panel(real *out, const real *in, ptrdiff_t stride, const real *b, ptrdiff_t pitch,
                                   ptrdiff_t k, ptrdiff_t n) {
     const ptrdiff_t rest = PAD(n) % (SUMS * LANES), whole = PAD(n) - rest;
+    VEC_KEEP_LOOP
     for (ptrdiff_t j = 0; j < whole; j += SUMS * LANES) multiply_tile(out + j, in, stride, b + j, pitch, k, SUMS);
     if (rest) multiply_tile(out + whole, in, stride, b + whole, pitch, k, (int)(rest / LANES));
 }
@@ -49,6 +50,7 @@ ALWAYS_INLINE void multiply(const struct rows *at, real *out, const real *in, co
                             ptrdiff_t n) {
     const ptrdiff_t rest = n % PANEL_COLUMNS, whole = n - rest;
     const bool down = k * n > CACHE_BYTES / (ptrdiff_t)sizeof(real) && at->clock->modulo_2;
+    VEC_KEEP_LOOP
     for (ptrdiff_t j = 0; j < whole; j += PANEL_COLUMNS) {
         const ptrdiff_t column = down ? whole - PANEL_COLUMNS - j : j;
         multiply_panel(out + column, in, 1, packed + column * k, PANEL_COLUMNS, k, PANEL_COLUMNS);
