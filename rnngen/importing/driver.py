@@ -50,6 +50,8 @@ def import_network(
     Raises `NetworkError` or `VerificationError`, and then writes nothing. It never replaces a file.
     """
     file, directory = Path(file), Path(directory)
+    if os.path.lexists(directory) and not directory.is_dir():
+        raise NetworkError(f"{directory} is not a folder")
     try:
         network = _read(file, dict(state or {}), dict(fix or {}), dict(shape or {}))
         source = parse(network.text, f"{file.stem}.rnn")

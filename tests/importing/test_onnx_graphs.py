@@ -52,6 +52,7 @@ IN_A_STEP = [
         "a = Gemm <transA = 1, alpha = 0.5> (x, W, b)\nc = Selu (a)\ny = CumSum <exclusive = 1, reverse = 1> (c, n)",
         {"W": (3, 4), "b": (4,), "n": 1},
     ),
+    ([9], "a = Div (x, q)\nb = Round (a)\ny = Mod <fmod = 1> (b, n)", {"q": np.float32(0.1), "n": np.float32(4)}),
     ([1, 16, 1], "y = STFT (x, n, w)", {"n": 4, "w": (8,)}),
     ([1, 6, 2], "y = DFT <inverse = 1> (x)", {}),
     ([4, 3], "i = ArgMax <axis = 1, keepdims = 0> (x)\ny = Gather (E, i)", {"E": (3, 2)}),
@@ -68,6 +69,7 @@ OVER_TIME = [
     ("a = Conv <pads = [2, 2]> (x, K, b)\ny = Slice (a, zero, back, two)", "x[t-2]"),
     ("a = Softmax (x)\nc = Mul (a, x)\ny = ReduceSum (c, two)", "total("),
     ("a = ReduceMean <axes = [2]> (x)\nc = ReduceMax <axes = [2]> (x)\ny = Sub (a, c)", "[T]"),
+    ("a = Pad (x, late)\ny = Slice (a, zero, early, two)", "x[t-48]"),
     ("y = CumSum (x, axis)", "[t-1]"),
 ]
 
@@ -81,6 +83,7 @@ def test_operators_within_a_step(tmp_path, shape, nodes, weights):
 @pytest.mark.parametrize(("nodes", "read"), OVER_TIME)
 def test_operators_along_time(tmp_path, nodes, read):
     weights = {"K": (2, 2, 3), "b": (2,), "zero": [0], "back": [-2], "two": [2], "axis": 2}
+    weights |= {"late": [0, 0, 48, 0, 0, 0], "early": [-48]}
     result, x = (
         Result(saved(tmp_path, f"net (float[B, 2, T] x) => (float[] y) {{ {nodes} }}", **weights)),
         noise(1, 2, 99),
@@ -104,6 +107,24 @@ def test_a_cache_becomes_reads_of_earlier_steps_unless_it_is_long(tmp_path, leng
         y, cache = result.theirs(x=step, cache=cache)
         expected.append(y)
     assert_same(result.ours(x=x.squeeze()), [expected])
+
+
+@pytest.mark.parametrize("steps", ["T", "4"])
+def test_a_cache_beside_a_cell_is_kept_however_late_it_acts(tmp_path, steps):
+    text = f"""net (float[{steps}, 1, 2] x, float[1, 1, 2] h, float[40, 1, 2] cache)
+        => (float[] y, float[] hn, float[] cache_out) {{
+        a, hn = RNN <hidden_size = 2> (x, W, W, , , h)
+        window = Concat <axis = 0> (cache, x)
+        late = Slice (window, zero, back, zero)
+        cache_out = Slice (window, back, end, zero)
+        b = Squeeze (a, one)
+        y = Add (b, late) }}"""
+    result = Result(saved(tmp_path, text, W=(1, 2, 2), zero=[0], one=[1], back=[-40], end=[2**62]))
+    x, expected, h, cache = noise(48, 1, 2), [], np.zeros((1, 1, 2), "float32"), np.zeros((40, 1, 2), "float32")
+    for block in np.split(x, 12):
+        y, h, cache = result.theirs(x=block, h=h, cache=cache)
+        expected.append(y)
+    assert_same(result.ours(x=x[:, 0] if steps == "T" else x.reshape(12, 4, 2)), [expected])
 
 
 def test_a_fixed_input_picks_a_branch(tmp_path):

@@ -88,7 +88,32 @@ def test_names_from_the_file_stay_text(tmp_path):
 def test_state_that_is_in_doubt_must_be_named(tmp_path):
     file = saved(tmp_path, TWO_STATES, W=(2, 3))
     refused(file, "'a' may be state")
-    assert "'b' from 'q'" in Result(file, state={"a": "p"}).notes
+    assert "'b' from 'q'" in Result(file, state={"a": "p", "b": "q"}).notes
+
+
+@pytest.mark.parametrize(("name", "size", "output"), [("right_in", 2, "right_out"), ("speaker", 3, "logits")])
+def test_another_signal_is_not_taken_for_state(tmp_path, name, size, output):
+    text = f"""net (float[2] left_in, float[{size}] {name}, float[1] h)
+        => (float[2] left_out, float[{size}] {output}, float[1] hn) {{
+        left_out = Add (left_in, h)
+        hn = ReduceMax (left_out)
+        {output} = Mul ({name}, h) }}"""
+    refused(saved(tmp_path, text), f"'{name}' may be state")
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "a = Slice (h, back, end, zero)\ny = ReduceMean <axes = [0]> (a)",
+        "a = Slice (h, zero, far, zero)\ny = ReduceMean <axes = [0]> (a)",
+        "a = Slice (h, zero, stand_in, zero)\ny = ReduceMean <axes = [0]> (a)",
+        "n = Size (x)\nf = Cast <to = 1> (n)\ny = Div (h, f)",
+    ],
+)
+def test_what_agrees_only_on_short_sequences_is_refused(tmp_path, nodes):
+    text = f"net (float[T, 1, 2] x) => (float[] y) {{ h = RNN <hidden_size = 2> (x, W, W)\n{nodes} }}"
+    bounds = {"zero": [0], "back": [-50], "far": [100], "stand_in": [31], "end": [2**62]}
+    refused(saved(tmp_path, text, W=(1, 2, 2), **bounds), "cannot be time")
 
 
 def test_an_input_may_be_declared_no_state(tmp_path):
@@ -97,7 +122,7 @@ def test_an_input_may_be_declared_no_state(tmp_path):
 
 def test_an_open_size_is_never_taken_for_1_where_that_changes_the_result(tmp_path):
     text = "net (float[T, 2] x) => (float[] y) { k = Transpose (x)\na = MatMul (x, k)\ny = MatMul (a, x) }"
-    refused(file := saved(tmp_path, text), "pairs each step with every other\nSettle it with --shape")
+    refused(file := saved(tmp_path, text), "pairs each step with every other\n(?s:.*)Settle the sizes with --shape")
     assert "x[t]: input[5, 2]" in Result(file, shape={"x": [5, 2]}).text
 
 

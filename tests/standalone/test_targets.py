@@ -35,7 +35,12 @@ def build(tool, exports, *command):
 def stated(exports, name, macro):
     """The bytes that the header gives for no vectors, aarch64 and x86."""
     before = (exports / f"{name}.h").read_text("utf-8").partition(f"#define {name}_{macro}")[0]
-    return [*map(int, re.findall(r"(\d+) bytes without vectors, (\d+) on aarch64 and (\d+) on x86", before)[-1])]
+    return [
+        *map(
+            int,
+            re.findall(r"(\d+) bytes without vectors, (\d+) with NEON or on WebAssembly and (\d+) on x86", before)[-1],
+        )
+    ]
 
 
 @pytest.mark.parametrize(

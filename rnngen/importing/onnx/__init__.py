@@ -8,7 +8,9 @@ operands      lines up an operator's inputs at one step
 operators/    the equations of each operator that computes
 translation   walks the graph, folding constants and moving data with ONNX's own evaluator
 original      loads the file and runs it
-interface     its inputs, and which outputs come back as state
+ports         an input or an output, as the graph declares it
+states        which outputs come back as inputs
+interface     the inputs, as the user has settled them
 comparison    runs the original beside the result
 readings      finds out which axis is time, if any
 """

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rnngen.errors import VerificationError
-from rnngen.importing.onnx.interface import Interface, Port, Size
+from rnngen.importing.onnx.interface import Interface
 from rnngen.importing.onnx.original import Original, Refused
+from rnngen.importing.onnx.ports import Port, Size
 from rnngen.importing.onnx.writer import quoted, squeezed
 from rnngen.reference import Reference
 from rnngen.syntax import parse
@@ -29,6 +30,7 @@ class Draft(NamedTuple):
     time_axes: dict[str, int]  # of the inputs. Empty in a graph of one step
     strides: dict[str, int]  # of the outputs that have a time axis: the elements from one step to the next
     reach: int  # the furthest that it reads from t
+    sums_steps: bool
     whole_numbers: dict[str, range]
 
 

@@ -23,6 +23,10 @@ class TooFewSteps(Untranslatable):
     """The graph reaches further in time than the sequence that stands in for all others."""
 
 
+class CannotContinue(Untranslatable):
+    """A call does not go on from where the last one ended, so what looks like state is none."""
+
+
 class TooLarge(Untranslatable):
     """Past a limit, so that no other node is worth trying."""
 
@@ -112,6 +116,11 @@ class Elements:
         owners = self.owners(numbers)
         first, size, is_timed = self._table()[:, owners]
         return np.where(is_timed, (numbers - first) // size, -1)
+
+    def time_axes(self, numbers: np.ndarray) -> set[int]:
+        """Those along which the step changes."""
+        steps = np.ma.masked_less(self.steps_of(numbers), 0)
+        return {axis for axis in range(numbers.ndim) if np.any(np.ma.filled(steps.max(axis) > steps.min(axis), False))}
 
     def at_one_step(self, numbers: np.ndarray) -> tuple[np.ndarray, tuple[int, int] | None]:
         """The numbers as step t sees them, with the `axis` and the `inner` of `over_time` if they change with t."""

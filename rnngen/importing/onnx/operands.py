@@ -70,7 +70,7 @@ class Operands:
         )
         first = steps.take([0], axis + 1)
         if not (steps == first).all():
-            raise Untranslatable("it has a constant that differs from step to step")
+            raise Untranslatable("it needs a constant for each step, such as a table of positions or a mask by length")
         return first.reshape(*array.shape[:axis], -1, *array.shape[axis + 1 :])
 
     def long(self, labels: str) -> str:

@@ -5,7 +5,6 @@ In a graph of whole sequences time is an axis of the inputs. In a graph of one s
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +13,16 @@ import numpy as np
 from rnngen.errors import ModelError, VerificationError
 from rnngen.importing.network import Network, NetworkError
 from rnngen.importing.onnx.comparison import Draft, compare, splits_along
-from rnngen.importing.onnx.elements import Tensor, TooFewSteps, Untranslatable
-from rnngen.importing.onnx.interface import Interface, Size, interface_of
+from rnngen.importing.onnx.elements import CannotContinue, Tensor, TooFewSteps, Untranslatable
+from rnngen.importing.onnx.interface import Interface, interface_of
 from rnngen.importing.onnx.original import Original, Refused
+from rnngen.importing.onnx.ports import Size
 from rnngen.importing.onnx.translation import Translation, all_nodes
 from rnngen.importing.onnx.writer import Writer, quoted, squeezed
 
-_STAND_INS = (31, 307, 4999)  # for an open number of steps. They are prime, so that no other size is mistaken for one
+# For an open number of steps. They are prime, so that no other size is mistaken for one, and come in pairs, so that
+# what depends on that number shows.
+_STAND_INS = ((31, 37), (307, 311), (4993, 4999))
 
 
 class _Time(NamedTuple):
@@ -38,21 +40,27 @@ def read(file: Path, state: Mapping[str, str], fix: Mapping[str, Any], shape: Ma
     stateless = interface._replace(states={name: output for name, output in state.items() if output})
     reasons: dict[Size, str] = {}
     for time in _candidates(original, interface, shape):
-        # What looks like state may be the start and the end of a layer that reads both ways.
-        for each in (interface, stateless)[: 1 + (isinstance(time.size, str) and stateless.states != interface.states)]:
+        for each in (interface, stateless)[: 1 + isinstance(time.size, str)]:
             try:
-                draft = _draft(original, each, time)
-                return _checked(original, each, draft, time, reasons)
-            except _NotTime:
-                break
+                return _checked(original, each, _draft(original, each, time), time, reasons)
             except (Untranslatable, VerificationError, Refused, ModelError) as reason:
-                reasons.setdefault(time.size, str(reason))
+                if not isinstance(reason, _NotTime):
+                    reasons[time.size] = str(reason)
+                if not isinstance(reason, CannotContinue):
+                    break
     try:
-        draft = _draft(original, interface, None)
-    except Untranslatable as faults:
-        advice = "\nIts open sizes were taken to be 1; --shape settles them" * bool(_open_sizes(interface))
-        raise NetworkError(f"it cannot be imported:\n{_indented(str(faults))}{advice}") from None
-    return _checked(original, interface, draft, None, reasons)
+        return _checked(original, interface, _draft(original, interface, None), None, reasons)
+    except (Untranslatable, Refused, ModelError) as error:
+        fault = error.message if isinstance(error, ModelError) else str(error)
+        if not _open_sizes(interface):
+            raise NetworkError(f"it cannot be imported:\n{_indented(fault)}") from None
+        others = [line for line in _why_not_time(reasons) if not line.endswith(_indented(fault))]
+        lines = [*others, f"With its open sizes at 1:\n{_indented(fault)}", "Settle the sizes with --shape"]
+        raise NetworkError("\n".join(["it cannot be imported.", *lines])) from None
+
+
+def _why_not_time(reasons: Mapping[Size, str]) -> list[str]:
+    return [f"The axis of size {quoted(str(size))} cannot be time:\n{_indented(why)}" for size, why in reasons.items()]
 
 
 def _open_sizes(interface: Interface) -> list[str]:
@@ -73,10 +81,16 @@ def _candidates(original: Original, interface: Interface, settled: Mapping[str, 
 def _draft(original: Original, interface: Interface, time: _Time | None) -> Draft:
     if not time or isinstance(time.size, int):
         return _translated(original, interface, time, int(time.size) if time else 0)
-    for steps in _STAND_INS[:-1]:
-        with suppress(TooFewSteps):
-            return _translated(original, interface, time, steps)
-    return _translated(original, interface, time, _STAND_INS[-1])
+    for pair in _STAND_INS:
+        try:
+            one, other = (_translated(original, interface, time, steps) for steps in pair)
+        except TooFewSteps:
+            if pair is _STAND_INS[-1]:
+                raise
+            continue
+        if one.text == other.text and all(np.array_equal(one.params[name], other.params[name]) for name in one.params):
+            return one
+    raise Untranslatable("it computes with the number of steps itself")
 
 
 def _translated(original: Original, interface: Interface, time: _Time | None, steps: int) -> Draft:
@@ -90,19 +104,17 @@ def _translated(original: Original, interface: Interface, time: _Time | None, st
     for port in interface.inputs:
         shape, axis = port.shape({}), axes.get(port.name)
         shape = tuple(1 if place == axis else length for place, length in enumerate(shape))
-        if time and port.name in interface.states:  # the cells carry on by themselves, as the comparison will show
-            given[port.name] = Tensor(np.zeros(shape, port.dtype), True)
-            continue
         value = writer.value(squeezed(shape), axis is not None, name=names.get(port.name) or writer.name(port.name))
         numbers = value.numbers.reshape(shape)
         given[port.name] = Tensor(numbers if axis is None else writer.elements.over_time(value, numbers, axis))
         if port.name in interface.states:
             states[port.name] = value
+            writer.states.append(value)
         else:
             writer.inputs.append(value)
         if port.dtype.kind in "biu":
             writer.whole_numbers[value.name] = range(2)
-    results = Translation(writer, original.opset, list(states.values())).outputs(graph, given)
+    results = Translation(writer, original.opset).outputs(graph, given)
 
     writer.begin("output")
     ours, strides = {}, {}
@@ -118,7 +130,7 @@ def _translated(original: Original, interface: Interface, time: _Time | None, st
         if not (writer.recurs or (crosses_steps and isinstance(time.size, str))):
             raise _NotTime
         if interface.states and len(strides) < len(outputs):
-            raise Untranslatable("it has both state and an output for the whole block")
+            raise CannotContinue("it has both state and an output for the whole block")
     for name, value in states.items():
         if results[output := interface.states[name]].array.size != value.size:
             raise Untranslatable(f"the output {quoted(output)} has another size than its state input {quoted(name)}")
@@ -127,7 +139,9 @@ def _translated(original: Original, interface: Interface, time: _Time | None, st
     ]
     series = [own for name, own in outputs.items() if name in strides or not time]
     text, params = writer.finish(ours, series, following, "Imported from ONNX.")
-    return Draft(text, params, names, outputs, axes, strides, writer.elements.reach, writer.whole_numbers)
+    return Draft(
+        text, params, names, outputs, axes, strides, writer.elements.reach, writer.sums_steps, writer.whole_numbers
+    )
 
 
 def _checked(
@@ -138,13 +152,17 @@ def _checked(
     sizes: dict[Size, int] = {time.size: steps} if time else {}
     for size in (size for size in _open_sizes(interface) if size not in sizes):
         if not splits_along(original, interface, size, sizes):
-            why = f", and it cannot be time:\n{_indented(reasons[size])}\n" if size in reasons else ". "
-            raise Refused(f"its open size {quoted(size)} is not that of a batch{why}Settle it with --shape")
+            raise Refused(f"its open size {quoted(size)} is not that of a batch")
     if time:
         axes = ", ".join(f"axis {axis} of {quoted(name)}" for name, axis in time.axes.items())
         notes = [f"time runs along {axes}"]
+        if isinstance(time.size, int) and draft.sums_steps:
+            notes.append(
+                f"it sums over time, and the graph fixes {time.size} steps. Where it divides by their number, write T "
+                "for that before you run other lengths"
+            )
     else:
-        notes = ["a step is one call of the original"]
+        notes = ["a step is one call of the original", *_why_not_time(reasons)]
     notes += [
         f"state, which starts at zero: {quoted(name)} from {quoted(output)}"
         for name, output in interface.states.items()

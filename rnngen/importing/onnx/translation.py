@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Collection, Iterator, MutableMapping, Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from rnngen import limits
-from rnngen.importing.onnx.elements import Tensor, TooFewSteps, TooLarge, Untranslatable, Value
+from rnngen.importing.onnx.elements import CannotContinue, Tensor, TooFewSteps, TooLarge, Untranslatable
 from rnngen.importing.onnx.operands import Call
 from rnngen.importing.onnx.operators import OPERATORS
 from rnngen.importing.onnx.operators.elementwise import combined
@@ -29,8 +29,9 @@ MOVED = {
     **dict.fromkeys(("ScatterElements", "ScatterND"), _FIRST_AND_THIRD),
 }
 _JOINING = ("Concat", "Pad")
+_TO_THE_END = 2**20  # a bound of a slice from which on exporters mean no bound
 _OF_SHAPES = ("Shape", "Size", "SequenceLength")
-_MOSTLY_CONSTANT = ("Constant", "ConstantOfShape", "Range", "Mod", "ReduceProd", "NonZero", "DequantizeLinear")
+_MOSTLY_CONSTANT = ("Constant", "ConstantOfShape", "Range", "ReduceProd", "NonZero", "DequantizeLinear")
 KNOWN = {*OPERATORS, *MOVED, *_OF_SHAPES, *_MOSTLY_CONSTANT, "If"}
 STANDARD = ("", "ai.onnx")
 
@@ -39,8 +40,8 @@ Scope = MutableMapping[str, Any]
 
 
 class Translation:
-    def __init__(self, writer: Writer, opset: int, states: Collection[Value]) -> None:
-        self.writer, self.opset, self._states = writer, opset, states
+    def __init__(self, writer: Writer, opset: int) -> None:
+        self.writer, self.opset = writer, opset
         self._faults: list[str] = []
 
     def outputs(self, graph: onnx.GraphProto, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -66,7 +67,7 @@ class Translation:
                     raise Untranslatable("only its first output can be imported")
                 if results and node.op_type in _JOINING and node.output[0] not in leaving:
                     results = [self._named(results[0])]
-            except (TooFewSteps, TooLarge):
+            except (CannotContinue, TooFewSteps, TooLarge):
                 raise
             except Untranslatable as fault:
                 self._faults.append(f"{_describe(node)}: {fault}")
@@ -103,6 +104,8 @@ class Translation:
             largest = max(_tensors(inputs), key=lambda each: each.array.size, default=None)
             origin = largest.origin if largest else node.output[0]
             return _as_tensors(self._evaluated(node, [_arrays(each) for each in inputs]), True, origin)
+        if operator in ("Slice", "Pad") and self.writer.elements.steps and not inputs[0].is_known:
+            _check_reach(operator, Call(self.writer, inputs, attributes, self.opset))
         moved = range(len(inputs))[MOVED.get(operator, slice(0))]
         if moved and all(each.is_known for each in _tensors([v for n, v in enumerate(inputs) if n not in moved])):
             return self._moved(node, inputs, moved, attributes)
@@ -114,10 +117,7 @@ class Translation:
 
     def _named(self, joined: Tensor) -> Tensor:
         """Joins of joins are hard to read in one expression. But a cache, or a longer time axis, cannot have a name."""
-        elements = self.writer.elements
-        if joined.is_known or any(
-            elements.values[owner] in self._states for owner in np.unique(elements.owners(joined.array))
-        ):
+        if joined.is_known or self.writer.is_state(joined.array).any():
             return joined
         with suppress(Untranslatable):
             return combined(self.writer, "{0}", joined)
@@ -147,6 +147,20 @@ class Translation:
         graph = helper.make_graph([own], "node", list(map(helper.make_empty_tensor_value_info, given)), outputs)
         with np.errstate(all="ignore"):  # given a node alone, it would take the newest opset
             return list(ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, given))
+
+
+def _check_reach(operator: str, call: Call) -> None:
+    """A bound or a padding that passes the end of the sequence would leave no trace, and yet matter in a longer one."""
+    elements, rank = call.writer.elements, len(call[0].shape)
+    if operator == "Pad":
+        bounds, axes = np.reshape(call.setting("pads", None, 1), (2, -1)), call.setting("axes", range(rank), 3)
+    else:
+        bounds = np.array([call.setting("starts", None, 1), call.setting("ends", None, 2)])
+        axes = call.setting("axes", range(bounds.shape[1]), 3)
+    for axis, pair in zip(axes, bounds.T.tolist(), strict=True):
+        room = elements.steps - 1 if operator == "Pad" else call[0].shape[axis]
+        if any(room < abs(bound) < _TO_THE_END for bound in pair) and axis % rank in elements.time_axes(call[0].array):
+            raise TooFewSteps(f"a {operator} reaches further in time than the sequence is long")
 
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:

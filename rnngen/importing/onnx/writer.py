@@ -54,6 +54,8 @@ class Writer:
     def __init__(self, steps: int, dtype: str) -> None:
         self.elements, self.dtype = Elements(steps), dtype
         self.inputs: list[Value] = []
+        self.states: list[Value] = []  # the inputs that come back from outputs
+        self.carried: dict[int, int] = {}  # for an element of those that starts a cell over time, what it ends as
         self.whole_numbers: dict[str, range] = {}  # what an integer input may hold
         self.recurs = self.sums_steps = False  # over time
         self._names, self._counts = set(_TAKEN), Counter[str]()
@@ -119,13 +121,18 @@ class Writer:
         self._marks.append(self.numbers(tensor, role or "c", kind))
         return f"_{len(self._marks) - 1}_"
 
+    def is_state(self, numbers: np.ndarray) -> np.ndarray:
+        return np.isin(self.elements.owners(numbers), [self.elements.values.index(value) for value in self.states])
+
     def finish(
         self, outputs: dict[str, Tensor], series: Sequence[str], states: Sequence[tuple[Value, np.ndarray]], title: str
     ) -> tuple[str, dict[str, np.ndarray]]:
         """The text and the weights. `states` has each state input with the numbers of what it is at the next step."""
         for name, output in outputs.items():
             self._equations.append(Equation([name], name in series, self.text(output.moved(np.squeeze))))
-        marks = self._with_earlier_steps(states) if states else self._marks
+        if states and self.elements.steps:
+            self._check_carried(states)
+        marks = self._with_earlier_steps(states) if states and not self.elements.steps else self._marks
 
         def spelled(text: str) -> str:
             return re.sub(r"\b_(\d+)_\b", lambda mark: spell(marks[int(mark[1])], self.elements), text)
@@ -146,6 +153,12 @@ class Writer:
             [f"return {listed(outputs)}\n"],
         )
         return "\n".join(chain(*parts)), {weight.value.name: weight.array for weight in weights}
+
+    def _check_carried(self, states: Sequence[tuple[Value, np.ndarray]]) -> None:
+        """In a graph of sequences, state can be left out only if it makes each cell go on from where it stopped."""
+        following = {a: b for value, ends in states for a, b in zip(value.numbers.flat, ends.flat, strict=True)}
+        if any(self.is_state(mark).any() for mark in self._marks) or not self.carried.items() <= following.items():
+            raise Untranslatable("it has other state than that of its cells")
 
     def _with_earlier_steps(self, states: Sequence[tuple[Value, np.ndarray]]) -> list[np.ndarray]:
         """The marks, with each element of a state as the read of the step that computed it."""

@@ -36,6 +36,7 @@ FORMULAS: dict[str, tuple[str, dict[str, float]]] = {
     "Not": ("not {0}", {}),
     "Reciprocal": ("1 / {0}", {}),
     "Ceil": ("-floor(-{0})", {}),
+    "Round": ("where({0} - floor({0}) == 0.5, 2 * floor({0} / 2 + 0.5), floor({0} + 0.5))", {}),
     "Asin": ("atan2({0}, sqrt(1 - {0}**2))", {}),
     "Acos": ("atan2(sqrt(1 - {0}**2), {0})", {}),
     "Atanh": ("(log1p({0}) - log1p(-{0})) / 2", {}),
@@ -103,6 +104,11 @@ def _clip(call: Call) -> Tensor:
     return result
 
 
+def _remainder(call: Call) -> Tensor:
+    whole = "sign({0} / {1}) * floor(abs({0} / {1}))" if call.setting("fmod") else "floor({0} / {1})"
+    return combined(call.writer, f"{{0}} - {{1}} * {whole}", call[0], call[1])
+
+
 def _gelu(call: Call) -> Tensor:
     by_tanh = "{0} * (1 + tanh(sqrt(2 / pi) * ({0} + 0.044715 * {0}**3))) / 2"
     return combined(call.writer, by_tanh if call.setting("approximate") == "tanh" else "gelu({0})", call[0])
@@ -143,6 +149,7 @@ OPERATORS: dict[str, Callable[[Call], Tensor]] = {
     "Min": partial(_of_many, "min({0}, {1})"),
     "Mean": _mean,
     "Clip": _clip,
+    "Mod": _remainder,
     "Gelu": _gelu,
     "PRelu": _prelu,
     "Cast": _cast,

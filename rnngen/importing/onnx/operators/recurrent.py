@@ -6,11 +6,12 @@ The sequences of a batch within one step are the columns of the state, so that o
 import textwrap
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from rnngen.importing.onnx.elements import Tensor, Untranslatable
+from rnngen.importing.onnx.elements import CannotContinue, Tensor, Untranslatable
 from rnngen.importing.onnx.operands import Call, Operands
 from rnngen.importing.onnx.operators.elementwise import FORMULAS, combined, with_settings
 from rnngen.importing.onnx.operators.products import contracted
@@ -142,10 +143,14 @@ def _run(
 
     texts = [writer.text(operands.arranged(n, *positions, "g", *batch)[order], "live") for n in range(len(given))]
     places = range(len(given), len(given) + len(starts))
-    first = []
-    for place, name in zip(places, cell.states, strict=True):
-        start = operands.arranged(place, "h", *batch)
-        first.append(writer.text(start if start.array.any() else Tensor(np.zeros(shape, int)), f"{name}0"))
+    is_carried = [is_over_time and not each.is_known and writer.is_state(each.array).all() for each in starts]
+    is_zero = [carried or not start.array.any() for carried, start in zip(is_carried, starts, strict=True)]
+    if is_reversed and any(is_carried):
+        raise CannotContinue("a cell that runs backward has state")
+    first = [
+        writer.text(Tensor(np.zeros(shape, int)) if zero else operands.arranged(place, "h", *batch), f"{name}0")
+        for place, name, zero in zip(places, cell.states, is_zero, strict=True)
+    ]
     weights = [
         writer.text(operands.arranged(place, *labels, *batch * (len(labels) == 1)), name)
         for place, name, (_, labels) in zip(
@@ -168,7 +173,11 @@ def _run(
     if is_over_time:
         writer.recurs = True
         equation.boundaries = {f"{value.name}[{edge}]": text for value, text in zip(values, first, strict=True)}
-        if starts[0].array.any():  # what reads the output at another step expects zeros outside the sequence
+        for start, result in compress(zip(starts, results, strict=True), is_carried):
+            for number, end in zip(start.array.flat, result.array[last].flat, strict=True):
+                if writer.carried.setdefault(number, end) != end:
+                    raise Untranslatable("one state starts two cells")
+        if not is_zero[0]:  # what reads the output at another step expects zeros outside the sequence
             return [combined(writer, "{0}", results[0]), *(result[last] for result in results)]
     return [results[0], *(result[last] for result in results)]
 

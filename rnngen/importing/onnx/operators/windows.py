@@ -73,16 +73,11 @@ def _with_automatic_padding(call: Call, slide: _Slide) -> _Slide:
     return slide._replace(**_split(total, mode == "SAME_UPPER"))
 
 
-def _time_axes(writer: Writer, image: Tensor) -> set[int]:
-    """Those of the sliding axes along which the step changes."""
-    steps = np.ma.masked_less(writer.elements.steps_of(image.array), 0)
-    return {axis - 2 for axis in range(2, len(image.shape)) if (steps.max(axis) > steps.min(axis)).filled(False).any()}
-
-
 def _convolved(writer: Writer, image: Tensor, kernel: Tensor, slides: list[_Slide], groups: int) -> Tensor:
     if min(slide.windows for slide in slides) < 1:
         raise Untranslatable(f"its input of shape {list(image.shape)} is smaller than its kernel")
-    steps, timed = writer.elements.steps, set() if image.is_known else _time_axes(writer, image)
+    steps, in_time = writer.elements.steps, set() if image.is_known else writer.elements.time_axes(image.array)
+    timed = {axis for axis in range(len(slides)) if axis + 2 in in_time}
     surplus = [0] * len(slides)  # of steps: a causal layer may pad both ends, and then cut off the later one
     for axis in timed:
         if slides[axis].span > steps:
