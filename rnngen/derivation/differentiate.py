@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from rnngen.derivation.algebra import gather
-from rnngen.derivation.rules import passes_gradient, pull_back
+from rnngen.derivation.rules import adjoint_product, passes_gradient, pull_back
 from rnngen.ir import ops
 from rnngen.ir.delays import Delay, Delays, Feed, delay_of, dependencies, depending_on, reachable
 from rnngen.ir.graph import Level, Node
@@ -110,15 +110,16 @@ class Sweep:
             self.notes.names[ops.delayed(back)] = f"d{delay.series}_carried"
             self.add(self.delays[delay].source, ops.delayed(back), Level.STEP)
             self.add(self.delays[delay].boundary, ops.final(back), Level.SEQUENCE)
+        times = adjoint_product(reached)
         for node in reversed(postorder(reached, lambda node: node.args)):
             if node in self.terms:
-                self.visit(node)
+                self.visit(node, times)
         return {
             back: Feed(*(self.adjoints.get(read(delay)) or ops.zeros(delay.type.shape) for read in _READS))
             for delay, back in transposed.items()
         }
 
-    def visit(self, node: Node) -> None:
+    def visit(self, node: Node, times: ops.Function) -> None:
         g = self.adjoints[node] = gather(self.terms.pop(node))
         origin = self.notes.origins.get(node)
         origin = origin and replace(origin, backward=True)
@@ -128,5 +129,5 @@ class Sweep:
         level = node.op.over if isinstance(node.op, ops.SumOverRows) else node.level
         for position, arg in enumerate(node.args):
             if passes_gradient(node, position):
-                self.add(arg, pull_back(node, position, g), level)
+                self.add(arg, pull_back(node, position, g, times), level)
                 self.notes.attribute(self.terms[arg][-1], origin)

@@ -8,7 +8,7 @@ no adjoint is ever plainly multiplied: every product says which factor is the ad
 A tangent meets the same values in the other order, so its products are zero where either factor is.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
@@ -35,12 +35,22 @@ def passes_gradient(node: Node, position: int) -> bool:
     return node.op.passes_gradient(position)
 
 
-def pull_back(node: Node, position: int, g: Node) -> Node:
+def adjoint_product(nodes: Iterable[Node]) -> ops.Function:
+    """How the adjoints of these nodes are multiplied by the slopes of functions.
+
+    `x**a` is 0 at x = 0 for all a > 0, so data with zeros is ordinary there. Yet its slope by x may be infinite, and
+    its tangent has log(x). With such a power, a slope of zero stops an infinite adjoint, as it does a tangent.
+    """
+    is_varying = (node.op is ops.POW and min(arg.level for arg in node.args) > Level.CONSTANT for node in nodes)
+    return MUL_OR_ZERO if any(is_varying) else MUL_NO_NAN
+
+
+def pull_back(node: Node, position: int, g: Node, times: ops.Function = MUL_NO_NAN) -> Node:
     """The term that `node`, with adjoint `g`, adds to the adjoint of its argument, in that one's shape."""
     arg = node.args[position]
     match node.op:
         case ops.Function():
-            return _chain(g, formulas.partial(node.op, position), _symbols(node), arg, MUL_NO_NAN)
+            return _chain(g, formulas.partial(node.op, position), _symbols(node), arg, times)
         case ops.Normalising(axes):
             softmax = ops.Softmax(axes)(arg)
             symbols = {"softmax(a)": softmax, "a": arg}

@@ -140,3 +140,26 @@ def test_a_hessian_past_the_limit_is_refused(tmp_path):
     (path := tmp_path / "wide.rnn").write_text(QUADRATIC.replace("2]", f"{limits.HESSIAN_PARAMETERS}]"))
     with pytest.raises(ValueError, match=r"rnngen\.hvp"):
         rnngen.hessian(path, {})
+
+
+POWERS = {
+    "data": "k * x[t]**n",
+    "a Hill curve": "(x[t] / k)**n / (1 + (x[t] / k)**n)",
+    "an earlier step": "(1 + k * abs(x[t-1])**n)**(2 / n)",
+    "a varying exponent": "(k * x[t])**(n * exp(k - 2))",
+}
+
+
+@pytest.mark.parametrize("name", POWERS)
+def test_a_power_of_zero_has_the_derivatives_that_its_differences_have(name):
+    model, x = compiled(f"x[t]: input\nk: param\nn: param\nloss[t] = ({POWERS[name]} - 3)**2"), [[0, 2.0, 0, 0.5]]
+
+    def at(values):
+        loss, grads, _ = model.loss_and_grad(dict(zip("kn", values, strict=True)), x=x)
+        return np.array([loss, grads["k"], grads["n"]])
+
+    for n in (0.7, 1, 1.5, 2, 3):
+        values = np.array([2, n])
+        differences = np.array([at(values + step) - at(values - step) for step in 1e-6 * np.eye(2)]) / 2e-6
+        exact = np.column_stack([at(values)[1:], rnngen.hessian(model, {"k": 2, "n": n}, x=x)])
+        np.testing.assert_allclose(exact, differences, rtol=1e-6, atol=1e-7, equal_nan=False)
