@@ -2,6 +2,7 @@
 
 likelihood   the loss on the user's data and its derivatives, as functions of one vector
 quadratic    the loss near one point, in units that do not depend on those of the parameters
+agreement    whether a model with `stop_grad` or `surrogate` still has the derivatives of its loss
 descent      ways from one point to a lower one
 inspection   what a point is at which descent has ended: a minimum, a ridge, a saddle or a plateau
 search       takes turns at those two

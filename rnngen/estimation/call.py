@@ -12,6 +12,7 @@ import numpy as np
 from rnngen import limits
 from rnngen.builder.cache import compile_source
 from rnngen.builder.locate import Resolved
+from rnngen.estimation.agreement import gradient_controls, has_true_derivatives
 from rnngen.estimation.likelihood import Likelihood, Point
 from rnngen.estimation.restarts import best_search
 from rnngen.estimation.result import Estimate
@@ -72,7 +73,11 @@ def estimate(
     likelihood = Likelihood(module, curvature_of(found, "float64"), start, sequences, threads)
 
     with np.errstate(all="ignore"):  # trial points may overflow
-        outcome = best_search(likelihood, _first_point(likelihood, module, found.source), rounds, restarts)
+        first = _first_point(likelihood, module, found.source)
+        _check_derivatives(found, likelihood, first)
+        outcome = best_search(likelihood, first, rounds, restarts)
+        if outcome.ending in ("converged", "stalled", "out of rounds"):  # a start of 0 can hide the fault
+            _check_derivatives(found, likelihood, outcome.point)
         covariance, remarks, notes = uncertainty_of(likelihood, outcome, robust)
         errors = likelihood.as_params(np.sqrt(covariance.diagonal()))
     values, converged = outcome.point.values, outcome.ending == "converged"
@@ -110,6 +115,19 @@ def _checked_size(model: Resolved) -> int:
             f"{limits.ESTIMATED_PARAMETERS:,}. Train it with rnngen.fit"
         )
     return size
+
+
+def _check_derivatives(model: Resolved, likelihood: Likelihood, point: Point) -> None:
+    if (controls := _controls_of(model)) and not has_true_derivatives(likelihood, point):
+        raise DataError(
+            f"{model.name} has {controls} between a parameter and the loss, so its derivatives are not those of the "
+            "loss, and neither the estimates nor their errors would be right. Take that out, or use rnngen.fit"
+        )
+
+
+@lru_cache(maxsize=64)
+def _controls_of(model: Resolved) -> str:
+    return " or ".join(gradient_controls(model.source))
 
 
 @lru_cache(maxsize=64)

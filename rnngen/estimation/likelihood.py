@@ -14,7 +14,10 @@ from rnngen.training.checks import subscript
 from rnngen.training.dataset import Dataset
 from rnngen.training.optimizers import Arrays
 
+NOISES = 30  # so many times the noise that was measured may still be noise
 _BATCH = 256  # sequences: enough for many threads, while the scores of one call stay small
+_NUDGES = (1e-6, 1e-7, 1e-8, 1e-9, 1e-11, 1e-13)  # of each value, to see how much of the loss is noise
+_OFF_CENTRE = 1e4  # an input's size over its range, from which it is hard to tell from a constant
 
 
 class Point(NamedTuple):
@@ -29,6 +32,7 @@ class Likelihood:
     ) -> None:
         self._module, self._curvature, self._data, self._threads = module, curvature, data, threads
         self.large_change = data.steps / 4  # of the loss: that between a poor model and a good one
+        self._most_noise = math.inf
         self.start = curvature.flattened(params)
         self._values = self.start.copy()
         self._params = params | curvature.unflattened(self._values)  # views, so that a call copies one vector
@@ -66,6 +70,12 @@ class Likelihood:
         held.low[places] = held.high[places] = values[places]
         return held
 
+    def quieter_than(self, noise: float) -> "Likelihood":
+        """The same function, but `at` finds it of no use wherever it has more noise."""
+        quiet = copy.copy(self)
+        quiet._most_noise = noise
+        return quiet
+
     def loss(self, values: np.ndarray) -> float:
         """Infinite where it is not finite, so that such a point loses every comparison."""
         self._values[:] = values
@@ -73,6 +83,38 @@ class Likelihood:
         return loss if math.isfinite(loss) else math.inf
 
     def at(self, values: np.ndarray) -> Point:
+        point = self.unchecked(values)
+        if (
+            self._most_noise < math.inf
+            and point.loss < math.inf
+            and self.noise(point, self._most_noise) > self._most_noise
+        ):
+            return point._replace(loss=math.inf)
+        return point
+
+    def noise(self, point: Point, ignored: float = 0) -> float:
+        """How much of the loss's change over a tiny move the gradient does not bear out, as where large terms cancel.
+
+        It is the lesser of two sides, since a jump or a wall is on one only. Up to `ignored`, one side will do.
+        """
+        forward = self._noise_towards(point, 1)
+        return forward if forward <= ignored else min(forward, self._noise_towards(point, -1))
+
+    def _noise_towards(self, point: Point, sign: int) -> float:
+        noise = 0.0
+        for nudge in _NUDGES:
+            there = self.unchecked(self.clipped(point.values * (1 + sign * nudge)))
+            step = there.values - point.values
+            first, last = point.gradient @ step, there.gradient @ step
+            bend = abs(last - first) if there.loss < math.inf else math.inf
+            if bend < 1:  # or else the move is not tiny
+                noise = max(noise, abs(there.loss - point.loss - (first + last) / 2) - bend / 2)
+            if bend < 1e-9:  # which hides nothing
+                break
+        return noise
+
+    def unchecked(self, values: np.ndarray) -> Point:
+        """As `at`, however noisy."""
         self._values[:] = values
         loss, gradient = 0.0, np.zeros(len(values))
         for call in self._calls:
@@ -120,6 +162,16 @@ class Likelihood:
                 counts |= is_present.reshape(*is_real.shape, -1).any(-1)
             count += int(np.count_nonzero(counts & is_real))
         return count
+
+    def uncentred_inputs(self) -> list[str]:
+        """Those with an element that varies, but very little beside its size."""
+        names = []
+        for name in self._module.spec.loss.inputs:
+            if self._module.spec.inputs[name].per_step and name in self._calls[0]:
+                rows = [row[:n] for call in self._calls for row, n in zip(call[name], call["lengths"], strict=True)]
+                least, most = (extreme.reduce(np.concatenate(rows)) for extreme in (np.fmin, np.fmax))
+                names += [name] * bool(np.any((least < most) & ((most - least) * _OFF_CENTRE < np.abs(most))))
+        return names
 
     def as_params(self, values: np.ndarray) -> Arrays:
         """New arrays, the fixed ones included."""

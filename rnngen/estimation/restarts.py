@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnngen.estimation.likelihood import Likelihood, Point
+from rnngen.estimation.descent import rounding
+from rnngen.estimation.likelihood import NOISES, Likelihood, Point
 from rnngen.estimation.quadratic import Quadratic
 from rnngen.estimation.search import Outcome, search, settled
 
 _CLOSE = 3  # a rise of the loss that the other parameters may well make up for
 _MOST_DOUBLINGS = 100
+_QUIET = 1e-7  # noise of the loss that misleads no search
+_LOUD = 0.03  # and that at which no minimum can be told
 
 
 class _Start(NamedTuple):
@@ -24,6 +27,26 @@ class _Start(NamedTuple):
 
 
 def best_search(likelihood: Likelihood, first: Point, rounds: int, restarts: int) -> Outcome:
+    """Descent follows any fall of the loss, even one that is only rounding, as where a parameter heads for infinity.
+
+    To test each point for that is dear, so it is done only in a second go, after one that has ended in noise.
+    """
+    best = _best_of_starts(likelihood, first, rounds, restarts)
+    quiet = max(_QUIET, 100 * rounding(min(abs(first.loss), abs(best.point.loss))))
+    if best.ending == "no minimum" or (noise := likelihood.noise(best.point, ignored=quiet)) <= quiet:
+        return best
+    if noise < _LOUD and best.ending == "converged" and best.findings and best.findings.is_firm:
+        return best
+    again = _best_of_starts(likelihood.quieter_than(quiet), first, rounds, restarts)
+    if again.ending in ("converged", "plateau") and again.findings and again.findings.local.decrement < _LOUD:
+        return again
+    # The noise cannot be kept out of: the search began there, or the slope itself leads there.
+    if noise < _LOUD or best.ending == "exact fit":
+        return best
+    return (best if best.point.loss + NOISES * noise < again.point.loss else again)._replace(ending="noise")
+
+
+def _best_of_starts(likelihood: Likelihood, first: Point, rounds: int, restarts: int) -> Outcome:
     best = search(likelihood, _with_scales_set(likelihood, first), rounds)
     starts = _other_starts(likelihood, first, best)
     for _ in range(restarts):

@@ -53,7 +53,8 @@ class Estimate:
 
     def _headline(self) -> str:
         criteria = f"loss {_criterion(self.loss)}, AIC {_criterion(self.aic)}, BIC {_criterion(self.bic)}"
-        return f"{self.model}: {'converged' if self.converged else 'NOT CONVERGED'}, {self.steps:,} steps, {criteria}"
+        steps = f"{self.steps:,} step{'s' * (self.steps != 1)}"
+        return f"{self.model}: {'converged' if self.converged else 'NOT CONVERGED'}, {steps}, {criteria}"
 
     def _rows(self) -> list[tuple[str, ...]]:
         rows: list[tuple[str, ...]] = [("parameter", "estimate", f"{'robust ' * self.robust}std. error", "")]

@@ -15,8 +15,11 @@ _ARRIVED = 1e-3  # the decrement from which a search will gain little more
 _ROUNDS_BEHIND = 8
 _BOTTOMLESS = -1e100  # a loss that only overflow has stopped
 _BESIDE = 1e-4  # standard errors from a bound
+_LAST_DIGIT = 1e-15  # of a value
 
-Ending = Literal["converged", "out of rounds", "stalled", "plateau", "no curvature", "no minimum"]
+Ending = Literal[
+    "converged", "out of rounds", "stalled", "plateau", "steps", "noise", "exact fit", "no curvature", "no minimum"
+]
 
 
 class Outcome(NamedTuple):
@@ -47,7 +50,7 @@ def search(likelihood: Likelihood, point: Point, rounds: int, rival: Point | Non
         if not findings.lower:
             return Outcome(point, _ending(findings), findings)
         point = findings.lower
-    return Outcome(point, "out of rounds", None)
+    return Outcome(point, "out of rounds" if local.is_finite else "no curvature", None)
 
 
 def settled(likelihood: Likelihood, values: np.ndarray, held: np.ndarray) -> Point:
@@ -97,6 +100,10 @@ def _ending(findings: Findings) -> Ending:
         return "no minimum"
     if not local.is_finite:
         return "no curvature"
+    if (local.units < _LAST_DIGIT * np.abs(local.point.values))[local.free].any():
+        return "exact fit"
+    if findings.stepped:
+        return "steps"
     if findings.plateau:
         return "plateau"
     return "converged" if local.decrement <= max(_STALLED_DECREMENT, rounding(local.point.loss)) else "stalled"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rnngen.estimation.descent import negligible_decrement
 from rnngen.estimation.inspection import Findings
 from rnngen.estimation.likelihood import Likelihood
 from rnngen.estimation.quadratic import SINGULAR
@@ -14,10 +15,16 @@ _MOST_NAMED = 8
 _CAUSES = {
     "out of rounds": "it ran out of rounds. Go on with params=result.params, or raise rounds=. If the parameters only "
     "grow or shrink, the loss may have no minimum",
-    "stalled": "the slope is not zero, yet no step lowers the loss. It may have a kink here, or no minimum, or stop "
-    "being finite, in which case declare bounds",
+    "stalled": "the slope is not zero, yet no step lowers the loss. It may have a kink or a jump here, or no minimum, "
+    "or stop being finite, in which case declare bounds",
     "no minimum": "the loss falls without end. Check its sign, or declare bounds",
     "no curvature": "the second derivatives of the loss are not finite here",
+    "steps": "the loss is a step function of {names}, with no slope to follow. Declare such a parameter as fixed, and "
+    "compare the loss at several values",
+    "noise": "the loss is so noisy here that its value cannot be trusted. Large terms may cancel in it, or a variance "
+    "be nearly 0. Declare bounds, or try another start",
+    "exact fit": "the loss changes with the last digit of a parameter. The model may fit the data exactly, so that a "
+    "variance collapses to 0",
     "plateau": "the loss has a plateau in {names}, so that its minimum may lie at infinity. Declare bounds, or try "
     "another start",
 }
@@ -40,7 +47,7 @@ def uncertainty_of(likelihood: Likelihood, outcome: Outcome, robust: bool) -> Un
         return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
 
     if outcome.ending != "converged":
-        cause = _CAUSES[outcome.ending].format(names=listed(findings.plateau if findings else ()))
+        cause = _CAUSES[outcome.ending].format(names=listed((findings.stepped or findings.plateau) if findings else ()))
         notes.append(f"The search has not converged, so there are no standard errors: {cause}.")
     on_bound = np.flatnonzero(likelihood.on_bound(values))
     for place in on_bound:
@@ -59,16 +66,30 @@ def uncertainty_of(likelihood: Likelihood, outcome: Outcome, robust: bool) -> Un
             f"The Hessian is singular. Not identified by the data, and so with no standard error: {listed(unknown)}. "
             "Other values fit as well."
         )
-    inverse = _inverse(findings, on_bound)
+        if uncentred := likelihood.uncentred_inputs():
+            notes[-1] += (
+                f" Or rounding hides them, since {', '.join(uncentred)} varies little beside its size: centre it."
+            )
+    root = _root_of_inverse(findings, on_bound)
+    inverse = root.T @ root
     known = np.ones(len(values), bool)
     known[on_bound] = known[unknown] = False
     if robust and known.any():
         products, terms = likelihood.score_products(values)
         moves = np.ix_(*[inverse.diagonal() > 0] * 2)  # a held parameter's scores need not be finite
-        inverse[moves] = inverse[moves] @ products[moves] @ inverse[moves]
+        moving = root[:, inverse.diagonal() > 0]
+        spread = moving @ products[moves] @ moving.T  # of the scores, where the Hessian is the identity
+        inverse = root.T @ spread @ root
         if terms <= len(values) or not np.isfinite(inverse).all():
             notes.append("There are no robust standard errors: too few terms of the loss have a finite gradient.")
             known[:] = False
+        elif len(unseen := np.flatnonzero(known & _has_no_spread(findings, root, spread))):
+            remarks |= dict.fromkeys((likelihood.names[place] for place in unseen), "no spread in its scores")
+            notes.append(
+                f"There is no robust standard error for {listed(unseen)}: every term of the loss has its own minimum "
+                "at the estimate, as when one observation alone decides it, or all terms are the same."
+            )
+            known[unseen] = False
     return Uncertainty(np.where(known & known[:, None], inverse / 2 + inverse.T / 2, covariance), remarks, notes)
 
 
@@ -81,10 +102,17 @@ def _unidentified(findings: Findings) -> np.ndarray:
     return np.array([*local.free[moves], *findings.idle], int)
 
 
-def _inverse(findings: Findings, held: np.ndarray) -> np.ndarray:
-    """Of the Hessian, with no flat direction. That is right for the parameters which move along none."""
+def _has_no_spread(findings: Findings, root: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Whether each parameter moves along a direction whose scores are only rounding, or what the search has left."""
+    sizes, axes = np.linalg.eigh(spread)
+    left = max(findings.local.decrement, negligible_decrement(findings.local.point.loss))
+    shares = (axes.T @ root) ** 2  # of each parameter's ordinary variance
+    return np.asarray(shares[sizes <= max(10 * left, 1e-12 * sizes.max())].sum(0) > 1e-6 * shares.sum(0))
+
+
+def _root_of_inverse(findings: Findings, held: np.ndarray) -> np.ndarray:
+    """R such that R'R inverts the Hessian, with no flat direction. That is right for those that move along none."""
     local, is_curved = findings.local.without(held), ~findings.is_flat
     if local is not findings.local:
         is_curved = local.eigenvalues > max(SINGULAR, 2 * findings.local.eigenvalues[findings.is_flat].max(initial=0))
-    directions = local.directions[is_curved]
-    return (directions.T / local.eigenvalues[is_curved]) @ directions
+    return local.directions[is_curved] / np.sqrt(local.eigenvalues[is_curved, None])
