@@ -42,6 +42,7 @@ class Findings:
     plateau: set[int] = field(default_factory=set)  # it is level on one side of them, and rises on the other
     stepped: list[int] = field(default_factory=list)  # it has no slope by them, but jumps
     lower: Point | None = None  # a way on, from a saddle or a plateau
+    is_smooth: bool = False  # the gradient bears out every curvature more closely than noise would
 
     @property
     def is_vague(self) -> np.ndarray:
@@ -62,7 +63,9 @@ def inspect(likelihood: Likelihood, local: Quadratic) -> Findings:
     shares, point = _confirmed_shares(likelihood, local), local.point
     findings = Findings(local, shares == 0)
     # A parameter that is flat alone may be spread over all the directions, and take only a little from each.
-    if (np.abs(shares - 1) * len(shares) < 0.3).all() and findings.is_firm:
+    misfit = np.abs(shares - 1).max(initial=0)
+    if misfit * len(shares) < 0.3 and findings.is_firm:
+        findings.is_smooth = len(shares) > 0 and misfit < 0.01
         return findings
     for direction in local.directions[local.eigenvalues < -SINGULAR]:
         findings.lower = _survey(likelihood, local, direction).lower

@@ -32,6 +32,8 @@ def best_search(likelihood: Likelihood, first: Point, rounds: int, restarts: int
     To test each point for that is dear, so it is done only in a second go, after one that has ended in noise.
     """
     best = _best_of_starts(likelihood, first, rounds, restarts)
+    if best.ending == "converged" and best.findings and best.findings.is_smooth:
+        return best
     quiet = max(_QUIET, 100 * rounding(min(abs(first.loss), abs(best.point.loss))))
     if best.ending == "no minimum" or (noise := likelihood.noise(best.point, ignored=quiet)) <= quiet:
         return best
