@@ -44,7 +44,8 @@ def read(file: Path, state: Mapping[str, str], fix: Mapping[str, Any], shape: Ma
             try:
                 return _checked(original, each, _draft(original, each, time), time, reasons)
             except (Untranslatable, VerificationError, Refused, ModelError) as reason:
-                if not isinstance(reason, _NotTime):
+                is_likely = isinstance(time.size, str) or not (reasons or interface.states)  # to be meant as time
+                if is_likely and not isinstance(reason, _NotTime):
                     reasons[time.size] = str(reason)
                 if not isinstance(reason, CannotContinue):
                     break

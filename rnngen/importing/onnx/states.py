@@ -24,19 +24,19 @@ def find_states(
     signal = next((port for name, port in inputs.items() if not _sounds_like_state(name)), next(iter(inputs.values())))
     by_cells, sources = set(_around_cells(graph)), _sources(graph, read_by)
 
-    def pairs(test: Callable[[str, str], bool]) -> list[tuple[str, str]]:
+    def pairs(test: Callable[[str, str], bool], but: str = signal.name) -> list[tuple[str, str]]:
         return [
             (name, output)
             for name, port in inputs.items()
             for output, result in outputs.items()
-            if name not in (*given, *states, signal.name) and output not in states.values()
+            if name not in (*given, *states, but) and output not in states.values()
             if port.dtype == result.dtype and fits(port.sizes, result.sizes) and test(name, output)
         ]
 
     def is_like_the_signal(name: str) -> bool:
         return inputs[name].shape({}) == signal.shape({}) and not _sounds_like_state(name)
 
-    states |= _unique(pairs(lambda *pair: pair in by_cells))
+    states |= _unique(pairs(lambda *pair: pair in by_cells, but=""))
     names_signals = any(_stem(signal.name) == _stem(output) != "" for output in outputs)  # as in left_in and left_out
     for is_alike in (_have_one_stem, _differ_by_a_last_letter):
         found = _unique(pairs(is_alike))
@@ -52,6 +52,8 @@ def find_states(
     }
     _refuse_doubt(pair for pair in candidates if pair not in found.items())
     states |= found
+    if len(outputs) > 1:  # the first output is unlikely to be state, but a cell may return its state first
+        _refuse_doubt(pairs(lambda name, output: name in sources[output] and not is_like_the_signal(name)))
     # A network whose only result is its last state is an encoder, and is run once, unless its names say otherwise.
     if outputs.keys() - states.values():
         return states
