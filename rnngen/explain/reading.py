@@ -137,7 +137,7 @@ class Reader:
                 return tidy.negate(args[0])
             case ops.ADD | ops.SUB:
                 return tidy.add(args[0], args[1] if node.op is ops.ADD else tidy.negate(args[1]))
-            case ops.MUL | ops.MUL_NO_NAN:
+            case ops.MUL | ops.MUL_NO_NAN | ops.MUL_OR_ZERO:
                 return tidy.times(*args)
             case ops.DIV:
                 divisor = size(int(args[1].attr)) if node.args[1] in self.counts else args[1]
@@ -210,7 +210,7 @@ class AdjointReader(Reader):
                 return tidy.shortest(super().operation(node, args))
             case ops.SIGMOID if node.args[0].op is ops.NEG and node not in self.forward:
                 return tidy.add(number(1), tidy.negate(self.read(ops.SIGMOID(node.args[0].args[0]))))
-            case ops.MUL_NO_NAN if tidy.unspread(args[0]).op == "where" and args[1].partial:
+            case ops.MUL_NO_NAN | ops.MUL_OR_ZERO if tidy.unspread(args[0]).op == "where" and args[1].partial:
                 return _inside_branches(tidy.unspread(args[0]), args[1])
             case ops.Where() if not _is_start(node):
                 return _selection(super().operation(node, args))

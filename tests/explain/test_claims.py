@@ -33,6 +33,12 @@ def test_the_lines_hold_for_a_loss_on_the_last_step(kit, name):
     check_all_lines(kit, text, kit.small_sizes(text))
 
 
+def test_the_lines_of_a_power_with_a_trained_exponent_hold(kit):
+    check_all_lines(
+        kit, "x[t]: input\nK: param\nn: param\nh[t] = tanh(h[t-1]) + (1 + (x[t] * K)**2)**n\nloss[t] = h[t]**2"
+    )
+
+
 def test_the_lines_of_awkward_models_hold(kit, awkward):
     check_all_lines(kit, awkward)
 

@@ -63,7 +63,7 @@ class Doubles(Scalars):
         return np.where(margin != margin, margin, np.where(margin > 0, then, otherwise))
 
     def elementwise(self, name: str, *args: Any) -> Any:
-        if name == "mul_no_nan":
+        if name in ("mul_no_nan", "mul_or_zero"):
             # Zero times NaN is a dead branch. Zero times an infinite slope is a derivative that does not exist.
             return np.where((args[0] == 0) & (args[1] != args[1]), args[0], args[0] * args[1])
         return super().elementwise(name, *args)

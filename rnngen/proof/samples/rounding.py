@@ -90,7 +90,7 @@ class _Bounded(Scalars):
 
     def elementwise(self, name: str, *args: Bounds) -> Bounds:
         result = super().elementwise(name, *args)
-        is_dead = args[0].is_zero if name == "mul_no_nan" else False
+        is_dead = args[0].is_zero if name in ("mul_no_nan", "mul_or_zero") else False
         return Bounds(np.where(is_dead, 0, result.low), np.where(is_dead, 0, result.high))
 
 
