@@ -135,3 +135,10 @@ def test_other_precisions_are_refused():
     wide = rnngen.compile("rnn", "float64", D=2, H=3)
     with pytest.raises(ValueError, match="needs a model in float32"):
         wide.freeze(wide.init(), precision="int8")
+
+
+def test_the_error_of_a_model_that_works_only_in_gaps_is_measured_there():
+    model = rnngen.compile_text(
+        "x[t]: input[32] | None\nW: param[32, 32]\nh[t] = where(observed(x), x, W @ h[t-1])\nreturn h"
+    )
+    assert model.freeze(model.init(), precision="int8").errors["h"] > 0

@@ -2,6 +2,7 @@
 
 import decimal
 import itertools
+import re
 from decimal import Decimal
 from fractions import Fraction
 
@@ -41,6 +42,8 @@ def test_an_interval_holds_the_exact_value(op):
 def test_bounds_in_doubles_hold_the_exact_values(formula):
     for name, identity in {"M": "eye(K)", "S": "eye(K)[None]"}.items():  # a sample is not positive definite
         formula = formula.replace(f"cholesky({name})", f"cholesky({name} + 9 * {identity})")
+    # Its short decimals tie, and bounds cannot tell the first of a tie.
+    formula = re.sub(r"argmax\((\w(?:\[[^]]*\])?)", r"argmax(\1 + cumsum(0 * \1 + 1, axis=-1) / 999", formula)
     written = analyse(model(formula))
     node, sample = written.values["r"], ORDINARY[1]
     low, high = BoundedRun(written.delays, DECLARED, sample).steps(node)[-1]

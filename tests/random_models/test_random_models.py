@@ -33,7 +33,8 @@ def test_shapes_are_inferred_and_c_is_generated(model):
 @given(models(shrinkable=False))
 def test_c_agrees_with_the_reference(model):
     module = rnngen.compile_text(model.text, dtype=model.dtype)  # raises unless values and gradients agree
-    assert all(array.shape == model.shapes[name] for name, array in module.init(seed=0).items())
+    params = module.init(seed=0)
+    assert all(params[name].shape == model.shapes[name] for name in params if "." not in name)  # but for the layers'
     harsh.compare_initial_values(module)
     compared, _ = harsh.compare(module, model, parse(model.text))
     assert compared

@@ -98,7 +98,7 @@ INDICES = {
 }
 GAPS_AND_DRAWS = {
     "h = §observed(x[t])": "input[N] | None",
-    "h = §observed(2 * y[t])": "an input with gaps, or a part of one",
+    "h = §observed(2 * y[t])": "apply observed to the input",
     "z[t]: onehot[3]|h = §observed(z[t])": "onehot[K] | None",
     "h = §y[t] is None": "observed(y[t])",
     "h = §y[t] == None": "observed(y[t])",

@@ -33,6 +33,8 @@ def samples(spec: Spec) -> Iterator[dict[str, Any]]:
                 arguments[name] = rng.integers(array.classes, size=shape)
             else:
                 arguments[name] = rng.uniform(0.1, 0.9, shape) if positive else rng.standard_normal(shape)
+            if name in spec.gaps and array.per_step:  # a model may only copy what it is given, and work in the gaps
+                arguments[name][:, _STEPS // 2 :] = -1 if array.classes else np.nan
         yield arguments
 
 
