@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from rnngen.emit import c
-from rnngen.emit.addresses import slots
+from rnngen.emit.addresses import Addresses, slots
 from rnngen.emit.functions import Functions
 from rnngen.emit.routines import Writer
 from rnngen.schedule.int8 import int8_weights
-from rnngen.schedule.memory import Buffer, Store
+from rnngen.schedule.memory import STILL, Buffer, Store
 from rnngen.schedule.plan import Plan, Stage
 from rnngen.schedule.work import Kind, Routine, Work
 
@@ -28,7 +28,28 @@ class ExportFunctions(Functions):
             weights = item.operands[0].store
             if _is_int8(weights) or weights in self._switched:
                 return _Writer(item, self.addresses, False).statements()
+            if _shares_its_weights(item):
+                return _SharedProduct(item, self.addresses, False).statements()
         return super()._statements(item)
+
+
+def _shares_its_weights(product: Routine) -> bool:
+    """Whether it multiplies several vectors of a step, along its last repeat, by one matrix."""
+    weights, _ = product.operands
+    return bool(product.repeats) and product.repeats[-1] > 1 and weights.strides[-3] == STILL
+
+
+class _SharedProduct(Writer):
+    def __init__(self, routine: Routine, addresses: Addresses, stepwise: bool) -> None:
+        super().__init__(routine, addresses, stepwise)
+        self.indices[-1] = 0  # so that there is no loop over that repeat
+        self.is_repeated = False
+
+    def product(self) -> Iterator[c.Statement]:
+        weights, vectors = self.operands
+        rows = [part for each in (self.out, vectors) for part in (self._view(each), self._stride(each, -2))]
+        sizes = self.size(self.repeats[-1]), *self._lengths(weights, 2)
+        yield c.call("multiply_several", *rows, self._pointer(weights), *sizes)
 
 
 def _is_int8(store: Store) -> bool:
