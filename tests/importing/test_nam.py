@@ -5,13 +5,14 @@ import json
 
 import numpy as np
 import pytest
-import torch
-import torch.nn.functional as F
 
 import rnngen
 from rnngen.importing import NetworkError, import_network, nam
 from rnngen.reference import Reference
 from rnngen.syntax import parse
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
 
 SILENCE = 60  # longer than any receptive field here
 X = np.random.default_rng(0).standard_normal(24)

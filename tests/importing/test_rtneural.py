@@ -5,14 +5,15 @@ import json
 
 import numpy as np
 import pytest
-import torch
-import torch.nn.functional as F
-from torch import nn
 
 import rnngen
 from rnngen.importing import NetworkError, import_network, rtneural
 from rnngen.reference import Reference
 from rnngen.syntax import parse
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+nn = torch.nn
 
 
 @pytest.fixture(autouse=True)
