@@ -46,7 +46,8 @@ def test_every_name_is_as_a_module_returns_it(module, call, entries):
     values, expected = rnngen.trace(module, params, **call), module.forward(params, **call).outputs
     assert values.keys() == expected.keys()
     for name in expected:
-        np.testing.assert_allclose(values[name], expected[name], atol=1e-12, err_msg=name, strict=True)
+        assert (values[name].shape, values[name].dtype) == (expected[name].shape, expected[name].dtype)
+        np.testing.assert_allclose(values[name], expected[name], atol=1e-12, err_msg=name)
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,9 @@ OPERATIONS = {
     "pad": pad,
     "einsum": lambda *operands, subscripts: np.einsum(subscripts, *operands),
     "conv": conv,
-    "solve": np.linalg.solve,
+    "solve": lambda a, b: (
+        np.linalg.solve(a, b[(None,) * (a.ndim - 2)][..., None])[..., 0] if b.ndim == 1 else np.linalg.solve(a, b)
+    ),
     "inv": np.linalg.inv,
     "logdet": logdet,
     "cholesky": cholesky,

@@ -80,7 +80,9 @@ NUMPY = {
     "argmax": np.argmax,
     "one_hot": lambda i, K: np.eye(K)[i],
     "conv": _conv,
-    "solve": np.linalg.solve,
+    "solve": lambda a, b: (
+        np.linalg.solve(a, b[(None,) * (a.ndim - 2)][..., None])[..., 0] if b.ndim == 1 else np.linalg.solve(a, b)
+    ),
     "inv": np.linalg.inv,
     "logdet": lambda A: np.linalg.slogdet(A)[1],
     "cholesky": lambda A: np.linalg.cholesky((A + A.swapaxes(-2, -1)) / 2),
