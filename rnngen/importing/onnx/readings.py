@@ -17,7 +17,7 @@ from rnngen.importing.onnx.elements import CannotContinue, Tensor, TooFewSteps, 
 from rnngen.importing.onnx.interface import Interface, interface_of
 from rnngen.importing.onnx.original import Original, Refused
 from rnngen.importing.onnx.ports import Size
-from rnngen.importing.onnx.translation import Translation, all_nodes
+from rnngen.importing.onnx.translation import Translation, all_nodes, is_a_cell
 from rnngen.importing.onnx.writer import Writer, quoted, squeezed
 
 # For an open number of steps. They are prime, so that no other size is mistaken for one, and come in pairs, so that
@@ -72,7 +72,7 @@ def _candidates(original: Original, interface: Interface, settled: Mapping[str, 
     """The open sizes. Then the fixed ones, as of the example that the network was exported with."""
     ports = [port for port in interface.data if port.name not in settled]
     sizes: list[tuple[Size, int]] = [(size, -1) for size in _open_sizes(interface)]
-    if ports[:1] == interface.data[:1] and any(n.op_type in ("RNN", "GRU", "LSTM") for n in all_nodes(original.graph)):
+    if ports[:1] == interface.data[:1] and any(map(is_a_cell, all_nodes(original.graph))):
         sizes += [(size, axis) for axis, size in enumerate(ports[0].sizes or ()) if isinstance(size, int) and size > 1]
     for size, place in sizes:  # a number, unlike a name, may be equal by chance, so its place must be too
         axes = ((port.name, axis, own) for port in ports for axis, own in enumerate(port.sizes or ()))

@@ -8,7 +8,7 @@ import onnx
 
 from rnngen.importing.network import NetworkError
 from rnngen.importing.onnx.ports import Port, fits
-from rnngen.importing.onnx.translation import MOVED, read_by
+from rnngen.importing.onnx.translation import MOVED, is_a_cell, read_by
 from rnngen.importing.onnx.writer import quoted
 
 _AFFIXES = r"input|output|in|out|new|next|prev|old|past|present|initial|init|final|last|updated"
@@ -99,18 +99,14 @@ def _sources(graph: onnx.GraphProto, followed: Callable[[onnx.NodeProto], Iterab
     sources = {each.name: {each.name} for each in graph.input} | {each.name: set[str]() for each in graph.initializer}
     for node in graph.node:
         found = set[str]().union(*(sources.get(name, ()) for name in followed(node)))
-        sources |= {name: found | ({name} if _is_a_cell(node) else set()) for name in node.output}
+        sources |= {name: found | ({name} if is_a_cell(node) else set()) for name in node.output}
     return {each.name: set() for each in graph.output} | sources
-
-
-def _is_a_cell(node: onnx.NodeProto) -> bool:
-    return node.op_type in ("RNN", "GRU", "LSTM")
 
 
 def _around_cells(graph: onnx.GraphProto) -> Iterator[tuple[str, str]]:
     """Each input that is moved into a cell's first state, with each output that its last state is moved to."""
     sources = _sources(graph, lambda node: node.input[MOVED.get(node.op_type, slice(0))])
-    for node in filter(_is_a_cell, graph.node):
+    for node in filter(is_a_cell, graph.node):
         for start, end in zip(node.input[5:7], node.output[1:], strict=False):
             for output in (each.name for each in graph.output if end and end in sources[each.name]):
                 yield from ((name, output) for name in sources.get(start, ()))

@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +14,7 @@ from onnx.reference import ReferenceEvaluator
 from rnngen import limits
 from rnngen.importing.onnx.elements import CannotContinue, Tensor, TooFewSteps, TooLarge, Untranslatable
 from rnngen.importing.onnx.operands import Call
-from rnngen.importing.onnx.operators import OPERATORS
+from rnngen.importing.onnx.operators import OPERATORS, recurrent
 from rnngen.importing.onnx.operators.elementwise import combined
 from rnngen.importing.onnx.writer import Writer, quoted
 
@@ -35,9 +35,6 @@ _MOSTLY_CONSTANT = ("Constant", "ConstantOfShape", "Range", "ReduceProd", "NonZe
 KNOWN = {*OPERATORS, *MOVED, *_OF_SHAPES, *_MOSTLY_CONSTANT, "If"}
 STANDARD = ("", "ai.onnx")
 
-# What a name of the graph holds: a tensor, a sequence of them, or None after a node that could not be translated.
-Scope = MutableMapping[str, Any]
-
 
 class Translation:
     def __init__(self, writer: Writer, opset: int) -> None:
@@ -56,6 +53,7 @@ class Translation:
         return {output.name: result for output, result in zip(graph.output, results, strict=True)}
 
     def _run(self, graph: onnx.GraphProto, scope: ChainMap[str, Any], wanted: set[str]) -> list[Any]:
+        """A name in `scope` holds a tensor, a sequence of them, or None after a node that could not be translated."""
         for weights in graph.initializer:
             scope.maps[0].setdefault(weights.name, Tensor(numpy_helper.to_array(weights), True, weights.name))
         leaving = _moved_to(graph, wanted)
@@ -161,6 +159,10 @@ def _check_reach(operator: str, call: Call) -> None:
         room = elements.steps - 1 if operator == "Pad" else call[0].shape[axis]
         if any(room < abs(bound) < _TO_THE_END for bound in pair) and axis % rank in elements.time_axes(call[0].array):
             raise TooFewSteps(f"a {operator} reaches further in time than the sequence is long")
+
+
+def is_a_cell(node: onnx.NodeProto) -> bool:
+    return node.op_type in recurrent.OPERATORS
 
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
