@@ -1,4 +1,4 @@
-"""Measures the error of rnngen/templates/c/maths.h in units in the last place (ulp), with and without FMA.
+"""Measures the error of rnngen/compiler/templates/c/maths.h in units in the last place (ulp), with and without FMA.
 
 Every float32 goes through each one-argument function, against float64 libm. float64, and the functions of two
 arguments in both precisions, are sampled against long double. Only normal arguments and results count;
@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
-HEADERS = ROOT / "rnngen" / "templates" / "c"
+HEADERS = ROOT / "rnngen" / "compiler" / "templates" / "c"
 HARNESS = ROOT / "tests" / "templates" / "maths_harness.c"
 SWEEP = HARNESS.with_name("maths_sweep.c")
 DTYPES: dict[int, type[np.floating]] = {32: np.float32, 64: np.float64}

@@ -10,8 +10,8 @@ from typing import Any
 from rnngen.errors import BuildError, ModelError, ModelWarning, RnngenError, VerificationError
 
 _MODULES = {
-    "compile": "rnngen.builder.cache",
-    "compile_text": "rnngen.builder.cache",
+    "compile": "rnngen.compiler.builder.cache",
+    "compile_text": "rnngen.compiler.builder.cache",
     "derive": "rnngen.explain",
     "check": "rnngen.proof",
     "fit": "rnngen.training",

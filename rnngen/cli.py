@@ -14,10 +14,10 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rnngen.builder.locate import read_model, shipped
+from rnngen.compiler.builder.locate import read_model, shipped
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.syntax.tree import Source
 from rnngen.errors import ModelError, RnngenError, VerificationError
-from rnngen.syntax import parse
-from rnngen.syntax.tree import Source
 
 FINE, FAILED, BAD_INPUT = 0, 1, 2
 STAGES = ("model", "stable", "adjoint", "expanded", "lowered", "plan", "c")
@@ -91,12 +91,12 @@ def _build(options: argparse.Namespace) -> int:
             raise ModelError(f"{both} would both be built as {options.output / name}; rename one of them")
 
     if options.show:
-        from rnngen.show import show
+        from rnngen.compiler.show import show
 
         print("\n\n".join(show(source, name, options.dtype, options.show) for name, source in sources.items()))
         return FINE
 
-    from rnngen.builder.package import build_package
+    from rnngen.compiler.builder.package import build_package
 
     for name, source in sources.items():
         report = build_package(source, name, options.dtype, options.output / name)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.builder.locate import parse_model
-from rnngen.model import analyse
-from rnngen.reference import Reference
-from rnngen.reference.values import named_values, names_determined
-from rnngen.syntax.tree import Source
-from rnngen.templates.python import _checks as checks
-from rnngen.templates.python import _clock as clock
-from rnngen.templates.python._records import Array, Arrays
+from rnngen.compiler.builder.locate import parse_model
+from rnngen.compiler.model import analyse
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.reference.values import named_values, names_determined
+from rnngen.compiler.syntax.tree import Source
+from rnngen.compiler.templates.python import _checks as checks
+from rnngen.compiler.templates.python import _clock as clock
+from rnngen.compiler.templates.python._records import Array, Arrays
 
 _DTYPE = np.dtype(np.float64)
 

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from rnngen import pipeline
-from rnngen.builder.locate import read_model, shipped
 from rnngen.cli import main
-from rnngen.syntax import parse
+from rnngen.compiler import pipeline
+from rnngen.compiler.builder.locate import read_model, shipped
+from rnngen.compiler.syntax import parse
 
 MODEL = "G = 2\nx[t]: input\nσ: param\nh[t] = σ * h[t-1] + G * x[t]\nloss[t] = h[t]\nreturn h\n"
 

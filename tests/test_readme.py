@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from rnngen import pipeline
-from rnngen.builder.locate import read_model
-from rnngen.syntax import parse
+from rnngen.compiler import pipeline
+from rnngen.compiler.builder.locate import read_model
+from rnngen.compiler.syntax import parse
 
 ROOT = Path(__file__).parent.parent
 

@@ -6,20 +6,20 @@ from pathlib import Path
 
 import pytest
 
-from rnngen import pipeline
 from rnngen.cli import STAGES, main
-from rnngen.derivation.check import check_adjoint
-from rnngen.ir import ops
-from rnngen.ir.check import InvalidStage
-from rnngen.ir.delays import Feed
-from rnngen.ir.graph import Level
-from rnngen.model.check import check_model
-from rnngen.schedule import Target
-from rnngen.schedule.check import check_plan
-from rnngen.schedule.lowering.check import check_expanded, check_lowered
-from rnngen.schedule.memory import Distance
-from rnngen.show import show
-from rnngen.syntax import parse
+from rnngen.compiler import pipeline
+from rnngen.compiler.derivation.check import check_adjoint
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.check import InvalidStage
+from rnngen.compiler.ir.delays import Feed
+from rnngen.compiler.ir.graph import Level
+from rnngen.compiler.model.check import check_model
+from rnngen.compiler.schedule import Target
+from rnngen.compiler.schedule.check import check_plan
+from rnngen.compiler.schedule.lowering.check import check_expanded, check_lowered
+from rnngen.compiler.schedule.memory import Distance
+from rnngen.compiler.show import show
+from rnngen.compiler.syntax import parse
 
 TEXT = """
 H = 8

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import rnngen
-from rnngen.builder.toolchain import find_toolchain
+from rnngen.compiler.native.toolchain import find_toolchain
 
 _TURN = 0.02  # seconds of calls in one sample
 _LEAST = 1.2  # seconds for all rounds: short cases get more of them, since bursts of noise are longer than a turn

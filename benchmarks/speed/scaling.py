@@ -17,7 +17,7 @@ import peers
 from measure import interleaved
 from peers import Case
 
-from rnngen.builder.locate import shipped
+from rnngen.compiler.builder.locate import shipped
 
 ROUNDS = 9
 MIDDLE = (32, 100, 64, 128)

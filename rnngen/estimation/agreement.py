@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from rnngen.compiler.syntax.tree import Source, walk
 from rnngen.estimation.likelihood import Likelihood, Point
 from rnngen.estimation.quadratic import Quadratic, free_at
-from rnngen.syntax.tree import Source, walk
 
 _TOLERANCE = 2e-3  # which is half as much in a standard error
 

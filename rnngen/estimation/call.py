@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from rnngen import limits
-from rnngen.builder.cache import compile_source
-from rnngen.builder.locate import Resolved
+from rnngen.compiler.builder.cache import compile_source
+from rnngen.compiler.builder.locate import Resolved
+from rnngen.compiler.syntax.tree import Source
+from rnngen.compiler.templates.python import _clock as clock
 from rnngen.estimation.agreement import gradient_controls, has_true_derivatives
 from rnngen.estimation.likelihood import Likelihood, Point
 from rnngen.estimation.restarts import best_search
@@ -19,8 +21,6 @@ from rnngen.estimation.result import Estimate
 from rnngen.estimation.uncertainty import uncertainty_of
 from rnngen.sensitivity.arguments import resolved, shapes_of
 from rnngen.sensitivity.hessians import curvature_of
-from rnngen.syntax.tree import Source
-from rnngen.templates.python import _clock as clock
 from rnngen.training.attempts import Failure
 from rnngen.training.bounds import limits_of
 from rnngen.training.checks import DataError, check_count, check_names, checked_params

@@ -3,10 +3,10 @@
 Adjoint -reading-> terms -outline-> formulas -text, latex, symbolic-> `Derivation`
 """
 
-from rnngen.builder.locate import parse_model
+from rnngen.compiler.builder.locate import parse_model
+from rnngen.compiler.syntax.tree import Source
 from rnngen.explain.derivation import Derivation
 from rnngen.explain.outline import outline_of
-from rnngen.syntax.tree import Source
 
 __all__ = ["Derivation", "derive", "explain"]
 

@@ -7,10 +7,10 @@ one of them goes through are the ones affected.
 
 from collections.abc import Iterable
 
-from rnngen.ir import ops
-from rnngen.ir.graph import Level, Node
-from rnngen.model.graph import Model
-from rnngen.ordering import postorder
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Level, Node
+from rnngen.compiler.model.graph import Model
+from rnngen.compiler.ordering import postorder
 
 Mark = str | Node  # what is the same in both models: a name, or a leaf of the graph
 

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from rnngen import limits
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Op
+from rnngen.compiler.ir.ops.positions import letters
+from rnngen.compiler.ir.types import count, resized
 from rnngen.explain import steps, tidy
 from rnngen.explain.names import Names, is_built_in
 from rnngen.explain.spelling import built_ins_in
 from rnngen.explain.terms import Term, applied, named, parts, rewrite
-from rnngen.ir import ops
-from rnngen.ir.graph import Op
-from rnngen.ir.ops.positions import letters
-from rnngen.ir.types import count, resized
 
 # Written out in full, nested functions grow exponentially. A claim of a larger bulk must repeat little.
 _LARGEST, _MOST_REPEATS = 4000, 8

@@ -6,8 +6,8 @@ from typing import Literal
 
 import sympy
 
-from rnngen.derivation import calculus
-from rnngen.ir.ops import Function
+from rnngen.compiler.derivation import calculus
+from rnngen.compiler.ir.ops import Function
 
 Sign = Literal["", ">=0", ">0"]
 _ASSUMPTIONS = {"": "real", ">=0": "nonnegative", ">0": "positive"}

@@ -6,12 +6,12 @@ The text and the LaTeX share these.
 from collections.abc import Callable
 from fractions import Fraction
 
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.sizes import Size
+from rnngen.compiler.ir.types import squeeze, without
+from rnngen.compiler.syntax import numbers
 from rnngen.explain import tidy
 from rnngen.explain.terms import Term, make, number
-from rnngen.ir import ops
-from rnngen.ir.sizes import Size
-from rnngen.ir.types import squeeze, without
-from rnngen.syntax import numbers
 
 Pick = int | slice | None  # what is typed for one axis between square brackets
 WHOLE = slice(None)

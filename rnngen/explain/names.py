@@ -3,13 +3,13 @@
 import ast
 import itertools
 
+from rnngen.compiler.ir.graph import with_expressions
+from rnngen.compiler.ir.sizes import Factor, terms_of
+from rnngen.compiler.syntax.document import Document
+from rnngen.compiler.syntax.tree import Source
+from rnngen.compiler.syntax.vocabulary import CALLABLE
 from rnngen.explain import tidy
 from rnngen.explain.terms import Ref, Term, make, named, number
-from rnngen.ir.graph import with_expressions
-from rnngen.ir.sizes import Factor, terms_of
-from rnngen.syntax.document import Document
-from rnngen.syntax.tree import Source
-from rnngen.syntax.vocabulary import CALLABLE
 
 
 class Names:

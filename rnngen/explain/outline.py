@@ -4,7 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rnngen.derivation import Adjoint, differentiate
+from rnngen.compiler.derivation import Adjoint, differentiate
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import depending_on, reachable
+from rnngen.compiler.model import analyse
+from rnngen.compiler.model.graph import Model
+from rnngen.compiler.ordering import components, postorder
+from rnngen.compiler.stabilise import stabilise
+from rnngen.compiler.syntax.tree import Equation, Source
 from rnngen.explain import steps, tidy
 from rnngen.explain.abbreviate import abbreviate
 from rnngen.explain.bypassed import bypassed_names
@@ -12,13 +19,6 @@ from rnngen.explain.claims import NoClaim, as_claim
 from rnngen.explain.names import Names
 from rnngen.explain.reading import AdjointReader, Reader
 from rnngen.explain.terms import Ref, Term, named, parts, timed_parts
-from rnngen.ir import ops
-from rnngen.ir.delays import depending_on, reachable
-from rnngen.model import analyse
-from rnngen.model.graph import Model
-from rnngen.ordering import components, postorder
-from rnngen.stabilise import stabilise
-from rnngen.syntax.tree import Equation, Source
 
 Part = Literal["forward", "backward", "parameters", "inputs", "abbreviation"]
 

@@ -8,15 +8,15 @@ source at the other step. The formulas are for one sequence that has steps, with
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from rnngen.derivation import Adjoint
+from rnngen.compiler.derivation import Adjoint
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Delay, Delays, reachable
+from rnngen.compiler.ir.graph import Level, Node
+from rnngen.compiler.ir.types import Element
+from rnngen.compiler.model.graph import Model
+from rnngen.compiler.ordering import components, postorder
 from rnngen.explain import steps, tidy
 from rnngen.explain.terms import Anchor, Ref, Term, applied, make, named, number, size, timed_parts
-from rnngen.ir import ops
-from rnngen.ir.delays import Delay, Delays, reachable
-from rnngen.ir.graph import Level, Node
-from rnngen.ir.types import Element
-from rnngen.model.graph import Model
-from rnngen.ordering import components, postorder
 
 
 class Reader:

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.types import Shape
+from rnngen.compiler.syntax import numbers
 from rnngen.explain import idioms, tidy
 from rnngen.explain.idioms import Pick, split_coefficient, step_test, unsigned
 from rnngen.explain.names import Names
 from rnngen.explain.terms import NAMED, Term, number, parts
-from rnngen.ir import ops
-from rnngen.ir.types import Shape
-from rnngen.syntax import numbers
 
 SUM, PRODUCT, POWER, ATOM = range(4)  # how tightly a spelling holds together
 Spelt = tuple[str, int]

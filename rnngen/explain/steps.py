@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from rnngen.compiler.ir import ops
 from rnngen.explain import tidy
 from rnngen.explain.terms import NAMED, Anchor, Term, make, named, number, parts, rewrite, timed_parts, with_args
-from rnngen.ir import ops
 
 # What a series is outside the sequence, given a read of it and the side: -1 before, 1 after.
 Outside = Callable[[Term, int], Term]

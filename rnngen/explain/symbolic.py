@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterable, Sequence
 import sympy
 
 from rnngen import limits
-from rnngen.derivation import calculus
+from rnngen.compiler.derivation import calculus
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.ops.views import equal_runs
+from rnngen.compiler.ir.types import Axes, Shape, count, squeeze
 from rnngen.explain import functions, matrices
 from rnngen.explain.names import Names
 from rnngen.explain.summation import Argmax, Limit, Maximum, Minimum, choice, summed
 from rnngen.explain.terms import NAMED, Mean, Term
-from rnngen.ir import ops
-from rnngen.ir.ops.views import equal_runs
-from rnngen.ir.types import Axes, Shape, count, squeeze
 
 Index = Sequence[sympy.Expr]
 t, T = sympy.symbols("t T", integer=True)

@@ -1,7 +1,7 @@
 """The expressions that a derivation is printed from: the graph's operations, over the user's names.
 
 Terms are immutable and interned, and may be deep, so they are walked with `parts` and `rewrite`. A term's `op` is a
-definition from `rnngen.ir.ops`, or one of these, which an author writes otherwise than the graph does:
+definition from `rnngen.compiler.ir.ops`, or one of these, which an author writes otherwise than the graph does:
 
 ==================================  ==============  ====================================================
 op                                  args            attr
@@ -29,12 +29,12 @@ from fractions import Fraction
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Call, Op, with_expressions
+from rnngen.compiler.ir.types import Shape
+from rnngen.compiler.ordering import postorder
 from rnngen.explain import functions
 from rnngen.explain.functions import Sign
-from rnngen.ir import ops
-from rnngen.ir.graph import Call, Op, with_expressions
-from rnngen.ir.types import Shape
-from rnngen.ordering import postorder
 
 NAMED = ("value", "grad", "arriving", "short")
 Anchor = Literal["t", "T", "1"]

@@ -7,12 +7,12 @@ claims lack (`h[T-1]`, an abbreviation) is shown that way in a comment, and as a
 import ast
 from collections.abc import Iterator
 
+from rnngen.compiler.syntax.statements import is_text
+from rnngen.compiler.syntax.tree import Declaration, Equation
 from rnngen.explain import prose
 from rnngen.explain.outline import Formula, Outline, in_file_order
 from rnngen.explain.spelling import spell
 from rnngen.explain.terms import Term, size
-from rnngen.syntax.statements import is_text
-from rnngen.syntax.tree import Declaration, Equation
 
 _LONGEST_RESTATEMENT = 200  # characters
 

@@ -10,11 +10,11 @@ from fractions import Fraction
 from functools import reduce
 from typing import Any
 
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Op
+from rnngen.compiler.ir.ops.positions import letters
+from rnngen.compiler.ir.types import Shape, common_shape
 from rnngen.explain.terms import Mean, Term, applied, make, number, size, with_args
-from rnngen.ir import ops
-from rnngen.ir.graph import Op
-from rnngen.ir.ops.positions import letters
-from rnngen.ir.types import Shape, common_shape
 
 Powers = dict[Term, int]
 _WIDEST = 40  # a sum or product with more parts stays whole inside another, which keeps the work linear

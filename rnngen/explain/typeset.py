@@ -9,13 +9,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from rnngen.compiler.ir import ops
+from rnngen.compiler.syntax import numbers
 from rnngen.explain import idioms, lettering, tidy
 from rnngen.explain.idioms import WHOLE, Pick, split_coefficient, step_test, unsigned
 from rnngen.explain.lettering import BREAK
 from rnngen.explain.names import Names
 from rnngen.explain.terms import NAMED, Term, parts
-from rnngen.ir import ops
-from rnngen.syntax import numbers
 
 SUM, ELEMENTWISE, PRODUCT, SCRIPTED, ATOM = range(5)  # how tightly a piece holds together
 Piece = tuple[str, int]

@@ -11,11 +11,11 @@ from typing import Any
 import safetensors.numpy
 
 from rnngen import limits
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 from rnngen.errors import ModelError
 from rnngen.importing import nam, rtneural
 from rnngen.importing.network import Network, NetworkError
-from rnngen.model import analyse
-from rnngen.syntax import parse
 from rnngen.training.checks import checked_params
 
 FilePath = str | os.PathLike[str]

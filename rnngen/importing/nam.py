@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from rnngen import limits
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.syntax import parse
 from rnngen.errors import ModelError
 from rnngen.importing import blocks
 from rnngen.importing.fields import MOST_LAYERS, Field, FlatWeights, quoted
@@ -14,8 +16,6 @@ from rnngen.importing.nam_activations import activate
 from rnngen.importing.nam_wavenet import Signal, take_convolution, wavenet
 from rnngen.importing.network import Network, NetworkError
 from rnngen.importing.outline import History, Outline, Shared
-from rnngen.reference import Reference
-from rnngen.syntax import parse
 
 _NESTED_MODELS = limits.LAYER_DEPTH // 4  # each is a layer that has layers of its own
 

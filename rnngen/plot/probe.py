@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.builder.cache import compile_source
-from rnngen.ir.delays import Delayed, reachable
-from rnngen.ir.types import Shape
-from rnngen.model import analyse
-from rnngen.syntax import parse
-from rnngen.syntax.tree import Declaration, Expr, Source
+from rnngen.compiler.builder.cache import compile_source
+from rnngen.compiler.ir.delays import Delayed, reachable
+from rnngen.compiler.ir.types import Shape
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.syntax.tree import Declaration, Expr, Source
 from rnngen.training.checks import DataError, check_count, checked_params, spec_of
 from rnngen.training.dataset import Dataset
 

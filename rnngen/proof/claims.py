@@ -11,12 +11,13 @@ from fractions import Fraction
 from functools import cache, cached_property
 
 from rnngen import limits
-from rnngen.budget import OutOfTime, TooLarge, seconds_left, within
-from rnngen.derivation import differentiate
-from rnngen.ir import ops
-from rnngen.ir.delays import reachable
-from rnngen.ir.graph import Node
-from rnngen.model.graph import Model
+from rnngen.compiler.budget import OutOfTime, TooLarge, seconds_left, within
+from rnngen.compiler.derivation import differentiate
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import reachable
+from rnngen.compiler.ir.graph import Node
+from rnngen.compiler.model.graph import Model
+from rnngen.compiler.syntax.tree import Claim, walk
 from rnngen.proof.derivation import prove_adjoints
 from rnngen.proof.kernel.domain import Domain, is_partial
 from rnngen.proof.kernel.gradients import Gradients, name_of
@@ -27,7 +28,6 @@ from rnngen.proof.samples.counterexample import ORDINARY, Counterexample, Sample
 from rnngen.proof.samples.instance import DECLARED, Instance, small
 from rnngen.proof.samples.numeric import Run, Sample
 from rnngen.proof.search.strategy import Sides, Strategy
-from rnngen.syntax.tree import Claim, walk
 
 _DIGITS, _MOST_DIGITS = 60, 700
 _SPOT_CHECKS = ORDINARY[2], ORDINARY[-1]

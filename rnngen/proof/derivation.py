@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from rnngen.budget import OutOfTime, TooLarge, within
-from rnngen.derivation import Adjoint, Objective
-from rnngen.derivation.tangents import ForwardMode
-from rnngen.ir import ops
-from rnngen.ir.delays import reachable
-from rnngen.ir.graph import Node
-from rnngen.model.graph import Model
-from rnngen.ordering import postorder
+from rnngen.compiler.budget import OutOfTime, TooLarge, within
+from rnngen.compiler.derivation import Adjoint, Objective
+from rnngen.compiler.derivation.tangents import ForwardMode
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import reachable
+from rnngen.compiler.ir.graph import Node
+from rnngen.compiler.model.graph import Model
+from rnngen.compiler.ordering import postorder
 from rnngen.proof.kernel.chain_rule import Obligation, obligations
 from rnngen.proof.kernel.forward_mode import tangent_obligations
 from rnngen.proof.kernel.meaning import DIFFERENTIATED_AS, KINKED

@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from rnngen import limits
-from rnngen.adjoints import adjoints as adjoints_of
-from rnngen.adjoints import objectives, whole_forward_mode
-from rnngen.budget import OutOfTime, within
-from rnngen.builder.locate import parse_model
-from rnngen.model import analyse
+from rnngen.compiler.adjoints import adjoints as adjoints_of
+from rnngen.compiler.adjoints import objectives, whole_forward_mode
+from rnngen.compiler.budget import OutOfTime, within
+from rnngen.compiler.builder.locate import parse_model
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax.tree import Source
 from rnngen.proof.claims import Judge, subject
 from rnngen.proof.derivation import prove_derivation, title
 from rnngen.proof.report import Report, Verdict
-from rnngen.syntax.tree import Source
 
 
 def check(model: object, /, **constants: object) -> Report:

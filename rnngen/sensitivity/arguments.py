@@ -5,8 +5,8 @@ from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
-from rnngen.builder.locate import Resolved, resolve_model
-from rnngen.syntax.tree import Source
+from rnngen.compiler.builder.locate import Resolved, resolve_model
+from rnngen.compiler.syntax.tree import Source
 
 _OPTIONS = ("lengths", "state", "threads")
 _CHANCE = ("seed", "training")

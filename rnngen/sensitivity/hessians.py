@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from rnngen import limits
-from rnngen.builder.cache import compile_source
-from rnngen.builder.locate import Resolved
+from rnngen.compiler.builder.cache import compile_source
+from rnngen.compiler.builder.locate import Resolved
+from rnngen.compiler.syntax.directions import with_directions
+from rnngen.compiler.templates.python import _checks as checks
+from rnngen.compiler.templates.python._records import Arrays
 from rnngen.sensitivity.arguments import check_keywords, precision, resolved, shapes_of
-from rnngen.syntax.directions import with_directions
-from rnngen.templates.python import _checks as checks
-from rnngen.templates.python._records import Arrays
 
 
 class Curvature:

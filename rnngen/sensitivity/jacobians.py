@@ -13,19 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnngen import limits
-from rnngen.builder.cache import compile_source
-from rnngen.builder.locate import Resolved
-from rnngen.ir import ops
-from rnngen.ir.delays import reachable
-from rnngen.ir.graph import Node
-from rnngen.model import analyse
-from rnngen.model.graph import Model
+from rnngen.compiler.builder.cache import compile_source
+from rnngen.compiler.builder.locate import Resolved
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import reachable
+from rnngen.compiler.ir.graph import Node
+from rnngen.compiler.model import analyse
+from rnngen.compiler.model.graph import Model
+from rnngen.compiler.syntax.directions import unused_ending, with_directions
+from rnngen.compiler.syntax.tree import Declaration, Equation, Expr, Source, walk
+from rnngen.compiler.templates.python import _checks as checks
+from rnngen.compiler.templates.python import _clock as clock
+from rnngen.compiler.templates.python._reading import read
 from rnngen.sensitivity.arguments import check_keywords, precision, resolved, shapes_of
-from rnngen.syntax.directions import unused_ending, with_directions
-from rnngen.syntax.tree import Declaration, Equation, Expr, Source, walk
-from rnngen.templates.python import _checks as checks
-from rnngen.templates.python import _clock as clock
-from rnngen.templates.python._reading import read
 
 _CALL_ELEMENTS = 2**22  # columns share a call while its arrays stay about this small
 _CALL_SEQUENCES = 256

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from rnngen.builder.compiler import compile_c
-from rnngen.builder.toolchain import Toolchain
-from rnngen.emit import c
-from rnngen.emit.memory import view_macros
-from rnngen.emit.text import templates
+from rnngen.compiler.emit import c
+from rnngen.compiler.emit.memory import view_macros
+from rnngen.compiler.emit.text import templates
+from rnngen.compiler.native.toolchain import Toolchain
+from rnngen.compiler.native.workers import compile_c
+from rnngen.compiler.schedule.memory import Buffer
+from rnngen.compiler.schedule.plan import Stage
 from rnngen.errors import BuildError
-from rnngen.schedule.memory import Buffer
-from rnngen.schedule.plan import Stage
 from rnngen.standalone.functions import ExportFunctions
 from rnngen.standalone.library import library
 from rnngen.standalone.live import Live

@@ -9,14 +9,16 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from rnngen import limits
-from rnngen.builder import report
-from rnngen.builder.cache import dtype_name
-from rnngen.builder.install import staging
-from rnngen.builder.locate import package_name, resolve_model
-from rnngen.builder.toolchain import find_toolchain
+from rnngen.compiler.builder.cache import dtype_name
+from rnngen.compiler.builder.install import staging
+from rnngen.compiler.builder.locate import package_name, resolve_model
+from rnngen.compiler.ir.types import count, describe
+from rnngen.compiler.layout import write_files
+from rnngen.compiler.native.toolchain import find_toolchain
+from rnngen.compiler.syntax.tree import Source
+from rnngen.compiler.templates.python import _precision
+from rnngen.compiler.verification import report
 from rnngen.errors import BuildError, ModelError, ModelWarning
-from rnngen.ir.types import count, describe
-from rnngen.layout import write_files
 from rnngen.standalone.constants import work_out_constants
 from rnngen.standalone.footprint import Footprint, measure
 from rnngen.standalone.interface import file_names, signature
@@ -27,8 +29,6 @@ from rnngen.standalone.sources import SourceWriter
 from rnngen.standalone.twin import run_in_int8
 from rnngen.standalone.verify import running, verify
 from rnngen.standalone.weights import FilePath, Weights, flattened, read_weights
-from rnngen.syntax.tree import Source
-from rnngen.templates.python import _precision
 
 if TYPE_CHECKING:
     from rnngen.torch import Layer

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from rnngen.emit.text import templates
+from rnngen.compiler.emit.text import templates
 
 _HEADER = re.compile(r"^#include <(.*)>\n", re.MULTILINE)
 _MACRO = re.compile(r"^#define (\w+)", re.MULTILINE)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnngen.emit.addresses import as_matrix, slots
-from rnngen.ir.ops import CLOCK
-from rnngen.schedule.memory import Access, Buffer, Role
-from rnngen.schedule.work import Apply, Kind, Loop, Work
+from rnngen.compiler.emit.addresses import as_matrix, slots
+from rnngen.compiler.ir.ops import CLOCK
+from rnngen.compiler.schedule.memory import Access, Buffer, Role
+from rnngen.compiler.schedule.work import Apply, Kind, Loop, Work
 from rnngen.standalone import int8_weights
 from rnngen.standalone.live import Live
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from rnngen.emit import c
-from rnngen.emit.addresses import Addresses, slots
-from rnngen.emit.functions import Functions
-from rnngen.emit.routines import Writer
-from rnngen.schedule.int8 import int8_weights
-from rnngen.schedule.memory import STILL, Buffer, Store
-from rnngen.schedule.plan import Plan, Stage
-from rnngen.schedule.work import Kind, Routine, Work
+from rnngen.compiler.emit import c
+from rnngen.compiler.emit.addresses import Addresses, slots
+from rnngen.compiler.emit.functions import Functions
+from rnngen.compiler.emit.routines import Writer
+from rnngen.compiler.schedule.int8 import int8_weights
+from rnngen.compiler.schedule.memory import STILL, Buffer, Store
+from rnngen.compiler.schedule.plan import Plan, Stage
+from rnngen.compiler.schedule.work import Kind, Routine, Work
 
 
 class ExportFunctions(Functions):

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from rnngen.ir.graph import Level
-from rnngen.schedule.memory import Port
+from rnngen.compiler.ir.graph import Level
+from rnngen.compiler.schedule.memory import Port
 
 
 @dataclass(frozen=True)

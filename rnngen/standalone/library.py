@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from importlib import resources
 
-from rnngen.schedule.work import ELIMINATIONS, Kind, Routine, Work
+from rnngen.compiler.schedule.work import ELIMINATIONS, Kind, Routine, Work
 
 _ALWAYS = (
     "standalone/strict.h",
@@ -34,5 +34,5 @@ def library(work: Iterable[Work], has_clock: bool = False, has_int8: bool = Fals
 
 def _pasted(header: str) -> str:
     """The headers of ours that it includes are already there."""
-    lines = (resources.files("rnngen") / "templates" / header).read_text("utf-8").splitlines(keepends=True)
+    lines = (resources.files("rnngen.compiler") / "templates" / header).read_text("utf-8").splitlines(keepends=True)
     return "".join(line for line in lines if not line.startswith('#include "'))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rnngen.emit.text import literal
+from rnngen.compiler.emit.text import literal
 
 _PER_LINE = 8
 

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rnngen import pipeline
+from rnngen.compiler import pipeline
+from rnngen.compiler.ir.delays import delay_of, reachable
+from rnngen.compiler.model.causality import obstacle_to_streaming
+from rnngen.compiler.model.graph import Model
+from rnngen.compiler.schedule.int8 import with_int8_weights
+from rnngen.compiler.schedule.memory import Access, Buffer, Port, Role, Scope
+from rnngen.compiler.schedule.plan import Phase, Plan, Ring, Stage
+from rnngen.compiler.schedule.target import live_target
+from rnngen.compiler.schedule.work import Work
+from rnngen.compiler.syntax.tree import Source
 from rnngen.errors import ModelError
-from rnngen.ir.delays import delay_of, reachable
-from rnngen.model.causality import obstacle_to_streaming
-from rnngen.model.graph import Model
-from rnngen.schedule.int8 import with_int8_weights
-from rnngen.schedule.memory import Access, Buffer, Port, Role, Scope
-from rnngen.schedule.plan import Phase, Plan, Ring, Stage
-from rnngen.schedule.target import live_target
-from rnngen.schedule.work import Work
-from rnngen.syntax.tree import Source
 
 
 @dataclass(frozen=True)

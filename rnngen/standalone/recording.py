@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnngen.builder.draws import Arrays, choose_batches, near_the_identity, with_random_gaps
-from rnngen.builder.report import nothing_confirmed
-from rnngen.builder.tolerance import Expected, rounded_references
-from rnngen.reference import Reference
-from rnngen.syntax.tree import Source
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.syntax.tree import Source
+from rnngen.compiler.verification.draws import Arrays, choose_batches, near_the_identity, with_random_gaps
+from rnngen.compiler.verification.report import nothing_confirmed
+from rnngen.compiler.verification.tolerance import Expected, rounded_references
 
 # None is for what `cholesky` reads.
 _RANGES = ((-1, 1), (0.1, 0.9), (-0.05, 0.05), (1.1, 3), (-0.9, -0.1), (-3, -1.1), (10, 30), (300, 900), None)

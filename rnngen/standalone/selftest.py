@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.emit.text import literal
+from rnngen.compiler.emit.text import literal
 from rnngen.standalone.interface import Argument
 from rnngen.standalone.literals import listed
 from rnngen.standalone.live import Live

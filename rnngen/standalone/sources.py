@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.emit import c
-from rnngen.emit.addresses import as_matrix, slots
-from rnngen.emit.memory import view_macros
-from rnngen.emit.text import Namer, comment, listing, literal, templates
-from rnngen.ir.ops import CLOCK
-from rnngen.schedule.memory import Buffer, Port, Role
-from rnngen.schedule.plan import Ring, Stage
-from rnngen.schedule.sizing import sizing
+from rnngen.compiler.emit import c
+from rnngen.compiler.emit.addresses import as_matrix, slots
+from rnngen.compiler.emit.memory import view_macros
+from rnngen.compiler.emit.text import Namer, comment, listing, literal, templates
+from rnngen.compiler.ir.ops import CLOCK
+from rnngen.compiler.schedule.memory import Buffer, Port, Role
+from rnngen.compiler.schedule.plan import Ring, Stage
+from rnngen.compiler.schedule.sizing import sizing
+from rnngen.compiler.syntax.numbers import spell
+from rnngen.compiler.syntax.tree import Source
 from rnngen.standalone import footprint, int8_weights, selftest
 from rnngen.standalone.enclose import enclose
 from rnngen.standalone.functions import ExportFunctions
@@ -23,8 +25,6 @@ from rnngen.standalone.literals import braced, listed
 from rnngen.standalone.live import Live
 from rnngen.standalone.recording import SEED, Recording
 from rnngen.standalone.weights import offsets
-from rnngen.syntax.numbers import spell
-from rnngen.syntax.tree import Source
 
 _PANEL_COLUMNS = 64  # of packed weights: see templates/standalone/one_row.h
 # Switching the processor's mode takes about as long as 1000 multiply-adds. Below that, switching only in silence

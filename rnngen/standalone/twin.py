@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rnngen.builder.draws import Arrays
-from rnngen.builder.tolerance import Expected
+from rnngen.compiler.templates.python import _precision
+from rnngen.compiler.verification.draws import Arrays
+from rnngen.compiler.verification.tolerance import Expected
 from rnngen.standalone.recording import Recording
 from rnngen.standalone.verify import Runner
-from rnngen.templates.python import _precision
 
 # Once a level has tipped, two runs round on their own. They then differ by up to the sum of their errors.
 _MARGIN = 3

@@ -9,13 +9,13 @@ from typing import Any
 import cffi
 import numpy as np
 
-from rnngen.builder.compiler import compile_c
-from rnngen.builder.report import failure
-from rnngen.builder.tolerance import differing_bits
-from rnngen.builder.toolchain import Toolchain
-from rnngen.emit.text import templates
+from rnngen.compiler.emit.text import templates
+from rnngen.compiler.layout import write_files
+from rnngen.compiler.native.toolchain import Toolchain
+from rnngen.compiler.native.workers import compile_c
+from rnngen.compiler.verification.report import failure
+from rnngen.compiler.verification.tolerance import differing_bits
 from rnngen.errors import BuildError, VerificationError
-from rnngen.layout import write_files
 from rnngen.standalone.interface import Argument, file_names
 from rnngen.standalone.live import Live
 from rnngen.standalone.recording import SEED, Recording

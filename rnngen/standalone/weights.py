@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.emit.initialisers import initial_values
-from rnngen.model.graph import Model
-from rnngen.reference.initial import bounds_of
-from rnngen.schedule.memory import Port
+from rnngen.compiler.emit.initialisers import initial_values
+from rnngen.compiler.model.graph import Model
+from rnngen.compiler.reference.initial import bounds_of
+from rnngen.compiler.schedule.memory import Port
 from rnngen.standalone.live import Live
 from rnngen.training.checks import checked_params
 from rnngen.training.weights import load

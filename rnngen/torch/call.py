@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rnngen.templates.python._reading import read
+from rnngen.compiler.templates.python._reading import read
 from rnngen.torch import operators
 from rnngen.torch.kernel import Kernel, precision
 

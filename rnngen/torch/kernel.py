@@ -14,12 +14,12 @@ from typing import Any
 
 import torch
 
-from rnngen.builder.cache import compile_source
+from rnngen.compiler.builder.cache import compile_source
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.syntax.directions import with_directions
+from rnngen.compiler.syntax.document import Document
+from rnngen.compiler.syntax.tree import Source
 from rnngen.errors import ModelError, RnngenError
-from rnngen.syntax import parse
-from rnngen.syntax.directions import with_directions
-from rnngen.syntax.document import Document
-from rnngen.syntax.tree import Source
 from rnngen.torch.migration import upgraded
 
 _FORMAT = 2  # of saved kernels; raise it with each migration

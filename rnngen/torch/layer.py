@@ -11,9 +11,9 @@ from torch.nn.utils.prune import BasePruningMethod
 from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
-from rnngen.builder import cache
+from rnngen.compiler.builder import cache
+from rnngen.compiler.syntax import parse
 from rnngen.errors import ModelError
-from rnngen.syntax import parse
 from rnngen.torch.call import Forward, call
 from rnngen.torch.kernel import Kernel, compiled, kernel_of, loss_kernel_of, precision
 

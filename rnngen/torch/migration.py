@@ -12,14 +12,14 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from rnngen.compiler.model.misreadings import Misreading
+from rnngen.compiler.model.shapes import infer_shapes
+from rnngen.compiler.syntax import characters, parse
+from rnngen.compiler.syntax.document import Document
+from rnngen.compiler.syntax.imports import Imports
+from rnngen.compiler.syntax.statements import Statements, is_name
+from rnngen.compiler.syntax.tree import Expr, walk
 from rnngen.errors import ModelError
-from rnngen.model.misreadings import Misreading
-from rnngen.model.shapes import infer_shapes
-from rnngen.syntax import characters, parse
-from rnngen.syntax.document import Document
-from rnngen.syntax.imports import Imports
-from rnngen.syntax.statements import Statements, is_name
-from rnngen.syntax.tree import Expr, walk
 
 _FULL_WIDTH = ord("\N{FULLWIDTH LATIN SMALL LETTER A}") - ord("a")
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from rnngen.builder.cache import compile_source
-from rnngen.syntax import parse
+from rnngen.compiler.builder.cache import compile_source
+from rnngen.compiler.syntax import parse
 from rnngen.torch.call import call
 from rnngen.torch.cells import layer_text
 from rnngen.torch.kernel import Kernel, kernel_of, precision

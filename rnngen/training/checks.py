@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.builder import cache
+from rnngen.compiler.builder import cache
 from rnngen.errors import RnngenError
 
 

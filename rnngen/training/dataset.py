@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.syntax import parse
+from rnngen.compiler.syntax import parse
 from rnngen.training.checks import DataError, as_numbers, check_names, loaded_type, subscript
 
 Call = dict[str, np.ndarray]  # inputs by name, and `lengths`

@@ -10,17 +10,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rnngen import budget
-from rnngen.ir.delays import reachable
-from rnngen.ir.graph import Op
-from rnngen.model import analyse
-from rnngen.model.graph import Model
-from rnngen.reference import Reference
-from rnngen.reference.faults import Fault, gradient_faults, value_faults
-from rnngen.reference.journal import Journal
-from rnngen.reference.structure import OWN
-from rnngen.stabilise import stabilise
-from rnngen.syntax.tree import Source, walk
+from rnngen.compiler import budget
+from rnngen.compiler.ir.delays import reachable
+from rnngen.compiler.ir.graph import Op
+from rnngen.compiler.model import analyse
+from rnngen.compiler.model.graph import Model
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.reference.faults import Fault, gradient_faults, value_faults
+from rnngen.compiler.reference.journal import Journal
+from rnngen.compiler.reference.structure import OWN
+from rnngen.compiler.stabilise import stabilise
+from rnngen.compiler.syntax.tree import Source, walk
 from rnngen.training.attempts import Attempt, Failure, fewest_steps
 
 _WINDOW = 32  # steps

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from rnngen.builder.locate import parse_model
+from rnngen.compiler.builder.locate import parse_model
 from rnngen.training.attempts import Attempt, Failure, all_finite, rows_not_finite
 from rnngen.training.checks import DataError, check_count, checked_params, module_of, spec_of
 from rnngen.training.dataset import Dataset

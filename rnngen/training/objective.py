@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from rnngen.ir.graph import Level
-from rnngen.model import analyse
-from rnngen.model.causality import need_of_the_future
-from rnngen.syntax import parse
+from rnngen.compiler.ir.graph import Level
+from rnngen.compiler.model import analyse
+from rnngen.compiler.model.causality import need_of_the_future
+from rnngen.compiler.syntax import parse
 from rnngen.training.checks import DataError
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.templates.python import _clock as clock
+from rnngen.compiler.templates.python import _clock as clock
 from rnngen.training.checks import checked_params, module_of, spec_of
 from rnngen.training.dataset import Dataset
 

@@ -118,12 +118,16 @@ def _kernel(itemsize: int) -> Any:
     """cffi's interface and update.c's functions, or None where they cannot be built."""
     import cffi
 
-    from rnngen.builder.compiler import Unit, building
-    from rnngen.builder.toolchain import find_toolchain
+    from rnngen.compiler.native.toolchain import find_toolchain
+    from rnngen.compiler.native.workers import Unit, building
 
     source, ffi = Path(__file__).with_name("update.c"), cffi.FFI()
     ffi.cdef(_DECLARATIONS)
-    flags = [f"-DREAL_BITS={8 * itemsize}", f"-I{source.parents[1] / 'templates' / 'c'}", "-fvisibility=default"]
+    flags = [
+        f"-DREAL_BITS={8 * itemsize}",
+        f"-I{source.parents[1] / 'compiler' / 'templates' / 'c'}",
+        "-fvisibility=default",
+    ]
     try:
         toolchain = find_toolchain()
         with tempfile.TemporaryDirectory() as folder:

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.builder import package
-from rnngen.builder.entry import is_sound
+from rnngen.compiler.builder import package
+from rnngen.compiler.builder.entry import is_sound
 
 MODEL = """
     text = 2
@@ -58,7 +58,7 @@ def test_all_that_decides_the_binary_is_in_the_key(monkeypatch):
         with pytest.raises(rnngen.BuildError, match="a miss"):
             rnngen.compile_text(MODEL, **arguments)
     with monkeypatch.context() as patch, pytest.raises(rnngen.BuildError, match="a miss"):
-        patch.setattr("rnngen.builder.cache._own_hash", lambda: "another version")
+        patch.setattr("rnngen.compiler.builder.cache._own_hash", lambda: "another version")
         rnngen.compile_text(MODEL)
     monkeypatch.setenv("CFLAGS", "-O1")
     with pytest.raises(rnngen.BuildError, match="a miss"):
@@ -150,7 +150,7 @@ def test_a_build_prints_nothing_and_a_hit_warns_as_it_did(capfd, monkeypatch):
         assert "reads unused" in str(unused.message)
         assert "could not verify output h" in str(unverified.message)
         assert unused.filename == unverified.filename == __file__
-        monkeypatch.setattr("rnngen.builder.cache._loaded", {})  # as in a new process
+        monkeypatch.setattr("rnngen.compiler.builder.cache._loaded", {})  # as in a new process
         monkeypatch.setattr(package, "build_package", None)
     assert capfd.readouterr() == ("", "")
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from rnngen.builder.toolchain import find_toolchain
+from rnngen.compiler.native.toolchain import find_toolchain
 
 
 def test_a_build_for_avx512_on_a_cpu_without_it(tmp_path):

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from rnngen import pipeline
-from rnngen.builder import compiler
-from rnngen.builder.package import build_package
+from rnngen.compiler import pipeline
+from rnngen.compiler.builder.package import build_package
+from rnngen.compiler.garbage import uncollected
+from rnngen.compiler.native import workers
+from rnngen.compiler.syntax import parse
 from rnngen.errors import ModelError
-from rnngen.garbage import uncollected
-from rnngen.syntax import parse
 
 MODEL = "x[t]: input[3]\nh[t] = tanh(x[t] + h[t-1])\nreturn h"
 
@@ -29,7 +29,7 @@ def temporary(tmp_path, monkeypatch):
 
 
 def test_each_file_is_compiled_once_and_the_first_before_there_is_a_plan(tmp_path, temporary, monkeypatch):
-    compiled, started, run, generate = Counter(), threading.Event(), compiler._Children.run, pipeline.generate
+    compiled, started, run, generate = Counter(), threading.Event(), workers._Children.run, pipeline.generate
 
     def counting(self, command):
         compiled.update(Path(word).name for word in command if str(word).endswith(".c"))
@@ -40,7 +40,7 @@ def test_each_file_is_compiled_once_and_the_first_before_there_is_a_plan(tmp_pat
         assert started.wait(60)
         return generate(*args)
 
-    monkeypatch.setattr(compiler._Children, "run", counting)
+    monkeypatch.setattr(workers._Children, "run", counting)
     monkeypatch.setattr(pipeline, "generate", waiting)
     build_package(parse(MODEL), "m", "float32", tmp_path / "m")
     assert compiled == Counter(["wrapper.c", *(path.name for path in (tmp_path / "m").rglob("*.c"))])

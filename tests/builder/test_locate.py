@@ -11,8 +11,8 @@ import safetensors.numpy
 
 import rnngen
 from rnngen import ModelError, limits
-from rnngen.builder.locate import package_name, parse_model, read_model, shipped
-from rnngen.syntax import parse
+from rnngen.compiler.builder.locate import package_name, parse_model, read_model, shipped
+from rnngen.compiler.syntax import parse
 
 
 @pytest.mark.parametrize(

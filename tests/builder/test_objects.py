@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from rnngen.builder.objects import Objects
-from rnngen.builder.toolchain import Toolchain
+from rnngen.compiler.native.objects import Objects
+from rnngen.compiler.native.toolchain import Toolchain
 
 TOOLCHAIN = Toolchain(("cc",), (), (), ())
 FILES = {

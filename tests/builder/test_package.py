@@ -13,12 +13,13 @@ import time
 import pytest
 
 import rnngen
-from rnngen import BuildError, VerificationError, pipeline
-from rnngen.builder import compiler
-from rnngen.builder.locate import cache_folder
-from rnngen.builder.package import build_package
-from rnngen.layout import write_files
-from rnngen.syntax import parse
+from rnngen import BuildError, VerificationError
+from rnngen.compiler import pipeline
+from rnngen.compiler.builder.locate import cache_folder
+from rnngen.compiler.builder.package import build_package
+from rnngen.compiler.layout import write_files
+from rnngen.compiler.native import workers
+from rnngen.compiler.syntax import parse
 
 MODEL = "G = 2\nx[t]: input\nh[t] = h[t-1] + G * x[t]\nreturn h\n"
 USE = "import m; print(m.forward({}, x=[[1, 1]]).outputs['h'][0, 1])"
@@ -134,13 +135,13 @@ def test_only_the_models_own_files_are_at_the_top(original):
 @pytest.fixture
 def compiled(monkeypatch):
     """The files that the C compiler's compile step is run on."""
-    names, run = [], compiler._Children.run
+    names, run = [], workers._Children.run
 
     def recorded(self, command):
         names.extend([command[-3].name] if "-c" in command else [])
         run(self, command)
 
-    monkeypatch.setattr(compiler._Children, "run", recorded)
+    monkeypatch.setattr(workers._Children, "run", recorded)
     return names
 
 

@@ -5,10 +5,11 @@ import re
 import pytest
 import sympy
 
-from rnngen import VerificationError, pipeline
-from rnngen.builder.package import build_package
-from rnngen.derivation import calculus, rules
-from rnngen.syntax import parse
+from rnngen import VerificationError
+from rnngen.compiler import pipeline
+from rnngen.compiler.builder.package import build_package
+from rnngen.compiler.derivation import calculus, rules
+from rnngen.compiler.syntax import parse
 from tests.module.test_layouts import MODELS
 
 MODEL = """
@@ -112,7 +113,7 @@ def test_a_wrong_template(tmp_path, monkeypatch, file, old, new, named):
     files[file], count = re.subn(old, new, files[file])
     assert count, "the template has changed; plant this fault anew"
     monkeypatch.setattr(pipeline, "generate", lambda *args: files)
-    monkeypatch.setattr("rnngen.builder.report._MOST_SHOWN", 100)
+    monkeypatch.setattr("rnngen.compiler.verification.report._MOST_SHOWN", 100)
     with pytest.raises(VerificationError, match=f"\n  {named} ?.*(off by|differs when recomputed)"):
         build(tmp_path)
     assert not (tmp_path / "m").exists()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rnngen.builder.tolerance import Expected, differing_bits
+from rnngen.compiler.verification.tolerance import Expected, differing_bits
 
 GROWING = np.array([1.0, 1e3, 1.0]).reshape(3, 1, 1, 1) * np.ones((2, 2, 2))
 

@@ -5,7 +5,7 @@ import sysconfig
 import pytest
 
 from rnngen import BuildError
-from rnngen.builder.toolchain import Toolchain, find_toolchain, require_python_headers
+from rnngen.compiler.native.toolchain import Toolchain, find_toolchain, require_python_headers
 
 
 def test_no_compiler(tmp_path, monkeypatch):

@@ -9,10 +9,10 @@ import pytest
 
 import rnngen
 from rnngen import VerificationError
-from rnngen.builder.draws import NEAR, Drawer, choose_batches
-from rnngen.builder.verify import Verifier
-from rnngen.reference import Reference, Rounding
-from rnngen.syntax import parse
+from rnngen.compiler.reference import Reference, Rounding
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.verification.draws import NEAR, Drawer, choose_batches
+from rnngen.compiler.verification.verifier import Verifier
 
 HEADER = "x[t]: input[16]\nz[t]: input[16]\nW: param[16, 16] = normal(G)\na: param\n"
 # A fault is planted by setting F to 1.01.

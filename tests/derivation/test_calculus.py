@@ -6,9 +6,9 @@ import pytest
 import sympy
 from sympy.core.function import AppliedUndef
 
-from rnngen.derivation import calculus, formulas
-from rnngen.derivation.calculus import a, b, formula, partial
-from rnngen.ir.ops import FUNCTIONS, GradientOverride
+from rnngen.compiler.derivation import calculus, formulas
+from rnngen.compiler.derivation.calculus import a, b, formula, partial
+from rnngen.compiler.ir.ops import FUNCTIONS, GradientOverride
 
 ORDINARY = [name for name, function in FUNCTIONS.items() if not isinstance(function, GradientOverride)]
 

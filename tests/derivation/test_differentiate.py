@@ -2,11 +2,11 @@
 
 import pytest
 
-from rnngen.derivation import differentiate
-from rnngen.ir import ops
-from rnngen.ir.delays import reachable
-from rnngen.model import analyse
-from rnngen.syntax import parse
+from rnngen.compiler.derivation import differentiate
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import reachable
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 
 HEAD = "x[t]: input[3]\ny[t]: input[3]\nw: param[3]\n"
 

@@ -8,12 +8,12 @@ import pytest
 import sympy
 
 import rnngen
-from rnngen.derivation.rules import pull_back
+from rnngen.compiler.derivation.rules import pull_back
+from rnngen.compiler.ir import ops
+from rnngen.compiler.reference.operations import OPERATIONS
+from rnngen.compiler.syntax import parse
 from rnngen.errors import ModelError
 from rnngen.explain import explain
-from rnngen.ir import ops
-from rnngen.reference.operations import OPERATIONS
-from rnngen.syntax import parse
 
 # Each function and its derivative.
 EXACT = {

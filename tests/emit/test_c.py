@@ -3,13 +3,13 @@
 import ast
 import random
 
-from rnngen.emit import c
-from rnngen.emit.symbols import Symbols
-from rnngen.ir.graph import Level
-from rnngen.ir.sizes import named
-from rnngen.schedule.memory import Port, Role
-from rnngen.schedule.plan import Plan
-from rnngen.schedule.target import Target
+from rnngen.compiler.emit import c
+from rnngen.compiler.emit.symbols import Symbols
+from rnngen.compiler.ir.graph import Level
+from rnngen.compiler.ir.sizes import named
+from rnngen.compiler.schedule.memory import Port, Role
+from rnngen.compiler.schedule.plan import Plan
+from rnngen.compiler.schedule.target import Target
 
 SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 

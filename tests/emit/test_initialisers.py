@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.emit.initialisers import initial_values
-from rnngen.model import analyse
-from rnngen.syntax import parse
+from rnngen.compiler.emit.initialisers import initial_values
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 
 
 def initial(text, name):

@@ -7,14 +7,14 @@ from importlib import resources
 import numpy as np
 import pytest
 
-from rnngen import pipeline
-from rnngen.builder.load import load_package
-from rnngen.builder.locate import read_model
-from rnngen.builder.package import build_package
-from rnngen.emit import kernels
-from rnngen.emit.forms import form_of
-from rnngen.schedule import Target
-from rnngen.syntax import parse
+from rnngen.compiler import pipeline
+from rnngen.compiler.builder.load import load_package
+from rnngen.compiler.builder.locate import read_model
+from rnngen.compiler.builder.package import build_package
+from rnngen.compiler.emit import kernels
+from rnngen.compiler.emit.forms import form_of
+from rnngen.compiler.schedule import Target
+from rnngen.compiler.syntax import parse
 from tests.random_models.generator import random_model
 from tests.random_models.run import UNOPTIMISED
 
@@ -104,7 +104,7 @@ def test_all_else_is(old, new):
 
 
 def test_kernels_have_the_headers_of_a_program():
-    templates = resources.files("rnngen") / "templates"
+    templates = resources.files("rnngen.compiler") / "templates"
     texts = [(templates / name).read_text("utf-8") for name in ("memory.h.j2", "kernels.c.j2")]
     of_program, of_kernels = (re.findall(r"for header in \[.*?\]", text, re.DOTALL) for text in texts)
     assert of_program == of_kernels != []

@@ -2,10 +2,10 @@
 
 import pytest
 
-from rnngen import schedule
-from rnngen.builder.package import build_package
-from rnngen.schedule.lanes import with_lanes
-from rnngen.syntax import parse
+from rnngen.compiler import schedule
+from rnngen.compiler.builder.package import build_package
+from rnngen.compiler.schedule.lanes import with_lanes
+from rnngen.compiler.syntax import parse
 
 # Strides of 0, 1, 2 and -1; sums and maxima along inner, outer and split axes; a sum long enough for two levels.
 MODEL = """

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from rnngen import pipeline
-from rnngen.builder.locate import read_model
-from rnngen.syntax import parse
+from rnngen.compiler import pipeline
+from rnngen.compiler.builder.locate import read_model
+from rnngen.compiler.syntax import parse
 from tests.module.support import CAUSAL, LAYERED
 
 
@@ -66,7 +66,7 @@ def test_the_c_does_not_grow_with_the_heads():
 def test_the_sources_are_the_same_in_every_process():
     script = """if True:
         import sys
-        from rnngen import pipeline, syntax
+        from rnngen.compiler import pipeline, syntax
         print(ascii(pipeline.generate(syntax.parse(sys.argv[1]), "model", "float32")))
     """
     found = subprocess.check_output([sys.executable, "-c", script, LAYERED], env=os.environ | {"PYTHONHASHSEED": "1"})

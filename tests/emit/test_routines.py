@@ -3,11 +3,11 @@
 import numpy as np
 
 import rnngen
-from rnngen import pipeline
-from rnngen.builder.package import build_package
-from rnngen.schedule import Target
-from rnngen.schedule.work import Kind, Routine
-from rnngen.syntax import parse
+from rnngen.compiler import pipeline
+from rnngen.compiler.builder.package import build_package
+from rnngen.compiler.schedule import Target
+from rnngen.compiler.schedule.work import Kind, Routine
+from rnngen.compiler.syntax import parse
 
 MODEL = """
 x[t]: input[3, 20, 18]

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen import pipeline
-from rnngen.emit.text import Namer, comment, docstring
-from rnngen.layout import write_files
-from rnngen.syntax import parse
+from rnngen.compiler import pipeline
+from rnngen.compiler.emit.text import Namer, comment, docstring
+from rnngen.compiler.layout import write_files
+from rnngen.compiler.syntax import parse
 
 NAMES = [
     *("E", "I", "N", "S", "gamma", "beta", "y0", "j1", "int", "int_", "linux", "α", "alpha", "ŷ", "yhat", "_", "_X"),

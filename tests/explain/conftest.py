@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rnngen.builder.locate import read_model, shipped
-from rnngen.model import analyse
-from rnngen.syntax import parse
+from rnngen.compiler.builder.locate import read_model, shipped
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 from tests.explain.operations import OPERATIONS
 
 AWKWARD = {path.stem: path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("models/*.rnn"))}

@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pytest
 
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.syntax.vocabulary import CALLABLE, RESERVED
 from rnngen.explain import explain
-from rnngen.reference import Reference
-from rnngen.syntax import parse
-from rnngen.syntax.vocabulary import CALLABLE, RESERVED
 from tests.explain.operations import OPERATIONS
 
 

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from rnngen import cli, pipeline
-from rnngen.builder.locate import read_model
+from rnngen import cli
+from rnngen.compiler import pipeline
+from rnngen.compiler.builder.locate import read_model
+from rnngen.compiler.syntax import parse
 from rnngen.explain import explain
 from rnngen.proof import prove
-from rnngen.syntax import parse
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs" / "bptt.md"

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 import rnngen
+from rnngen.compiler.syntax import parse
 from rnngen.explain import explain
-from rnngen.syntax import parse
 
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 

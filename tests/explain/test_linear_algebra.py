@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import sympy
 
+from rnngen.compiler.syntax import parse
 from rnngen.explain import explain
 from rnngen.explain.symbolic import i, j
 from rnngen.proof import prove
-from rnngen.syntax import parse
 
 MODELS = {
     "matrices": """

@@ -10,10 +10,10 @@ import pytest
 import sympy
 
 import rnngen
+from rnngen.compiler.syntax import parse
 from rnngen.explain import explain
 from rnngen.explain.summation import Maximum, Minimum
 from rnngen.explain.symbolic import INDICES, T, i, t
-from rnngen.syntax import parse
 
 LEFT = re.compile(r"(grad\()?(\w+)(?:\[(.*)\])?\)?")
 OVER_RANGES = {sympy.Sum: sum, Maximum: max, Minimum: min}

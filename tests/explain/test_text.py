@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 import rnngen
+from rnngen.compiler.ir import ops
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.syntax.vocabulary import CALLABLE
 from rnngen.explain import explain, outline
-from rnngen.ir import ops
-from rnngen.syntax import parse
-from rnngen.syntax.vocabulary import CALLABLE
 
 HEAD = "H = 3\nx[t]: input[H]\nW: param[H, H]\n"
 NORM = "def norm(v):\n    centred = v - mean(v)\n    return centred / sqrt(mean(centred**2) + 0.1)\n"

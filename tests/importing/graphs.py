@@ -5,8 +5,8 @@ import onnx
 import onnxruntime
 
 import rnngen
-from rnngen.reference import Reference
-from rnngen.syntax import parse
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.syntax import parse
 
 
 def saved(folder, text, opset=17, **weights):

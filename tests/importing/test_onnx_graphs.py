@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.syntax import parse
 from rnngen.importing.onnx.elements import Elements
 from rnngen.importing.onnx.spelling import spell
-from rnngen.reference import Reference
-from rnngen.syntax import parse
 from tests.importing.graphs import Result, assert_same, noise, saved
 
 # The shape of x, the nodes, and their weights.

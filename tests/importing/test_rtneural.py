@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import rnngen
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.syntax import parse
 from rnngen.importing import NetworkError, import_network, rtneural
-from rnngen.reference import Reference
-from rnngen.syntax import parse
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import sympy
 
-from rnngen.derivation import calculus
-from rnngen.ir import ops
-from rnngen.ir.graph import Node
-from rnngen.model import analyse
-from rnngen.syntax import parse
+from rnngen.compiler.derivation import calculus
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Node
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 from tests.ir.interpreter import SEQUENCES, STEPS, uniform
 
 SHAPES = {

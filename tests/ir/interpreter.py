@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from rnngen.derivation.differentiate import Sweep
-from rnngen.ir import ops
-from rnngen.ir.graph import Level
-from rnngen.ir.notes import Notes
+from rnngen.compiler.derivation.differentiate import Sweep
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Level
+from rnngen.compiler.ir.notes import Notes
 
 SEQUENCES, STEPS = 2, 4
 

@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pytest
 
-from rnngen.ir import ops
-from rnngen.ir.delays import reachable
-from rnngen.ir.graph import Op
-from rnngen.model.check import is_differentiable
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import reachable
+from rnngen.compiler.ir.graph import Op
+from rnngen.compiler.model.check import is_differentiable
 from tests.ir.cases import CASES, RECURRENCES, SHAPES, draw, parameter
 from tests.ir.interpreter import Interpreter, along, gradients, slope
 
@@ -99,7 +99,7 @@ def test_every_operation_has_a_case():
         nodes = reachable([case.node, *first.values()], delays)
         expansions = filter(None, (node.op.expand(node) for node in nodes))
         seen |= {type(node.op) for node in reachable([*nodes, *expansions], delays)}
-    defined = {each for each in subclasses(Op) if each.__module__.startswith("rnngen.ir.")}
+    defined = {each for each in subclasses(Op) if each.__module__.startswith("rnngen.compiler.ir.")}
     bases = {base for each in defined for base in each.__bases__} - seen
     # Claims are never run. A cotangent is passed in, as an input is.
     assert defined - bases - seen == {ops.Grad, ops.Cotangent}

@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 
-from rnngen.ir.ops import Pad, Slice
+from rnngen.compiler.ir.ops import Pad, Slice
 
 
 def test_records_are_values():

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from rnngen.ir.sizes import Size, constants_in, named, opaque, spell
+from rnngen.compiler.ir.sizes import Size, constants_in, named, opaque, spell
 
 NAMES = ("D", "H", "K")
 H, K = named("H", 12), named("K", 3)

@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from rnngen.ir import ops
-from rnngen.ir.ops import views
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.ops import views
 from tests.ir.interpreter import Interpreter
 
 

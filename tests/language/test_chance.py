@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.reference import Reference
-from rnngen.reference.chance import philox
-from rnngen.syntax import parse
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.reference.chance import philox
+from rnngen.compiler.syntax import parse
 
 DRAWING = """
 x[t]: input[3]

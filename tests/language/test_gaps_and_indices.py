@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.reference import Reference
-from rnngen.syntax import parse
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.syntax import parse
 
 GAPS = """
 x[t]: input[2]

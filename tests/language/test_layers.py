@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.model import analyse
-from rnngen.reference import Reference
-from rnngen.syntax import parse
+from rnngen.compiler.model import analyse
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.syntax import parse
 
 X = np.random.default_rng(0).standard_normal((3, 6, 3))
 LENGTHS = [6, 2, 4]

@@ -3,9 +3,9 @@
 import pytest
 
 import rnngen
-from rnngen.ir.graph import Level
-from rnngen.model import analyse
-from rnngen.syntax import parse
+from rnngen.compiler.ir.graph import Level
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 
 HEAD = "x[t]: input[3]\ny[t]: onehot[5]\nm: input[3]\nW: param[3, 3]\n"
 

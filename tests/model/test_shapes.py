@@ -6,11 +6,11 @@ import math
 import numpy as np
 import pytest
 
-from rnngen.ir.sizes import spell
-from rnngen.model import analyse
-from rnngen.model.shapes import infer_shapes
-from rnngen.reference.shapes import find_shapes
-from rnngen.syntax import parse
+from rnngen.compiler.ir.sizes import spell
+from rnngen.compiler.model import analyse
+from rnngen.compiler.model.shapes import infer_shapes
+from rnngen.compiler.reference.shapes import find_shapes
+from rnngen.compiler.syntax import parse
 
 DECLARED = {"s": (), "u": (3,), "v": (4,), "one": (1,), "A": (4, 3), "B": (3, 5), "W": (4, 4), "G": (4, 7)}
 DECLARED |= {"R": (2, 4, 4), "K": (4, 4, 3, 3), "Kx": (4, 3, 3, 3), "Kxh": (4, 7, 3, 3), "gates": (12, 7, 3, 3)}

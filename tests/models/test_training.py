@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.model import analyse
-from rnngen.syntax import parse
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 
 ROOT = Path(__file__).parents[2]
 CELLS = {path.stem: path for path in sorted(ROOT.glob("rnngen/models/*.rnn")) if path.stem != "elman"}

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 import rnngen
-from rnngen.reference import Reference
-from rnngen.syntax import parse
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.syntax import parse
 
 # It only looks back. Its state has a vector, two steps of a vector, and a label.
 CAUSAL = """

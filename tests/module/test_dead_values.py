@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.reference import Reference
-from rnngen.syntax import parse
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.syntax import parse
 from tests.module.support import assert_close, compiled
 
 NAN, INF = np.nan, np.inf

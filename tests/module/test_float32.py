@@ -142,7 +142,7 @@ def results():
                 values = np.resize(np.float32([row[column] for row in case.rows]), rows)
                 inputs[name] = np.broadcast_to(values[None, :, None], (1, rows, WIDTH))
     returned = ", ".join(f"out{number}" for number in range(len(CASES)))
-    with mock.patch("rnngen.builder.package.Verifier") as verifier:  # it would search long for finite values
+    with mock.patch("rnngen.compiler.builder.package.Verifier") as verifier:  # it would search long for finite values
         verifier.return_value.check.return_value.warning = None
         module = compiled("\n".join([*lines, f"return {returned}"]))
     found = {}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.reference.int8 import int8_product
+from rnngen.compiler.reference.int8 import int8_product
 from tests.module.support import CAUSAL, assert_same_bits, compiled, draw, ragged
 from tests.templates.int8_numbers import trying_rows
 

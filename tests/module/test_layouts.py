@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rnngen.schedule.plan import Layout, Part
+from rnngen.compiler.schedule.plan import Layout, Part
 from tests.module.support import (
     assert_close,
     assert_same_bits,

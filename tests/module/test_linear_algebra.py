@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.model import analyse
-from rnngen.reference import Reference
-from rnngen.schedule.plan import Part
-from rnngen.syntax import parse
+from rnngen.compiler.model import analyse
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.schedule.plan import Part
+from rnngen.compiler.syntax import parse
 from tests.module.support import assert_close, assert_same_bits, compiled, flat, reference_of
 from tests.schedule.support import plan_of, routines
 

@@ -9,7 +9,7 @@ from fractions import Fraction
 import pytest
 import sympy
 
-from rnngen.model import analyse
+from rnngen.compiler.model import analyse
 from rnngen.proof.kernel.meaning import ARGUMENTS, DEFINITIONS
 from rnngen.proof.samples.arithmetic import Intervals
 from rnngen.proof.samples.counterexample import ORDINARY

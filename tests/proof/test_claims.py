@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from rnngen.builder.locate import read_model
+from rnngen.compiler.builder.locate import read_model
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 from rnngen.explain import explain
-from rnngen.model import analyse
 from rnngen.proof import prove
 from rnngen.proof.samples.instance import DECLARED
 from rnngen.proof.samples.numeric import Run, Sample
-from rnngen.syntax import parse
 
 AWKWARD = Path(__file__).parents[1] / "explain" / "models"
 

@@ -6,19 +6,19 @@ from dataclasses import replace
 import pytest
 
 from rnngen import limits
-from rnngen.adjoints import adjoints as derive_adjoints
-from rnngen.adjoints import whole_forward_mode
-from rnngen.builder.locate import read_model, shipped
-from rnngen.derivation import differentiate
-from rnngen.ir import ops
-from rnngen.ir.delays import Feed, reachable
-from rnngen.ir.graph import Level
-from rnngen.model import analyse
-from rnngen.ordering import postorder
+from rnngen.compiler.adjoints import adjoints as derive_adjoints
+from rnngen.compiler.adjoints import whole_forward_mode
+from rnngen.compiler.builder.locate import read_model, shipped
+from rnngen.compiler.derivation import differentiate
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Feed, reachable
+from rnngen.compiler.ir.graph import Level
+from rnngen.compiler.model import analyse
+from rnngen.compiler.ordering import postorder
+from rnngen.compiler.stabilise import stabilise
+from rnngen.compiler.syntax import parse
 from rnngen.proof import check, prove
 from rnngen.proof.derivation import prove_derivation
-from rnngen.stabilise import stabilise
-from rnngen.syntax import parse
 
 AUTOENCODER = """
 x[t]: input[10]

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from rnngen.compiler.syntax import parse
 from rnngen.proof import check, prove
-from rnngen.syntax import parse
 
 ROOT = Path(__file__).parents[2]
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 import pytest
 
 from rnngen import limits
-from rnngen.adjoints import adjoints, objectives, whole_forward_mode
-from rnngen.builder.locate import read_model, shipped
-from rnngen.derivation import differentiate, rules, tangents
-from rnngen.ir import ops
-from rnngen.model import analyse
+from rnngen.compiler.adjoints import adjoints, objectives, whole_forward_mode
+from rnngen.compiler.builder.locate import read_model, shipped
+from rnngen.compiler.derivation import differentiate, rules, tangents
+from rnngen.compiler.ir import ops
+from rnngen.compiler.model import analyse
+from rnngen.compiler.stabilise import stabilise
+from rnngen.compiler.syntax import parse
 from rnngen.proof import prove
 from rnngen.proof.derivation import prove_adjoints, prove_derivation
 from rnngen.proof.kernel.sizes import Sizes
-from rnngen.stabilise import stabilise
-from rnngen.syntax import parse
 from tests.proof.test_derivation import AUTOENCODER
 
 MODELS = {"lstm": read_model("lstm").text, "autoencoder": AUTOENCODER}

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from rnngen.model import analyse
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 from rnngen.proof import prove
 from rnngen.proof.claims import Judge
-from rnngen.syntax import parse
 
 PASSES = {path.stem: path.read_text("utf-8") for path in sorted((Path(__file__).parent / "passes").glob("*.rnn"))}
 PASSES["char_rnn"] = (Path(__file__).parents[2] / "examples" / "backward.rnn").read_text("utf-8")

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import rnngen.proof
-from rnngen.model import analyse
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 from rnngen.proof.kernel.algebra.binders import opened
 from rnngen.proof.kernel.algebra.indices import at, summed
 from rnngen.proof.kernel.algebra.integers import Facts, between, floor, holds, index
@@ -19,7 +20,6 @@ from rnngen.proof.kernel.algebra.sums import Sums
 from rnngen.proof.kernel.notation import STEP, Array, Notation
 from rnngen.proof.kernel.rules import Goal, Statement, Theorem, by_induction, hypothesis
 from rnngen.proof.kernel.sizes import Sizes
-from rnngen.syntax import parse
 
 PROOF = Path(rnngen.proof.__file__).parent
 INDICES = [index(k) for k in (2, 3, 4)]

@@ -5,20 +5,20 @@ from dataclasses import replace
 import pytest
 import sympy
 
-from rnngen.adjoints import adjoints
-from rnngen.ir import ops
-from rnngen.ir.delays import reachable
-from rnngen.ir.graph import Level, Op
-from rnngen.ir.ops import elementwise
-from rnngen.ir.types import Type
-from rnngen.model import analyse
+from rnngen.compiler.adjoints import adjoints
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import reachable
+from rnngen.compiler.ir.graph import Level, Op
+from rnngen.compiler.ir.ops import elementwise
+from rnngen.compiler.ir.types import Type
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 from rnngen.proof import prove
 from rnngen.proof.kernel import meaning
 from rnngen.proof.kernel.algebra.cases import remainder
 from rnngen.proof.kernel.algebra.polynomial import Poly
 from rnngen.proof.kernel.notation import Notation
 from rnngen.proof.kernel.sizes import Sizes
-from rnngen.syntax import parse
 
 HEAD = """
 NH = 4
@@ -87,7 +87,9 @@ def test_the_proofs_here_meet_every_operation_that_a_model_can_hold():
             held |= {
                 type(node.op) for node in reachable([*adjoint.adjoints, *adjoint.adjoints.values()], adjoint.delays)
             }
-    defined = {kind for kind in kinds_of(Op) if kind.__module__.startswith("rnngen.ir.") and hasattr(kind, "name")}
+    defined = {
+        kind for kind in kinds_of(Op) if kind.__module__.startswith("rnngen.compiler.ir.") and hasattr(kind, "name")
+    }
     of_expansions, of_claims = {ops.View, ops.SafeExponent}, {ops.Grad}
     assert defined - held == of_expansions | of_claims
 

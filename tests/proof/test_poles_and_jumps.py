@@ -7,12 +7,12 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from rnngen.derivation import formulas
-from rnngen.ir import ops
+from rnngen.compiler.derivation import formulas
+from rnngen.compiler.ir import ops
+from rnngen.compiler.syntax import parse
 from rnngen.proof import prove
 from rnngen.proof.samples.arithmetic import Interval, Intervals
 from rnngen.proof.samples.rounding import Bounds, _Bounded
-from rnngen.syntax import parse
 
 UNARY = ["tan", "atan", "sinh", "cosh", "asinh", "lgamma", "sign", "floor", "silu", "gelu"]
 HEAD = "N = 3\nx[t]: input[N]\nw: param[N]\nc: param\na[t] = w * x[t]\nb[t] = x[t] + c\n"

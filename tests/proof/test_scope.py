@@ -2,8 +2,8 @@
 
 import pytest
 
+from rnngen.compiler.syntax import parse
 from rnngen.proof import prove
-from rnngen.syntax import parse
 
 NAMED = """
 H = 12

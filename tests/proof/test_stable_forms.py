@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from rnngen.ir import ops
-from rnngen.ir.delays import Feed
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Feed
+from rnngen.compiler.stabilise import across_steps, scaled
+from rnngen.compiler.syntax import parse
 from rnngen.proof import prove
-from rnngen.stabilise import across_steps, scaled
-from rnngen.syntax import parse
 
 HEAD = "a[t]: input[9]\nm[t]: input[9]\nM[t]: input[9, 9]\ny[t]: onehot[9]\nP: param[9, 9]\n"
 AXIS = "r = log(mean(exp(M), axis=0))"

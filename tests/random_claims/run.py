@@ -14,13 +14,13 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
 
-from rnngen.budget import OutOfTime, TooLarge, within
+from rnngen.compiler.budget import OutOfTime, TooLarge, within
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 from rnngen.errors import ModelError
-from rnngen.model import analyse
 from rnngen.proof.claims import Judge
 from rnngen.proof.kernel.domain import Domain
 from rnngen.proof.kernel.sizes import Sizes
-from rnngen.syntax import parse
 from tests.random_claims import exact
 from tests.random_claims.generate import Drawer, family
 

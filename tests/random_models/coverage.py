@@ -3,11 +3,11 @@
 from collections import defaultdict
 from textwrap import fill
 
-from rnngen.reference import Reference
-from rnngen.reference.operations import options_of
-from rnngen.reference.structure import OWN
-from rnngen.syntax import parse
-from rnngen.syntax.tree import Expr, walk
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.reference.operations import options_of
+from rnngen.compiler.reference.structure import OWN
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.syntax.tree import Expr, walk
 
 PRODUCTS = ("matmul", "einsum", "conv")
 VIEWS = ("index", "reshape", "transpose", "part")

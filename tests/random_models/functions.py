@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rnngen.ir.ops import BUILT_INS, FUNCTIONS
-from rnngen.reference.operations import OPERATIONS
+from rnngen.compiler.ir.ops import BUILT_INS, FUNCTIONS
+from rnngen.compiler.reference.operations import OPERATIONS
 
 SQUASHES = ("tanh({})", "tanh({})", "sigmoid({})", "sin({})", "clip({}, -0.9, 1.1)")
 # How to bring any value into a range. The first is off centre, since a kink or a jump is likely at 0.

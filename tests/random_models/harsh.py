@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from rnngen.builder.draws import Batch, Drawer
-from rnngen.builder.results import OUTPUT, STREAM, of_module, of_reference, without_vanished_states
-from rnngen.builder.tolerance import LOOSE, MARGIN, TIGHT
-from rnngen.reference import Reference, Rounding
-from rnngen.reference.initial import initial_value
-from rnngen.syntax import parse
+from rnngen.compiler.reference import Reference, Rounding
+from rnngen.compiler.reference.initial import initial_value
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.verification.draws import Batch, Drawer
+from rnngen.compiler.verification.results import OUTPUT, STREAM, of_module, of_reference, without_vanished_states
+from rnngen.compiler.verification.tolerance import LOOSE, MARGIN, TIGHT
 
 LENGTHS = (12, 0, 1, 5, 0, 2)
 GAINS = (1, 30)  # of the inputs

@@ -3,7 +3,7 @@
 import textwrap
 from contextlib import contextmanager
 
-from rnngen.syntax.tree import DRAWS
+from rnngen.compiler.syntax.tree import DRAWS
 from tests.random_models.scopes import CALL, SEQUENCE, STEP, Scope, Value
 
 # What the writer knows of the body that it is in.

@@ -25,11 +25,11 @@ from functools import partial
 from unittest import mock
 
 import rnngen
-from rnngen import pipeline
-from rnngen.builder.cache import compile_source
+from rnngen.compiler import pipeline
+from rnngen.compiler.builder.cache import compile_source
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.syntax.directions import with_all_directions
 from rnngen.proof import prove
-from rnngen.syntax import parse
-from rnngen.syntax.directions import with_all_directions
 from tests.random_models import coverage, harsh
 from tests.random_models.generator import random_model
 from tests.random_models.reduce import reduce

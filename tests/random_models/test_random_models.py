@@ -6,12 +6,12 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
 import rnngen
-from rnngen import pipeline
-from rnngen.builder.cache import compile_source
-from rnngen.model import analyse
-from rnngen.syntax import parse
-from rnngen.syntax.directions import with_all_directions
-from rnngen.syntax.vocabulary import CALLABLE
+from rnngen.compiler import pipeline
+from rnngen.compiler.builder.cache import compile_source
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.syntax.directions import with_all_directions
+from rnngen.compiler.syntax.vocabulary import CALLABLE
 from tests.random_models import coverage, harsh
 from tests.random_models.generator import models, random_model
 from tests.random_models.reduce import reduce

@@ -6,12 +6,12 @@ import mpmath
 import numpy as np
 import pytest
 
-from rnngen.builder.draws import Batch, Drawer
-from rnngen.builder.results import LOSS, OUTPUT, of_reference
-from rnngen.ir.ops import BUILT_INS, FUNCTIONS
-from rnngen.reference import Reference, elementwise, special
-from rnngen.reference.operations import OPERATIONS
-from rnngen.syntax import parse
+from rnngen.compiler.ir.ops import BUILT_INS, FUNCTIONS
+from rnngen.compiler.reference import Reference, elementwise, special
+from rnngen.compiler.reference.operations import OPERATIONS
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.verification.draws import Batch, Drawer
+from rnngen.compiler.verification.results import LOSS, OUTPUT, of_reference
 
 NOT_WITHIN_A_STEP = {"total", "grad"}
 

@@ -5,9 +5,9 @@ import textwrap
 import numpy as np
 import pytest
 
-from rnngen.builder.locate import read_model, shipped
-from rnngen.reference import Reference
-from rnngen.syntax import parse
+from rnngen.compiler.builder.locate import read_model, shipped
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.syntax import parse
 
 LENGTHS = np.array([4, 0, 1, 3])
 HEADER = "x[t]: input[4]\nk[t]: input\nm: input[4]\ny[t]: onehot[4]\nW: param[4, 4]\nv: param[4]\na: param\n"

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from rnngen.builder.draws import Batch, Drawer
-from rnngen.builder.results import of_module, of_reference
-from rnngen.reference import Reference, Rounding, calls, products
-from rnngen.syntax import parse
+from rnngen.compiler.reference import Reference, Rounding, calls, products
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.verification.draws import Batch, Drawer
+from rnngen.compiler.verification.results import of_module, of_reference
 from tests.module.support import CAUSAL, LAYERED
 
 SPARSE = """

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from rnngen.reference import Reference, Rounding
-from rnngen.syntax import parse
+from rnngen.compiler.reference import Reference, Rounding
+from rnngen.compiler.syntax import parse
 
 NAMES = "abcd"
 ROWS = 3

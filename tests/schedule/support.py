@@ -1,10 +1,10 @@
 """A model's stages, and ways to look into them."""
 
-from rnngen import pipeline
-from rnngen.ir import ops
-from rnngen.schedule import Target
-from rnngen.schedule.work import Apply, Loop, Routine
-from rnngen.syntax import parse
+from rnngen.compiler import pipeline
+from rnngen.compiler.ir import ops
+from rnngen.compiler.schedule import Target
+from rnngen.compiler.schedule.work import Apply, Loop, Routine
+from rnngen.compiler.syntax import parse
 
 BATCH = Target("float32")
 

@@ -4,23 +4,23 @@ from fractions import Fraction
 
 import pytest
 
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Level
+from rnngen.compiler.ir.notes import Notes
+from rnngen.compiler.ir.ops import views
+from rnngen.compiler.ir.types import Type
+from rnngen.compiler.schedule.lowering import arrange
+from rnngen.compiler.schedule.lowering.addressable import make_addressable
+from rnngen.compiler.schedule.lowering.expand import expand
+from rnngen.compiler.schedule.lowering.graph import Graph
+from rnngen.compiler.schedule.lowering.merge import merge_products
+from rnngen.compiler.schedule.lowering.narrow import narrow_slices
+from rnngen.compiler.schedule.lowering.operations import Array, Call, Copy, Load, Put, Regroup, Saved, kind_of
+from rnngen.compiler.schedule.lowering.recompute import recompute_cheap_values
+from rnngen.compiler.schedule.lowering.split import split_products
+from rnngen.compiler.schedule.memory import Port, Role
+from rnngen.compiler.schedule.work import Kind
 from rnngen.errors import ModelError
-from rnngen.ir import ops
-from rnngen.ir.graph import Level
-from rnngen.ir.notes import Notes
-from rnngen.ir.ops import views
-from rnngen.ir.types import Type
-from rnngen.schedule.lowering import arrange
-from rnngen.schedule.lowering.addressable import make_addressable
-from rnngen.schedule.lowering.expand import expand
-from rnngen.schedule.lowering.graph import Graph
-from rnngen.schedule.lowering.merge import merge_products
-from rnngen.schedule.lowering.narrow import narrow_slices
-from rnngen.schedule.lowering.operations import Array, Call, Copy, Load, Put, Regroup, Saved, kind_of
-from rnngen.schedule.lowering.recompute import recompute_cheap_values
-from rnngen.schedule.lowering.split import split_products
-from rnngen.schedule.memory import Port, Role
-from rnngen.schedule.work import Kind
 from tests.schedule.support import BATCH
 
 

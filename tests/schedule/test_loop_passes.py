@@ -5,18 +5,18 @@ from fractions import Fraction
 import pytest
 
 import rnngen
-from rnngen import schedule
-from rnngen.ir import ops
-from rnngen.ir.graph import Level
-from rnngen.ir.ops.views import View
-from rnngen.schedule.lanes import choose_lanes, with_lanes
-from rnngen.schedule.memory import NEXT, Buffer, Distance, Port, Role, Scope, access
-from rnngen.schedule.multiply_adds import fuse_multiply_adds
-from rnngen.schedule.plan import Plan
-from rnngen.schedule.stagger import stagger
-from rnngen.schedule.target import live_target
-from rnngen.schedule.veil import veil
-from rnngen.schedule.work import Apply, Constant, Lanes, Loop, Need, Read, Reduction, Running, Write
+from rnngen.compiler import schedule
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Level
+from rnngen.compiler.ir.ops.views import View
+from rnngen.compiler.schedule.lanes import choose_lanes, with_lanes
+from rnngen.compiler.schedule.memory import NEXT, Buffer, Distance, Port, Role, Scope, access
+from rnngen.compiler.schedule.multiply_adds import fuse_multiply_adds
+from rnngen.compiler.schedule.plan import Plan
+from rnngen.compiler.schedule.stagger import stagger
+from rnngen.compiler.schedule.target import live_target
+from rnngen.compiler.schedule.veil import veil
+from rnngen.compiler.schedule.work import Apply, Constant, Lanes, Loop, Need, Read, Reduction, Running, Write
 from tests.schedule.support import BATCH, functions
 
 LIVE = live_target("float32")

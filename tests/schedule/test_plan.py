@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.ir.graph import Level
-from rnngen.schedule.memory import Scope
-from rnngen.schedule.work import Loop, Need
+from rnngen.compiler.ir.graph import Level
+from rnngen.compiler.schedule.memory import Scope
+from rnngen.compiler.schedule.work import Loop, Need
 from tests.schedule.support import functions, loops, operations, plan_of, routines, work
 
 D, H = 16, 32

@@ -2,9 +2,9 @@
 
 import pytest
 
-from rnngen.schedule.memory import Scope
-from rnngen.schedule.plan import Layout, Part
-from rnngen.schedule.work import Holding, Lanes
+from rnngen.compiler.schedule.memory import Scope
+from rnngen.compiler.schedule.plan import Layout, Part
+from rnngen.compiler.schedule.work import Holding, Lanes
 from tests.module.test_layouts import KALMAN
 from tests.schedule.support import functions, loops, operations, plan_of, routines, work
 

@@ -5,9 +5,9 @@ import pytest
 
 import rnngen
 from rnngen import limits
-from rnngen.builder.cache import compile_source
-from rnngen.syntax import parse
-from rnngen.syntax.directions import with_directions
+from rnngen.compiler.builder.cache import compile_source
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.syntax.directions import with_directions
 
 B, T = 3, 6
 MODELS = {

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from rnngen.ir import ops
-from rnngen.ir.ops import bare
-from rnngen.model import analyse
-from rnngen.stabilise import stabilise
-from rnngen.syntax import parse
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.ops import bare
+from rnngen.compiler.model import analyse
+from rnngen.compiler.stabilise import stabilise
+from rnngen.compiler.syntax import parse
 
 SCORES = "s: input[3, 3, 3]\ne = exp(s)\nZ = sum(e, axis=1)\n"
 

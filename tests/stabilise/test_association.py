@@ -6,11 +6,11 @@ import random
 import numpy as np
 import pytest
 
-from rnngen.model import analyse
-from rnngen.model.check import check_model
-from rnngen.schedule.memory import Scope
-from rnngen.stabilise.association import associate
-from rnngen.syntax import parse
+from rnngen.compiler.model import analyse
+from rnngen.compiler.model.check import check_model
+from rnngen.compiler.schedule.memory import Scope
+from rnngen.compiler.stabilise.association import associate
+from rnngen.compiler.syntax import parse
 from tests.ir.interpreter import SEQUENCES, STEPS, Interpreter
 from tests.module.support import assert_close, compiled, cotangents_for, draw, everything, reference_of
 from tests.schedule.support import loops, plan_of, routines, work

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from rnngen.ir import ops
-from rnngen.ir.types import Element
-from rnngen.model import analyse
-from rnngen.ordering import postorder
-from rnngen.stabilise import products, stabilise
-from rnngen.syntax import parse
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.types import Element
+from rnngen.compiler.model import analyse
+from rnngen.compiler.ordering import postorder
+from rnngen.compiler.stabilise import products, stabilise
+from rnngen.compiler.syntax import parse
 
 HEAD = """
 S: input[2, 3, 4]

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.ir.delays import reachable
-from rnngen.ir.ops import bare
-from rnngen.model import analyse
-from rnngen.stabilise import stabilise
-from rnngen.syntax import parse
+from rnngen.compiler.ir.delays import reachable
+from rnngen.compiler.ir.ops import bare
+from rnngen.compiler.model import analyse
+from rnngen.compiler.stabilise import stabilise
+from rnngen.compiler.syntax import parse
 
 HEAD = "a: input[3]\nb: input[3]\ny: onehot[3]\np = softmax(a)\ne = exp(a)\n"
 

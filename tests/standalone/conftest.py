@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.syntax import parse
+from rnngen.compiler.syntax import parse
 from tests.emulators import emulator_for
 
 MODELS = {

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen.builder.locate import read_model
-from rnngen.ir import ops
-from rnngen.reference import Reference
-from rnngen.syntax import parse
-from rnngen.syntax.vocabulary import CALLABLE
+from rnngen.compiler.builder.locate import read_model
+from rnngen.compiler.ir import ops
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.syntax.vocabulary import CALLABLE
 from tests.emulators import ARM32_CLANG, ARM32_GCC, WASM
 
 FUNCTIONS = [name for name, each in ops.FUNCTIONS.items() if name in CALLABLE and len(each.parameters) == 1]

@@ -8,7 +8,7 @@ import pytest
 
 import rnngen
 from rnngen.cli import main
-from rnngen.reference.int8 import int8_product
+from rnngen.compiler.reference.int8 import int8_product
 from rnngen.standalone import int8_weights, library
 from tests.standalone.conftest import MODELS, draw_weights
 from tests.standalone.test_targets import CORTEX_M4, NATIVE, STRICT, stated

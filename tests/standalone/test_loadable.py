@@ -9,10 +9,10 @@ import pytest
 
 import rnngen
 from rnngen.cli import main
+from rnngen.compiler.syntax import parse
 from rnngen.standalone import sources
 from rnngen.standalone.live import plan_live
 from rnngen.standalone.weights import read_weights
-from rnngen.syntax import parse
 
 # Whole panels and a ragged one, a table, what only leads to other constants, and a parameter that no output reads.
 TEXT = """

@@ -17,16 +17,16 @@ import atheris
 
 with atheris.instrument_imports(include=["rnngen"]):
     from rnngen import limits
-    from rnngen.adjoints import objectives
-    from rnngen.derivation import differentiate
-    from rnngen.derivation.check import check_adjoint
+    from rnngen.compiler.adjoints import objectives
+    from rnngen.compiler.derivation import differentiate
+    from rnngen.compiler.derivation.check import check_adjoint
+    from rnngen.compiler.model import analyse
+    from rnngen.compiler.model.check import check_model
+    from rnngen.compiler.stabilise import stabilise
+    from rnngen.compiler.syntax import parse
+    from rnngen.compiler.syntax.imports import shipped
+    from rnngen.compiler.syntax.vocabulary import CALLABLE
     from rnngen.errors import ModelError
-    from rnngen.model import analyse
-    from rnngen.model.check import check_model
-    from rnngen.stabilise import stabilise
-    from rnngen.syntax import parse
-    from rnngen.syntax.imports import shipped
-    from rnngen.syntax.vocabulary import CALLABLE
 
 ROOT = Path(__file__).parents[2]
 SEEDS = [*ROOT.glob("rnngen/models/*.rnn"), *ROOT.glob("examples/models/*.rnn")]

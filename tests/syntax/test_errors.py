@@ -5,9 +5,9 @@ In a case, § marks where the caret must point and | starts a new line.
 
 import pytest
 
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 from rnngen.errors import ModelError
-from rnngen.model import analyse
-from rnngen.syntax import parse
 
 HEAD = "D = 3\nH = 4\nx[t]: input[D]\nU: param[H, D]\nW: param[H, H]\nb: param[H]\n"
 CELL = "h[t] = U @ x[t] + W @ h[t-1]|"

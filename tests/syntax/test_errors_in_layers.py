@@ -5,9 +5,9 @@ In a case, § marks where the caret must point, | starts a new line and ¦ stand
 
 import pytest
 
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 from rnngen.errors import ModelError
-from rnngen.model import analyse
-from rnngen.syntax import parse
 
 HEAD = "import lstm\nH = 4\nx[t]: input[3]\ny[t]: input | None\nW: param[H, H]\nb: param[H]\n"
 F = "@layer|def f(a):|    s[t] = a[t] + s[t-1]|    return s|"

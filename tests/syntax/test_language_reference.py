@@ -7,11 +7,11 @@ import pytest
 
 import rnngen
 from rnngen import limits
-from rnngen.ir.ops import bare
-from rnngen.model import analyse
-from rnngen.stabilise import stabilise
-from rnngen.syntax import parse
-from rnngen.syntax.vocabulary import CALLABLE, IN_INITIALISERS, RESERVED
+from rnngen.compiler.ir.ops import bare
+from rnngen.compiler.model import analyse
+from rnngen.compiler.stabilise import stabilise
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.syntax.vocabulary import CALLABLE, IN_INITIALISERS, RESERVED
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/language.md").read_text(encoding="utf-8")

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from rnngen import limits
-from rnngen.model import analyse
-from rnngen.syntax import parse
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 
 # The caps are far above what a refusal needs, and far below what doing the work would.
 CAPPED = """
@@ -18,8 +18,8 @@ resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 if sys.platform == "linux":
     resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 from rnngen.errors import ModelError
-from rnngen.model import analyse
-from rnngen.syntax import parse
+from rnngen.compiler.model import analyse
+from rnngen.compiler.syntax import parse
 try:
     analyse(parse(sys.stdin.read(), "m.rnn"))
 except ModelError as error:

@@ -6,11 +6,11 @@ from fractions import Fraction
 
 import pytest
 
+from rnngen.compiler.ir.ops import BUILT_INS
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.syntax.tree import walk
+from rnngen.compiler.syntax.vocabulary import CALLABLE, RESERVED
 from rnngen.errors import ModelError
-from rnngen.ir.ops import BUILT_INS
-from rnngen.syntax import parse
-from rnngen.syntax.tree import walk
-from rnngen.syntax.vocabulary import CALLABLE, RESERVED
 
 CLEAN = '''"""A cell."""
 H = 4
@@ -228,5 +228,5 @@ def test_the_model_cannot_read_a_gradient(lines):
 
 def test_parsing_imports_no_sympy():
     """A cache hit parses the model."""
-    code = f"import sys, rnngen.syntax\nrnngen.syntax.parse({CLEAN!r})\nassert 'sympy' not in sys.modules"
+    code = f"import sys, rnngen.compiler.syntax\nrnngen.syntax.parse({CLEAN!r})\nassert 'sympy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

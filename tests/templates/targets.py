@@ -25,16 +25,16 @@ from typing import NamedTuple
 import numpy as np
 
 import rnngen
-from rnngen import pipeline
-from rnngen.adjoints import adjoints
-from rnngen.builder.verify import Verifier
-from rnngen.ir.graph import Level
-from rnngen.layout import in_runtime, write_files
-from rnngen.model import analyse
-from rnngen.reference.calls import Gradients
-from rnngen.schedule.lowering.connect import ports_of
-from rnngen.schedule.memory import Role
-from rnngen.syntax import parse
+from rnngen.compiler import pipeline
+from rnngen.compiler.adjoints import adjoints
+from rnngen.compiler.ir.graph import Level
+from rnngen.compiler.layout import in_runtime, write_files
+from rnngen.compiler.model import analyse
+from rnngen.compiler.reference.calls import Gradients
+from rnngen.compiler.schedule.lowering.connect import ports_of
+from rnngen.compiler.schedule.memory import Role
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.verification.verifier import Verifier
 from tests.random_models.generator import random_model
 
 ROOT = Path(__file__).parents[2]

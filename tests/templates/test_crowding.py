@@ -1,8 +1,8 @@
 """On a busy machine the default threads give way to one thread, and come back, with the same bits."""
 
-from rnngen import pipeline
-from rnngen.layout import write_files
-from rnngen.syntax import parse
+from rnngen.compiler import pipeline
+from rnngen.compiler.layout import write_files
+from rnngen.compiler.syntax import parse
 from tests.templates import targets
 from tests.templates.targets import AMPLE, DRIVER, FLAGS, Way, check, run
 from tests.templates.test_targets import MODEL, SMALL, target_named

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rnngen.emit.package import runtime_files
-from rnngen.layout import write_files
-from rnngen.reference.int8 import int8_product
+from rnngen.compiler.emit.package import runtime_files
+from rnngen.compiler.layout import write_files
+from rnngen.compiler.reference.int8 import int8_product
 from tests.templates.int8_numbers import trying_rows, trying_weights
 from tests.templates.targets import FLAGS, MEMORY, NATIVE, Target, obstacle, run
 

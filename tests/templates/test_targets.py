@@ -4,10 +4,11 @@ import re
 
 import pytest
 
-from rnngen import VerificationError, pipeline
-from rnngen.builder.verify import Verifier
-from rnngen.layout import write_files
-from rnngen.syntax import parse
+from rnngen import VerificationError
+from rnngen.compiler import pipeline
+from rnngen.compiler.layout import write_files
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.verification.verifier import Verifier
 from tests.module.test_layouts import MODELS
 from tests.templates.targets import DRIVER, FLAGS, TARGETS, Driven, TargetError, build, check, obstacle, run
 

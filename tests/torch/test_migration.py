@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import rnngen
-from rnngen.syntax import parse
+from rnngen.compiler.syntax import parse
 
 torch = pytest.importorskip("torch")
 SAVED = Path(__file__).parent / "saved" / "spellings" / "0.1.0.pt"

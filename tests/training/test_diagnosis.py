@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rnngen
-from rnngen import budget
+from rnngen.compiler import budget
 from rnngen.training import diagnosis
 
 # Each column of x has its own way to go wrong. Ones do no harm.

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rnngen.compiler.reference import Reference
+from rnngen.compiler.syntax import parse
 from rnngen.errors import VerificationError
 from rnngen.importing.onnx.interface import Interface
 from rnngen.importing.onnx.original import Original, Refused
 from rnngen.importing.onnx.ports import Port, Size
 from rnngen.importing.onnx.writer import quoted, squeezed
-from rnngen.reference import Reference
-from rnngen.syntax import parse
 
 _LEAST_STEPS = 12
 _TOLERANCE = {2: 2e-2, 4: 5e-4, 8: 1e-5}  # of an output's largest size, by the bytes of its numbers

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnngen import limits
+from rnngen.compiler.syntax.vocabulary import CALLABLE, RESERVED
 from rnngen.importing.onnx.elements import ZERO, Elements, Shape, Tensor, TooLarge, Untranslatable, Value
 from rnngen.importing.onnx.spelling import listed, spell
 from rnngen.importing.onnx.tidying import Equation, merged, needed
-from rnngen.syntax.vocabulary import CALLABLE, RESERVED
 
 _TAKEN = {*CALLABLE, *RESERVED, *keyword.kwlist, "loss", "params", "lengths", "state", "threads", "axis", "range"}
 _TAKEN |= {"precision", "stride", "padding", "dilation", "groups", "keepdims"}

@@ -11,14 +11,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from rnngen.derivation import Adjoint
-from rnngen.ir import ops
-from rnngen.ir.delays import Delay, Feed, delay_of, depending_on, reachable
-from rnngen.ir.graph import Level, Node
-from rnngen.ir.ops.elementwise import ATAN2, HYPOT
-from rnngen.ir.types import Element
-from rnngen.model.graph import Model
-from rnngen.ordering import postorder
+from rnngen.compiler.derivation import Adjoint
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Delay, Feed, delay_of, depending_on, reachable
+from rnngen.compiler.ir.graph import Level, Node
+from rnngen.compiler.ir.ops.elementwise import ATAN2, HYPOT
+from rnngen.compiler.ir.types import Element
+from rnngen.compiler.model.graph import Model
+from rnngen.compiler.ordering import postorder
 from rnngen.proof.kernel.algebra.polynomial import Poly
 from rnngen.proof.kernel.domain import is_partial
 from rnngen.proof.kernel.meaning import GAMMAS

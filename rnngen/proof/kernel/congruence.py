@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 
-from rnngen.budget import check_time
-from rnngen.ir.graph import Node
-from rnngen.ordering import postorder
+from rnngen.compiler.budget import check_time
+from rnngen.compiler.ir.graph import Node
+from rnngen.compiler.ordering import postorder
 
 
 class Congruence:

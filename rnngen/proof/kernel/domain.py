@@ -6,9 +6,9 @@ A lemma holds only where its own values are defined, so a proof may use one only
 
 from collections.abc import Sequence
 
-from rnngen.ir import ops
-from rnngen.ir.delays import reachable
-from rnngen.ir.graph import Node
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import reachable
+from rnngen.compiler.ir.graph import Node
 from rnngen.proof.kernel.gradients import Gradients
 from rnngen.proof.kernel.meaning import PARTIAL
 from rnngen.proof.kernel.rules import Statement, Theorem

@@ -8,13 +8,13 @@ has no cycle, so these equations have one solution. Each is stated on its own, w
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rnngen.derivation.tangents import ForwardMode
-from rnngen.ir import ops
-from rnngen.ir.delays import Feed, delay_of, dependencies
-from rnngen.ir.graph import Node
-from rnngen.ir.types import Element
-from rnngen.model.graph import State
-from rnngen.ordering import postorder
+from rnngen.compiler.derivation.tangents import ForwardMode
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Feed, delay_of, dependencies
+from rnngen.compiler.ir.graph import Node
+from rnngen.compiler.ir.types import Element
+from rnngen.compiler.model.graph import State
+from rnngen.compiler.ordering import postorder
 from rnngen.proof.kernel.algebra.polynomial import Poly
 from rnngen.proof.kernel.chain_rule import Obligation, check_domains, describe
 from rnngen.proof.kernel.notation import Notation

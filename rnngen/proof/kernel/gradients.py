@@ -5,12 +5,12 @@ Past the last step a gradient is zero. Before the first it is the gradient by th
 equations read at that step, which is what makes `grad(h[t-1])` obey its recurrence at t = 1.
 """
 
-from rnngen.derivation import Adjoint
-from rnngen.ir import ops
-from rnngen.ir.delays import Delay, Feed, delay_of, reachable
-from rnngen.ir.graph import Level, Node
-from rnngen.model.graph import Model
-from rnngen.ordering import postorder
+from rnngen.compiler.derivation import Adjoint
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Delay, Feed, delay_of, reachable
+from rnngen.compiler.ir.graph import Level, Node
+from rnngen.compiler.model.graph import Model
+from rnngen.compiler.ordering import postorder
 from rnngen.proof.report import Unsupported
 
 

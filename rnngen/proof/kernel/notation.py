@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import sympy
 from sympy.core.function import AppliedUndef
 
-from rnngen.ir import ops
-from rnngen.ir.delays import Delays
-from rnngen.ir.graph import Level, Node, with_expressions
-from rnngen.ordering import postorder
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Delays
+from rnngen.compiler.ir.graph import Level, Node, with_expressions
+from rnngen.compiler.ordering import postorder
 from rnngen.proof.kernel.algebra import terms
 from rnngen.proof.kernel.algebra.binders import fresh
 from rnngen.proof.kernel.algebra.cases import decided

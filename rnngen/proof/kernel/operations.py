@@ -14,8 +14,8 @@ import sympy
 from sympy import Expr, KroneckerDelta
 from sympy.core.function import AppliedUndef
 
-from rnngen.ir import ops
-from rnngen.ir.graph import Node
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Node
 from rnngen.proof.kernel.algebra.polynomial import Poly, product
 from rnngen.proof.kernel.meaning import ARGUMENTS, DIFFERENTIATED_AS, definition
 from rnngen.proof.kernel.sizes import Sizes

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from rnngen.ir.graph import Level, Node
-from rnngen.ir.types import common_shape
+from rnngen.compiler.ir.graph import Level, Node
+from rnngen.compiler.ir.types import common_shape
 from rnngen.proof.kernel.algebra.binders import opened
 from rnngen.proof.kernel.algebra.cases import is_total, remainder
 from rnngen.proof.kernel.algebra.indices import at, rewritten, simplified, summed

@@ -3,18 +3,18 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from rnngen.derivation import Adjoint
-from rnngen.derivation.tangents import ForwardMode
-from rnngen.ir import ops
-from rnngen.ir.delays import Delays, reachable
-from rnngen.ir.graph import Node
-from rnngen.ir.sizes import Size, constants_behind, terms_of
-from rnngen.model.graph import Model
-from rnngen.ordering import postorder
+from rnngen.compiler.derivation import Adjoint
+from rnngen.compiler.derivation.tangents import ForwardMode
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Delays, reachable
+from rnngen.compiler.ir.graph import Node
+from rnngen.compiler.ir.sizes import Size, constants_behind, terms_of
+from rnngen.compiler.model.graph import Model
+from rnngen.compiler.ordering import postorder
+from rnngen.compiler.syntax.tree import Expr, names_read, walk
 from rnngen.proof.kernel.algebra.polynomial import Poly
 from rnngen.proof.kernel.gradients import Gradients
 from rnngen.proof.kernel.sizes import AllSizes, DoNotFit, Sizes, factors_of, is_followed
-from rnngen.syntax.tree import Expr, names_read, walk
 
 FOR_ALL, AT_THE_DECLARED = "for all sizes", "at the declared sizes"
 _BY_POSITION = ("index", "pad", "tril", "triu", "conv")

@@ -8,11 +8,11 @@ what is proved here holds at them.
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from rnngen.ir import ops
-from rnngen.ir.delays import Delays, delay_of
-from rnngen.ir.graph import Node, with_expressions
-from rnngen.ir.sizes import Factor, Size, terms_of
-from rnngen.ir.types import squeeze
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Delays, delay_of
+from rnngen.compiler.ir.graph import Node, with_expressions
+from rnngen.compiler.ir.sizes import Factor, Size, terms_of
+from rnngen.compiler.ir.types import squeeze
 from rnngen.proof.kernel.algebra.indices import at
 from rnngen.proof.kernel.algebra.integers import Facts, linear_in
 from rnngen.proof.kernel.algebra.polynomial import Atom, Poly, atom, product

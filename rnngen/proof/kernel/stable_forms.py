@@ -11,13 +11,13 @@ from functools import cache
 
 import sympy
 
-from rnngen.budget import check_time
-from rnngen.ir import ops
-from rnngen.ir.delays import Feed, delay_of
-from rnngen.ir.graph import Level, Node
-from rnngen.ir.ops import CAPPED, DIV, EXP, MUL, STOP_GRAD, SUB, SURROGATE
-from rnngen.model.graph import Identity, Model
-from rnngen.ordering import postorder
+from rnngen.compiler.budget import check_time
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Feed, delay_of
+from rnngen.compiler.ir.graph import Level, Node
+from rnngen.compiler.ir.ops import CAPPED, DIV, EXP, MUL, STOP_GRAD, SUB, SURROGATE
+from rnngen.compiler.model.graph import Identity, Model
+from rnngen.compiler.ordering import postorder
 from rnngen.proof.kernel.algebra.cases import remainder
 from rnngen.proof.kernel.algebra.polynomial import ONE, ZERO, Poly, term, variable
 from rnngen.proof.kernel.algebra.terms import is_positive, sign_of

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import reachable
+from rnngen.compiler.ir.graph import Node
+from rnngen.compiler.syntax import parse
+from rnngen.compiler.syntax.tree import Expr, Source
 from rnngen.errors import ModelError
-from rnngen.ir import ops
-from rnngen.ir.delays import reachable
-from rnngen.ir.graph import Node
 from rnngen.proof.mistakes.replay import Replay, gradient_and_formula, is_present
 from rnngen.proof.mistakes.terms import difference
 from rnngen.proof.report import Unsupported
-from rnngen.syntax import parse
-from rnngen.syntax.tree import Expr, Source
 
 
 class Mistake(NamedTuple):

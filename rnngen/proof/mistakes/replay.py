@@ -10,19 +10,19 @@ from dataclasses import replace
 import numpy as np
 
 from rnngen import limits
-from rnngen.derivation import differentiate
-from rnngen.ir import ops
-from rnngen.ir.delays import Delays, Feed, reachable
-from rnngen.ir.graph import Level, Node
-from rnngen.model import analyse
-from rnngen.ordering import postorder
+from rnngen.compiler.derivation import differentiate
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Delays, Feed, reachable
+from rnngen.compiler.ir.graph import Level, Node
+from rnngen.compiler.model import analyse
+from rnngen.compiler.ordering import postorder
+from rnngen.compiler.syntax.tree import Claim, Expr, Source
 from rnngen.proof.kernel.gradients import Gradients
 from rnngen.proof.report import Unsupported
 from rnngen.proof.samples.counterexample import ORDINARY, work_of
 from rnngen.proof.samples.instance import DECLARED
 from rnngen.proof.samples.numeric import Run, offsets_read
 from rnngen.proof.search.cuts import positions
-from rnngen.syntax.tree import Claim, Expr, Source
 
 _FARTHEST = 20  # delay that the sample is made long enough for
 

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnngen.derivation import differentiate
-from rnngen.ir.delays import Delays, dependencies
-from rnngen.ir.graph import Node
-from rnngen.model import analyse
-from rnngen.ordering import postorder
+from rnngen.compiler.derivation import differentiate
+from rnngen.compiler.ir.delays import Delays, dependencies
+from rnngen.compiler.ir.graph import Node
+from rnngen.compiler.model import analyse
+from rnngen.compiler.ordering import postorder
+from rnngen.compiler.syntax.document import Document
+from rnngen.compiler.syntax.tree import Claim, Equation, Expr, names_read
 from rnngen.proof.kernel.gradients import Gradients
 from rnngen.proof.mistakes.replay import Replay, agree, by_step
-from rnngen.syntax.document import Document
-from rnngen.syntax.tree import Claim, Equation, Expr, names_read
 
 _MOST_TERMS, _MOST_WRONG = 24, 4  # of two lines together, and of those that make up their difference
 _MOST_SUSPECTS = 3

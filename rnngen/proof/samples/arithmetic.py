@@ -19,7 +19,7 @@ import mpmath
 import numpy as np
 import sympy
 
-from rnngen.budget import check_time
+from rnngen.compiler.budget import check_time
 from rnngen.proof.kernel.algebra.special import named
 from rnngen.proof.kernel.meaning import Scalars, a
 

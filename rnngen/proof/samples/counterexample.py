@@ -16,10 +16,10 @@ from itertools import pairwise
 import numpy as np
 
 from rnngen import limits
-from rnngen.ir import ops
-from rnngen.ir.delays import Delays, reachable
-from rnngen.ir.graph import Level, Node
-from rnngen.ir.types import Element
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Delays, reachable
+from rnngen.compiler.ir.graph import Level, Node
+from rnngen.compiler.ir.types import Element
 from rnngen.proof.kernel.gradients import behind_one_hot
 from rnngen.proof.samples.instance import Instance
 from rnngen.proof.samples.numeric import Run, Sample, offsets_read

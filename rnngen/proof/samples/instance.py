@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
-from rnngen.ir import ops
-from rnngen.ir.graph import Node
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Node
 from rnngen.proof.kernel.algebra.polynomial import Atom, Poly
 from rnngen.proof.kernel.sizes import Sizes
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.budget import check_time
-from rnngen.ir import ops
+from rnngen.compiler.budget import check_time
+from rnngen.compiler.ir import ops
 from rnngen.proof.samples.arithmetic import Doubles, Interval
 
 

@@ -12,12 +12,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from rnngen.budget import check_time
-from rnngen.ir import ops
-from rnngen.ir.delays import Delays, dependencies
-from rnngen.ir.graph import Level, Node
-from rnngen.ir.types import Element
-from rnngen.ordering import components, postorder
+from rnngen.compiler.budget import check_time
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Delays, dependencies
+from rnngen.compiler.ir.graph import Level, Node
+from rnngen.compiler.ir.types import Element
+from rnngen.compiler.ordering import components, postorder
 from rnngen.proof.samples.arithmetic import Decimals, Doubles, Intervals
 from rnngen.proof.samples.indices import ends_of, first_largest, whole
 from rnngen.proof.samples.instance import Instance

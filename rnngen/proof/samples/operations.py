@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.budget import check_time
-from rnngen.ir import ops
-from rnngen.ir.graph import Node
+from rnngen.compiler.budget import check_time
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Node
 from rnngen.proof.report import Unsupported
 from rnngen.proof.samples.arithmetic import Doubles
 from rnngen.proof.samples.instance import Instance

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.ir import ops
-from rnngen.ir.graph import Node
-from rnngen.ir.types import Element
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Node
+from rnngen.compiler.ir.types import Element
 from rnngen.proof.kernel.meaning import Scalars
 from rnngen.proof.samples.arithmetic import Doubles, Interval, Intervals
 from rnngen.proof.samples.linear_algebra import matrix_function

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from rnngen.ir import ops
-from rnngen.ir.delays import Delays
-from rnngen.ir.graph import Node
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import Delays
+from rnngen.compiler.ir.graph import Node
 from rnngen.proof.kernel.algebra.polynomial import Atom, Poly, all_atoms
 from rnngen.proof.kernel.notation import STEP
 from rnngen.proof.kernel.operations import inverse_read_by, plainest

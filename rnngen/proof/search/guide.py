@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from rnngen.budget import TooLarge, check_time
-from rnngen.ir.graph import Node
+from rnngen.compiler.budget import TooLarge, check_time
+from rnngen.compiler.ir.graph import Node
 from rnngen.proof.kernel.algebra.binders import opened
 from rnngen.proof.kernel.algebra.integers import Facts, index, linear_in, tests_in
 from rnngen.proof.kernel.algebra.polynomial import INDICATORS, Atom, Poly, all_atoms

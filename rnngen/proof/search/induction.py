@@ -9,8 +9,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from rnngen.ir import ops
-from rnngen.ir.graph import Level, Node
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Level, Node
 from rnngen.proof.kernel.algebra.indices import rewritten
 from rnngen.proof.kernel.algebra.polynomial import ONE, Poly
 from rnngen.proof.kernel.algebra.sums import Sums

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import chain
 
-from rnngen.derivation.algebra import outer_products
-from rnngen.ir.graph import Level, Node
+from rnngen.compiler.derivation.algebra import outer_products
+from rnngen.compiler.ir.graph import Level, Node
 from rnngen.proof.kernel.chain_rule import Obligation
 from rnngen.proof.kernel.rules import Goal, Theorem
 

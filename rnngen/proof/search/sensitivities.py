@@ -12,9 +12,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from rnngen.ir.delays import delay_of, dependencies, reachable
-from rnngen.ir.graph import Level, Node
-from rnngen.ordering import postorder
+from rnngen.compiler.ir.delays import delay_of, dependencies, reachable
+from rnngen.compiler.ir.graph import Level, Node
+from rnngen.compiler.ordering import postorder
 from rnngen.proof.kernel.algebra.binders import fresh
 from rnngen.proof.kernel.algebra.indices import summed
 from rnngen.proof.kernel.algebra.integers import between

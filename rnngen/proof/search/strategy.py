@@ -10,10 +10,10 @@ from itertools import islice
 import numpy as np
 
 from rnngen import limits
-from rnngen.budget import TooLarge
-from rnngen.ir import ops
-from rnngen.ir.delays import reachable
-from rnngen.ir.graph import Level, Node
+from rnngen.compiler.budget import TooLarge
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import reachable
+from rnngen.compiler.ir.graph import Level, Node
 from rnngen.proof.kernel.domain import Domain
 from rnngen.proof.kernel.gradients import Gradients
 from rnngen.proof.kernel.notation import Notation

@@ -9,8 +9,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from rnngen.ir import ops
-from rnngen.ir.graph import Level, Node
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.graph import Level, Node
 from rnngen.proof.kernel.algebra.indices import at
 from rnngen.proof.kernel.algebra.polynomial import ONE, Poly, term
 from rnngen.proof.kernel.algebra.terms import power

@@ -11,10 +11,10 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rnngen.budget import TooLarge
-from rnngen.ir import ops
-from rnngen.ir.delays import reachable
-from rnngen.ir.graph import Level, Node
+from rnngen.compiler.budget import TooLarge
+from rnngen.compiler.ir import ops
+from rnngen.compiler.ir.delays import reachable
+from rnngen.compiler.ir.graph import Level, Node
 from rnngen.proof.kernel.algebra.indices import at
 from rnngen.proof.kernel.algebra.integers import holds
 from rnngen.proof.kernel.algebra.polynomial import ONE, Atom, Poly, all_atoms

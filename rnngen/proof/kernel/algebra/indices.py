@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 
-from rnngen.budget import check_time
-from rnngen.ordering import components
+from rnngen.compiler.budget import check_time
+from rnngen.compiler.ordering import components
 from rnngen.proof.kernel.algebra.binders import closed, opened
 from rnngen.proof.kernel.algebra.integers import Facts, floor, is_size, linear_in, tests_in
 from rnngen.proof.kernel.algebra.polynomial import BINDERS, ONE, Atom, Monomial, Poly, product, term

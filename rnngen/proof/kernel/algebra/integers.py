@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import cached_property, lru_cache
 
-from rnngen.budget import check_time
+from rnngen.compiler.budget import check_time
 from rnngen.proof.kernel.algebra.polynomial import (
     ONE,
     UNIT,

@@ -17,8 +17,8 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from rnngen import limits
-from rnngen.budget import TooLarge, check_time
-from rnngen.ordering import postorder
+from rnngen.compiler.budget import TooLarge, check_time
+from rnngen.compiler.ordering import postorder
 
 Rational = int | Fraction
 INDICATORS = ("holds", "above", "below")  # atoms that are 0 or 1
