@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from rnngen import system
 from rnngen.compiler.builder.locate import read_model, shipped
 from rnngen.compiler.syntax import parse
 from rnngen.compiler.syntax.tree import Source
@@ -29,9 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # the process is ours, and most of its objects are modules and graphs that stay to the end
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # a model's names may be beyond the terminal
+    system.print_any_character()
     try:
         status = _run(argv)
         print(end="", flush=True)
@@ -99,7 +98,7 @@ def _build(options: argparse.Namespace) -> int:
     from rnngen.compiler.builder.package import build_package
 
     for name, source in sources.items():
-        report = build_package(source, name, options.dtype, options.output / name)
+        report = build_package(source, name, options.dtype, options.output / name, portable=options.portable)
         print(f"built {options.output / name} from {source.file}, in {options.dtype}\n{report}", flush=True)
         if report.warning:
             print(f"rnngen: {report.warning}", file=sys.stderr)
@@ -224,6 +223,9 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--dtype", choices=("float32", "float64"), default="float32", help="default: float32")
     build.add_argument(
         "-o", "--output", metavar="DIR", type=Path, default="generated", help="write DIR/NAME/ (default: generated)"
+    )
+    build.add_argument(
+        "--portable", action="store_true", help="for every CPU of this architecture, and not only for this machine's"
     )
     build.add_argument(
         "--show",

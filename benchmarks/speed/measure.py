@@ -54,9 +54,9 @@ def _time(call: Callable[[], Any], repeats: int) -> float:
 
 def peak_flops(threads: int) -> float:
     """The best of many short runs, with the compiler and flags that models are built with."""
-    toolchain, headers = find_toolchain(), Path(rnngen.__file__).parent / "templates" / "c"
+    toolchain, headers = find_toolchain(), Path(rnngen.__file__).parent / "compiler" / "templates" / "c"
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["-O2", *toolchain.native, *toolchain.user_flags, "-shared", "-fPIC", "-I", headers]
+        flags = ["-O2", *toolchain.cpu_flags, *toolchain.user_flags, "-shared", "-fPIC", "-I", headers]
         subprocess.run(
             [*toolchain.command, *flags, Path(__file__).with_name("peak.c"), "-o", f"{folder}/peak.so"], check=True
         )

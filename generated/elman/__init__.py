@@ -11,7 +11,7 @@ to T steps. The calls share these arguments:
 
 import numpy as np
 
-from .runtime import _frozen, _model
+from .runtime import _frozen, _model, _native
 
 spec = _model.Spec(
     name='elman',
@@ -80,6 +80,7 @@ _compiled = _model.Compiled(
     has_int8=True,
 )
 _model.make_picklable(__name__)
+simd = _native.simd  # which code runs: "native", or what a portable package chose for this CPU
 
 
 def init(seed=0):

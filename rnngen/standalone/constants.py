@@ -1,7 +1,6 @@
 """Works out an export's constants, by compiling and running the plan's own `prepare` on the weights."""
 
 import math
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,11 +9,12 @@ import numpy as np
 from rnngen.compiler.emit import c
 from rnngen.compiler.emit.memory import view_macros
 from rnngen.compiler.emit.text import templates
+from rnngen.compiler.layout import write_files
+from rnngen.compiler.native.library import load_library
 from rnngen.compiler.native.toolchain import Toolchain
-from rnngen.compiler.native.workers import compile_c
+from rnngen.compiler.native.workers import Unit
 from rnngen.compiler.schedule.memory import Buffer
 from rnngen.compiler.schedule.plan import Stage
-from rnngen.errors import BuildError
 from rnngen.standalone.functions import ExportFunctions
 from rnngen.standalone.library import library
 from rnngen.standalone.live import Live
@@ -25,16 +25,18 @@ def work_out_constants(
     live: Live, params: Mapping[str, np.ndarray], toolchain: Toolchain, folder: Path
 ) -> dict[Buffer, np.ndarray]:
     """The value of each of `live.constants`, in the buffer's own shape."""
-    (folder / "prepare.c").write_text(_program(live), "utf-8")
-    program = compile_c(toolchain, folder, ["-O0"], ["prepare.c"], "prepare")
-    result = subprocess.run([program], input=flattened(live, params).tobytes(), capture_output=True)
-    if result.returncode:
-        raise BuildError(f"the program that lays out the weights failed, with status {result.returncode}")
-    values = np.frombuffer(result.stdout, live.dtype)
-    values = np.where(np.abs(values) < np.finfo(live.dtype).tiny, 0, values)  # as the processor would read them
+    write_files({"prepare.c": _program(live)}, folder)
+    unit = Unit(toolchain.compile_standalone(["-O0"]), folder / "prepare.c")
+    ffi, compiled = load_library(toolchain, [unit], folder, "void vec_prepare_all(void **, void **);")
+    given = np.split(
+        flattened(live, params), np.cumsum([math.prod(port.shape) for port in live.params], dtype=np.int64)
+    )
+    made = {buffer: np.zeros(math.prod(buffer.shape), live.dtype) for buffer in live.prepared}
+    compiled.vec_prepare_all(*([ffi.from_buffer(array.data) for array in each] for each in (given, made.values())))
+    ffi.dlclose(compiled)
     constants = {}
     for buffer in live.constants:
-        own, values = np.split(values, [math.prod(buffer.shape)])
+        own = np.where(np.abs(made[buffer]) < np.finfo(live.dtype).tiny, 0, made[buffer])  # as the CPU would read them
         if buffer.layout == "packed":  # see templates/standalone/pack.h
             k, n = (1, 1, *buffer.shape)[-2:]
             own = own.reshape(-1, n, k).swapaxes(1, 2)
@@ -55,7 +57,6 @@ def _program(live: Live) -> str:
         views=view_macros(functions.addresses, [*params, *buffers]),
         functions=functions.texts,
         calls=c.lines(functions.calls(stage)),
-        params={names[port]: math.prod(port.shape) for port in params},
-        buffers={names[buffer]: math.prod(buffer.shape) for buffer in buffers},
-        wanted=[names[buffer] for buffer in live.constants],
+        params=[names[port] for port in params],
+        buffers=[names[buffer] for buffer in buffers],
     )

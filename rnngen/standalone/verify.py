@@ -11,11 +11,12 @@ import numpy as np
 
 from rnngen.compiler.emit.text import templates
 from rnngen.compiler.layout import write_files
+from rnngen.compiler.native.library import load_library
 from rnngen.compiler.native.toolchain import Toolchain
-from rnngen.compiler.native.workers import compile_c
+from rnngen.compiler.native.workers import Unit
 from rnngen.compiler.verification.report import failure
 from rnngen.compiler.verification.tolerance import differing_bits
-from rnngen.errors import BuildError, VerificationError
+from rnngen.errors import VerificationError
 from rnngen.standalone.interface import Argument, file_names
 from rnngen.standalone.live import Live
 from rnngen.standalone.recording import SEED, Recording
@@ -60,14 +61,9 @@ def running(
     entry = template.render(name=name, live=live, arguments=arguments, draws=live.model.source.draws, seed=SEED)
     folder.mkdir()
     write_files({**files, "entry-points.c": entry}, folder)
-    flags = ["-O2", *toolchain.native, "-DRNNGEN_NO_MAIN"]
-    binary = compile_c(toolchain, folder, flags, [*file_names(name)[1:], "entry-points.c"], "export.so")
-    ffi = cffi.FFI()
-    ffi.cdef(_DECLARATIONS)
-    try:
-        library: Any = ffi.dlopen(str(binary))
-    except OSError as error:
-        raise BuildError(f"cannot run the export to verify it; CC and CFLAGS must suit this machine: {error}") from None
+    command = toolchain.compile_standalone(["-O2", *toolchain.cpu_flags, "-DRNNGEN_NO_MAIN"])
+    units = [Unit(command, folder / file) for file in (*file_names(name)[1:], "entry-points.c")]
+    ffi, library = load_library(toolchain, units, folder, _DECLARATIONS)
     try:
         _require_ok(library.load(ffi.from_buffer(flat.data), flat.size), "weights")
         yield Runner(name, live, arguments, ffi, library)

@@ -4,10 +4,9 @@ Those spin for milliseconds after each of PyTorch's parallel operations, so thre
 for the cores.
 """
 
-import ctypes
-import os
-
 import torch
+
+from rnngen import system
 
 _ENTRY_POINTS = ("GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads")  # struct openmp, in threads.h
 
@@ -17,7 +16,7 @@ def _find_openmp() -> bytes:
     if torch.backends.openmp.is_available():
         # In the order that the loader bound PyTorch's own calls: what the whole process sees, such as a preloaded
         # libiomp5, and only then the libraries that PyTorch depends on.
-        for scope in (ctypes.CDLL(None), ctypes.CDLL(torch._C.__file__)):
+        for scope in system.symbol_scopes(torch._C.__file__):
             if all(hasattr(scope, name) for name in _ENTRY_POINTS):
                 return b"".join(bytes(getattr(scope, name)) for name in _ENTRY_POINTS)
     return b""
@@ -30,4 +29,4 @@ class Threads(int):
 
 
 # The runtime's threads are gone in the child of a fork, and it would wait for them for ever.
-os.register_at_fork(after_in_child=lambda: setattr(Threads, "openmp", b""))
+system.after_fork(lambda: setattr(Threads, "openmp", b""))

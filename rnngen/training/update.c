@@ -61,6 +61,7 @@ ALWAYS_INLINE void update_lanes(struct pass *p, int64_t i, int64_t n, bool flush
 
 /* Writes `count` new elements from `first` on, and says whether the parameters are finite. Adds the gradient's squares
  * to `total`, in an order that depends on where it lies. */
+RNNGEN_EXPORTED
 bool update(const struct rule *rule, const struct moments *old, const struct moments *new, int64_t first,
             const real *gradient, int64_t count, bool far, double *total) {
     struct pass p = {
@@ -87,6 +88,7 @@ bool update(const struct rule *rule, const struct moments *old, const struct mom
     return vec_sum(p.faults) == 0;
 }
 
+RNNGEN_EXPORTED
 double sum_of_squares(const real *gradient, int64_t count) {
     double total = 0;
     int64_t i = 0;

@@ -5,7 +5,6 @@ But it needs no compiler, which a machine that trains a built package may lack.
 """
 
 import functools
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from rnngen.errors import BuildError
+from rnngen.system import cache_folder
 
 _WORTH_COMPILING = 2**16  # elements
 _FAR_BYTES = 4 << 20  # of parameters: with more, what an update writes has left the cache before the next reads it
@@ -116,24 +116,17 @@ class Compiled:
 @functools.cache
 def _kernel(itemsize: int) -> Any:
     """cffi's interface and update.c's functions, or None where they cannot be built."""
-    import cffi
-
+    from rnngen.compiler.builder.install import staging
+    from rnngen.compiler.native.library import load_library
     from rnngen.compiler.native.toolchain import find_toolchain
-    from rnngen.compiler.native.workers import Unit, building
+    from rnngen.compiler.native.workers import Unit
 
-    source, ffi = Path(__file__).with_name("update.c"), cffi.FFI()
-    ffi.cdef(_DECLARATIONS)
-    flags = [
-        f"-DREAL_BITS={8 * itemsize}",
-        f"-I{source.parents[1] / 'compiler' / 'templates' / 'c'}",
-        "-fvisibility=default",
-    ]
+    source = Path(__file__).with_name("update.c")
+    headers = source.parents[1] / "compiler" / "templates" / "c"
     try:
         toolchain = find_toolchain()
-        with tempfile.TemporaryDirectory() as folder:
-            unit, library = Unit([*toolchain.compile_model(), *flags], source), Path(folder, "update.so")
-            with building([unit], toolchain.link(), library, Path(folder)):
-                pass
-            return ffi, ffi.dlopen(str(library))
+        unit = Unit([*toolchain.compile_model(), f"-DREAL_BITS={8 * itemsize}", f"-I{headers}"], source)
+        with staging(cache_folder()) as folder:  # it stays loaded, so on Windows a later build removes it
+            return load_library(toolchain, [unit], folder, _DECLARATIONS)
     except (BuildError, OSError):
         return None

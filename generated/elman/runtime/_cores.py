@@ -43,7 +43,8 @@ def _forget() -> None:
     _for_workers.cache_clear()
 
 
-os.register_at_fork(after_in_child=_forget)  # a pool's worker is often given cores of its own
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget)  # a pool's worker is often given cores of its own
 
 
 def _unpinned() -> frozenset[int] | None:

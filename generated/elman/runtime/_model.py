@@ -95,9 +95,9 @@ class Compiled:
 def _inward(low: float, high: float, dtype: np.dtype) -> tuple[Any, Any]:
     """The bounds, rounded so that what lies between them in this dtype does so in doubles too."""
     least, most = dtype.type(low), dtype.type(high)
-    return np.nextafter(least, most) if float(least) < low else least, np.nextafter(most, least) if float(
-        most
-    ) > high else most
+    above_low = np.nextafter(least, most) if float(least) < low else least
+    below_high = np.nextafter(most, least) if float(most) > high else most
+    return above_low, below_high
 
 
 def _summed(losses: np.ndarray) -> float:

@@ -3,19 +3,11 @@
  * Gathering arrays in Python and handing them over one by one would cost several times a small call's
  * computation, so this takes the caller's dicts and makes the results. To an array it only says yes or
  * no: converting it, or saying what is wrong with it, is left to Python. */
-#define Py_LIMITED_API 0x030B0000
-#include <Python.h>
-
-#include <pthread.h>
 #include <stdlib.h>
-#ifdef __linux__
-#include <sys/syscall.h>
-#include <unistd.h>
-#endif
 
-#include "api.h"
 #include "delays.h"
 #include "group.h"
+#include "python_abi.h"
 
 extern const struct program outputs_program, loss_program;
 static const struct program *const programs[] = {&outputs_program, &loss_program};
@@ -23,7 +15,7 @@ static const struct program *const programs[] = {&outputs_program, &loss_program
 /* The items of the tuple that links a program to Python; see _program.py. */
 enum link {
     NUMBER, NAMES, DTYPE, NDARRAY, EMPTY, THREAD_COUNT, WORKER_CORES, SAVED_BYTES,
-    TAPES, SCRATCH, NEW_BLOCK, NEW_WEIGHTS, IN_INT8,
+    TAPES, SCRATCH, NEW_BLOCK, NEW_WEIGHTS, IN_INT8, MAIN_THREAD,
 };
 enum argument { MODE, BATCH, STEPS, THREADS, GIVEN, LENGTHS, TAPE, BUDGET, TURN, ARGUMENTS };
 
@@ -46,6 +38,7 @@ struct call {
     int64_t view_count;
     PyObject *results[RESULTS], *scratch, *cores;
     PyThreadState *thread; /* while the GIL is released */
+    uint64_t main_thread;
 };
 
 /* ---- Arrays ---- */
@@ -70,7 +63,7 @@ static int shape_of(const struct call *call, const struct port *port, int64_t *s
 /* The object's memory, if it is just what the port takes. A subclass of arrays may hold more, such as a mask. */
 static const Py_buffer *borrow_fitting(struct call *call, PyObject *object, const struct port *port) {
     PyTypeObject *plain = (PyTypeObject *)PyTuple_GetItem(call->link, NDARRAY);
-    if (object && Py_TYPE(object) != plain && PyType_IsSubtype(Py_TYPE(object), plain)) return NULL;
+    if (object && object->ob_type != plain && PyType_IsSubtype(object->ob_type, plain)) return NULL;
     const Py_buffer *view = borrow(call, object, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
     if (!view) PyErr_Clear();
     if (!view || !view->format || view->format[0] == 0 || view->format[1] != 0) return NULL;
@@ -132,7 +125,7 @@ static bool borrow_given(struct call *call, PyObject *given) {
     Py_ssize_t unknown[DICTS];
     for (int index = 0; index < DICTS; index++) {
         dicts[index] = PyTuple_GetItem(given, index);
-        if (dicts[index] != Py_None && !PyDict_CheckExact(dicts[index])) return false;
+        if (dicts[index] != Py_None && dicts[index]->ob_type != &PyDict_Type) return false;
         unknown[index] = dicts[index] == Py_None ? 0 : PyDict_Size(dicts[index]);
     }
     for (int64_t index = 0; index < job->program->port_count; index++) {
@@ -159,10 +152,9 @@ static PyObject *new_array(const struct call *call, const struct port *port) {
     const int rank = shape_of(call, port, shape);
     PyObject *sizes = PyTuple_New(rank);
     for (int axis = 0; sizes && axis < rank; axis++) PyTuple_SetItem(sizes, axis, PyLong_FromLongLong(shape[axis]));
-    if (PyErr_Occurred()) Py_CLEAR(sizes);
     PyObject *empty = PyTuple_GetItem(call->link, EMPTY), *dtype = PyTuple_GetItem(call->link, DTYPE);
-    PyObject *array = sizes ? PyObject_CallFunctionObjArgs(empty, sizes, dtype, NULL) : NULL;
-    Py_XDECREF(sizes);
+    PyObject *array = PyErr_Occurred() ? NULL : PyObject_CallFunctionObjArgs(empty, sizes, dtype, NULL);
+    Py_DecRef(sizes);
     return array;
 }
 
@@ -177,7 +169,7 @@ static bool make_results(struct call *call) {
         if (!is_made(call, port->role) || !is_used(job, port->role)) continue;
         PyObject *array = new_array(call, port), *name = PyTuple_GetItem(PyTuple_GetItem(call->link, NAMES), index);
         const Py_buffer *view = borrow(call, array, PyBUF_WRITABLE);
-        Py_XDECREF(array); /* the view holds it */
+        Py_DecRef(array); /* the view holds it */
         if (!view || PyDict_SetItem(call->results[dict_of[port->role]], name, array) < 0) return false;
         call->arrays[index] = view->buf;
     }
@@ -189,26 +181,27 @@ static bool make_results(struct call *call) {
 static int64_t ask_number(const struct call *call, enum link function, PyObject *argument) {
     PyObject *answer = PyObject_CallFunctionObjArgs(PyTuple_GetItem(call->link, function), argument, NULL);
     const int64_t number = answer ? PyLong_AsLongLong(answer) : -1;
-    Py_XDECREF(answer);
+    Py_DecRef(answer);
     return number;
 }
 
 /* Python knows the settings, and is asked only if they can matter. */
 static int64_t thread_count(const struct call *call, PyObject *threads) {
     const bool matters = is_worth_threads(&call->job, llabs(call->batch), llabs(call->steps));
+    const bool is_whole = threads != Py_None && PyType_IsSubtype(threads->ob_type, &PyLong_Type);
     int overflow;
-    if (!matters && PyLong_Check(threads) && PyLong_AsLongAndOverflow(threads, &overflow) > 0) return 1;
-    if (threads == Py_None && !matters && !getenv("RNNGEN_THREADS")) return 1;
+    if (!matters && is_whole && PyLong_AsLongAndOverflow(threads, &overflow) > 0) return 1;
+    if (threads == Py_None && !matters && !is_set("RNNGEN_THREADS")) return 1;
     return ask_number(call, THREAD_COUNT, threads);
 }
 
 /* A count of threads may say whose to use, in an attribute that holds the bytes of a struct openmp. */
 static void borrow_threads(struct job *job, PyObject *threads) {
-    if (job->threads < 2 || threads == Py_None || PyLong_CheckExact(threads)) return;
+    if (job->threads < 2 || threads == Py_None || threads->ob_type == &PyLong_Type) return;
     PyObject *lent = PyObject_GetAttrString(threads, "openmp");
     struct openmp *openmp = &job->crew.lent;
     if (lent && PyBytes_Size(lent) == sizeof *openmp) memcpy(openmp, PyBytes_AsString(lent), sizeof *openmp);
-    Py_XDECREF(lent);
+    Py_DecRef(lent);
     PyErr_Clear();
 }
 
@@ -222,8 +215,7 @@ static bool find_cores(struct call *call) {
 
 static int64_t saved_bytes(const struct call *call, PyObject *budget) {
     if (budget != Py_None) return PyLong_AsLongLong(budget);
-    const char *setting = getenv("RNNGEN_SAVED_BYTES");
-    return setting && *setting ? ask_number(call, SAVED_BYTES, NULL) : DEFAULT_SAVED_BYTES;
+    return is_set("RNNGEN_SAVED_BYTES") ? ask_number(call, SAVED_BYTES, NULL) : DEFAULT_SAVED_BYTES;
 }
 
 /* A block of the pool is free when only the pool refers to it. A tape may be held for long, so it is a close fit. */
@@ -232,7 +224,7 @@ static PyObject *take_block(const struct call *call, enum link kind, int64_t siz
     size += 64;
     for (Py_ssize_t index = PyList_Size(pool); index-- > 0;) {
         PyObject *block = PyList_GetItem(pool, index);
-        const int64_t room = Py_REFCNT(block) == 1 ? PyObject_Size(block) : 0;
+        const int64_t room = block->ob_refcnt == 1 ? PyObject_Size(block) : 0;
         if (room >= size && (kind == SCRATCH || room <= 2 * size)) return Py_NewRef(block);
     }
     return PyObject_CallFunction(PyTuple_GetItem(call->link, NEW_BLOCK), "OL", pool, (long long)size);
@@ -255,18 +247,10 @@ static char *start_of(struct call *call, PyObject *block, int64_t size) {
 
 /* ---- Signals ---- */
 
-static bool is_main_thread(void) {
-#ifdef __linux__
-    return syscall(SYS_gettid) == getpid();
-#else
-    return pthread_main_np();
-#endif
-}
-
 /* Runs Python's signal handlers, and says whether one raised. Other threads have none, and leave the GIL alone. */
 static bool handle_signals(void *context) {
     struct call *call = context;
-    if (!is_main_thread()) return false;
+    if (!is_main_thread(call->main_thread)) return false;
     PyEval_RestoreThread(call->thread);
     const bool raised = PyErr_CheckSignals() < 0;
     call->thread = PyEval_SaveThread();
@@ -324,13 +308,14 @@ static enum outcome attempt(struct call *call, PyObject *const *args) {
 
 static PyObject *run(PyObject *link, PyObject *const *args, Py_ssize_t count) {
     if (count < TURN || count > ARGUMENTS || PyTuple_Size(args[GIVEN]) != DICTS)
-        return PyErr_Format(PyExc_TypeError, "wrong arguments");
+        return PyErr_SetString(PyExc_TypeError, "wrong arguments"), NULL;
     struct call call = {.link = link, .batch = PyLong_AsLongLong(args[BATCH]), .steps = PyLong_AsLongLong(args[STEPS])};
     call.job.streams = count > TURN && args[TURN] != Py_None;
     call.job.turn = call.job.streams && PyObject_IsTrue(args[TURN]);
     call.job.mode = (enum mode)PyLong_AsLong(args[MODE]);
     call.job.program = programs[PyLong_AsLong(PyTuple_GetItem(link, NUMBER))];
     call.job.int8 = PyTuple_GetItem(link, IN_INT8) == Py_True;
+    call.main_thread = (uint64_t)PyLong_AsLongLong(PyTuple_GetItem(link, MAIN_THREAD));
     if (PyErr_Occurred()) return NULL;
     const size_t ports = (size_t)call.job.program->port_count;
     call.views = PyMem_Malloc((ports + 4) * sizeof *call.views); /* and the lengths, the tape twice and the scratch */
@@ -340,11 +325,11 @@ static PyObject *run(PyObject *link, PyObject *const *args, Py_ssize_t count) {
     PyObject *result = outcome == FINE ? PyTuple_New(RESULTS) : outcome == REFUSED ? Py_NewRef(Py_None) : NULL;
     for (int index = 0; index < RESULTS; index++) {
         if (outcome == FINE && result) PyTuple_SetItem(result, index, Py_NewRef(call.results[index]));
-        Py_XDECREF(call.results[index]);
+        Py_DecRef(call.results[index]);
     }
     while (call.view_count > 0) PyBuffer_Release(&call.views[--call.view_count]);
-    Py_XDECREF(call.scratch);
-    Py_XDECREF(call.cores);
+    Py_DecRef(call.scratch);
+    Py_DecRef(call.cores);
     PyMem_Free(call.views);
     PyMem_Free(call.arrays);
     PyMem_Free(call.lengths);
@@ -358,10 +343,11 @@ static PyMethodDef definition = {
     "else (outputs, state, the gradients by the params, by the state and by the inputs, tape, whether the backward\n"
     "pass will recompute). With a stream's `turn`, the state holds histories, which the call adds to; see delays.h."};
 
-void rnngen_bind(uintptr_t address) {
+/* What rnngen_bind does: see api.h. */
+void bind_program(uintptr_t address) {
     const PyGILState_STATE state = PyGILState_Ensure();
     PyObject *list = (PyObject *)address, *function = PyCFunction_NewEx(&definition, PyList_GetItem(list, 0), NULL);
     if (function) PyList_Append(list, function);
-    Py_XDECREF(function);
+    Py_DecRef(function);
     PyGILState_Release(state);
 }

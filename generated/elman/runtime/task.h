@@ -2,6 +2,7 @@
 #ifndef RNNGEN_TASK_H
 #define RNNGEN_TASK_H
 
+#include "system.h"
 #include "threads.h"
 
 #define SPINS_BEFORE_YIELDING 200
@@ -20,8 +21,6 @@ void take_part(const struct task *task, int64_t rank);
 
 /* Adds one to the counter. */
 void count_up(struct counter *counter);
-
-int64_t nanoseconds(void);
 
 /* One round of a busy wait. */
 static inline void relax(void) {

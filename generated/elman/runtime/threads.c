@@ -1,15 +1,5 @@
 /* A thread's part in a call: it waits for the others, notices when that loses time, and leaves if the call stops. */
-#define _DEFAULT_SOURCE
 #include "task.h"
-
-#include <limits.h>
-#include <sched.h>
-#include <setjmp.h>
-#include <time.h>
-#ifdef __linux__
-#include <sys/syscall.h>
-#include <unistd.h>
-#endif
 
 #include "../config.h"
 #include "simd.h"
@@ -23,27 +13,17 @@
 #define MOST_DEBT (50 * MILLISECOND)
 #define REPAYMENT 64 /* time alone for each unit of time lost, so trying threads again costs this small a part */
 
-#ifndef CLOCK_MONOTONIC_COARSE
-#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
-#endif
-
 struct member {
+    const struct task *task;
     struct crew *crew;
-    bool is_caller, working, shares_core;
+    int64_t rank; /* 0 for the caller */
+    bool working, shares_core;
     int64_t helpers, since; /* if it keeps the account: those who work beside it, and its last entry; else 0 */
     vec_mode mode;
-    sigjmp_buf *way_out;
+    void *way_out;
 };
 
 static _Thread_local struct member *self;
-
-static int64_t read_clock(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-int64_t nanoseconds(void) { return read_clock(CLOCK_MONOTONIC); }
 
 /* ---- Whether threads pay ---- */
 
@@ -66,37 +46,35 @@ static void keep_account(struct member *member, int64_t worked, int64_t now) {
 
 static void ask_caller(struct member *member) {
     struct crew *crew = member->crew;
-    const int64_t now = read_clock(CLOCK_MONOTONIC_COARSE);
+    const int64_t now = coarse_nanoseconds();
     if (!crew->next_question) crew->next_question = now + QUESTION_TIME;
     if (now < crew->next_question || atomic_load(&crew->stopped)) return;
     if (member->working) vec_restore_mode(member->mode); /* the answer may take any code to find */
     if (crew->interrupted(crew->caller)) atomic_store(&crew->stopped, true);
     if (member->working) member->mode = vec_flush_denormals();
-    const int64_t answered = read_clock(CLOCK_MONOTONIC_COARSE);
+    const int64_t answered = coarse_nanoseconds();
     crew->next_question = answered + (answered > now ? 2 : 1) * QUESTION_TIME; /* a slow answer is sought less often */
 }
 
 void check_in(void) {
     struct member *member = self;
-    if (member->is_caller && member->crew->interrupted) ask_caller(member);
+    if (member->rank == 0 && member->crew->interrupted) ask_caller(member);
     if (member->working && atomic_load_explicit(&member->crew->stopped, memory_order_relaxed))
-        siglongjmp(*member->way_out, 1);
+        escape(member->way_out);
 }
 
-static void work_until_stopped(struct member *member, const struct task *task, int64_t rank) {
-    sigjmp_buf way_out;
-    member->way_out = &way_out;
-    if (!sigsetjmp(way_out, 0)) task->work(task->context, rank, task->count);
-    member->way_out = NULL;
+static void do_work(void *argument) {
+    const struct member *member = argument;
+    member->task->work(member->task->context, member->rank, member->task->count);
 }
 
 void take_part(const struct task *task, int64_t rank) {
-    struct member member = {.crew = task->crew, .is_caller = rank == 0, .working = true, .helpers = task->count - 1};
+    struct member member = {.task = task, .crew = task->crew, .rank = rank, .working = true, .helpers = task->count - 1};
     struct member *outer = self; /* a signal handler may make a call within a call */
     self = &member;
     if (rank == 0 && task->crew->gives_way && (task->count > 1 || is_crowded())) member.since = nanoseconds();
     member.mode = vec_flush_denormals();
-    work_until_stopped(&member, task, rank);
+    run_with_way_out(do_work, &member, &member.way_out);
     vec_restore_mode(member.mode);
     member.working = false;
     if (rank == 0 && task->join) task->join(task->others);
@@ -109,25 +87,15 @@ void take_part(const struct task *task, int64_t rank) {
 
 /* ---- Waiting ---- */
 
-#ifdef SYS_futex
-enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE }; /* not every system has the kernel's headers installed */
-
 static void sleep_on(struct counter *counter, uint32_t seen) {
     atomic_fetch_add(&counter->sleepers, 1);
-    syscall(SYS_futex, &counter->value, FUTEX_WAIT_PRIVATE, seen, &(struct timespec){.tv_nsec = LONGEST_SLEEP});
+    sleep_while(&counter->value, seen, LONGEST_SLEEP);
     atomic_fetch_sub(&counter->sleepers, 1);
 }
 
 static void wake(struct counter *counter) {
-    if (atomic_load(&counter->sleepers)) syscall(SYS_futex, &counter->value, FUTEX_WAKE_PRIVATE, INT_MAX);
+    if (atomic_load(&counter->sleepers)) wake_sleepers(&counter->value);
 }
-#else /* with nothing to wake a sleeper, it naps */
-static void sleep_on(struct counter *counter, uint32_t seen) {
-    if (atomic_load(&counter->value) == seen) nanosleep(&(struct timespec){.tv_nsec = MILLISECOND / 20}, NULL);
-}
-
-static void wake(struct counter *counter) { (void)counter; }
-#endif
 
 void count_to(struct counter *counter, uint32_t value) {
     atomic_store(&counter->value, value);
@@ -151,7 +119,7 @@ static void wait_for_change(struct counter *counter, uint32_t seen) {
     int64_t now = start;
     while (atomic_load(&counter->value) == seen) {
         const bool yields = !member->shares_core && now - start < YIELDING_TIME;
-        yields ? (void)sched_yield() : sleep_on(counter, seen);
+        yields ? yield_core() : sleep_on(counter, seen);
         const int64_t before = now;
         now = nanoseconds();
         if (yields && now - before > LONGEST_YIELD) member->shares_core = true;

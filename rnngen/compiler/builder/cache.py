@@ -20,12 +20,13 @@ import numpy as np
 
 from rnngen.compiler.builder.entry import is_sound, warning_of
 from rnngen.compiler.builder.load import load_package
-from rnngen.compiler.builder.locate import ModelText, cache_folder, read_model
+from rnngen.compiler.builder.locate import ModelText, read_model
 from rnngen.compiler.builder.pickling import make_picklable
 from rnngen.compiler.native.toolchain import find_toolchain
 from rnngen.compiler.syntax import parse
 from rnngen.compiler.syntax.tree import Source
 from rnngen.errors import BuildError, ModelError, ModelWarning
+from rnngen.system import cache_folder
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -52,7 +53,7 @@ def compile_source(source: Source, name: str, dtype: "DTypeLike") -> ModuleType:
     """The module of a model that is already parsed. The same model gives the same object within a process."""
     precision, file = dtype_name(dtype), Path(source.file).name
     recipe = (source.text, sorted(source.settings.items()), name, file, precision, _interface(source))
-    tools = (_own_hash(), find_toolchain(), sys.implementation.cache_tag, sys.abiflags)
+    tools = (_own_hash(), find_toolchain(), sys.implementation.cache_tag)
     folder = cache_folder() / f"{name}_{hashlib.sha256(repr((recipe, tools)).encode()).hexdigest()[:24]}"
     if folder not in _loaded and not is_sound(folder):  # not built yet, or damaged since
         from rnngen.compiler.builder.package import build_package

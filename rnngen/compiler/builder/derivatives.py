@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 from rnngen.compiler import derivation
-from rnngen.compiler.builder.locate import cache_folder
 from rnngen.compiler.derivation import formulas
 from rnngen.compiler.native.objects import fetch, keep
+from rnngen.system import cache_folder
 
 
 def recall_derivatives() -> None:

@@ -8,7 +8,7 @@ import hashlib
 import json
 from pathlib import Path
 
-_WARNING, _CHECKSUMS, _BYTECODE = "warning.txt", "checksums.json", "__pycache__"
+_WARNING, CHECKSUMS, _BYTECODE = "warning.txt", "checksums.json", "__pycache__"
 
 
 def seal(folder: Path, warning: str | None) -> None:
@@ -18,17 +18,17 @@ def seal(folder: Path, warning: str | None) -> None:
     (folder / _WARNING).write_text(warning or "", "utf-8")
     # Hits are then quick even where Python writes no bytecode itself, and Python never rewrites this kind.
     compileall.compile_dir(folder, force=True, quiet=2, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
-    checksums = {str(path.relative_to(folder)): _checksum(path) for path in folder.rglob("*") if path.is_file()}
-    (folder / _CHECKSUMS).write_text(json.dumps(checksums, indent=0), "utf-8")
+    checksums = {path.relative_to(folder).as_posix(): _checksum(path) for path in folder.rglob("*") if path.is_file()}
+    (folder / CHECKSUMS).write_text(json.dumps(checksums, indent=0), "utf-8")
 
 
 def is_sound(folder: Path) -> bool:
     """Whether its files are as they were sealed. Other bytecode is removed, and Python does without."""
     with contextlib.suppress(OSError, ValueError, TypeError):
-        checksums = dict(json.loads((folder / _CHECKSUMS).read_bytes()))
+        checksums = dict(json.loads((folder / CHECKSUMS).read_bytes()))
         for path in folder.glob(f"**/{_BYTECODE}/*.pyc"):
             with contextlib.suppress(FileNotFoundError):  # another process has removed it
-                if _checksum(path) != checksums.get(str(path.relative_to(folder))):
+                if _checksum(path) != checksums.get(path.relative_to(folder).as_posix()):
                     path.unlink()
         needed = {name: checksum for name, checksum in checksums.items() if _BYTECODE not in Path(name).parts}
         return bool(needed) and all(_checksum(folder / name) == checksum for name, checksum in needed.items())

@@ -1,23 +1,22 @@
 """Puts a finished package in its place, beside whatever else is there.
 
 A build is made in a hidden folder next to its destination and moved in only when it has passed, so the
-last good build outlives a failure. Builds keep out of each other's way by `flock`, which the system
-releases when a process dies: nothing can go stale.
+last good build outlives a failure. It is moved file by file, and what it replaces is moved out rather than deleted:
+Windows lets a binary that a process has loaded be moved, but not its folder, and will not delete it.
 """
 
 import contextlib
-import fcntl
 import glob
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rnngen.compiler.builder.entry import is_sound
+from rnngen.compiler.builder.entry import CHECKSUMS, is_sound
 from rnngen.compiler.layout import RUNTIME, in_runtime
 from rnngen.compiler.native.binary import binaries, recorded_sources
 from rnngen.errors import BuildError
+from rnngen.system import locked, replace
 
 _STAGING = ".rnngen-staging-"
 _LOADER = f"{RUNTIME}/_native.py"
@@ -34,17 +33,16 @@ _FLAT_RUNTIME = (
 
 @contextlib.contextmanager
 def staging(parent: Path) -> Iterator[Path]:
-    """An empty folder in `parent`, for as long as the body runs. Clears away those of killed builds."""
+    """A new folder in `parent`, for as long as the body runs. Clears away what earlier builds could not."""
     parent.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
-        with _locked(parent):
-            for other in parent.glob(f"{_STAGING}*"):
-                with _locked(other, wait=False) as abandoned:
-                    if abandoned:
-                        shutil.rmtree(other, ignore_errors=True)
-            folder = Path(tempfile.mkdtemp(prefix=_STAGING, dir=parent))
-            stack.enter_context(_locked(folder))
+        with locked(parent):
+            for other in filter(_is_abandoned, list(parent.glob(f"{_STAGING}*"))):
+                shutil.rmtree(other, ignore_errors=True)
+            folder = parent / f"{_STAGING}{os.urandom(4).hex()}"
+            folder.mkdir()  # on Windows, files from `mkdtemp` would stay private to this user wherever they went
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            stack.enter_context(locked(folder))
         yield folder
 
 
@@ -63,32 +61,53 @@ def check_destination(destination: Path, names: Iterable[str]) -> None:
 
 
 def install(package: Path, destination: Path) -> None:
-    """Moves the files of `package` to `destination`, and removes what only the build before had."""
-    with _locked(destination.parent):
+    """Moves the files of `package`, which is in staging, to `destination`. Removes what only the build before had."""
+    with locked(destination.parent):
         names = _files_in(package)
         check_destination(destination, names)
-        if not destination.exists():
-            package.rename(destination)
-            return
         dropped = _written_earlier(destination).intersection(_files_in(destination)).difference(names)
-        (destination / RUNTIME).mkdir(exist_ok=True)
         # The loader marks the folder as ours, and from then on refuses a mixture of two builds.
         for name in sorted(names, key=lambda name: name != _LOADER):
-            os.replace(package / name, destination / name)
+            _move_in(package, name, destination)
             _remove_bytecode(destination / name)
         # What tells which files are ours goes last, so that the next build can finish for one that was killed.
-        for name in sorted(dropped, key=lambda name: name == _FLAT_LOADER or name.endswith(".so")):
-            (destination / name).unlink()
+        for name in sorted(dropped, key=lambda name: name == _FLAT_LOADER or name.startswith("_binary_")):
+            _move_out(destination / name, package)
             _remove_bytecode(destination / name)
 
 
 def install_entry(package: Path, destination: Path) -> None:
     """Replaces a damaged entry of the cache whole. A sound one stays, since another process may be loading it."""
-    with _locked(destination.parent):
-        if not is_sound(destination):
-            with contextlib.suppress(FileNotFoundError):
-                destination.rename(package.with_name("damaged"))  # and so it goes with the staging folder
-            package.rename(destination)
+    with locked(destination.parent):
+        if is_sound(destination):
+            return
+        for path in binaries(destination) if destination.is_dir() else filter(os.path.lexists, [destination]):
+            _move_out(path, package)
+        shutil.rmtree(destination, ignore_errors=True)
+        names = [path.relative_to(package).as_posix() for path in package.rglob("*") if path.is_file()]
+        for name in sorted(names, key=lambda name: name == CHECKSUMS):  # without which nobody reads the rest
+            _move_in(package, name, destination)
+
+
+def _move_in(package: Path, name: str, destination: Path) -> None:
+    target = destination / name
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.replace(package / name, target)
+    except PermissionError:
+        if target.is_file():
+            _move_out(target, package)
+        replace(package / name, target)
+
+
+def _move_out(path: Path, package: Path) -> None:
+    """It goes with the staging folder, now or at a later build."""
+    replace(path, package.with_name(f"replaced-{path.name}"))
+
+
+def _is_abandoned(folder: Path) -> bool:
+    with locked(folder, wait=False) as had:
+        return had
 
 
 def _is_signed(loader: Path) -> bool:
@@ -110,18 +129,3 @@ def _remove_bytecode(source: Path) -> None:
     if source.suffix == ".py":
         for bytecode in source.parent.glob(f"__pycache__/{glob.escape(source.stem)}.*.pyc"):
             bytecode.unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def _locked(folder: Path, wait: bool = True) -> Iterator[bool]:
-    """Gives whether the lock was had. Some network file systems have none, and a build goes on without."""
-    with contextlib.ExitStack() as stack:
-        try:
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked child shares the descriptor
-            had = True
-        except OSError:
-            had = False
-        yield had

@@ -1,10 +1,9 @@
-"""Where things are: a MODEL, which is a path, the name of a shipped model or one that is compiled, and the cache."""
+"""Finds a MODEL, which is a path, the name of a shipped model, or a model that is already compiled."""
 
 import difflib
 import keyword
 import os
 import re
-import sys
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -80,13 +79,6 @@ def resolve_model(model: object, constants: Mapping[str, object]) -> Resolved:
 
 def parse_model(model: object, constants: Mapping[str, object]) -> Source:
     return resolve_model(model, constants).source
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("RNNGEN_CACHE"):
-        return Path(chosen).expanduser().absolute()
-    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual), "rnngen").absolute()
 
 
 def package_name(stem: str) -> str:

@@ -1,4 +1,4 @@
-"""Writes the C function by which a binary finds out, as it loads, whether this CPU can run it.
+"""Which instruction sets a binary must find, as it loads, in order to run on this CPU. entry.c.j2 does the asking.
 
 The compiler's predefined macros say which instruction sets it may have used. The tables say where a
 CPU reports each of them; they leave out those that only an intrinsic reaches, such as AES.
@@ -43,20 +43,6 @@ _X86 = {
     "__SSE3__": (1, 0, 2, 0, 0),
     "__SSE4A__": (0x80000001, 0, 2, 6, 0),
 }
-_X86_HAS = """\
-#include <cpuid.h>
-static int rnngen_cpu_has(unsigned leaf, unsigned subleaf, int reg, int bit, unsigned saved) {
-    unsigned r[4], low, high;
-    if (!__get_cpuid_count(leaf, subleaf, r, r + 1, r + 2, r + 3) || !(r[reg] >> bit & 1)) return 0;
-    if (!saved) return 1;
-    if (!__get_cpuid(1, r, r + 1, r + 2, r + 3) || !(r[2] & bit_OSXSAVE)) return 0;
-    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
-#ifdef __APPLE__
-    low |= 0xE0; /* macOS turns the AVX-512 registers on at their first use */
-#endif
-    return (low & saved) == saved;
-}
-"""
 
 # Macro -> the entry of Linux's auxiliary vector, and the bit.
 _AARCH64 = {
@@ -71,25 +57,8 @@ _AARCH64 = {
     "__ARM_FEATURE_DOTPROD": ("AT_HWCAP", 20),
     "__ARM_FEATURE_FRINT": ("AT_HWCAP2", 8),
 }
-_AARCH64_HAS = """\
-#include <sys/auxv.h>
-static int rnngen_cpu_has(unsigned long entry, int bit) { return getauxval(entry) >> bit & 1; }
-"""
-
-DECLARATION = "const char *rnngen_cpu_lacks(void);"
 
 
-def check_source(macros: Collection[str]) -> str:
-    """C for `rnngen_cpu_lacks`, which names the first needed feature that the CPU lacks, or gives ""."""
-    helper = ""
-    table: dict[str, tuple] = {}
-    if "__x86_64__" in macros or "__i386__" in macros:
-        helper, table = _X86_HAS, _X86
-    elif "__aarch64__" in macros and "__linux__" in macros:
-        helper, table = _AARCH64_HAS, _AARCH64
-    tests = "".join(
-        f'    if (!rnngen_cpu_has({", ".join(map(str, place))})) return "{macro.strip("_")}";\n'
-        for macro, place in table.items()
-        if macro in macros
-    )
-    return f'{helper}static const char *rnngen_cpu_lacks(void) {{\n{tests}    return "";\n}}\n'
+def needs(macros: Collection[str]) -> dict[str, tuple]:
+    """The name of each feature that code compiled with these macros may use, and the arguments that ask for it."""
+    return {macro.strip("_"): place for macro, place in (_X86 | _AARCH64).items() if macro in macros}

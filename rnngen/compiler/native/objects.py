@@ -4,14 +4,13 @@ import contextlib
 import hashlib
 import posixpath
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from rnngen.compiler.builder.locate import cache_folder
 from rnngen.compiler.native.toolchain import Toolchain
 from rnngen.compiler.ordering import postorder
+from rnngen.system import cache_folder
 
 _CHECKSUM = 32  # bytes of SHA-256
 _MOST_FILES = 128  # whose code is remembered: more than a package has
@@ -28,11 +27,17 @@ class Objects:
 
     def place_of(self, unit: str, command: Sequence[str]) -> Path:
         """Where the cache has, or would have, the object file of a unit."""
-        names = postorder([unit], self._included)
-        read = [self._files[n] if self._records_lines else code_of(self._files[n]) for n in names]
-        recipe = repr((unit, command, self._toolchain, sys.version))
+        read = [text if self._records_lines else code_of(text) for text in self.read_by(unit)]
+        recipe = repr((unit, command, self._toolchain))
         key = hashlib.sha256("\0".join([recipe, *read]).encode()).hexdigest()[:24]
         return cache_folder() / "objects" / f"{key}.o"
+
+    def read_by(self, unit: str) -> list[str]:
+        """The text of a unit, and of all that it includes."""
+        return [self._files[name] for name in postorder([unit], self._included)]
+
+    def adding(self, name: str, text: str) -> "Objects":
+        return Objects({**self._files, name: text}, self._toolchain)
 
     def _included(self, name: str) -> list[str]:
         paths = (posixpath.join(posixpath.dirname(name), path) for path in _includes(self._files[name]))

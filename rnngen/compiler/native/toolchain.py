@@ -13,12 +13,13 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
-import sysconfig
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rnngen import system
+from rnngen.compiler.native import zig
 from rnngen.errors import BuildError
 
 _UNSAFE = re.compile(
@@ -29,107 +30,128 @@ _UNSAFE = re.compile(
 _CHOOSES_CPU = re.compile(r"-m(?!32$|64$|abi=|macos|llvm$).*")
 # On Linux and on macOS, conda's compilers put these in CFLAGS unasked. They would cost most of the speed.
 _CONDA = ("-march=nocona", "-march=core2")
-_ALWAYS = ("-fPIC", "-pthread")
 _EXACT = ("-ffp-contract=off", "-fno-math-errno")
+_USUAL_NAMES = ("cc", "gcc", "clang")
+_INSTALL = (
+    'run `pip install ".[compiler]"` in rnngen\'s folder, or `pip install ziglang` (the rnngen on PyPI is another '
+    f"project), or install the system's own: {system.SYSTEM_COMPILER}"
+)
+_PROBE = (f"-DPYTHON_POINTER_BYTES={system.POINTER_BYTES}", "-dM", "-E", str(Path(__file__).with_name("probe.c")))
 
 
 @dataclass(frozen=True)
 class Toolchain:
     command: tuple[str, ...]
-    native: tuple[str, ...]  # the flag that picks this machine's CPU, unless the user picked one
+    cpu_flags: tuple[str, ...]  # those that pick the CPU, unless the user picked one
     user_flags: tuple[str, ...]
     macros: tuple[str, ...]  # predefined, with their values: the compiler's version and the CPU's features
 
     def compile_model(self) -> list[str]:
-        flags = ["-O2", *self.native, "-fvisibility=hidden", *self.user_flags, *_ALWAYS, *_EXACT]
-        return [*self.command, *flags, *_python_includes(), "-c"]
+        return [*self._start(), "-O2", *self.cpu_flags, "-fvisibility=hidden", *self.user_flags, *_EXACT, "-c"]
 
-    def compile_wrapper(self) -> list[str]:
-        """For any CPU of this kind, since the wrapper is what finds out whether the rest can run.
+    def compile_entry(self) -> list[str]:
+        """For any CPU of this kind, since the entry points find out whether the rest can run.
 
-        Link-time optimisation would compress the blanks that are filled in its object file.
+        Link-time optimisation would compress the blank that is filled in their object file.
         """
-        flags = [*self._portable_flags(), "-O1", "-fno-lto", "-w", *_ALWAYS]
-        return [*self.command, *flags, *_python_includes(), "-c"]
+        return [*self._start(), *self._oldest_cpu(), *self._flags_for_any_cpu(), "-O1", "-fno-lto", "-w", "-c"]
 
     def compile_standalone(self, flags: Sequence[str]) -> list[str]:
         """Without the flags that keep arithmetic exact, since whoever compiles an export will not pass them."""
-        return [*self.command, "-std=c11", *flags, *self.user_flags, "-fPIC", "-c"]
+        return [*self._start(), "-std=c11", *flags, *self.user_flags, "-c"]
 
-    def link(self, library: bool = True) -> list[str]:
-        shared = ["-bundle", "-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-shared"]
-        return [*self.command, *(shared if library else ()), *self._portable_flags(), "-w", *_ALWAYS, *_EXACT]
+    def link(self) -> list[str]:
+        """For any CPU too, since Zig builds parts of the C library for the one that it is given."""
+        flags = [*self._oldest_cpu(), *self._flags_for_any_cpu(), "-w", *_EXACT]
+        return [*self._start(), *system.LINK_FLAGS, *(["-O2"] if self.is_zig else []), *flags]
+
+    def for_oldest_cpu_with(self, features: Sequence[str]) -> "Toolchain":
+        """In place of whatever CPU this one is for. Raises `BuildError`."""
+        return _probe(self.command, self._flags_for_any_cpu(), ((*self._oldest_cpu(), *features),))
 
     def defined(self) -> set[str]:
         return {line.split()[1] for line in self.macros}
 
-    def _portable_flags(self) -> list[str]:
-        return [flag for flag in self.user_flags if not _CHOOSES_CPU.fullmatch(flag)]
+    @property
+    def is_zig(self) -> bool:
+        return zig.runs(self.command)
+
+    def _start(self) -> list[str]:
+        own = zig.FLAGS if self.is_zig else () if "__clang__" in self.defined() else system.GCC_FLAGS
+        return [*self.command, *own, *system.COMPILE_FLAGS, f"-DRNNGEN_EXPORTED={system.EXPORTED}"]
+
+    def _oldest_cpu(self) -> tuple[str, ...]:
+        """A compiler's default may be newer: Zig's is this machine's, and some distributions' GCC has AVX2."""
+        return (zig.OLDEST_CPU,) if self.is_zig else ("-march=x86-64",) if "__x86_64__" in self.defined() else ()
+
+    def _flags_for_any_cpu(self) -> tuple[str, ...]:
+        return tuple(flag for flag in self.user_flags if not _CHOOSES_CPU.fullmatch(flag))
 
 
 def find_toolchain() -> Toolchain:
-    """Raises `BuildError`, saying what to install, where there is no working compiler."""
-    words, flags = _words("CC") or [_default_compiler()], _words("CFLAGS")
-    program = shutil.which(words[0])
-    if program is None:
-        raise BuildError(f"CC names {words[0]}, but there is no such C compiler; correct CC, or {_install()}")
-    command = (os.path.abspath(program), *itertools.takewhile(lambda word: not word.startswith("-"), words[1:]))
-    given = ["-O3" if flag == "-Ofast" else flag for flag in (*words[len(command) :], *flags)]
-    return _probe(command, tuple(flag for flag in given if not _UNSAFE.fullmatch(flag) and flag not in _CONDA))
+    """The one that CC names, or else the first that works. Raises `BuildError`, saying what to install."""
+    named, flags = _words("CC"), _words("CFLAGS")
+    failures = []
+    for command, own_flags in [_named(named)] if named else _usual():
+        given = ["-O3" if flag == "-Ofast" else flag for flag in (*own_flags, *flags)]
+        safe = tuple(flag for flag in given if not _UNSAFE.fullmatch(flag) and flag not in _CONDA)
+        try:
+            return _probe(command, safe, _ways_to_pick_this_cpu(safe))
+        except BuildError as error:
+            failures.append(error)
+    raise next(iter(failures), BuildError(f"no C compiler was found; {_INSTALL}"))
 
 
-def require_python_headers() -> None:
-    if sysconfig.get_config_var("Py_GIL_DISABLED"):  # the binding borrows references, and counts them
-        raise BuildError(
-            "rnngen cannot build for a free-threaded Python; use the usual one, whose GIL its calls release"
-        )
-    include = sysconfig.get_path("include")
-    if not Path(include, "Python.h").is_file():
-        version = sysconfig.get_python_version()
-        raise BuildError(
-            f"Python's C headers are missing (no Python.h in {include}); install them, with "
-            f"`apt install python{version}-dev` on Debian and Ubuntu or `dnf install python3-devel` on Fedora"
-        )
+def _named(words: Sequence[str]) -> tuple[tuple[str, ...], Sequence[str]]:
+    """The command, and the flags that follow it. `zig cc` may mean the one in the `ziglang` package."""
+    program, rest = words[0], list(itertools.takewhile(lambda word: not word.startswith("-"), words[1:]))
+    found = shutil.which(program)
+    command = (
+        (os.path.abspath(found), *rest) if found else zig.installed() if [program, *rest] == ["zig", "cc"] else None
+    )
+    if not command:
+        raise BuildError(f"CC names {program}, but there is no such C compiler; correct CC, or unset it and {_INSTALL}")
+    return command, words[len(command) :]
+
+
+def _usual() -> Iterator[tuple[tuple[str, ...], Sequence[str]]]:
+    yield from (_named([name]) for name in _USUAL_NAMES if shutil.which(name))
+    if command := zig.installed():
+        yield command, ()
+
+
+def _ways_to_pick_this_cpu(flags: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+    spelling = "-march" if platform.machine().lower() in ("x86_64", "amd64", "i686") else "-mcpu"
+    chosen = any(flag.startswith(("-march=", f"{spelling}=")) for flag in flags)
+    return ((),) if chosen else ((f"{spelling}=native",), ())
 
 
 @functools.cache
-def _probe(command: tuple[str, ...], flags: tuple[str, ...]) -> Toolchain:
-    spelling = "-march" if platform.machine().lower() in ("x86_64", "amd64", "i686") else "-mcpu"
-    chosen = any(flag.startswith(("-march=", f"{spelling}=")) for flag in flags)
-    for native in [()] if chosen else [(f"{spelling}=native",), ()]:
-        arguments = [*command, *native, *flags, "-dM", "-E", "-x", "c", os.devnull]
+def _probe(command: tuple[str, ...], flags: tuple[str, ...], cpus: tuple[tuple[str, ...], ...]) -> Toolchain:
+    """With the first of `cpus` that the compiler takes."""
+    for cpu in cpus:
         try:
-            result = subprocess.run(arguments, capture_output=True, text=True, errors="replace")
+            result = _run([*command, *cpu, *flags, *_PROBE])
         except OSError as error:
             raise BuildError(f"cannot run the C compiler {command[0]}: {error.strerror}") from None
         macros = sorted(line for line in result.stdout.splitlines() if line.startswith("#define "))
         if result.returncode == 0 and macros:
-            return Toolchain(command, native, flags, tuple(macros))
-    tried = shlex.join([*command, *flags])
-    message = f"the C compiler does not work as `{tried}`; correct CC and CFLAGS, or {_install()}\n{result.stderr}"
+            return Toolchain(command, cpu, flags, tuple(macros))
+    tried = shlex.join([*command, *cpu, *flags])
+    message = f"the C compiler does not work as `{tried}`; correct CC and CFLAGS, or {_INSTALL}\n{result.stderr}"
     raise BuildError(message.rstrip())
+
+
+def _run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
+    run = functools.partial(subprocess.run, command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    if not zig.runs(command):
+        return run()  # so a hit of the cache writes nowhere
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        return run(env=zig.environment(Path(scratch)))
 
 
 def _words(variable: str) -> list[str]:
     try:
-        return shlex.split(os.environ.get(variable, ""))
+        return system.split_words(os.environ.get(variable, ""))
     except ValueError as error:
         raise BuildError(f"cannot read {variable}: {error}") from None
-
-
-def _default_compiler() -> str:
-    for name in ("cc", "gcc", "clang"):
-        if shutil.which(name):
-            return name
-    raise BuildError(f"no C compiler was found (cc, gcc or clang); name one in CC, or {_install()}")
-
-
-def _install() -> str:
-    if sys.platform == "darwin":
-        return "install one with `xcode-select --install`"
-    return "install one, with `apt install gcc` on Debian and Ubuntu or `dnf install gcc` on Fedora"
-
-
-def _python_includes() -> list[str]:
-    folders = dict.fromkeys(sysconfig.get_path(name) for name in ("include", "platinclude"))
-    return [word for folder in folders for word in ("-isystem", folder)]

@@ -4,13 +4,14 @@ import contextlib
 import os
 import subprocess
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from rnngen import system
+from rnngen.compiler.native import zig
 from rnngen.compiler.native.objects import fetch, keep
-from rnngen.compiler.native.toolchain import Toolchain
 from rnngen.errors import BuildError
 
 _MOST_LINES = 40  # of a compiler's complaint
@@ -44,6 +45,8 @@ class Workers:
 
     def start(self, unit: Unit, compiled: Path) -> Future[bytes]:
         """Gives its object file, with the blanks unfilled. What the cache files in one place is compiled once."""
+        if zig.runs(unit.command):
+            zig.announce_first_use()
         place = unit.kept or compiled
         if place not in self._jobs:
             self._jobs[place] = self._pool.submit(self._compile, unit, compiled)
@@ -55,7 +58,7 @@ class Workers:
     def _compile(self, unit: Unit, compiled: Path) -> bytes:
         if not (content := unit.kept and fetch(unit.kept)):
             with self._cores:
-                self.children.run([*unit.command, unit.source, "-o", compiled])
+                self.children.run([*unit.command, unit.source], compiled)
             content = compiled.read_bytes()
             if unit.kept:
                 keep(content, unit.kept)
@@ -64,26 +67,24 @@ class Workers:
 
 @contextlib.contextmanager
 def building(
-    units: Sequence[Unit], link: Sequence[str], output: Path, scratch: Path, workers: Workers | None = None
-) -> Iterator[Callable[[Unit], None]]:
-    """Compiles the units in their order while the body runs, which can start more. On leaving, `output` is there.
+    units: Sequence[Unit],
+    link: Sequence[str],
+    output: Path,
+    libraries: Sequence[str] = (),
+    workers: Workers | None = None,
+) -> Iterator[None]:
+    """Compiles the units in their order while the body runs. On leaving, the shared library `output` is there.
 
-    `workers` may have started on some of them. Raises `BuildError`.
+    Its folder takes the other files that are made. `workers` may have started on some units. Raises `BuildError`.
     """
-    jobs: dict[Path, tuple[Unit, Future[bytes]]] = {}
+    objects = [output.with_name(f"{number}.o") for number in range(len(units))]
     with workers or Workers() as running:
-
-        def start(unit: Unit) -> None:
-            compiled = scratch / f"{len(jobs)}.o"
-            jobs[compiled] = unit, running.start(unit, compiled)
-
-        for unit in units:
-            start(unit)
+        jobs = list(map(running.start, units, objects))
         running.take_last_core()
-        yield start
-        for compiled, (unit, job) in jobs.items():
+        yield
+        for unit, job, compiled in zip(units, jobs, objects, strict=True):
             compiled.write_bytes(_filled(unit, job.result()))
-        running.children.run([*link, *jobs, "-lm", "-o", output])
+        running.children.run([*link, *objects, *libraries, *system.LIBRARIES], output)
 
 
 def _filled(unit: Unit, content: bytes) -> bytes:
@@ -94,13 +95,6 @@ def _filled(unit: Unit, content: bytes) -> bytes:
     return content
 
 
-def compile_c(toolchain: Toolchain, folder: Path, flags: Sequence[str], sources: Sequence[str], output: str) -> Path:
-    """Builds plain C files in `folder` into a program or, if `output` ends in .so, a library."""
-    units = [Unit(toolchain.compile_standalone(flags), folder / source) for source in sources]
-    with building(units, toolchain.link(library=output.endswith(".so")), folder / output, folder):
-        return folder / output
-
-
 class _Children:
     """The processes of one build, so that an error or Ctrl-C does not have to wait for them."""
 
@@ -108,16 +102,20 @@ class _Children:
         self._started: list[subprocess.Popen[bytes]] = []
         self._stopped = False
 
-    def run(self, command: Sequence[str | Path]) -> None:
+    def run(self, command: Sequence[str | Path], output: Path) -> None:
         if self._stopped:
             raise BuildError("the build was stopped")
         with subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            [*command, "-o", output],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=zig.environment(output.parent),
         ) as child:
             self._started.append(child)
-            output = child.communicate()[0].decode(errors="replace")
+            printed = child.communicate()[0].decode(errors="replace")
         if child.returncode:
-            complaint = "\n".join(output.splitlines()[:_MOST_LINES])
+            complaint = "\n".join(printed.splitlines()[:_MOST_LINES])
             raise BuildError(f"compiling failed: {command[0]} ended with status {child.returncode}\n{complaint}")
 
     def stop(self) -> None:

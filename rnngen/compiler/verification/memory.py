@@ -1,12 +1,13 @@
 """Keeps the allocators from holding more than a large model's calls use, while it is verified."""
 
 import contextlib
-import ctypes
 import importlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+
+from rnngen.system import return_freed_memory
 
 
 @contextlib.contextmanager
@@ -27,9 +28,3 @@ def sparing(module: Any) -> Iterator[None]:
             runtime._resources.tapes.clear()
             runtime._resources.scratch.clear()
         return_freed_memory()
-
-
-def return_freed_memory() -> None:
-    """glibc holds on to freed blocks of up to 32 MB, and yet takes new memory for larger ones."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)

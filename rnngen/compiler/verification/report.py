@@ -22,6 +22,13 @@ def unconfirmed(names: Sequence[str]) -> str:
     )
 
 
+def unrun(variants: Sequence[str]) -> str:
+    return (
+        f"warning: the code for {' and '.join(variants)} is in the package but is not verified, since neither this "
+        "CPU nor qemu-user can run it; build on a CPU that has it to verify it"
+    )
+
+
 def nothing_confirmed(source: Source, dtype: str, tried: str) -> VerificationError:
     return VerificationError(
         f"could not verify {source.file}: {tried}, its equations gave infinities or NaNs, "

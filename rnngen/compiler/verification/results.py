@@ -9,8 +9,9 @@ import numpy as np
 
 from rnngen.compiler.reference import Reference
 from rnngen.compiler.verification.draws import Draw
-from rnngen.compiler.verification.memory import return_freed_memory, sparing
+from rnngen.compiler.verification.memory import sparing
 from rnngen.compiler.verification.store import Array, Stored, loaded
+from rnngen.system import return_freed_memory
 
 OUTPUT, LOSS, STATE = "output", "loss", "final state"
 BY_PARAM, BY_STATE, BY_INPUT = "gradient by parameter", "gradient by state", "gradient by input"

@@ -4,7 +4,7 @@ tolerance.py says what passes. Where rounding drowns a result, or the equations 
 """
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -55,6 +55,17 @@ _ATTEMPTS = ((1, None), (0.7, None), (0.5, 20), (0.3, 8), (0.15, 4), (0.05, 2))
 class Report:
     errors: dict[Key, float]  # the largest of each result, relative to that result's size
     unconfirmed: tuple[Key, ...]  # those that were not finite, or were drowned in rounding, on every draw
+    variants: tuple[str, ...] = ()  # of a portable package: those that were verified
+    unrun: tuple[str, ...] = ()  # and those that nothing here can run
+
+    @staticmethod
+    def of_variants(reports: Mapping[str, "Report | None"]) -> "Report":
+        made = {variant: each for variant, each in reports.items() if each}
+        errors = dict(
+            sorted((item for each in made.values() for item in each.errors.items()), key=lambda item: item[1])
+        )
+        unconfirmed = tuple({key: None for each in made.values() for key in each.unconfirmed})
+        return Report(errors, unconfirmed, tuple(made), tuple(variant for variant in reports if variant not in made))
 
     def __str__(self) -> str:
         rows = {}
@@ -62,12 +73,13 @@ class Report:
             if keys := [key for key in self.errors if key.kind == kind]:
                 worst = max(keys, key=self.errors.__getitem__)
                 rows[kind] = self.errors[worst], worst.name
-        return report.passed(rows)
+        return report.passed(rows, f" for {', '.join(self.variants)}" if self.variants else "")
 
     @property
     def warning(self) -> str | None:
         names = list(dict.fromkeys(f"{key.kind} {key.name}".strip() for key in self.unconfirmed))
-        return report.unconfirmed(names) if names else None
+        warnings = [report.unconfirmed(names)] * bool(names) + [report.unrun(self.unrun)] * bool(self.unrun)
+        return "\n".join(warnings) or None
 
 
 class _Trial(NamedTuple):
@@ -87,16 +99,19 @@ class Verifier:
         self.reference = Reference(source)
         self.drawer = Drawer(self.reference, dtype)
         sequences = (self._trials(batch) for batch in choose_batches(self.reference))
-        self._pending = [(next(trials), trials) for trials in sequences]
+        self._batches = [([next(trials)], trials) for trials in sequences]  # the trials so far, and those to come
 
     @np.errstate(all="ignore")
     def check(self, module: ModuleType) -> Report:
-        """Raises `VerificationError`. A verifier checks one module."""
+        """Raises `VerificationError`."""
         errors: dict[Key, float] = {}
         wanted: dict[Key, None] = {}
-        for trial, tamer in self._pending:
-            while (found := self._judge(module, trial)) is None:
-                trial = next(tamer)
+        for made, tamer in self._batches:
+            attempt = 0
+            while (found := self._judge(module, trial := made[attempt])) is None:
+                attempt += 1
+                if attempt == len(made):
+                    made.append(next(tamer))
             self._check_in_company(module, trial)
             wanted |= dict.fromkeys(_offered(trial.expected, module))
             errors |= {key: max(error, errors.get(key, 0)) for key, error in found.items()}
@@ -129,7 +144,7 @@ class Verifier:
 
         This changes the module's memory budget while it runs, so no other thread may be using the module.
         """
-        program, draw = module._model.Program, self._pending[-1][0].draw
+        program, draw = module._model.Program, self._batches[-1][0][0].draw
 
         def results(draw: Draw, budget: int) -> Results:
             program.saved_bytes = budget

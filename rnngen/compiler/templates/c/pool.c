@@ -1,14 +1,9 @@
-/* A pool of POSIX threads that any number of callers may draw on at once.
+/* A pool of threads that any number of callers may draw on at once.
  *
  * A worker spins briefly for its next job, since calls come in bursts, then sleeps, and ends after a
  * second of sleep, so that a model that is no longer used holds no threads. */
-#define _GNU_SOURCE
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "task.h"
 
@@ -20,14 +15,11 @@ struct worker {
     struct counter state;
     const struct task *task;
     int64_t rank;
-    pthread_t thread;
+    struct thread *thread;
     unsigned char cores[CORE_BYTES]; /* as last set */
-    pthread_cond_t wake;
     struct worker *next; /* in the list of spare workers, or of those that a caller has hired */
 };
 
-static pthread_mutex_t pool = PTHREAD_MUTEX_INITIALIZER;
-static pthread_once_t fork_handlers = PTHREAD_ONCE_INIT;
 static struct worker *spare;
 
 static bool leave_pool(struct worker *self) {
@@ -43,21 +35,15 @@ static bool await_offer(struct worker *self) {
     const int64_t until = nanoseconds() + SPIN_NANOSECONDS;
     for (int64_t spins = 0; spins < SPINS_BEFORE_YIELDING || nanoseconds() < until; spins++) {
         if (atomic_load(&self->state.value) == OFFERED) return true;
-        spins < SPINS_BEFORE_YIELDING ? relax() : (void)sched_yield();
+        spins < SPINS_BEFORE_YIELDING ? relax() : yield_core();
     }
-    bool left = false;
-    pthread_mutex_lock(&pool);
-    if (atomic_load(&self->state.value) != OFFERED) {
-        struct timespec limit;
-        clock_gettime(CLOCK_REALTIME, &limit);
-        limit.tv_sec += 1;
-        left = pthread_cond_timedwait(&self->wake, &pool, &limit) != 0 && leave_pool(self);
-    }
-    pthread_mutex_unlock(&pool);
+    lock_pool();
+    const bool left = atomic_load(&self->state.value) != OFFERED && !doze(self->thread) && leave_pool(self);
+    unlock_pool();
     return !left;
 }
 
-static void *serve(void *argument) {
+static void serve(void *argument) {
     struct worker *self = argument;
     while (await_offer(self)) {
         uint32_t offered = OFFERED;
@@ -66,53 +52,25 @@ static void *serve(void *argument) {
             count_to(&self->state, IDLE);
         }
     }
-    pthread_cond_destroy(&self->wake);
     free(self);
-    return NULL;
 }
 
 /* Returns NULL if the system has no thread to give; the work is then shared among fewer. */
 static struct worker *start_worker(void) {
     struct worker *worker = calloc(1, sizeof *worker);
-    if (!worker) return NULL;
-    pthread_cond_init(&worker->wake, NULL);
-    sigset_t all, before; /* signals are for the caller's threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int failed = pthread_create(&worker->thread, NULL, serve, worker);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (failed) {
-        pthread_cond_destroy(&worker->wake);
-        free(worker);
-        return NULL;
-    }
-    pthread_detach(worker->thread);
-    return worker;
+    if (worker && (worker->thread = start_thread(serve, worker))) return worker;
+    free(worker);
+    return NULL;
 }
 
 /* A new thread is confined to the cores of the one that starts it, which may be pinned to a single core. */
-static void allow_cores(struct worker *worker, const unsigned char *cores) {
+static void update_cores(struct worker *worker, const unsigned char *cores) {
     if (!cores || !memcmp(worker->cores, cores, CORE_BYTES)) return;
     memcpy(worker->cores, cores, CORE_BYTES);
-#ifdef __linux__
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    for (int core = 0; core < 8 * CORE_BYTES; core++) {
-        if (cores[core / 8] >> core % 8 & 1) CPU_SET(core, &set);
-    }
-    pthread_setaffinity_np(worker->thread, sizeof set, &set);
-#endif
+    allow_cores(worker->thread, cores, CORE_BYTES);
 }
 
-static void lock_pool(void) { pthread_mutex_lock(&pool); }
-static void unlock_pool(void) { pthread_mutex_unlock(&pool); }
-
-static void forget_workers(void) { /* the child of a fork has none of them */
-    spare = NULL;
-    unlock_pool();
-}
-
-static void watch_forks(void) { pthread_atfork(lock_pool, unlock_pool, forget_workers); }
+static void forget_workers(void) { spare = NULL; } /* the child of a fork has none of them */
 
 struct hire {
     struct worker *workers;
@@ -129,7 +87,7 @@ static void join_hired(void *argument) {
 }
 
 static void on_own_threads(struct task task, int64_t wanted, bool optional) {
-    pthread_once(&fork_handlers, watch_forks);
+    watch_forks(forget_workers);
     struct hire hire = {NULL, optional};
     task.join = join_hired;
     task.others = &hire;
@@ -143,11 +101,11 @@ static void on_own_threads(struct task task, int64_t wanted, bool optional) {
     }
     int64_t rank = task.count;
     for (struct worker *worker = hire.workers; worker; worker = worker->next) {
-        allow_cores(worker, task.crew->cores);
+        update_cores(worker, task.crew->cores);
         worker->task = &task;
         worker->rank = --rank;
         atomic_store(&worker->state.value, OFFERED);
-        pthread_cond_signal(&worker->wake);
+        rouse(worker->thread);
     }
     unlock_pool();
 

@@ -1,5 +1,6 @@
 """One compiled program, for the outputs or for the loss: links it to Python, and cleans the arrays that it refuses."""
 
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ from . import _checks as checks
 from . import _clock as clock
 from . import _cores as cores
 from . import _resources as resources
-from ._native import lib
+from ._native import bind
 from ._records import Array, Needs, Spec, WideState
 
 EVALUATE, TRAIN, RECORD, PULL, PULL_INPUTS, PREPARE, RESUME = range(7)  # enum mode, in job.h
@@ -43,9 +44,8 @@ class Program:
         arrays = self.dtype, np.ndarray, np.empty
         settings = resources.thread_count, cores.for_workers, resources.saved_bytes
         memory = resources.tapes, resources.scratch, resources.new_block, resources.new_weights
-        link: list[Any] = [(number, ports, *arrays, *settings, *memory, int8)]  # enum link, in binding.c
-        lib.rnngen_bind(id(link))
-        self.call: Callable[..., Any] = link[1]  # `run` in binding.c, whose docstring has its arguments
+        link = number, ports, *arrays, *settings, *memory, int8, threading.main_thread().native_id or 0  # enum link
+        self.call: Callable[..., Any] = bind(link)  # `run` in binding.c, whose docstring has its arguments
 
     def run(
         self,

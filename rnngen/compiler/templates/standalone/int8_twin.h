@@ -4,8 +4,7 @@
 
 #define TWIN_PIECE 4096
 
-__attribute__((visibility("default"))) extern int rounds_to_int8;
-int rounds_to_int8;
+RNNGEN_EXPORTED int rounds_to_int8 = 0;
 
 /* The greater of the two, or a NaN from `value` if that is not finite. */
 static real twin_greater(real so_far, real value) {

@@ -1,0 +1,45 @@
+"""The kinds of CPU that a binary has code for, and how several copies of the same C come to share one binary."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from rnngen.compiler.layout import in_runtime
+from rnngen.compiler.native.objects import code_of
+from rnngen.compiler.native.toolchain import Toolchain
+
+Variants = Mapping[str, Toolchain]  # by name, the fastest first
+
+BIND = "bind_program"  # in binding.c
+
+_AVX2 = ("-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mlzcnt", "-mpopcnt")
+_AVX512 = (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512cd", "-mavx512dq", "-mavx512vl")
+_X86_64 = {"avx512": _AVX512, "avx2": _AVX2, "sse2": ()}
+# At the start of a line of a C file: a function or a constant that other files can see.
+_DEFINITION = re.compile(r"^(?![^(=\n]*\b(?:static|typedef|extern|enum|\w+_INLINE)\b)\w[\w *]*[ *](\w+)(?:\(| =)", re.M)
+
+
+def variants_for(toolchain: Toolchain, portable: bool) -> Variants:
+    """Raises `BuildError`."""
+    if not portable:
+        return {"native": toolchain}
+    features = _X86_64 if "__x86_64__" in toolchain.defined() else {"baseline": ()}
+    return {name: toolchain.for_oldest_cpu_with(flags) for name, flags in features.items()}
+
+
+def external_names(files: Mapping[str, str]) -> set[str]:
+    """One that is missed here is defined more than once, and the linker refuses that."""
+    defining = (file for file in files if file.endswith(".c" if in_runtime(file) else (".c", ".h")))
+    return {name for file in defining for name in _DEFINITION.findall(files[file])}
+
+
+def as_variant(file: str, variant: str, names: set[str], included: Iterable[str]) -> str:
+    """C that compiles `file` with the variant's name after each external one. `included` are the texts that it reads.
+
+    The pragma renames only the symbol, where a macro would also rename a model's own value of that name.
+    """
+    used = names.intersection(word for text in included for word in re.findall(r"\w+", code_of(text)))
+    lines = (
+        f"#define {name} {name}_{variant}" if name == BIND else f"#pragma redefine_extname {name} {name}_{variant}"
+        for name in sorted(used)
+    )
+    return "\n".join([*lines, f'#include "{file}"\n'])

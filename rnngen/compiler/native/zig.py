@@ -1,0 +1,55 @@
+"""Zig's C compiler, which is a whole Clang with a linker and C libraries. The extra `compiler` installs it."""
+
+import contextlib
+import functools
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from rnngen import system
+
+# Unlike Clang it adds these three by default.
+FLAGS = ("-g0", "-fomit-frame-pointer", "-fno-sanitize=undefined")
+OLDEST_CPU = "-mcpu=baseline"
+
+_NOTICE = "rnngen: preparing the runtime with Zig's C compiler; this can take a minute, and later builds reuse it"
+
+
+def installed() -> tuple[str, ...] | None:
+    """The command, if the `ziglang` package is there."""
+    package = importlib.util.find_spec("ziglang")
+    if not (package and package.origin):
+        return None
+    return str(Path(package.origin).with_name(f"zig{system.PROGRAM_SUFFIX}")), "cc"
+
+
+def runs(command: Sequence[str]) -> bool:
+    return any(Path(word).stem.lower() in ("zig", "python-zig") for word in command[:2])  # as in `ccache zig cc`
+
+
+def environment(scratch: Path) -> dict[str, str]:
+    """Zig keeps the C libraries that it builds in our cache, and its copy of each object file only in `scratch`."""
+    libraries = _libraries()
+    if not os.access(next(filter(os.path.exists, (libraries, *libraries.parents))), os.W_OK):
+        libraries = scratch / "zig-libraries"
+    return {**os.environ, "ZIG_GLOBAL_CACHE_DIR": str(libraries), "ZIG_LOCAL_CACHE_DIR": str(scratch / "zig")}
+
+
+def announce_first_use() -> None:
+    """Its first link builds those libraries, in silence."""
+    _announce(_libraries() / "rnngen-announced")
+
+
+@functools.cache  # for where the marker cannot be written
+def _announce(marker: Path) -> None:
+    if not marker.exists():
+        print(_NOTICE, file=sys.stderr, flush=True)
+        with contextlib.suppress(OSError):
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            marker.touch()
+
+
+def _libraries() -> Path:
+    return Path(os.environ.get("ZIG_GLOBAL_CACHE_DIR") or system.cache_folder() / "zig")
