@@ -17,8 +17,8 @@ from rnngen.errors import ModelError
 from rnngen.importing import nam, rtneural
 from rnngen.importing.network import Network, NetworkError
 from rnngen.training.checks import checked_params
+from rnngen.training.weights import FilePath
 
-FilePath = str | os.PathLike[str]
 _JSON_READERS = {".nam": nam.read, ".json": rtneural.read}
 
 

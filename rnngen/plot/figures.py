@@ -1,6 +1,5 @@
 """The two pictures. Each draws on `ax` or on a new figure, saves it if given a `path`, and returns the axes."""
 
-import os
 from collections.abc import Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from rnngen.plot.probe import gradient_sizes
 from rnngen.training import History
+from rnngen.training.weights import FilePath
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _MOST_POINTS = 60  # in the smoothed training loss
 
 
-def learning_curve(history: History, path: str | os.PathLike[str] | None = None, *, ax: "Axes | None" = None) -> "Axes":
+def learning_curve(history: History, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Axes":
     """The loss against the epoch: of each batch, of training smoothed, and of validation."""
     losses = np.array(history.batch_loss)
     if not len(losses):
@@ -44,7 +44,7 @@ def learning_curve(history: History, path: str | os.PathLike[str] | None = None,
 
 def gradient_flow(
     model: ModuleType,
-    path: str | os.PathLike[str] | None = None,
+    path: FilePath | None = None,
     *,
     params: Mapping[str, Any] | None = None,
     data: Mapping[str, Any] | None = None,
@@ -74,7 +74,7 @@ def _new_axes() -> "Axes":
     return pyplot.subplots(figsize=(7, 4.2), dpi=130, layout="constrained")[1]
 
 
-def _finish(ax: "Axes", title: str, path: str | os.PathLike[str] | None) -> "Axes":
+def _finish(ax: "Axes", title: str, path: FilePath | None) -> "Axes":
     ax.set_title(title)
     ax.grid(alpha=0.3)
     ax.spines[["top", "right"]].set_visible(False)

@@ -28,7 +28,8 @@ from rnngen.standalone.selftest import affordable_steps
 from rnngen.standalone.sources import SourceWriter
 from rnngen.standalone.twin import run_in_int8
 from rnngen.standalone.verify import running, verify
-from rnngen.standalone.weights import FilePath, Weights, flattened, read_weights
+from rnngen.standalone.weights import Weights, flattened, read_weights
+from rnngen.training.weights import FilePath
 
 if TYPE_CHECKING:
     from rnngen.torch import Layer

@@ -1,7 +1,7 @@
 """Inputs for an export, and what the NumPy reference makes of them with the user's own weights.
 
 The weights cannot be tamed as a build's random ones are, and may be chaotic or sit on a kink. So each step has
-its own tolerance (see builder/tolerance.py), and from the step at which rounding drowns an output, its values
+its own tolerance (see verification/tolerance.py), and from the step at which rounding drowns an output, its values
 count as unknown. Inputs are drawn from several ranges, until all is known.
 A second sequence is far louder, since a compiler that takes liberties goes wrong where a function saturates.
 """

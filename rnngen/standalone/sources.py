@@ -11,6 +11,7 @@ from rnngen.compiler.emit.addresses import as_matrix, slots
 from rnngen.compiler.emit.memory import view_macros
 from rnngen.compiler.emit.text import Namer, comment, listing, literal, templates
 from rnngen.compiler.ir.ops import CLOCK
+from rnngen.compiler.schedule.int8 import matrix_of
 from rnngen.compiler.schedule.memory import Buffer, Port, Role
 from rnngen.compiler.schedule.plan import Ring, Stage
 from rnngen.compiler.schedule.sizing import sizing
@@ -199,7 +200,7 @@ class SourceWriter:
 
     def _packed(self, buffer: Buffer, values: np.ndarray) -> tuple[str, str]:
         """A struct of panels for each matrix."""
-        k, n = (1, 1, *buffer.shape)[-2:]
+        k, n = matrix_of(buffer.shape)
         count, rest = divmod(n, _PANEL_COLUMNS)
         matrices, parts = values.reshape(-1, k, n), {}
         if count:

@@ -15,9 +15,8 @@ from rnngen.compiler.reference.initial import bounds_of
 from rnngen.compiler.schedule.memory import Port
 from rnngen.standalone.live import Live
 from rnngen.training.checks import checked_params
-from rnngen.training.weights import load
+from rnngen.training.weights import FilePath, load
 
-FilePath = str | os.PathLike[str]
 Weights = FilePath | Mapping[str, Any]
 
 

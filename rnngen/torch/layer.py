@@ -12,7 +12,7 @@ from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
 from rnngen.compiler.builder import cache
-from rnngen.compiler.syntax import parse
+from rnngen.compiler.builder.locate import parse_model
 from rnngen.errors import ModelError
 from rnngen.torch.call import Forward, call
 from rnngen.torch.kernel import Kernel, compiled, kernel_of, loss_kernel_of, precision
@@ -143,7 +143,7 @@ def _module(model: Any, dtype: Any, constants: Mapping[str, object]) -> ModuleTy
     dtype = spec.dtype if dtype is None else cache.dtype_name(dtype)
     if dtype == spec.dtype and not constants:
         return model
-    return cache.compile_source(parse(spec.text, f"{spec.name}.rnn", {**spec.settings, **constants}), spec.name, dtype)
+    return cache.compile_source(parse_model(model, constants), spec.name, dtype)
 
 
 def _leaf(name: str) -> str:

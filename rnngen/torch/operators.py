@@ -119,6 +119,11 @@ def _backward(
     ]
 
 
+def results_of(spec: Any) -> dict[str, Any]:
+    """The arrays that `forward` returns before the ticket, in order, and named as in `passed`."""
+    return {**spec.outputs, **{STATE + name: spec.state[name] for name in spec.forward.state}}
+
+
 def refuse_fixed(spec: Any, words: Iterable[str]) -> None:
     """Kernels have no derivative by a fixed value, and zeros in its place would be wrong."""
     if spec.fixed and (name := next((word for word in words if word in spec.fixed), None)):
@@ -129,13 +134,12 @@ def _forward_shapes(kernel: str, dtype: torch.dtype, passed: str, tensors: list[
     spec = compiled(kernel, dtype).spec
     given = dict(zip(passed.split(), tensors[len(spec.params) :], strict=True))
     batch, steps = _batch_and_steps(spec, given)
-    arrays = [*spec.outputs.values(), *(spec.state[name] for name in spec.forward.state)]
     results = [
         tensors[0].new_empty(
             (batch, steps, *array.shape) if array.per_step else (batch, *array.shape),
             dtype=torch.int64 if array.classes else dtype,
         )
-        for array in arrays
+        for array in results_of(spec).values()
     ]
     return [*results, tensors[0].new_empty(1, dtype=torch.uint8)]
 

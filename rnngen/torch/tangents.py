@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from rnngen.torch.kernel import compiled, moved_key, source_of
-from rnngen.torch.operators import STATE, refuse_fixed
+from rnngen.torch.operators import STATE, refuse_fixed, results_of
 
 
 class Call(NamedTuple):
@@ -61,7 +61,7 @@ def _moved(call: Call, by_params: bool, by_inputs: bool) -> Moved:
     arguments |= {direction: (places[word], True) for word, direction in directions.items()}
     moved_passed = [word for word in arguments if word not in moved_spec.params]
     words = [*moved_spec.params, *moved_passed]
-    results, moved_results = _results(spec), list(_results(moved_spec))
+    results, moved_results = results_of(spec), list(results_of(moved_spec))
     return Moved(
         Call(key, call.dtype, " ".join(moved_passed)),
         [arguments[word] for word in words],
@@ -73,7 +73,3 @@ def _moved(call: Call, by_params: bool, by_inputs: bool) -> Moved:
             if not array.classes
         },
     )
-
-
-def _results(spec: Any) -> dict[str, Any]:
-    return {**spec.outputs, **{STATE + name: spec.state[name] for name in spec.forward.state}}

@@ -15,11 +15,13 @@ import safetensors.numpy
 
 from rnngen.training.checks import DataError, as_numbers, checked_params, spec_of
 
+FilePath = str | os.PathLike[str]
+
 _DTYPES = {"BOOL": "?", **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)}}
 _DTYPES |= {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 
 
-def save(path: str | os.PathLike[str], params: Mapping[str, Any]) -> None:
+def save(path: FilePath, params: Mapping[str, Any]) -> None:
     """Writes a dict of arrays. Whatever happens, `path` holds either its old contents or all of the new."""
     if not isinstance(params, Mapping):
         raise DataError(f"params must be a dict of arrays, as in save(path, params), not {type(params).__name__}")
@@ -51,7 +53,7 @@ def save(path: str | os.PathLike[str], params: Mapping[str, Any]) -> None:
             draft.unlink()
 
 
-def load(path: str | os.PathLike[str], model: ModuleType | None = None) -> dict[str, np.ndarray]:
+def load(path: FilePath, model: ModuleType | None = None) -> dict[str, np.ndarray]:
     """Reads a dict of arrays. bfloat16, which NumPy lacks, becomes float32.
 
     Given a compiled `model`, this refuses a file unless it has exactly that model's names and shapes, and finite
