@@ -6,6 +6,7 @@ tidying       drops, merges and names equations, so that they read well
 writer        collects the declarations and the equations, and turns state into reads of earlier steps
 operands      lines up an operator's inputs at one step
 operators/    the equations of each operator that computes
+topology      what the nodes read and move
 translation   walks the graph, folding constants and moving data with ONNX's own evaluator
 original      loads the file and runs it
 ports         an input or an output, as the graph declares it

@@ -14,7 +14,8 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from rnngen.importing.network import NetworkError
-from rnngen.importing.onnx.translation import KNOWN, STANDARD, all_nodes, subgraphs
+from rnngen.importing.onnx.topology import all_nodes, subgraphs
+from rnngen.importing.onnx.translation import KNOWN, STANDARD
 from rnngen.importing.onnx.writer import quoted
 
 _OLDEST_OPSET = 9

@@ -17,7 +17,8 @@ from rnngen.importing.onnx.elements import CannotContinue, Tensor, TooFewSteps, 
 from rnngen.importing.onnx.interface import Interface, interface_of
 from rnngen.importing.onnx.original import Original, Refused
 from rnngen.importing.onnx.ports import Size
-from rnngen.importing.onnx.translation import Translation, all_nodes, is_a_cell
+from rnngen.importing.onnx.topology import all_nodes, is_a_cell
+from rnngen.importing.onnx.translation import Translation
 from rnngen.importing.onnx.writer import Writer, quoted, squeezed
 
 # For an open number of steps. They are prime, so that no other size is mistaken for one, and come in pairs, so that

@@ -8,7 +8,7 @@ import onnx
 
 from rnngen.importing.network import NetworkError
 from rnngen.importing.onnx.ports import Port, fits
-from rnngen.importing.onnx.translation import MOVED, is_a_cell, read_by
+from rnngen.importing.onnx.topology import is_a_cell, moved_by, read_by
 from rnngen.importing.onnx.writer import quoted
 
 _AFFIXES = r"input|output|in|out|new|next|prev|old|past|present|initial|init|final|last|updated"
@@ -105,7 +105,7 @@ def _sources(graph: onnx.GraphProto, followed: Callable[[onnx.NodeProto], Iterab
 
 def _around_cells(graph: onnx.GraphProto) -> Iterator[tuple[str, str]]:
     """Each input that is moved into a cell's first state, with each output that its last state is moved to."""
-    sources = _sources(graph, lambda node: node.input[MOVED.get(node.op_type, slice(0))])
+    sources = _sources(graph, moved_by)
     for node in filter(is_a_cell, graph.node):
         for start, end in zip(node.input[5:7], node.output[1:], strict=False):
             for output in (each.name for each in graph.output if end and end in sources[each.name]):

@@ -14,20 +14,11 @@ from onnx.reference import ReferenceEvaluator
 from rnngen import limits
 from rnngen.importing.onnx.elements import CannotContinue, Tensor, TooFewSteps, TooLarge, Untranslatable
 from rnngen.importing.onnx.operands import Call
-from rnngen.importing.onnx.operators import OPERATORS, recurrent
+from rnngen.importing.onnx.operators import OPERATORS
 from rnngen.importing.onnx.operators.elementwise import combined
+from rnngen.importing.onnx.topology import MOVED, leading_to, moved_to, subgraphs
 from rnngen.importing.onnx.writer import Writer, quoted
 
-_FIRST, _ALL, _FIRST_AND_THIRD = slice(1), slice(None), slice(0, 3, 2)
-_FIRST_ONLY = """CenterCropPad Compress ConcatFromSequence DepthToSpace Expand Flatten Gather GatherElements GatherND
-    Identity Reshape Resize ReverseSequence SequenceAt Slice SpaceToDepth Split SplitToSequence Squeeze Tile Transpose
-    Trilu Unsqueeze Upsample"""
-# The inputs whose elements each of these operators moves. Its other inputs say how.
-MOVED = {
-    **dict.fromkeys(_FIRST_ONLY.split(), _FIRST),
-    **dict.fromkeys(("Concat", "SequenceConstruct"), _ALL),
-    **dict.fromkeys(("ScatterElements", "ScatterND"), _FIRST_AND_THIRD),
-}
 _JOINING = ("Concat", "Pad")
 _TO_THE_END = 2**20  # a bound of a slice from which on exporters mean no bound
 _OF_SHAPES = ("Shape", "Size", "SequenceLength")
@@ -56,8 +47,8 @@ class Translation:
         """A name in `scope` holds a tensor, a sequence of them, or None after a node that could not be translated."""
         for weights in graph.initializer:
             scope.maps[0].setdefault(weights.name, Tensor(numpy_helper.to_array(weights), True, weights.name))
-        leaving = _moved_to(graph, wanted)
-        for node in _needed(graph, wanted):
+        leaving = moved_to(graph, wanted)
+        for node in leading_to(graph, wanted):
             results: Sequence[Any] = ()
             try:
                 results = self._node(node, scope)
@@ -159,46 +150,6 @@ def _check_reach(operator: str, call: Call) -> None:
         room = elements.steps - 1 if operator == "Pad" else call[0].shape[axis]
         if any(room < abs(bound) < _TO_THE_END for bound in pair) and axis % rank in elements.time_axes(call[0].array):
             raise TooFewSteps(f"a {operator} reaches further in time than the sequence is long")
-
-
-def is_a_cell(node: onnx.NodeProto) -> bool:
-    return node.op_type in recurrent.OPERATORS
-
-
-def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    return [each.g for each in node.attribute if each.type == each.GRAPH]
-
-
-def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    for node in graph.node:
-        yield node
-        for inner in subgraphs(node):
-            yield from all_nodes(inner)
-
-
-def read_by(node: onnx.NodeProto) -> set[str]:
-    """Its inputs, and what its subgraphs take from around them."""
-    inner = {each.name for graph in subgraphs(node) for each in graph.output}
-    return {*node.input, *inner}.union(*(read_by(each) for graph in subgraphs(node) for each in graph.node)) - {""}
-
-
-def _moved_to(graph: onnx.GraphProto, outputs: set[str]) -> set[str]:
-    """The tensors whose elements go to these unchanged."""
-    found = set(outputs)
-    for node in reversed(graph.node):
-        if not found.isdisjoint(node.output):
-            found.update(node.input[MOVED.get(node.op_type, slice(0))])
-    return found
-
-
-def _needed(graph: onnx.GraphProto, wanted: set[str]) -> list[onnx.NodeProto]:
-    """The nodes that lead to what is `wanted`, which gains all that they read."""
-    nodes = []
-    for node in reversed(graph.node):
-        if not wanted.isdisjoint(node.output):
-            nodes.append(node)
-            wanted |= read_by(node)
-    return nodes[::-1]
 
 
 def _largest_result(node: onnx.NodeProto, given: dict[str, Any], opset: int) -> int:
