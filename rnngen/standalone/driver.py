@@ -94,7 +94,7 @@ def export(
     Raises `ModelError`, `DataError`, `BuildError` or `VerificationError`, and then writes nothing.
     """
     found = resolve_model(model, constants)
-    if precision is not None and "precision" in found.source.constants and precision != "int8":
+    if precision not in (None, "int8", "float32", "float64") and "precision" in found.source.constants:
         constants, precision = constants | {"precision": precision}, None
         found = resolve_model(model, constants)
     if loadable is not None and "loadable" in found.source.constants:

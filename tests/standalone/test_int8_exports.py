@@ -140,6 +140,8 @@ def test_a_constant_named_precision_and_what_is_refused(export_text, tmp_path):
     text = "precision = 2\nx[t]: input[precision]\ny[t] = 2 * x[t]\nreturn y"
     assert "m_x_SIZE 5" in export_text("m", text, tmp_path, precision=5).header.read_text()
     assert "no product is large enough" in str(export_text("m", text, tmp_path, precision="int8"))
+    for dtype in ("float32", "float64"):
+        assert "m_x_SIZE 2" in export_text("m", text, tmp_path, dtype=dtype, precision=dtype).header.read_text()
     with pytest.raises(ValueError, match="not 'int4'"):
         export_text("amp", MODELS["amp"], tmp_path, precision="int4")
     with pytest.raises(ValueError, match="needs a model in float32"):
