@@ -3,13 +3,15 @@
 import math
 import os
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from rnngen import limits
 from rnngen.compiler.builder import cache
 from rnngen.errors import RnngenError
 
@@ -46,9 +48,7 @@ def _as_array(what: str, value: Any, has_gaps: bool) -> np.ndarray:
             hint = "fill them in, and mark padding with 'lengths' instead; or declare the input with '| None'"
             raise DataError(f"{what} has masked entries; {hint}")
         return np.where(value.mask, np.float32(math.nan), value.data)
-    if isinstance(value, list | tuple) and any(
-        issubclass(kind, (np.ma.MaskedArray, tensor)) for kind in set(map(type, value))
-    ):
+    if isinstance(value, list | tuple) and _holds(value, (np.ma.MaskedArray, tensor)):
         value = [_as_array(f"{what}[{index}]", item, has_gaps) for index, item in enumerate(value)]
     try:
         if isinstance(value, tensor):  # NumPy lacks bfloat16
@@ -56,6 +56,18 @@ def _as_array(what: str, value: Any, has_gaps: bool) -> np.ndarray:
         return np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise DataError(f"{what} is not an array of numbers: {error}") from None
+
+
+def _holds(items: Sequence[Any], wanted: tuple[Any, ...]) -> bool:
+    """At any depth of lists. It looks at a whole axis at a time, since visiting each list is slow."""
+    for _ in range(2 + limits.RANK):  # sequences, steps and a value's own axes
+        kinds = set(map(type, items))
+        if any(issubclass(kind, wanted) for kind in kinds):
+            return True
+        if not any(issubclass(kind, list | tuple) for kind in kinds):
+            break
+        items = list(chain.from_iterable(item for item in items if isinstance(item, list | tuple)))
+    return False
 
 
 def loaded_type(package: str, name: str) -> Any:

@@ -7,6 +7,7 @@ import pytest
 
 import rnngen
 from rnngen.training import DataError
+from rnngen.training.checks import as_numbers
 
 
 def losses(model, data):
@@ -56,3 +57,17 @@ def test_a_mask_inside_a_list_is_not_dropped(causal, sequences):
     steps = [np.ones(2), np.ma.masked_equal([1.0, -9999], -9999)]
     with pytest.raises(DataError, match=re.escape("data['x'][0][1] has masked entries")):
         losses(causal, sequences([2]) | {"x": [steps]})
+
+
+@pytest.mark.parametrize("gap", [np.ma.masked_equal([1.0, -9999], -9999), [1.0, np.ma.masked]])
+def test_a_mask_is_kept_at_any_depth(gap):
+    steps = [np.ones((1, 2)), (gap,)]
+    np.testing.assert_equal(as_numbers("x", steps, has_gaps=True), [[[1, 1]], [[1, np.nan]]])
+    with pytest.raises(DataError, match=r"x\[1\]\[0\].* has masked entries"):
+        as_numbers("x", steps)
+
+
+def test_tensors_are_read_at_any_depth():
+    torch = pytest.importorskip("torch")
+    rows = [torch.ones(2, requires_grad=True), torch.zeros(2, dtype=torch.bfloat16)]
+    np.testing.assert_equal(as_numbers("x", [rows]), [[[1, 1], [0, 0]]])
