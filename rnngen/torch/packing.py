@@ -43,7 +43,7 @@ def batches_of(batch_sizes: Tensor) -> Batches:
     sequence = np.arange(len(step)) - (running.cumsum() - running)[step]
     lengths = np.bincount(sequence)
     shapes = _shapes(lengths.tolist())
-    sizes, longest = np.array(shapes).T
+    sizes, longest = np.array(shapes, np.int64).T
     padded = longest.repeat(sizes)
     return Batches(shapes, torch.from_numpy(lengths), torch.from_numpy((padded.cumsum() - padded)[sequence] + step))
 

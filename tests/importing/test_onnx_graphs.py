@@ -177,3 +177,20 @@ def test_any_rearrangement_is_spelled_as_it_is(case):
     )
     y = Reference(source).forward({value.name: value.numbers for value in values}, x=[[0]]).outputs["y"]
     np.testing.assert_array_equal(y[0, 0], numbers.astype(float), strict=True)
+
+
+@pytest.mark.parametrize("first", [2**31 - 40, 2**32])
+def test_the_numbers_of_elements_may_pass_32_bits(tmp_path, monkeypatch, first):
+    text = """net (float[T, 1, 2] x) => (float[T, 1, 1, 3] y) {
+        both = Concat<axis = 2>(x, x)
+        y = GRU<hidden_size = 3>(both, U, W)
+    }"""
+    file, begin = saved(tmp_path, text, U=(1, 9, 4), W=(1, 9, 3)), Elements.__init__
+    usual = Result(file).text
+
+    def begin_late(self, steps):
+        begin(self, steps)
+        self.new("unread", (first,))
+
+    monkeypatch.setattr(Elements, "__init__", begin_late)
+    assert Result(file).text == usual

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 Shape = tuple[int, ...]
+NUMBER = np.int64  # a long sequence has over 2^31 elements, and NumPy 1's default on Windows has 32 bits
 ZERO, UNKNOWN = 0, 1  # the numbers of a plain zero, and of an element in a step that the sequence does not have
 
 
@@ -69,7 +70,7 @@ class Value:
 
     @property
     def numbers(self) -> np.ndarray:
-        return np.arange(self.first, self.first + self.size).reshape(self.shape)
+        return np.arange(self.first, self.first + self.size, dtype=NUMBER).reshape(self.shape)
 
     @property
     def text(self) -> str:
@@ -162,4 +163,4 @@ class Elements:
         return result
 
     def _table(self) -> np.ndarray:
-        return np.array([(value.first, value.size, value.is_timed) for value in self.values]).T
+        return np.array([(value.first, value.size, value.is_timed) for value in self.values], NUMBER).T

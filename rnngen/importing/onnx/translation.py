@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from rnngen import limits
-from rnngen.importing.onnx.elements import CannotContinue, Tensor, TooFewSteps, TooLarge, Untranslatable
+from rnngen.importing.onnx.elements import NUMBER, CannotContinue, Tensor, TooFewSteps, TooLarge, Untranslatable
 from rnngen.importing.onnx.operands import Call
 from rnngen.importing.onnx.operators import OPERATORS
 from rnngen.importing.onnx.operators.elementwise import combined
@@ -119,7 +119,7 @@ class Translation:
         def numbers(given: Any) -> Any:
             if isinstance(given, list):
                 return list(map(numbers, given))
-            return self.writer.numbers(given) if given.array.any() else np.zeros(given.shape, int)
+            return self.writer.numbers(given) if given.array.any() else np.zeros(given.shape, NUMBER)
 
         arrays = [numbers(each) if place in moved else _arrays(each) for place, each in enumerate(inputs)]
         return _as_tensors(self._evaluated(node, arrays), False, "")
@@ -190,6 +190,6 @@ def _as_tensors(arrays: list[Any], is_known: bool, origin: str) -> list[Any]:
     return [
         _as_tensors(each, is_known, origin)
         if isinstance(each, list)
-        else Tensor(np.asarray(each, None if is_known else int), is_known, origin)
+        else Tensor(np.asarray(each, None if is_known else NUMBER), is_known, origin)
         for each in arrays
     ]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnngen.importing.onnx.elements import CannotContinue, Tensor, Untranslatable
+from rnngen.importing.onnx.elements import NUMBER, CannotContinue, Tensor, Untranslatable
 from rnngen.importing.onnx.operands import Call, Operands
 from rnngen.importing.onnx.operators.elementwise import FORMULAS, combined, with_settings
 from rnngen.importing.onnx.operators.products import contracted
@@ -148,7 +148,7 @@ def _run(
     if is_reversed and any(is_carried):
         raise CannotContinue("a cell that runs backward has state")
     first = [
-        writer.text(Tensor(np.zeros(shape, int)) if zero else operands.arranged(place, "h", *batch), f"{name}0")
+        writer.text(Tensor(np.zeros(shape, NUMBER)) if zero else operands.arranged(place, "h", *batch), f"{name}0")
         for place, name, zero in zip(places, cell.states, is_zero, strict=True)
     ]
     weights = [
@@ -188,7 +188,7 @@ def _recurrent(kind: str, call: Call) -> list[Tensor]:
     swap = partial(np.swapaxes, axis1=0, axis2=1) if call.setting("layout") else np.asarray
     x, units = call[0].moved(swap), call[2].shape[2]
     activations, live = list(_activations(kind, call, len(ways))), _is_live(call, x)
-    zeros = Tensor(np.zeros((len(ways), x.shape[1], units), int))
+    zeros = Tensor(np.zeros((len(ways), x.shape[1], units), NUMBER))
     results = []
     for way, is_reversed in enumerate(ways):
         count = len(_ACTIVATIONS[kind])
