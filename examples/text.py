@@ -7,6 +7,7 @@ Without one, this learns from Python's own help pages.
 """
 
 import argparse
+import sys
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -73,6 +74,7 @@ def main():
     params, history = rnngen.fit(model, training, validation=validation, **RECIPE)
     if history.validation_loss:  # there is none after Ctrl-C
         print(f"validation loss: {history.validation_loss[-1]:.3f} nats a character\n")
+    sys.stdout.reconfigure(errors="replace")  # its encoding may lack some of the alphabet, as in a pipe on Windows
     print(text[0] + "".join(alphabet[code] for code in sample(model, params, alphabet.index(text[0]), 600)))
 
 

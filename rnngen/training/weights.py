@@ -50,6 +50,8 @@ def save(path: FilePath, params: Mapping[str, Any]) -> None:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         with suppress(OSError):
+            draft.chmod(0o600)  # it has the target's mode, and Windows deletes no read-only file
+        with suppress(OSError):
             draft.unlink()
 
 
