@@ -90,9 +90,9 @@ def test_an_unknown_input_is_refused(module, call):
 
 def test_it_needs_no_compiler(tmp_path, monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
-    (path := tmp_path / "count.rnn").write_text("a: param\nn[t] = n[t-1] + a\nreturn n")
+    (path := tmp_path / "count.rnn").write_text("a: param\nn[t] = n[t-1] + a\nreturn n", "utf-8")
     assert rnngen.trace(path, {"a": 2}, lengths=[3, 1])["n"].tolist() == [[2, 4, 6], [2, 0, 0]]
     assert rnngen.trace(path, {"a": 2}, lengths=[])["n"].shape == (0, 0)
-    path.write_text("W: param[2, 3]\nv = W @ W\nreturn v")
+    path.write_text("W: param[2, 3]\nv = W @ W\nreturn v", "utf-8")
     with pytest.raises(rnngen.ModelError, match=r"count\.rnn:2"):
         rnngen.trace(path, {"W": np.ones((2, 3))}, lengths=[1])

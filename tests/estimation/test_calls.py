@@ -20,7 +20,7 @@ from rnngen.training import DataError
 )
 def test_a_model_that_does_not_suit_is_refused_before_any_build(text, message, tmp_path, monkeypatch):
     monkeypatch.setenv("RNNGEN_CACHE", str(tmp_path / "cache"))
-    (tmp_path / "model.rnn").write_text(text)
+    (tmp_path / "model.rnn").write_text(text, "utf-8")
     with pytest.raises(DataError, match=message):
         rnngen.estimate(tmp_path / "model.rnn", {"x": [[1.0]]})
     assert not (tmp_path / "cache").exists()

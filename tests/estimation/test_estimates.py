@@ -68,7 +68,7 @@ def test_fixed_values_stay_and_the_callers_arrays_too(regression, points):
 
 
 def test_a_float32_module_and_a_path_run_in_float64(regression, points, tmp_path):
-    (tmp_path / "model.rnn").write_text(regression.spec.text)
+    (tmp_path / "model.rnn").write_text(regression.spec.text, "utf-8")
     data = {"x": [points[0]], "y": [points[1] + 1e8]}  # float32 has no digits left for the noise
     expected = rnngen.estimate(regression, data)
     for model in (tmp_path / "model.rnn", rnngen.compile_text(regression.spec.text)):

@@ -1,5 +1,6 @@
 """Runs each example as its user would, on small data in the real data's format, and checks that it learns."""
 
+import io
 import re
 import runpy
 import sys
@@ -32,6 +33,14 @@ def test_text_learns_a_file_and_continues_it(run, tmp_path):
     assert output.count("naïve café ☕\n") > 20
 
 
+def test_text_prints_what_it_can_in_a_narrow_encoding(run, tmp_path, monkeypatch):
+    (tmp_path / "text").write_text("☕ naïve café\n" * 40, "utf-8")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+        run("text.py", tmp_path / "text", "--batches", 1)
+    assert b"?" in pipe.buffer.getvalue()
+
+
 def test_text_needs_no_file(run):
     assert figure(run("text.py", "--batches", 30), "validation loss") < 3
 
@@ -44,7 +53,7 @@ def test_speech(run, tmp_path):
         for speaker in [*range(9)] * 3:
             series = voices[speaker] + 0.3 * rng.standard_normal((12, rng.integers(3, 9)))
             lines.append(":".join([*(",".join(map(str, row)) for row in series), str(speaker + 1)]))
-        (tmp_path / f"JapaneseVowels_{part}.ts").write_text("\n".join(lines))
+        (tmp_path / f"JapaneseVowels_{part}.ts").write_text("\n".join(lines), "utf-8")
     assert figure(run("speech.py", tmp_path), "test accuracy") > 90
 
 
@@ -58,7 +67,7 @@ def test_handwriting(run, tmp_path):
             points = (250 + stroke + rng.normal(0, 3, stroke.shape)).astype(int)
             lines += [f'.SEGMENT DIGIT {number} ? "{number % 10}"', ".COMMENT 8 12  224", ".PEN_DOWN"]
             lines += [*(f" {x:3}  {y:3}" for x, y in points), ".PEN_UP", ".DT 100", ""]
-        (tmp_path / f"pendigits-{part}").write_text("\n".join(lines))
+        (tmp_path / f"pendigits-{part}").write_text("\n".join(lines), "utf-8")
     assert figure(run("handwriting.py", tmp_path), "test accuracy") > 90
 
 
@@ -71,7 +80,7 @@ def test_tagging(run, tmp_path):
             words = [word for phrase in rng.integers(3, size=rng.integers(1, 5)) for word in phrases[phrase]]
             lines += ["# text = made up", "1-2\twe've\t_\t_"]
             lines += [*(f"{number}\t{word}\t_\t{tag}" for number, (word, tag) in enumerate(words, 1)), ""]
-        (tmp_path / f"en_ewt-ud-{part}.conllu").write_text("\n".join(lines))
+        (tmp_path / f"en_ewt-ud-{part}.conllu").write_text("\n".join(lines), "utf-8")
     assert figure(run("tagging.py", tmp_path), "test accuracy") > 99
 
 

@@ -25,7 +25,7 @@ def saved(folder, text, opset=17, **weights):
 class Result:
     def __init__(self, file, **options):
         self.imported = rnngen.import_network(file, file.parent / "out", **options)
-        self.file, self.text, self.notes = file, self.imported.model.read_text(), "\n".join(self.imported.notes)
+        self.file, self.text, self.notes = file, self.imported.model.read_text("utf-8"), "\n".join(self.imported.notes)
         self.params = rnngen.load(self.imported.weights)
 
     def ours(self, **inputs):

@@ -214,7 +214,7 @@ def test_a_linear_model_is_its_impulse_response(taps):
 
 def test_an_import_streams_trains_and_exports(tmp_path):
     contents, y = wavenet(*STANDARD)
-    (tmp_path / "amp.nam").write_text(json.dumps(contents))
+    (tmp_path / "amp.nam").write_text(json.dumps(contents), "utf-8")
     imported = import_network(tmp_path / "amp.nam", tmp_path)
     model, params = rnngen.compile(imported.model), rnngen.load(imported.weights)
     stream = model.stream(params)

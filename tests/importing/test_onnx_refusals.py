@@ -60,7 +60,11 @@ def test_external_data_must_lie_in_the_files_folder(tmp_path, place):
     weights = model.graph.initializer[0]
     for each in (folder, tmp_path):
         (each / "weights.bin").write_bytes(weights.raw_data)
-    (folder / "link").symlink_to(tmp_path / "weights.bin")
+    if place == "link":
+        try:
+            (folder / "link").symlink_to(tmp_path / "weights.bin")
+        except OSError:
+            pytest.skip("this user may not make links")
     onnx.external_data_helper.set_external_data(
         weights, str(tmp_path / "weights.bin") if place == "absolute" else place
     )
@@ -153,7 +157,7 @@ def test_a_huge_step_is_refused(tmp_path):
 def test_the_command_replaces_nothing(tmp_path, capsys):
     command = ["import", str(saved(tmp_path, PLAIN, W=(2,))), "-o", str(tmp_path / "out"), "--shape", "x=2"]
     assert main(command) == main(command) == 0
-    (tmp_path / "out/net.rnn").write_text("my edits")
+    (tmp_path / "out/net.rnn").write_text("my edits", "utf-8")
     (tmp_path / "out/net.safetensors").unlink()
     assert main(command) == 2 and "would be replaced" in capsys.readouterr().err
-    assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["my edits"]
+    assert [path.read_text("utf-8") for path in (tmp_path / "out").iterdir()] == ["my edits"]

@@ -67,7 +67,7 @@ def every_keras_layer():
 
 def test_every_keras_layer_streams_and_exports(tmp_path):
     contents, x, y = every_keras_layer()
-    (tmp_path / "net.json").write_text(json.dumps(contents))
+    (tmp_path / "net.json").write_text(json.dumps(contents), "utf-8")
     imported = import_network(tmp_path / "net.json", tmp_path)
     model, params = rnngen.compile(imported.model), rnngen.load(imported.weights)
     stream = model.stream(params)

@@ -108,7 +108,7 @@ def test_a_branch_that_is_not_taken_stays_out():
 
 
 def test_a_path_has_the_precision_of_its_parameters(tmp_path):
-    (path := tmp_path / "line.rnn").write_text(QUADRATIC)
+    (path := tmp_path / "line.rnn").write_text(QUADRATIC, "utf-8")
     for dtype in (np.float32, np.float64):
         params = {"w": np.ones(2, dtype), "k": dtype(3), "b": dtype(0)}
         assert rnngen.hessian(path, params, x=np.ones((1, 1, 2))).dtype == dtype
@@ -137,7 +137,7 @@ def test_bad_arguments_are_named_in_the_models_terms():
 
 
 def test_a_hessian_past_the_limit_is_refused(tmp_path):
-    (path := tmp_path / "wide.rnn").write_text(QUADRATIC.replace("2]", f"{limits.HESSIAN_PARAMETERS}]"))
+    (path := tmp_path / "wide.rnn").write_text(QUADRATIC.replace("2]", f"{limits.HESSIAN_PARAMETERS}]"), "utf-8")
     with pytest.raises(ValueError, match=r"rnngen\.hvp"):
         rnngen.hessian(path, {})
 

@@ -74,7 +74,7 @@ def test_what_has_no_jacobian_is_refused():
 
 def test_a_state_past_the_limit_is_refused(tmp_path):
     (path := tmp_path / "wide.rnn").write_text(
-        f"x[t]: input[{limits.JACOBIAN_STATE + 1}]\nh[t] = h[t-1] + x[t]\nreturn h"
+        f"x[t]: input[{limits.JACOBIAN_STATE + 1}]\nh[t] = h[t-1] + x[t]\nreturn h", "utf-8"
     )
     with pytest.raises(ValueError, match="limit for a Jacobian"):
         rnngen.jacobian(path, {})

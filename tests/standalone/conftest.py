@@ -85,7 +85,7 @@ def compiler(tool, tmp_path):
         words = command.split()
         emulator = emulator_for(command)
         words += ["-static"] * bool(emulator)
-        (tmp_path / "empty.c").write_text("#include <math.h>\nint main(void) { return 0; }\n")
+        (tmp_path / "empty.c").write_text("#include <math.h>\nint main(void) { return 0; }\n", "utf-8")
         for trial in ([*words, "empty.c", "-o", "empty", "-lm"], [*emulator, tmp_path / "empty"]):
             if not shutil.which(trial[0]) or subprocess.run(trial, cwd=tmp_path, capture_output=True).returncode:
                 pytest.skip(f"`{command}` does not work on this machine")
@@ -108,7 +108,7 @@ def tool(tmp_path):
     def run(*command):
         if not shutil.which(command[0]):
             pytest.skip(f"{command[0]} is not installed")
-        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", errors="replace")
         assert (result.returncode, result.stderr) == (0, ""), result.stdout + result.stderr
         return result.stdout
 

@@ -74,7 +74,9 @@ def loud(tmp_path_factory, export_text):
     export_text("wide", EVERY, folder, MASK, dtype="float64")
     runs = [("lstm", "float", "h"), ("every", "float", "y"), ("wide", "double", "y")]
     main = "".join(MAIN.format(name=name, real=real, output=output) for name, real, output in runs)
-    (folder / "main.c").write_text(main + "int main(void) { return run_lstm() || run_every() || run_wide(); }\n")
+    (folder / "main.c").write_text(
+        main + "int main(void) { return run_lstm() || run_every() || run_wide(); }\n", "utf-8"
+    )
     with np.errstate(all="ignore"):
         h = lstm.forward(params, x=SAMPLES[None, :, None]).outputs["h"][0]
         y = Reference(parse(EVERY)).forward(MASK, x=ROWS[None]).outputs["y"][0]
@@ -103,9 +105,9 @@ def test_the_selftest_notices_a_function_that_fails_where_it_saturates(
 ):
     text = "x[t]: input\nw: param[2]\nh[t] = sigmoid(w * x[t]) * tanh(w * x[t] + h[t-1])\nreturn h"
     export = export_text("m", text, tmp_path, dtype=dtype)
-    export.source.write_text(export.source.read_text().replace(right, wrong))
-    tool("cc", export.source, export.selftest, "-lm")
-    assert b"FAILED" in subprocess.run(tmp_path / "a.out", capture_output=True).stdout
+    export.source.write_text(export.source.read_text("utf-8").replace(right, wrong), "utf-8")
+    tool("cc", export.source, export.selftest, "-lm", "-o", "test.exe")
+    assert b"FAILED" in subprocess.run(tmp_path / "test.exe", capture_output=True).stdout
 
 
 def test_float64_refuses_to_compile_with_float32_constants(tool, exports):
@@ -121,6 +123,6 @@ def test_print_options_change_no_digit(export_text, tmp_path, options, dtype):
     export_text("m", text, tmp_path / "usual", weights, dtype=dtype)
     with np.printoptions(**options):
         export = export_text("m", text, tmp_path / "legacy", weights, dtype=dtype)
-    assert ("0.33333334f" if dtype == "float32" else "0.3333333333333333,") in export.source.read_text()
+    assert ("0.33333334f" if dtype == "float32" else "0.3333333333333333,") in export.source.read_text("utf-8")
     for file in (tmp_path / "usual").iterdir():
-        assert (tmp_path / "legacy" / file.name).read_text() == file.read_text()
+        assert (tmp_path / "legacy" / file.name).read_text("utf-8") == file.read_text("utf-8")

@@ -14,19 +14,19 @@ W = np.array([[0.5, -0.25], [0.125, 0.75]], np.float32)
 
 
 def test_the_command_writes_a_selftest_that_notices_a_wrong_weight(tmp_path, tool, capsys):
-    (tmp_path / "my leak.rnn").write_text(LEAK)
+    (tmp_path / "my leak.rnn").write_text(LEAK, "utf-8")
     rnngen.save(tmp_path / "w.safetensors", {"W": W})
     command = ["export", f"{tmp_path}/my leak.rnn", "--weights", f"{tmp_path}/w.safetensors", "-o", f"{tmp_path}/c"]
     assert main(command) == main(command) == 0  # the second replaces the first
     assert "verified against the NumPy reference" in capsys.readouterr().out
     files = sorted((tmp_path / "c").iterdir())
     assert [file.name for file in files] == ["my_leak.c", "my_leak.h", "my_leak_selftest.c"]
-    tool("cc", files[0], files[2], "-lm")
-    assert "passed" in tool(tmp_path / "a.out")
+    tool("cc", files[0], files[2], "-lm", "-o", "test.exe")
+    assert "passed" in tool(tmp_path / "test.exe")
     for wrong in ("0.751f", "NAN"):
-        (tmp_path / "c/wrong.c").write_text(files[0].read_text().replace("0.75f", wrong))
-        tool("cc", "c/wrong.c", files[2], "-lm")
-        assert subprocess.run(tmp_path / "a.out", capture_output=True).returncode == 1
+        (tmp_path / "c/wrong.c").write_text(files[0].read_text("utf-8").replace("0.75f", wrong), "utf-8")
+        tool("cc", "c/wrong.c", files[2], "-lm", "-o", "test.exe")
+        assert subprocess.run(tmp_path / "test.exe", capture_output=True).returncode == 1
 
 
 @pytest.mark.parametrize(
@@ -83,16 +83,16 @@ def test_an_output_that_cannot_be_verified_is_named(export_text, tmp_path):
 
 
 def test_the_users_own_file_is_kept(export_text, tmp_path):
-    (tmp_path / "m.h").write_text("mine")
+    (tmp_path / "m.h").write_text("mine", "utf-8")
     with pytest.raises(rnngen.BuildError, match=r"m\.h is not an earlier export"):
         export_text("m", LEAK, tmp_path)
-    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("m.h", "mine")]
+    assert [(file.name, file.read_text("utf-8")) for file in tmp_path.iterdir()] == [("m.h", "mine")]
 
 
 def test_wrong_code_fails_verification_and_the_last_export_stays(export_text, tmp_path, monkeypatch):
     code = export_text("m", LEAK, tmp_path).source
-    before, right = code.read_text(), driver.work_out_constants
+    before, right = code.read_text("utf-8"), driver.work_out_constants
     monkeypatch.setattr(driver, "work_out_constants", lambda *a: {k: v * 1.001 for k, v in right(*a).items()})
     with pytest.raises(rnngen.VerificationError, match="output h: off by"):
         export_text("m", LEAK, tmp_path)
-    assert code.read_text() == before
+    assert code.read_text("utf-8") == before

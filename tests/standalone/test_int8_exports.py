@@ -81,7 +81,7 @@ def test_products_have_the_bits_of_the_statement(products, compiler, tmp_path, k
     (folder, weights), x = products, trying_rows(np.random.default_rng(1), 13, 4101)
     x[-1, 5] = np.inf  # where every product reads it
     (tmp_path / "main.c").write_text(
-        DRIVER.replace("int m_selftest", 'extern "C" ' * ("++" in command) + "int m_selftest")
+        DRIVER.replace("int m_selftest", 'extern "C" ' * ("++" in command) + "int m_selftest"), "utf-8"
     )
     given = b"".join(array.tobytes() for array in [*weights.values()] * (kind == "loadable") + [x])
     files = "main.c", *(folder / kind).glob("*.c")
@@ -100,7 +100,7 @@ def test_weights_on_a_cortex_m4_take_what_the_report_says(tool, tmp_path):
         re.search(r"^\S+ (\d+) r rnngen_lstm_weights$", tool("arm-none-eabi-nm", "-S", "-td", "lstm.o"), re.M)[1]
     )
     assert size == written.footprint.weights < 0.3 * sum(array.nbytes for array in model.init().values())
-    stack = sum(int(line.split("\t")[1]) for line in Path(tmp_path, "lstm.su").read_text().splitlines())
+    stack = sum(int(line.split("\t")[1]) for line in Path(tmp_path, "lstm.su").read_text("utf-8").splitlines())
     assert stack <= stated(tmp_path, "lstm", "STACK_BYTES")[0]
 
 
@@ -111,7 +111,7 @@ def test_a_whole_sequence_passes_its_selftest_elsewhere(export_text, compiler, t
 
 
 def test_the_command_reports_the_error_and_the_selftest_can_fail(tmp_path, capsys, compiler):
-    (tmp_path / "amp.rnn").write_text(MODELS["amp"])
+    (tmp_path / "amp.rnn").write_text(MODELS["amp"], "utf-8")
     rnngen.save(tmp_path / "w.safetensors", draw_weights(MODELS["amp"]))
     paths = [str(tmp_path / "amp.rnn"), "--weights", str(tmp_path / "w.safetensors"), "-o", str(tmp_path)]
     assert main(["export", *paths, "--precision", "int8"]) == 0
@@ -119,7 +119,7 @@ def test_the_command_reports_the_error_and_the_selftest_can_fail(tmp_path, capsy
     assert 1e-5 < float(error[1]) < 0.03
     code = tmp_path / "amp.c"
     code.write_text(code.read_text("utf-8").replace("1.0f / 254", "1.0f / 200"), "utf-8")
-    (tmp_path / "main.c").write_text("int amp_selftest(void);\nint main(void) { return !amp_selftest(); }\n")
+    (tmp_path / "main.c").write_text("int amp_selftest(void);\nint main(void) { return !amp_selftest(); }\n", "utf-8")
     compiler("gcc")("-DRNNGEN_NO_MAIN", "main.c", "amp.c", "amp_selftest.c")
 
 
@@ -138,10 +138,10 @@ def test_a_planted_fault_is_found_and_nothing_is_written(export_text, tmp_path, 
 
 def test_a_constant_named_precision_and_what_is_refused(export_text, tmp_path):
     text = "precision = 2\nx[t]: input[precision]\ny[t] = 2 * x[t]\nreturn y"
-    assert "m_x_SIZE 5" in export_text("m", text, tmp_path, precision=5).header.read_text()
+    assert "m_x_SIZE 5" in export_text("m", text, tmp_path, precision=5).header.read_text("utf-8")
     assert "no product is large enough" in str(export_text("m", text, tmp_path, precision="int8"))
     for dtype in ("float32", "float64"):
-        assert "m_x_SIZE 2" in export_text("m", text, tmp_path, dtype=dtype, precision=dtype).header.read_text()
+        assert "m_x_SIZE 2" in export_text("m", text, tmp_path, dtype=dtype, precision=dtype).header.read_text("utf-8")
     with pytest.raises(ValueError, match="not 'int4'"):
         export_text("amp", MODELS["amp"], tmp_path, precision="int4")
     with pytest.raises(ValueError, match="needs a model in float32"):

@@ -15,7 +15,7 @@ def layer():
 
 
 def written(export):
-    return export.source.read_text()
+    return export.source.read_text("utf-8")
 
 
 def test_a_layer_exports_as_its_module_does(layer, tmp_path):

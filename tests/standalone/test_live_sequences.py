@@ -73,7 +73,7 @@ def whole(model, training, **inputs):
     ],
 )
 def test_an_export(model, export, compiler, tmp_path, command, block, training):
-    (tmp_path / "main.c").write_text(MAIN)
+    (tmp_path / "main.c").write_text(MAIN, "utf-8")
     flags = f"-DBLOCK={block}", f"-DTRAINING={training:d}", f"-I{export.header.parent}"
     written = compiler(command)(*flags, "main.c", export.source, given=Y.tobytes() + C.tobytes())
     expected = whole(model, training, y=Y, c=C)

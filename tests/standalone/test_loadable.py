@@ -63,7 +63,7 @@ def test_weights_that_the_export_never_saw(model, export, compiler, command):
 
 
 def test_the_header_lists_the_parameters(export):
-    listed = re.findall(r"#define m_(\w+)_OFFSET (\d+) /\* (.*) \*/", export.header.read_text())
+    listed = re.findall(r"#define m_(\w+)_OFFSET (\d+) /\* (.*) \*/", export.header.read_text("utf-8"))
     assert listed[:3] == [("U", "0", "U[70]"), ("W", "70", "W[70][70]"), ("unread", "4970", "unread[2]")]
     assert listed[-1] == ("gain", "10152", "gain")
 
@@ -81,19 +81,19 @@ def test_without_weights_it_is_verified_on_those_of_init(model):
 
 def test_the_command_keeps_the_weights_out_of_the_code(tmp_path, tool, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("m.rnn").write_text("x[t]: input\na: param\ny[t] = a * y[t-1] + x[t]\nreturn y")
+    Path("m.rnn").write_text("x[t]: input\na: param\ny[t] = a * y[t-1] + x[t]\nreturn y", "utf-8")
     rnngen.save("w.safetensors", {"a": np.float32(0.4321)})
     assert main(["export", "m.rnn", "--loadable", "-o", "bare"]) == 0
     assert main(["export", "m.rnn", "--loadable", "--weights", "w.safetensors", "-o", "c"]) == 0
-    assert Path("c/m.c").read_text() == Path("bare/m.c").read_text()
+    assert Path("c/m.c").read_text("utf-8") == Path("bare/m.c").read_text("utf-8")
     for weight, status in (("0.4321f", 0), ("0.44f", 1)):
-        Path("c/test.c").write_text(Path("c/m_selftest.c").read_text().replace("0.4321f", weight))
-        tool("cc", "c/m.c", "c/test.c", "-lm")
-        assert subprocess.run("./a.out", capture_output=True).returncode == status
+        Path("c/test.c").write_text(Path("c/m_selftest.c").read_text("utf-8").replace("0.4321f", weight), "utf-8")
+        tool("cc", "c/m.c", "c/test.c", "-lm", "-o", "test.exe")
+        assert subprocess.run(tmp_path / "test.exe", capture_output=True).returncode == status
 
 
 def test_a_wrong_order_fails_verification(tmp_path, monkeypatch):
-    (tmp_path / "m.rnn").write_text("x[t]: input\na: param\nb: param\ny[t] = a * x[t] + b\nreturn y")
+    (tmp_path / "m.rnn").write_text("x[t]: input\na: param\nb: param\ny[t] = a * x[t] + b\nreturn y", "utf-8")
     monkeypatch.setattr(sources, "offsets", lambda live: (dict(zip(live.params, (1, 0), strict=True)), 2))
     with pytest.raises(rnngen.VerificationError, match="output y: off by"):
         rnngen.export(tmp_path / "m.rnn", tmp_path / "c", loadable=True)
@@ -107,15 +107,16 @@ def test_a_model_with_no_parameters(export_text, compiler, tmp_path):
 
 def test_a_constant_named_loadable_is_still_set(export_text, tmp_path):
     export = export_text("m", "loadable = 2\nx[t]: input[loadable]\ny[t] = 2 * x[t]\nreturn y", tmp_path, loadable=3)
-    assert not export.loadable and "#define m_x_SIZE 3" in export.header.read_text()
+    assert not export.loadable and "#define m_x_SIZE 3" in export.header.read_text("utf-8")
 
 
 def test_faint_weights_give_no_denormals(export_text, compiler, tmp_path):
     """So small a model flushes them only where it expects some, and here its inputs are no sign of that."""
     text = "x[t]: input[32]\nV: param[32, 32]\nW: param[32, 32]\ny[t] = W @ tanh(V @ x[t])\nreturn y"
     export = export_text("m", text, tmp_path, loadable=True)
-    assert "reads_faint_values" in export.source.read_text()
-    (tmp_path / "main.c").write_text("""#include "m.h"
+    assert "reads_faint_values" in export.source.read_text("utf-8")
+    (tmp_path / "main.c").write_text(
+        """#include "m.h"
 int main(void) {
     static float flat[m_WEIGHT_COUNT], x[32] = {1}, y[32];
     static m_weights weights;
@@ -123,5 +124,7 @@ int main(void) {
     for (int i = 0; i < m_WEIGHT_COUNT; i++) flat[i] = 1e-21f;
     return m_load(&weights, flat, m_WEIGHT_COUNT) || m_step(&weights, &state, x, y) || y[0] != 0;
 }
-""")
+""",
+        "utf-8",
+    )
     compiler("gcc")("main.c", export.source)

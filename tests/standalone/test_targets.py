@@ -83,7 +83,7 @@ def test_links_for_a_cortex_m4_without_padding(tool, exports, tmp_path):
     assert re.search(
         rf"^\S+ 0*{4 * (80 + 80 * 20 + 20)} r rnngen_amp_weights$", tool("arm-none-eabi-nm", "-S", "-td", "amp.o"), re.M
     )
-    (tmp_path / "main.c").write_text("int amp_selftest(void);\nint main(void) { return amp_selftest(); }")
+    (tmp_path / "main.c").write_text("int amp_selftest(void);\nint main(void) { return amp_selftest(); }", "utf-8")
     tool(*CORTEX_M4, *STRICT, "--specs=nosys.specs", "main.c", "amp.o", exports / "amp_selftest.c", "-lm")
     assert "malloc" not in tool("arm-none-eabi-nm", "a.out")
 
@@ -100,7 +100,9 @@ def test_links_for_a_cortex_m4_without_padding(tool, exports, tmp_path):
 def test_headers_state_the_memory(tool, exports, tmp_path, target, command):
     for name in NAMES[:2]:
         size = stated(exports, name, "STATE_BYTES")[target]
-        (tmp_path / "sized.c").write_text(f'#include "{name}.c"\n_Static_assert({name}_STATE_BYTES == {size}, "");\n')
+        (tmp_path / "sized.c").write_text(
+            f'#include "{name}.c"\n_Static_assert({name}_STATE_BYTES == {size}, "");\n', "utf-8"
+        )
         tool(*command, *STRICT, "-iquote", exports, "-fstack-usage", "-c", "sized.c")
-        frames = [int(line.split("\t")[1]) for line in (tmp_path / "sized.su").read_text().splitlines()]
+        frames = [int(line.split("\t")[1]) for line in (tmp_path / "sized.su").read_text("utf-8").splitlines()]
         assert 0 < sum(frames) <= stated(exports, name, "STACK_BYTES")[target]

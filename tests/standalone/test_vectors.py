@@ -64,7 +64,8 @@ def routines(tmp_path_factory, export_text):
         assert not export_text(name, ROUTINES, folder, dtype=dtype).unverified
     (folder / "main.c").write_text(
         "int narrow_selftest(void), wide_selftest(void);\n"
-        "int main(void) { return narrow_selftest() || wide_selftest(); }\n"
+        "int main(void) { return narrow_selftest() || wide_selftest(); }\n",
+        "utf-8",
     )
     return folder
 
@@ -120,19 +121,18 @@ def test_the_arithmetic_is_in_vectors(compiler, tool, exports, command, vector, 
     ],
 )
 def test_no_flag_changes_the_padding_of_the_state(tool, exports, tmp_path, command, narrow, wide):
-    (tmp_path / "m.c").write_text(
-        f'#include "amp.h"\n#include "random.h"\n_Static_assert(amp_LANES == {narrow} && random_LANES == {wide}, "");\n'
-    )
+    check = f'_Static_assert(amp_LANES == {narrow} && random_LANES == {wide}, "");'
+    (tmp_path / "m.c").write_text(f'#include "amp.h"\n#include "random.h"\n{check}\n', "utf-8")
     tool(*command.split(), "-ffreestanding", "-fsyntax-only", "-iquote", exports, "m.c")
 
 
 def test_a_module_for_the_browser_imports_nothing(compiler, tool, exports, tmp_path):
     compiler(WASM)
-    (tmp_path / "web.c").write_text(WEB)
+    (tmp_path / "web.c").write_text(WEB, "utf-8")
     flags = "-mexec-model=reactor", "-O3", "-msimd128", "-iquote", exports
     tool(*WASM.split(), *flags, exports / "amp.c", "web.c", "-o", "amp.wasm")
     played = np.array(tool("node", "-e", PAGE).split(), float)
-    (tmp_path / "main.c").write_text(STEP.replace("NAME", "amp"))
+    (tmp_path / "main.c").write_text(STEP.replace("NAME", "amp"), "utf-8")
     native = compiler("cc")("-iquote", exports, "main.c", exports / "amp.c", given=np.ones(128, "f4").tobytes())
     np.testing.assert_allclose(played, np.frombuffer(native, "f4"), atol=1e-6)
 
@@ -142,7 +142,7 @@ def test_the_option_that_gives_gcc_neon_changes_no_bit(compiler, export_text, tm
     lines = [f"x[t]: input[{len(TEMPTING)}, 3, 4]"]
     parts = [re.sub(r"\b[abc]\b", lambda v, i=i: f"x[t][{i}, {'abc'.index(v[0])}]", e) for i, e in enumerate(TEMPTING)]
     export_text("m", "\n".join([*lines, f"y[t] = stack({', '.join(parts)})", "return y"]), tmp_path)
-    (tmp_path / "main.c").write_text(STEP.replace("NAME", "m"))
+    (tmp_path / "main.c").write_text(STEP.replace("NAME", "m"), "utf-8")
     x = np.random.default_rng(0).choice([0.1, -0.7, 3.3, 1 - 1e-7, 1e-9, np.inf], (200, len(TEMPTING), 3, 4))
     vectors, scalars = (
         np.frombuffer(run("main.c", "m.c", *flags, given=x.astype("f4").tobytes()), "f4").reshape(200, -1, 4)

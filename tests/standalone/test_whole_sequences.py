@@ -88,27 +88,32 @@ def test_unusual_models_are_verified(export_text, compiler, tmp_path, text, dtyp
 
 def test_a_total_keeps_its_small_terms(export_text, compiler, tmp_path):
     export = export_text("m", "x[t]: input\ns = total(x[t])\nreturn s", tmp_path)
-    (tmp_path / "main.c").write_text("""#include "m.h"
+    (tmp_path / "main.c").write_text(
+        """#include "m.h"
 int main(void) {
     static float x[1 << 20], s;
     static char workspace[m_WORKSPACE_BYTES(1 << 20)];
     for (int t = 0; t < 1 << 20; t++) x[t] = t ? 1 : 0x1p24f;
     return m_run(workspace, sizeof workspace, (1 << 20) - 1, x, &s) || s != 0x1p24f + (1 << 20) - 2;
 }
-""")
+""",
+        "utf-8",
+    )
     compiler("gcc")("main.c", export.source)
 
 
 def test_the_selftest_notices_a_pass_in_the_wrong_direction(export_text, tool, tmp_path):
     export = export_text("m", "x[t]: input\ng[t] = x[t] + g[t+1] / 2\nreturn g", tmp_path)
-    export.source.write_text(export.source.read_text().replace("i = steps; i-- > 0;", "i = 0; i < steps; i++"))
-    tool("cc", export.source, export.selftest, "-lm")
-    assert subprocess.run(tmp_path / "a.out", capture_output=True).returncode == 1
+    export.source.write_text(
+        export.source.read_text("utf-8").replace("i = steps; i-- > 0;", "i = 0; i < steps; i++"), "utf-8"
+    )
+    tool("cc", export.source, export.selftest, "-lm", "-o", "test.exe")
+    assert subprocess.run(tmp_path / "test.exe", capture_output=True).returncode == 1
 
 
 def test_two_share_a_translation_unit(export_text, compiler, tmp_path):
     text = "x[t]: input[2]\nW: param[2, 2]\ng[t] = tanh(W @ g[t+1] + x[t])\ny[t] = g[t] + total(g) + g[1]\nreturn y"
     exports = [export_text(name, text, tmp_path, loadable=True) for name in "ab"]
     includes = "".join(f'#include "{export.source}"\n#include "{export.selftest}"\n' for export in exports)
-    (tmp_path / "all.c").write_text(includes + "int main(void) { return a_selftest() + b_selftest(); }\n")
+    (tmp_path / "all.c").write_text(includes + "int main(void) { return a_selftest() + b_selftest(); }\n", "utf-8")
     compiler("gcc -std=c11")("-DRNNGEN_NO_MAIN", "all.c")

@@ -48,6 +48,7 @@ def launch_environment():
     }
 
 
+@pytest.mark.skipif(os.name != "posix", reason="hands a socket on as a descriptor, and names the loopback interface")
 @pytest.mark.skipif(not torch.distributed.is_available(), reason="this PyTorch has no distributed training")
 def test_two_processes_get_the_gradients_of_the_whole_batch(launch_environment, tmp_path):
     example = runpy.run_path(str(EXAMPLE))

@@ -188,7 +188,7 @@ def test_saved_layers_load_in_a_fresh_process_with_an_empty_cache(layer, draw, t
 
 def test_a_path_or_a_module_with_constants_and_no_input_per_step(tmp_path):
     path = tmp_path / "decay.rnn"
-    path.write_text("k = 1\nrate: param = 0.5\nh[0] = k\nh[t] = rate * h[t-1]\nreturn h\n")
+    path.write_text("k = 1\nrate: param = 0.5\nh[0] = k\nh[t] = rate * h[t-1]\nreturn h\n", "utf-8")
     by_path = rnngen.torch.Layer(path, k=8)
     by_module = rnngen.torch.Layer(rnngen.compile(path, k=8), dtype=torch.float32, k=8)
     traced = torch.compile(by_path, fullgraph=True, backend="aot_eager")

@@ -40,8 +40,8 @@ return h, kept, drawn
 def model(tmp_path_factory):
     """Its files are gone."""
     folder = tmp_path_factory.mktemp("whole")
-    (folder / "cell.rnn").write_text(CELL)
-    (folder / "whole.rnn").write_text(WHOLE)
+    (folder / "cell.rnn").write_text(CELL, "utf-8")
+    (folder / "whole.rnn").write_text(WHOLE, "utf-8")
     model = rnngen.compile(folder / "whole.rnn", "float64")
     for path in folder.iterdir():
         path.unlink()

@@ -185,5 +185,5 @@ def test_a_search_that_fails_says_what_it_had_found(said, monkeypatch, error):
 
 
 def test_a_path_is_named_as_it_was_given(said, tmp_path):
-    (path := tmp_path / "back.rnn").write_text(BACKWARD)
+    (path := tmp_path / "back.rnn").write_text(BACKWARD, "utf-8")
     assert f"{path}:3: g[t] = " in said(path, {"x": [[1, -1]]})

@@ -48,7 +48,9 @@ def test_the_work_follows_the_real_steps_and_dtypes_are_kept(causal, sequences):
 
 
 def test_a_model_may_be_a_path(tmp_path):
-    (path := tmp_path / "count.rnn").write_text("a: param = 0\nn[t] = n[t-1] + a\nloss = (n[T] - T)**2\nreturn n")
+    (path := tmp_path / "count.rnn").write_text(
+        "a: param = 0\nn[t] = n[t-1] + a\nloss = (n[T] - T)**2\nreturn n", "utf-8"
+    )
     params = rnngen.fit(str(path), {"lengths": [1, 2]}, lr=0.1, epochs=200, progress=False).params
     first, second = rnngen.predict(path, params, {"lengths": [3, 0]})["n"]
     assert (first.tolist(), second.shape) == (pytest.approx([1, 2, 3], rel=1e-2), (0,))

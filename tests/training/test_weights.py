@@ -98,6 +98,7 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(path, monkeypatch):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
 def test_saving_keeps_links_and_permissions(path):
     rnngen.save(path, {"a": np.array(1)})
     path.chmod(0o600)
@@ -108,6 +109,7 @@ def test_saving_keeps_links_and_permissions(path):
     assert path.stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs a named pipe")
 def test_saving_replaces_only_a_regular_file(path):
     os.mkfifo(path)
     with pytest.raises(DataError, match="not a regular file"):
