@@ -28,7 +28,8 @@ from rnngen.standalone.selftest import affordable_steps
 from rnngen.standalone.sources import SourceWriter
 from rnngen.standalone.twin import run_in_int8
 from rnngen.standalone.verify import running, verify
-from rnngen.standalone.weights import FilePath, Weights, flattened, read_weights
+from rnngen.standalone.weights import Weights, flattened, read_weights
+from rnngen.training.weights import FilePath
 
 if TYPE_CHECKING:
     from rnngen.torch import Layer
@@ -93,7 +94,7 @@ def export(
     Raises `ModelError`, `DataError`, `BuildError` or `VerificationError`, and then writes nothing.
     """
     found = resolve_model(model, constants)
-    if precision is not None and "precision" in found.source.constants and precision != "int8":
+    if precision not in (None, "int8", "float32", "float64") and "precision" in found.source.constants:
         constants, precision = constants | {"precision": precision}, None
         found = resolve_model(model, constants)
     if loadable is not None and "loadable" in found.source.constants:
