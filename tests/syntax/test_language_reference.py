@@ -1,21 +1,29 @@
 """docs/language.md says what the code does: its examples build, and its tables match their sources."""
 
+import ast
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rnngen
 from rnngen import limits
 from rnngen.compiler.ir.ops import bare
 from rnngen.compiler.model import analyse
+from rnngen.compiler.reference import Reference
 from rnngen.compiler.stabilise import stabilise
 from rnngen.compiler.syntax import parse
 from rnngen.compiler.syntax.vocabulary import CALLABLE, IN_INITIALISERS, RESERVED
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/language.md").read_text(encoding="utf-8")
-EXAMPLES = re.findall(r"```rnn\n(.*?)```", PAGE, re.DOTALL)
+BLOCKS = re.findall(r"```rnn\n([^`]*)```(?:\n\n```text\n([^`]*)\n```)?", PAGE)  # each with the error shown after it
+EXAMPLES = [text for text, _ in BLOCKS if text.startswith('"""')]
+EXCERPTS = [text for text, error in BLOCKS if not error and text not in EXAMPLES]
+MISTAKES = [(text, error) for text, error in BLOCKS if error]
+RESULT = re.compile(r"^(\w+).*  # ([\d\[].*)", re.MULTILINE)  # a name, and the value in its comment
+INPUTS = {"x": [[1.0, 2.0, 3.0]], "y": [[1.0, np.nan, 3.0]]}  # as the page gives them
 
 
 def table(heading):
@@ -31,13 +39,33 @@ def test_an_example_builds(text):
     assert set(model.init(seed=0)) == {d.name for d in declared if d.kind in ("param", "fixed")}
 
 
+@pytest.mark.parametrize("text", EXCERPTS, ids=lambda text: text.splitlines()[-1][:25])
+def test_an_excerpt_has_the_values_in_its_comments(text):
+    shown = dict(RESULT.findall(text))
+    source = parse(f"{text}unused = 0\nreturn {', '.join(shown) or 'unused'}")
+    analyse(source)
+    if shown:
+        inputs = {name: INPUTS[name] for name in source.declarations}
+        outputs = Reference(source).forward({}, **inputs, lengths=[3]).outputs
+        for name, value in shown.items():
+            assert np.shape(outputs[name][0]) == np.shape(ast.literal_eval(value)), name
+            np.testing.assert_allclose(outputs[name][0], ast.literal_eval(value), err_msg=name)
+
+
+@pytest.mark.parametrize(("text", "error"), MISTAKES, ids=[error[:25] for _, error in MISTAKES])
+def test_a_mistake_gets_the_error_shown(text, error):
+    with pytest.raises(rnngen.ModelError) as raised:
+        analyse(parse(f"{text}return x", "my.rnn"))
+    assert str(raised.value).splitlines()[0] == error
+
+
 def test_the_examples_call_every_function():
     called = set(re.findall(r"(\w+)\(", "".join(EXAMPLES)))
     assert {*CALLABLE, *IN_INITIALISERS} - called == set()
 
 
 def test_the_functions_that_a_name_may_hide_are_listed():
-    listed = re.search(r"except for `([^`]*)`, which a name of the file hides", PAGE)
+    listed = re.search(r"except for `([^`]*)`, which your own definition shadows", PAGE)
     assert set(listed[1].split()) == set(CALLABLE) - RESERVED
 
 
