@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from rnngen import limits
+from rnngen import limits, system
 from rnngen.compiler.builder.cache import dtype_name
 from rnngen.compiler.builder.install import staging
 from rnngen.compiler.builder.locate import package_name, resolve_model
@@ -155,7 +155,7 @@ def write_export(
         with staging(directory) as draft:
             write_files(files, draft)
             for file in files:
-                os.replace(draft / file, directory / file)
+                system.replace(draft / file, directory / file)
     except OSError as error:
         raise BuildError(f"cannot write {directory}: {error.strerror or error}") from None
     header, code, selftest = (directory / file for file in file_names(name))

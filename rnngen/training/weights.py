@@ -13,6 +13,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from rnngen import system
 from rnngen.training.checks import DataError, as_numbers, checked_params, spec_of
 
 FilePath = str | os.PathLike[str]
@@ -45,7 +46,7 @@ def save(path: FilePath, params: Mapping[str, Any]) -> None:
             file.write(contents)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        system.replace(draft, target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
