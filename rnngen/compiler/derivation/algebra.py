@@ -37,12 +37,8 @@ def plus(a: Node, b: Node) -> Node:
 def scale(g: Node, factor: Node, op: ops.Function = MUL) -> Node:
     """`g * factor`; `op` may also be MUL_NO_NAN, MUL_OR_ZERO or DIV."""
     shape = common_shape(g.shape, factor.shape)
-    g, factor = _unspread(g), _unspread(factor)
-    if g.op is NEG:
-        product = negate(scale(g.args[0], factor, op))
-    elif factor.op is NEG:
-        product = negate(scale(g, factor.args[0], op))
-    elif constant(g) == 0 or (constant(factor) == 0 and op is not DIV):
+    (g, sign), (factor, other_sign) = _unsigned(g), _unsigned(factor)
+    if constant(g) == 0 or (constant(factor) == 0 and op is not DIV):
         product = ops.ZERO
     elif constant(factor) in (1, -1):
         product = g if constant(factor) == 1 else negate(g)
@@ -50,7 +46,15 @@ def scale(g: Node, factor: Node, op: ops.Function = MUL) -> Node:
         product = factor if constant(g) == 1 else negate(factor)
     else:
         product = (MUL if op is MUL_NO_NAN and constant(g) else op)(g, factor)
-    return ops.broadcast(product, shape)
+    return ops.broadcast(product if sign == other_sign else negate(product), shape)
+
+
+def _unsigned(node: Node) -> tuple[Node, int]:
+    """What lies behind any negations and broadcasts, and the sign that those give it."""
+    sign = 1
+    while (node := _unspread(node)).op is NEG:
+        node, sign = node.args[0], -sign
+    return node, sign
 
 
 def add_up(node: Node, axes: Axes | None = None) -> Node:

@@ -1,6 +1,7 @@
 """The graph as work to do: its nodes less the free ones, with what each waits for and which calls need it."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 from rnngen.compiler.ir import ops
 from rnngen.compiler.ir.delays import Delay
@@ -106,21 +107,24 @@ def _with_slots(graph: Graph) -> Graph:
     numbers = {node: number for number, node in enumerate(graph.nodes)}
     new: dict[Node, Node] = {}
 
-    def placed(concat: Node, start: views.Move) -> Iterator[tuple[Node, views.Move]]:
-        assert isinstance(concat.op, ops.Concat)
-        for part in concat.args:
-            if isinstance(part.op, ops.Concat) and len(graph.users[part]) == 1:
-                yield from placed(part, start)
+    def placed(concat: Node) -> Iterator[tuple[Node, views.Move]]:
+        waiting = [(concat, views.along(concat.rank, None))]
+        while waiting:
+            node, start = waiting.pop()
+            if isinstance(node.op, ops.Concat) and (node is concat or len(graph.users[node]) == 1):
+                axis = node.op.axis
+                offsets = accumulate((part.shape[axis] for part in node.args), initial=start[axis])
+                starts = (resized(start, axis, offset) for offset in offsets)
+                waiting += reversed(list(zip(node.args, starts, strict=False)))
             else:
-                yield part, start
-            start = resized(start, concat.op.axis, start[concat.op.axis] + part.shape[concat.op.axis])
+                yield node, start
 
     def change(node: Node, args: list[Node]) -> Node:
         if not isinstance(node.op, ops.Concat):
             new[node] = rebuilt(node, args)
             return new[node]
         puts = []
-        for part, start in placed(node, views.along(node.rank, None)):
+        for part, start in placed(node):
             steps = tuple(views.along(node.rank, axis) for axis, length in enumerate(part.shape) if length > 1)
             value = squeezed(new[part])
             puts.append(Put(Slot(numbers[node], views.View(value.shape, start, steps)), node.level)(value))

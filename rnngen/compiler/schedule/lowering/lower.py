@@ -190,17 +190,29 @@ class _Lowering:
 
     def summed(self, term: Node, over: Level) -> Node:
         """The sum of a term over all steps or over all sequences. Rearranging it can wait until after the sum."""
+        waiting = []
+        while self.can_wait(term):
+            waiting.append(term)
+            term = term.args[0]
+        total = self.summed_as_it_lies(term, over)
+        for node in reversed(waiting):
+            total = arrange.reshape(total, node.shape) if isinstance(node.op, ops.Reshape) else rebuilt(node, [total])
+        return total
 
+    def can_wait(self, term: Node) -> bool:
+        if ops.constant(term) == 0:
+            return False
+        if isinstance(term.op, ops.View):
+            return term.size >= term.args[0].size or self.as_contraction(term.args[0]) is not None
+        return isinstance(term.op, ops.Reshape)
+
+    def summed_as_it_lies(self, term: Node, over: Level) -> Node:
         def counted(value: Node) -> Node:
             is_masked = over == Level.SEQUENCE and not self.empty_sequences_count
             return arrange.where_positive(_LENGTH, value) if is_masked else value
 
         if ops.constant(term) == 0:
             return self.new[term]
-        if isinstance(term.op, ops.Reshape):
-            return arrange.reshape(self.summed(term.args[0], over), term.shape)
-        if isinstance(term.op, ops.View) and (term.size >= term.args[0].size or self.as_contraction(term.args[0])):
-            return rebuilt(term, [self.summed(term.args[0], over)])
         contraction = self.as_contraction(term)
         if contraction and (result := summed_product(contraction, self.target, over, counted)):
             return result

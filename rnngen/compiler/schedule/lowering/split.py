@@ -47,18 +47,26 @@ def _with_part_of_weights(product: Node, position: int, label: str, start: int, 
 
 def _in_parts(node: Node) -> Node:
     """W @ concat(x[t], h[t-1]) as two products, so that the input's share can leave the time loop."""
+    sums: dict[Node, Node] = {}
+    for product in postorder([node], _products_of_parts):
+        terms = [sums[term] for term in _products_of_parts(product)]
+        sums[product] = functools.reduce(ops.ADD, terms) if terms else product
+    return sums[node]
+
+
+def _products_of_parts(node: Node) -> list[Node]:
+    """One for each part of the concat that weights multiply, if this is such a product and that is worth it."""
     position = _weights_in(node)
     if position is None or not isinstance((joined := node.args[1 - position]).op, ops.Concat):
-        return node
+        return []
     if not all(part.size >= _LEAST_PART or isinstance(part.op, ops.OneHot) for part in joined.args):
-        return node
+        return []
     assert isinstance(node.op, ops.Contract)
     label, starts = node.op.operands[1 - position], accumulate((part.shape[0] for part in joined.args), initial=0)
-    terms = (
-        _in_parts(_with_part_of_weights(node, position, label, start, part.shape[0], part))
+    return [
+        _with_part_of_weights(node, position, label, start, part.shape[0], part)
         for start, part in zip(starts, joined.args, strict=False)
-    )
-    return functools.reduce(ops.ADD, terms)
+    ]
 
 
 def _part_of_products(value: Node, seen: ops.View) -> Node | None:
@@ -80,15 +88,20 @@ def _part_of_products(value: Node, seen: ops.View) -> Node | None:
 
 
 def _within_one_part(node: Node) -> Node:
+    while inner := _view_of_one_part(node):
+        node = inner
+    return node
+
+
+def _view_of_one_part(node: Node) -> Node | None:
     """A view of a concat that stays inside one of its parts is a view of that part."""
     joined, seen = views.unviewed(node)
     if not isinstance(joined.op, ops.Concat) or joined is node:
-        return node
+        return None
     axis, offset = joined.op.axis, 0
     first, last = seen.reach(axis)
     for part in joined.args:
         if offset <= first and last < offset + part.shape[axis]:
-            start = resized(seen.start, axis, seen.start[axis] - offset)
-            return _within_one_part(views.view(part, seen.shape, start, seen.steps))
+            return views.view(part, seen.shape, resized(seen.start, axis, seen.start[axis] - offset), seen.steps)
         offset += part.shape[axis]
-    return node
+    return None
