@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from rnngen.compiler.ir.sizes import Size, constants_in, named, opaque, spell
+from rnngen.compiler.ir.sizes import Size, constants_behind, constants_in, named, opaque, spell
 
 NAMES = ("D", "H", "K")
 H, K = named("H", 12), named("K", 3)
@@ -74,3 +74,20 @@ def test_a_product_of_long_sums_stays_short():
     for number in range(40):
         size *= named(f"a{number}", 1) + named(f"b{number}", 1)
     assert size == 2**40 and len(spell(size)) < 2000
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "end"),
+    [
+        (H, lambda n: (n + H // n) // 2, 3),  # Newton's square root
+        (H, lambda n: (3 * n + 1) // 3, 12),
+        (H, lambda n: -((-2 * n + 1) // 2), 12),
+        (named("H", 1), lambda n: n * n, 1),
+    ],
+)
+def test_a_size_from_a_long_loop_stays_short_and_remembers_its_constants(start, step, end):
+    size = start
+    for _ in range(400):
+        size = step(size)
+        assert len(spell(size)) < 1000
+    assert size == end and constants_behind(size) == {"H"}

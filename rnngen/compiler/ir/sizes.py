@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-_MOST_TERMS = 32  # nobody reads more, and products of long sums would grow without bound
+# Nobody reads more. In a loop, products and quotients would double an expression each time round.
+_MOST_TERMS, _MOST_FACTORS = 32, 32
+_LONGEST_QUOTIENT = 300  # characters
 
 
 @dataclass(frozen=True, order=True)
@@ -130,7 +132,8 @@ def _size(terms: Terms) -> int:
     if not any(terms):
         return terms.get((), 0)
     size = Size(terms)
-    return size if len(terms) <= _MOST_TERMS else opaque(str(size), size, constants_behind(size))
+    is_short = len(terms) <= _MOST_TERMS and max(map(len, terms)) <= _MOST_FACTORS
+    return size if is_short else opaque(str(size), size, constants_behind(size))
 
 
 def _quotient(top: int, bottom: int) -> int:
@@ -146,6 +149,9 @@ def _quotient(top: int, bottom: int) -> int:
     )
     if terms_of(exact * bottom) == over:
         return exact
+    text = f"({spell(top)}) // ({spell(bottom)})"
+    if len(text) > _LONGEST_QUOTIENT:
+        return opaque(str(value), value, constants_behind(top, bottom))
     if top < 0 or bottom < 0:  # C would round these the other way
-        return opaque(f"(({spell(top)}) // ({spell(bottom)}))", value, constants_behind(top, bottom))
-    return Size({(Factor(f"({spell(top)}) // ({spell(bottom)})", value, quotient=(top, bottom)),): 1})
+        return opaque(f"({text})", value, constants_behind(top, bottom))
+    return Size({(Factor(text, value, quotient=(top, bottom)),): 1})
