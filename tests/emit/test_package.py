@@ -63,6 +63,15 @@ def test_the_c_does_not_grow_with_the_heads():
     assert "INDEPENDENTLY" in many
 
 
+@pytest.mark.parametrize("folder", ["some/where/", "some//where//", "./", os.path.join("some", "")])
+def test_the_sources_are_the_same_in_every_folder(folder):
+    """The message that it cannot stream names the imported file. Windows takes either separator."""
+    cell = "# /// ./cell.rnn\n#| x[t]: input\n#| y[t] = x[t+1]\n#| return y\n# ///\n"
+    text = f"{cell}from . import cell\nx[t]: input\ny = cell(x)\nreturn y"
+    here, there = (pipeline.generate(parse(text, f"{each}m.rnn"), "m", "float32") for each in ("", folder))
+    assert "cell.rnn:2:" in here["__init__.py"] and here == there
+
+
 def test_the_sources_are_the_same_in_every_process():
     script = """if True:
         import sys

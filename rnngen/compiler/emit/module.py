@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import PurePath
 from typing import Any
 
 from rnngen.compiler.derivation import Objective
@@ -15,6 +14,7 @@ from rnngen.compiler.model.graph import Model
 from rnngen.compiler.schedule.int8 import int8_weights
 from rnngen.compiler.schedule.memory import Port, Role
 from rnngen.compiler.schedule.plan import Part, Plan
+from rnngen.compiler.syntax.imports import folder_of
 
 _MOST_STEPS = 2**44  # as in _clock.py
 
@@ -61,7 +61,7 @@ def module_context(model: Model, plans: Mapping[Objective, Plan]) -> dict[str, A
     }
     state |= {CLOCK: _array((), classes=_MOST_STEPS)} if source.counts_steps else {}
     bound_statements, bounds = bounds_in_numpy(source)
-    obstacle, folder = obstacle_to_streaming(model), source.file.removesuffix(PurePath(source.file).name)
+    obstacle, folder = obstacle_to_streaming(model), folder_of(source.file)
     return {
         "doc": source.doc,
         "text": source.text,

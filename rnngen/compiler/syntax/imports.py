@@ -32,6 +32,11 @@ def read_text(file: str | Path) -> str:
         return stream.read(limits.FILE_BYTES + 1)
 
 
+def folder_of(file: str) -> str:
+    """Spelled as it was given, with its last separator, so that the files of one model all start alike."""
+    return file.removesuffix(os.path.basename(file))
+
+
 def _as_saved(path: str) -> str:
     """Python folds the letters of a name, so the µ or the é of an import may not be that of the file's name."""
     folder, name = os.path.split(path)
@@ -44,7 +49,7 @@ class Imports:
 
     def __init__(self, document: Document) -> None:
         self.document = document
-        self.folder = os.path.dirname(document.file)
+        self.folder = folder_of(document.file)
         self.copies = {file: re.sub(r"(?m)^#\| ?", "", text) for file, text in _COPY.findall(document.text)}
         self.loaded: dict[str, Statements] = {}
         self.loading: list[str] = []
@@ -58,7 +63,7 @@ class Imports:
         if len(self.loading) >= limits.LAYER_DEPTH:
             raise ModelError(f"imports are nested deeper than the limit of {limits.LAYER_DEPTH}", span)
         if file not in self.loaded:
-            path = os.path.join(self.folder, f"{name}.rnn") if is_beside else file
+            path = f"{self.folder}{name}.rnn" if is_beside else file
             text = self.copies[file] if file in self.copies else self._read(name, path, is_beside, span)
             document = Document(text, path)
             self._copy_in(file, document.text, span)
@@ -70,7 +75,7 @@ class Imports:
     def _read(self, name: str, path: str, is_beside: bool, span: Span) -> str:
         if not is_beside and name not in shipped():
             close = difflib.get_close_matches(name.lower()[:50], shipped(), n=1)
-            is_there = os.path.isfile(os.path.join(self.folder, f"{name}.rnn"))
+            is_there = os.path.isfile(f"{self.folder}{name}.rnn")
             hint = f"did you mean {close[0]}?" if close else "`rnngen models` lists them"
             hint = f"for the file beside this one, write 'from . import {name}'" if is_there else hint
             raise ModelError(f"no shipped model is named {name}, and only models can be imported; {hint}", span)
