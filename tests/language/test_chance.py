@@ -116,7 +116,7 @@ def test_fit_follows_its_seed_and_never_repeats_a_draw():
 
 def test_an_export_draws_and_writes_indices(model, tmp_path):
     written = rnngen.export(model, model.init(), tmp_path)  # which it verifies against the reference
-    header = written.header.read_text()
+    header = written.header.read_text("utf-8")
     assert not written.unverified and "void model_seed(" in header and "int32_t *output_choice" in header
 
 

@@ -153,6 +153,6 @@ if __name__ == "__main__":
     corpus.mkdir(parents=True, exist_ok=True)
     for path in SEEDS:
         (corpus / path.name).write_bytes(path.read_bytes())
-    (corpus / "layered.rnn").write_text(LAYERED)
+    (corpus / "layered.rnn").write_text(LAYERED, "utf-8")
     atheris.Setup([sys.argv[0], "-timeout=30", "-max_len=4096", *sys.argv[1:]], check, custom_mutator=mutate)
     atheris.Fuzz()

@@ -177,6 +177,7 @@ def test_looking_for_gaps_as_for_nan_is_a_warning():
         (CELL.replace("u[t] +", "quux +").encode(), "cell.rnn:3:8", "unknown name 'quux'"),
         (CELL.replace("u[t] +", "eye(2) @ u[t] +").encode(), "cell.rnn:3:8", "the inner sizes 2 and 3 differ"),
         (CELL.replace("u[t] +", "(u[t] +").encode(), "cell.rnn:3:8", "never closed"),
+        (CELL.replace("u[t] +", "quux +").replace("\n", "\r\n").encode("utf-8-sig"), "cell.rnn:3:8", "name 'quux'"),
         (CELL.encode("utf-16"), "cell.rnn:1:1", "save the file as UTF-8"),
         (b"\nimport absent\n", "cell.rnn:2:1", "no shipped model is named absent"),
         (b"", "m.rnn:3:5", "cell returns nothing"),

@@ -13,8 +13,10 @@ from rnngen.compiler.syntax import parse
 
 # The caps are far above what a refusal needs, and far below what doing the work would.
 CAPPED = """
-import resource, sys
-resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+import sys
+if sys.platform != "win32":
+    import resource
+    resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 if sys.platform == "linux":
     resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 from rnngen.errors import ModelError
@@ -143,7 +145,7 @@ INSIDE = {
 def test_past_a_limit_is_refused_within_caps_on_time_and_memory(case):
     text, limit = PAST[case]
     command = [sys.executable, "-X", "utf8", "-c", CAPPED]
-    result = subprocess.run(command, input=text + "\nreturn a", capture_output=True, encoding="utf-8")
+    result = subprocess.run(command, input=text + "\nreturn a", capture_output=True, encoding="utf-8", timeout=600)
     assert re.match(r"\w+\.rnn:\d+:\d+: ", result.stdout), result.stderr
     assert re.search(rf"limit of .*\b{limit}\b", result.stdout)
     assert len(re.sub(".*which is called here\n", "", result.stdout)) < 1000

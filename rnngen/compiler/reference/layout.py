@@ -20,7 +20,8 @@ def moved_back(move: Callable[[Array], Array], g: Array, shape: Shape) -> Array:
     Moving the elements' numbers in their stead shows where each came from. Number 0 collects the filling.
     """
     bins = 1 + math.prod(shape)
-    origins = move(np.arange(1, bins).reshape(1, *shape)).ravel() + bins * np.arange(len(g))[:, None]
+    rows = np.arange(len(g), dtype=np.intp)[:, None]  # NumPy 1's default has 32 bits on Windows
+    origins = move(np.arange(1, bins).reshape(1, *shape)).ravel() + bins * rows
     return np.bincount(origins.ravel(), g.ravel(), bins * len(g)).reshape(len(g), bins)[:, 1:].reshape(len(g), *shape)
 
 
