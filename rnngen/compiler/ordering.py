@@ -1,6 +1,6 @@
-"""Orders over graphs. Both are iterative, since a model may be deeper than Python's stack."""
+"""Orders over graphs. All are iterative, since a model may be deeper than Python's stack."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import TypeVar
 
 from rnngen.compiler.budget import check_time
@@ -29,14 +29,26 @@ def postorder(roots: Iterable[Item], needs: Callable[[Item], Iterable[Item]]) ->
     return order
 
 
+def users_among(items: Collection[Item], needs: Callable[[Item], Iterable[Item]]) -> dict[Item, list[Item]]:
+    """For each of `items` and of what they need, those of them that need it, in their order."""
+    users: dict[Item, list[Item]] = {item: [] for item in items}
+    for item in items:
+        for needed in needs(item):
+            users.setdefault(needed, []).append(item)
+    return users
+
+
+def downstream(seeds: Iterable[Item], items: Collection[Item], needs: Callable[[Item], Iterable[Item]]) -> set[Item]:
+    """The seeds, and those of `items` that need one, however indirectly."""
+    users = users_among(items, needs)
+    return set(postorder(seeds, lambda item: users.get(item, ())))
+
+
 def components(roots: Iterable[Item], needs: Callable[[Item], Iterable[Item]]) -> list[list[Item]]:
     """The strongly connected components, each after those it needs (Kosaraju's algorithm)."""
     order = postorder(roots, needs)
     rank = {item: position for position, item in enumerate(order)}
-    users: dict[Item, list[Item]] = {item: [] for item in order}
-    for item in order:
-        for needed in needs(item):
-            users[needed].append(item)
+    users = users_among(order, needs)
     found: list[list[Item]] = []
     placed: set[Item] = set()
     for item in reversed(order):
@@ -45,3 +57,8 @@ def components(roots: Iterable[Item], needs: Callable[[Item], Iterable[Item]]) -
             placed.update(members)
             found.append(sorted(members, key=rank.__getitem__))
     return found[::-1]
+
+
+def cycles(roots: Iterable[Item], needs: Callable[[Item], Iterable[Item]]) -> list[list[Item]]:
+    """The components whose items need themselves."""
+    return [group for group in components(roots, needs) if len(group) > 1 or group[0] in needs(group[0])]

@@ -9,7 +9,7 @@ from rnngen.compiler.ir import ops
 from rnngen.compiler.ir.delays import depending_on, reachable
 from rnngen.compiler.model import analyse
 from rnngen.compiler.model.graph import Model
-from rnngen.compiler.ordering import components, postorder
+from rnngen.compiler.ordering import cycles, postorder
 from rnngen.compiler.stabilise import stabilise
 from rnngen.compiler.syntax.tree import Equation, Source
 from rnngen.explain import steps, tidy
@@ -126,8 +126,7 @@ def _gradients(reader: AdjointReader, names: Sequence[str], in_file: Names) -> I
         return [term.attr.name for term in now if term.op == "grad"]
 
     reads = {name: {term.attr.name for term in parts(right) if term.op == "grad"} for name, right in rights.items()}
-    cycles = components(reads, reads.__getitem__)
-    recurring = {name for cycle in cycles for name in cycle if len(cycle) > 1 or name in reads[name]}
+    recurring = {name for cycle in cycles(reads, reads.__getitem__) for name in cycle}
     has_loss = reader.adjoint.objective == "loss"
     for name in postorder([*names, *wanted], same_step):
         if name == "loss" and has_loss and rights[name].op == "number":

@@ -14,7 +14,7 @@ from rnngen.compiler.ir.delays import Delay, Delays, reachable
 from rnngen.compiler.ir.graph import Level, Node
 from rnngen.compiler.ir.types import Element
 from rnngen.compiler.model.graph import Model
-from rnngen.compiler.ordering import components, postorder
+from rnngen.compiler.ordering import cycles, postorder
 from rnngen.explain import steps, tidy
 from rnngen.explain.terms import Anchor, Ref, Term, applied, make, named, number, size, timed_parts
 
@@ -189,8 +189,7 @@ class AdjointReader(Reader):
     def has_unnamed_recurrence(self) -> bool:
         """Whether a gradient depends on itself at another step without passing through any `grad`."""
         carries = [n for n in reachable(self.adjoint.adjoints.values(), self.delays) if isinstance(n.op, ops.Delayed)]
-        needs = lambda node: () if node in self.terms else tuple(self.needs(node))  # noqa: E731
-        return any(len(cycle) > 1 or cycle[0] in needs(cycle[0]) for cycle in components(carries, needs))
+        return bool(cycles(carries, lambda node: () if node in self.terms else self.needs(node)))
 
     def gradient(self, name: str) -> Term:
         """The right side for `grad(name)`."""

@@ -13,7 +13,7 @@ from rnngen.compiler.ir.delays import Delay, Feed, delay_of, dependencies
 from rnngen.compiler.ir.graph import Level, Node
 from rnngen.compiler.ir.types import Element, Type
 from rnngen.compiler.model.graph import Model, State
-from rnngen.compiler.ordering import postorder
+from rnngen.compiler.ordering import downstream
 from rnngen.compiler.syntax.tree import Source
 
 
@@ -79,12 +79,11 @@ def forward_mode(primal: Model, source: Source) -> ForwardMode:
 
 
 def _moved_by(seeds: list[Node], nodes: list[Node], model: Model) -> set[Node]:
-    readers: dict[Node, list[Node]] = {}
-    for node in (node for node in nodes if node.type.element is Element.REAL):
-        for place, needed in enumerate(dependencies(node, model.delays)):
-            if delay_of(node) or passes_gradient(node, place):
-                readers.setdefault(needed, []).append(node)
-    return set(postorder(seeds, lambda node: readers.get(node, ())))
+    def moving_with(node: Node) -> list[Node]:
+        needed = enumerate(dependencies(node, model.delays))
+        return [each for place, each in needed if delay_of(node) or passes_gradient(node, place)]
+
+    return downstream(seeds, [node for node in nodes if node.type.element is Element.REAL], moving_with)
 
 
 def _as_passed(declared: Node) -> Node:

@@ -13,7 +13,7 @@ from functools import cached_property
 from rnngen.compiler.ir.graph import Level, Node, Op
 from rnngen.compiler.ir.records import record
 from rnngen.compiler.ir.types import Type
-from rnngen.compiler.ordering import postorder
+from rnngen.compiler.ordering import downstream, postorder
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,4 @@ def reachable(roots: Iterable[Node], delays: Delays) -> list[Node]:
 
 def depending_on(chosen: Callable[[Node], bool], nodes: Sequence[Node], delays: Delays) -> set[Node]:
     """Those of `nodes` that are chosen, or depend on one that is."""
-    users: dict[Node, list[Node]] = {}
-    for node in nodes:
-        for needed in dependencies(node, delays):
-            users.setdefault(needed, []).append(node)
-    return set(postorder(filter(chosen, nodes), lambda node: users.get(node, ())))
+    return downstream(filter(chosen, nodes), nodes, lambda node: dependencies(node, delays))

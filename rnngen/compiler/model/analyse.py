@@ -11,7 +11,7 @@ from rnngen.compiler.ir.notes import Notes, Origin
 from rnngen.compiler.ir.types import Element, Type
 from rnngen.compiler.model.graph import Model, State
 from rnngen.compiler.model.shapes import Shapes, infer_shapes
-from rnngen.compiler.ordering import components
+from rnngen.compiler.ordering import cycles
 from rnngen.compiler.syntax.shapes.translate import translate
 from rnngen.compiler.syntax.tree import Declaration, Expr, Source, Workings, walk
 from rnngen.errors import ModelError, Span
@@ -29,10 +29,8 @@ def analyse(source: Source) -> Model:
     return analysis.model()
 
 
-def _cycles(roots: Iterable[Node], delays: Delays) -> Iterator[list[Node]]:
-    for group in components(roots, lambda node: dependencies(node, delays)):
-        if len(group) > 1 or group[0] in dependencies(group[0], delays):
-            yield group
+def _cycles(roots: Iterable[Node], delays: Delays) -> list[list[Node]]:
+    return cycles(roots, lambda node: dependencies(node, delays))
 
 
 class _Analysis:
@@ -81,8 +79,8 @@ class _Analysis:
 
     def circular_ends(self) -> set[Delay]:
         """The delays whose `h[1]` or `h[T]` lies on a cycle. With `x[0] = x[T]`, only the sharing makes it one."""
-        cycles = _cycles(self.read_at, self.delays({}))
-        return {node.op.delay for cycle in cycles for node in cycle if isinstance(node.op, ops.Final)}
+        circling = (node for cycle in _cycles(self.read_at, self.delays({})) for node in cycle)
+        return {node.op.delay for node in circling if isinstance(node.op, ops.Final)}
 
     def model(self) -> Model:
         states = self.states(set(self.recurring(self.delays({}))))

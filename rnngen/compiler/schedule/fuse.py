@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from rnngen.compiler.ir import ops
 from rnngen.compiler.ir.graph import Node
 from rnngen.compiler.ir.types import Shape
-from rnngen.compiler.ordering import postorder
+from rnngen.compiler.ordering import postorder, users_among
 from rnngen.compiler.schedule.lowering.branches import Side
 from rnngen.compiler.schedule.tasks import can_share_loop, is_loop, loop_shape
 
@@ -31,10 +31,7 @@ def fuse(
 
     rank = {task: position for position, task in enumerate(tasks)}
     producers = {task: [p for p in inputs(task) if p in rank] for task in tasks}
-    consumers: dict[Node, list[Node]] = {task: [] for task in tasks}
-    for task in tasks:
-        for producer in producers[task]:
-            consumers[producer].append(task)
+    consumers = users_among(tasks, producers.__getitem__)
     waiting = {task: len(producers[task]) for task in tasks}
     left = Counter(kind(task) for task in tasks if is_loop(task))
     ready = dict.fromkeys(task for task in tasks if not waiting[task])

@@ -8,7 +8,7 @@ from rnngen.compiler.ir.delays import Delay
 from rnngen.compiler.ir.graph import Level, Node
 from rnngen.compiler.ir.ops import views
 from rnngen.compiler.ir.types import Shape, resized
-from rnngen.compiler.ordering import postorder
+from rnngen.compiler.ordering import postorder, users_among
 from rnngen.compiler.schedule.common import common_parts, with_summed_gradients
 from rnngen.compiler.schedule.lowering.arrange import squeezed
 from rnngen.compiler.schedule.lowering.branches import sides_of
@@ -68,10 +68,7 @@ class Tasks:
         forward_roots, backward_roots = graph.roots(False), graph.roots(True)
         everything = postorder([*forward_roots, *backward_roots], self.waits_for)
         self.all = postorder(everything, self.inputs)  # each after its inputs
-        self.consumers: dict[Node, list[Node]] = {task: [] for task in self.all}
-        for task in self.all:
-            for producer in self.inputs(task):
-                self.consumers[producer].append(task)
+        self.consumers = users_among(self.all, self.inputs)
         early = (task for task in graph.forward_nodes if task in self.consumers)
         self.forward = set(postorder(early, self.waits_for))
         special = common_parts(graph) if shares else {}

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from rnngen import limits
-from rnngen.compiler.ordering import components, postorder
+from rnngen.compiler.ordering import components, cycles, postorder, users_among
 from rnngen.compiler.syntax.layer_calls import LayerCall, layer_call
 from rnngen.compiler.syntax.mentions import free_names, from_outside, names_in
 from rnngen.compiler.syntax.statements import (
@@ -63,10 +63,7 @@ class Flow:
         self.calls = {each: call for each in statements if (call := layer_call(each.value, body))}
         self._causes = {name: list(self._causes_of(each)) for name, each in body.definitions.items()}
         self._causes |= dict.fromkeys(body.stepped, ("t",))  # type: ignore[arg-type]
-        self._readers: dict[str, set[str]] = {}
-        for name, causes in self._causes.items():
-            for cause in causes:
-                self._readers.setdefault(cause, set()).add(name)
+        self._readers = users_among(self._causes, self._causes.__getitem__)
 
     def series(self, arguments: Iterable[str]) -> set[str]:
         """The names that change with t, if these arguments do."""
@@ -160,9 +157,7 @@ class Flow:
 
     def _refuse_circles(self, units: list[Unit], needs: dict[Unit, list[Unit]]) -> None:
         body = self.body
-        for circle in components(units, needs.__getitem__):
-            if len(circle) == 1 and circle[0] not in needs[circle[0]]:
-                continue
+        for circle in cycles(units, needs.__getitem__):
             name, *others = sorted((unit.name for unit in circle), key=body.layers.__contains__)
             if name in body.layers:
                 self._flows.of(body.layers[name])  # which says so, if one calls another

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from rnngen.compiler.ordering import postorder
+from rnngen.compiler.ordering import downstream, postorder
 from rnngen.compiler.syntax.tree import Equation, Source, Workings, names_read, walk
 from rnngen.errors import ModelError
 
@@ -31,11 +31,7 @@ def with_workings_apart(source: Source) -> Source:
             raise ModelError("grad is the gradient of the loss, and this model defines none", part.span)
     unneeded = (name for name in postorder(names_read(sides), reads.__getitem__) if name not in needed)
     timed = [name for name in unneeded if any(part.op == "time" for part in walk(*values[name]))]
-    readers: dict[str, list[str]] = {name: [] for name in reads}
-    for name, own in reads.items():
-        for read in own:
-            readers[read].append(name)
-    apart = set(postorder([*gradients, *timed], readers.__getitem__))
+    apart = downstream([*gradients, *timed], reads, reads.__getitem__)
 
     def only(equations: Mapping[str, Equation], is_apart: bool) -> dict[str, Equation]:
         return {name: equation for name, equation in equations.items() if (name in apart) == is_apart}

@@ -14,7 +14,7 @@ import numpy as np
 
 from rnngen.compiler.ir.delays import delay_of, dependencies, reachable
 from rnngen.compiler.ir.graph import Level, Node
-from rnngen.compiler.ordering import postorder
+from rnngen.compiler.ordering import downstream
 from rnngen.proof.kernel.algebra.binders import fresh
 from rnngen.proof.kernel.algebra.indices import summed
 from rnngen.proof.kernel.algebra.integers import between
@@ -41,11 +41,7 @@ def prove_by_sensitivities(
     carried = sorted({delays[delay].source for delay in reads}, key=order.__getitem__)
     if not carried or all(any(each.node is P for each in search.lemmas) for P in carried):
         return None
-    users: dict[Node, list[Node]] = {}
-    for node in own:
-        for needed in dependencies(node, delays):
-            users.setdefault(needed, []).append(node)
-    through = set(postorder(carried, lambda node: users.get(node, ()))).difference(carried)
+    through = downstream(carried, own, lambda node: dependencies(node, delays)).difference(carried)
     goal = search.unfolded_while(goal, through)
     pairings = (each for P in carried for g in adjoints for each in _pairings(search, P, g, shape))
     zeros = []

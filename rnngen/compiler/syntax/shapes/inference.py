@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from rnngen.compiler.ir.graph import with_expressions
 from rnngen.compiler.ir.sizes import Size, terms_of
 from rnngen.compiler.ir.types import Shape, ShapeError
-from rnngen.compiler.ordering import components
+from rnngen.compiler.ordering import components, users_among
 from rnngen.compiler.syntax.shapes.guesses import Guess, Guesser, covering
 from rnngen.compiler.syntax.shapes.translate import ELEMENTWISE, shape_given
 from rnngen.compiler.syntax.tree import RANDOM, Expr, Source, names_read, walk
@@ -63,11 +63,8 @@ class Inference:
         equations = self.source.equations
         reads = {name: [n for n in names_read(self.values_of([name])) if n in equations] for name in equations}
         for group in components(equations, reads.__getitem__):
-            readers: dict[str, list[str]] = {name: [] for name in group}
-            for name in group:
-                for read in reads[name]:
-                    readers.get(read, []).append(name)
-            yield readers
+            readers = users_among(group, reads.__getitem__)
+            yield {name: readers[name] for name in group}
 
     def values_of(self, names: Iterable[str]) -> list[Expr]:
         return [statement.value for name in names for statement in self.source.equations_of(name)]
