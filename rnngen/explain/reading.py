@@ -137,7 +137,7 @@ class Reader:
                 return tidy.negate(args[0])
             case ops.ADD | ops.SUB:
                 return tidy.add(args[0], args[1] if node.op is ops.ADD else tidy.negate(args[1]))
-            case ops.MUL | ops.MUL_NO_NAN | ops.MUL_OR_ZERO:
+            case ops.Function(multiplies=True):
                 return tidy.times(*args)
             case ops.DIV:
                 divisor = size(int(args[1].attr)) if node.args[1] in self.counts else args[1]

@@ -17,7 +17,7 @@ from rnngen.compiler.emit.addresses import Addresses, is_optional
 from rnngen.compiler.emit.conditions import CONDITIONS
 from rnngen.compiler.emit.equations import equation, equations_of, in_reading_order
 from rnngen.compiler.emit.text import Namer, literal
-from rnngen.compiler.ir.ops import Compare, Function
+from rnngen.compiler.ir.ops import FUNCTIONS, Compare, Function
 from rnngen.compiler.schedule.memory import STILL, Access, Buffer, Store
 from rnngen.compiler.schedule.target import Target
 from rnngen.compiler.schedule.work import (
@@ -38,7 +38,7 @@ from rnngen.compiler.schedule.work import (
 _OPERATORS = ("+", "-", "*", "/")  # those that a `vec` takes
 _RESULTS = {
     **dict.fromkeys(("add", "fma", "fma_no_nan"), "sum"),
-    **dict.fromkeys(("mul", "mul_no_nan", "mul_or_zero"), "product"),
+    **{name: "product" for name, function in FUNCTIONS.items() if function.multiplies},
     "sub": "difference",
     "div": "quotient",
     "select": "chosen",

@@ -49,6 +49,7 @@ class Op:
     moves_elements = False  # whether each element of the result is an element of an argument
     pads_with_zeros = False  # whether each is that or else, by its position, zero
     multilinear = False  # whether it is linear in each argument, with the others held fixed
+    multiplies = False  # whether it is `a * b` element by element, whatever it makes of a zero times a NaN
 
     def type_of(self, *args: "Node") -> Type:
         """Raises `ShapeError` for a user's mistake, and `TypeError` for the compiler's."""

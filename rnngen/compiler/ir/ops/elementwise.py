@@ -7,7 +7,7 @@ reference/ and proof/kernel/.
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from fractions import Fraction
 from functools import cached_property, reduce
@@ -53,6 +53,7 @@ class Function(Elementwise):
     symbol: str = ""  # if it is an operator
     exact: Callable[..., Fraction | None] | None = None  # on rational numbers, where the result is one
     cost: Cost = Cost.SERIES
+    multiplies: bool = False
     sign: int = 0  # 1 if it is never negative, and -1 if it is never positive
     tail: int = 0  # -1 if its size is exp(a) to rounding once that is below rounding, and 1 if so with exp(-a)
     in_sympy: str = ""  # its value as `rnngen.derive` gives it, if that is not its definition
@@ -145,6 +146,10 @@ def _operator(name: str, symbol: str, exact: Callable[..., Fraction], **more: An
     return _internal(Function(name, f"a {symbol} b", parameters=_TWO, symbol=symbol, exact=exact, **parts))
 
 
+def _guarded_product(name: str) -> Function:
+    return _internal(replace(MUL, name=name, symbol=""))
+
+
 def _either(name: str, wins: str, loses: str, exact: Callable[..., Fraction]) -> Function:
     definition = f"Piecewise((a, a {wins} b), (b, a {loses} b), ((a + b) / 2, True))"
     forms: dict[str, Any] = {"in_sympy": f"{name.title()}(a, b)", "in_latex": f"\\{name}", "cost": Cost.CHEAP}
@@ -168,14 +173,14 @@ _CHEAP: dict[str, Any] = {"cost": Cost.CHEAP}
 
 ADD = _operator("add", "+", operator.add)
 SUB = _operator("sub", "-", operator.sub)
-MUL = _operator("mul", "*", operator.mul)
+MUL = _operator("mul", "*", operator.mul, multiplies=True)
 DIV = _operator("div", "/", operator.truediv, restate=("a", "y * b"), in_numpy="np.divide({}, {})", cost=Cost.DIVISION)
 NEG = _internal(Function("neg", "-a", in_numpy="(-{})", symbol="-", exact=operator.neg, **_CHEAP))
 POW = _internal(_Power("pow", "a**b", None, _TWO, "np.float_power({}, {})", "**", _exact_power))
 # An adjoint times a derivative: zero where the adjoint is, even if the derivative is not finite.
-MUL_NO_NAN = _internal(Function("mul_no_nan", "a * b", None, _TWO, "({} * {})", exact=operator.mul, **_CHEAP))
+MUL_NO_NAN = _guarded_product("mul_no_nan")
 # A tangent times a derivative: zero where either is. So forward mode drops what reverse mode does, and more.
-MUL_OR_ZERO = _internal(Function("mul_or_zero", "a * b", None, _TWO, "({} * {})", exact=operator.mul, **_CHEAP))
+MUL_OR_ZERO = _guarded_product("mul_or_zero")
 
 TANH = _public(Function("tanh", "tanh(a)", ("tanh(a)", "y"), in_latex=r"\tanh"))
 SIGMOID = _public(

@@ -21,7 +21,6 @@ from rnngen.compiler.schedule.target import Target
 from rnngen.compiler.schedule.work import Kind
 
 _LENGTH = Call(Kind.LENGTH, (), Level.SEQUENCE)()
-_PRODUCTS = (ops.MUL, ops.MUL_NO_NAN, ops.MUL_OR_ZERO)
 
 
 def lower(graph: Graph, target: Target) -> Graph:
@@ -139,7 +138,7 @@ class _Lowering:
     # ---- One-hot values ----
 
     def function(self, node: Node, function: ops.Function, args: list[Node]) -> Node:
-        for place, hot in enumerate(node.args if function in _PRODUCTS else ()):
+        for place, hot in enumerate(node.args if function.multiplies else ()):
             if isinstance(hot.op, ops.OneHot):  # selecting keeps a logit of -inf in another class out of the loss
                 return self.where_one(hot, args[1 - place])
         return apply(function, *args)
@@ -157,7 +156,7 @@ class _Lowering:
 
     def picked(self, node: Node) -> Node | None:
         """dot(y, v), for a one-hot y, is one element of v."""
-        factors = node.args[0].args if node.args[0].op in _PRODUCTS else ()
+        factors = node.args[0].args if node.args[0].op.multiplies else ()
         for hot, other in (factors, factors[::-1]) if factors else ():
             if (label := self.label_of(hot)) and other.shape == hot.shape:
                 return _gather(self.new[other], label)
@@ -176,7 +175,7 @@ class _Lowering:
         """Also for an outer product that is spelled with broadcasting."""
         if isinstance(node.op, ops.Contract):
             return self.contraction(node, node.op)
-        if node.op not in _PRODUCTS or node.rank < 2 or not all(arg.shape for arg in node.args):
+        if not node.op.multiplies or node.rank < 2 or not all(arg.shape for arg in node.args):
             return None
         labels = string.ascii_letters[: node.rank]
         factors: list[Factor] = []

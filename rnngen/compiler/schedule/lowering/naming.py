@@ -22,8 +22,8 @@ from rnngen.compiler.schedule.lowering.operations import (
 )
 from rnngen.compiler.schedule.work import Kind
 
-_OPERATORS = {ops.ADD: "plus", ops.SUB: "minus", ops.MUL: "by", ops.DIV: "over"}
-_OPERATORS |= {ops.MUL_NO_NAN: "by", ops.MUL_OR_ZERO: "by"}
+_OPERATORS = {ops.ADD: "plus", ops.SUB: "minus", ops.DIV: "over"}
+_OPERATORS |= {function: "by" for function in ops.FUNCTIONS.values() if function.multiplies}
 _LONGEST = 28  # characters of a name that is made of others
 
 

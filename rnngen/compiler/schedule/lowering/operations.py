@@ -210,7 +210,7 @@ def linear_places(node: Node, gradients: Container[Node]) -> Sequence[int]:
     """The places of the arguments that it is linear in, all together. Of two factors, that is one of `gradients`."""
     if isinstance(node.op, _ADDITIVE) or node.op in (ops.ADD, ops.SUB, ops.NEG) or kind_of(node) in _ADDITIVE_KINDS:
         return range(len(node.args))
-    if node.op in (ops.MUL, ops.MUL_NO_NAN, ops.MUL_OR_ZERO) or kind_of(node) in _PRODUCT_KINDS:
+    if node.op.multiplies or kind_of(node) in _PRODUCT_KINDS:
         return [0 if node.args[0] in gradients else 1]
     if kind_of(node) is Kind.SOLVE:
         return [1]

@@ -57,5 +57,5 @@ def recompute_cheap_values(graph: Graph) -> Graph:
 
 def _is_cheap(node: Node) -> bool:
     if isinstance(node.op, ops.Function):
-        return node.op.cost is ops.Cost.CHEAP and node.op not in (ops.MUL_NO_NAN, ops.MUL_OR_ZERO)
+        return node.op.cost is ops.Cost.CHEAP and (node.op is ops.MUL or not node.op.multiplies)
     return isinstance(node.op, Select | Copy | Regroup)
