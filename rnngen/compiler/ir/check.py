@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from rnngen.compiler.ir.delays import Delay, Delays, delay_of, reachable
+from rnngen.compiler.ir.delays import Delay, Delays, delay_of, ends_of, reachable
 from rnngen.compiler.ir.graph import Level, Node, Op
 from rnngen.compiler.ordering import postorder
 
@@ -19,9 +19,8 @@ def check(holds: object, fault: str) -> None:
 def check_graph(roots: Iterable[Node], delays: Delays, admits: Callable[[Op], bool]) -> list[Node]:
     """Returns the nodes. `admits` is the stage's vocabulary."""
     roots = list(roots)
-    ends = [end for feed in delays.values() for end in (feed.source, feed.boundary)]
     reads: dict[tuple[type, Delay], Node] = {}
-    for node in postorder([*roots, *ends], lambda node: node.args):
+    for node in postorder([*roots, *ends_of(delays)], lambda node: node.args):
         if delay := delay_of(node):
             check(delay in delays, f"nothing feeds {delay}")
             # Adjoints are looked up by node, so a second spelling of one read would lose its gradient.

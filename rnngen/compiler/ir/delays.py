@@ -92,6 +92,11 @@ def delay_of(node: Node) -> Delay | None:
     return node.op.delay if isinstance(node.op, DelayRead) else None
 
 
+def ends_of(delays: Delays) -> list[Node]:
+    """The source and the boundary of each."""
+    return [end for feed in delays.values() for end in (feed.source, feed.boundary)]
+
+
 def dependencies(node: Node, delays: Delays) -> tuple[Node, ...]:
     """A node's arguments, or for a read of a delay what feeds it."""
     if delay := delay_of(node):

@@ -1,11 +1,11 @@
 """A model as a graph of typed operations (see `rnngen.compiler.ir`), with its delays and its state."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from rnngen.compiler.ir import ops
-from rnngen.compiler.ir.delays import Delay, Delays, reachable
+from rnngen.compiler.ir.delays import Delay, Delays, Feed, ends_of, reachable
 from rnngen.compiler.ir.graph import Level, Node
 from rnngen.compiler.ir.notes import Notes
 from rnngen.compiler.ir.types import Shape
@@ -68,8 +68,13 @@ class Model:
 
     def nodes(self) -> list[Node]:
         """Those of the equations and the boundary values, each after its arguments."""
-        ends = (node for feed in self.delays.values() for node in (feed.source, feed.boundary))
-        return reachable([*self.values.values(), *ends], self.delays)
+        return reachable([*self.values.values(), *ends_of(self.delays)], self.delays)
+
+    def rewritten(self, new: Mapping[Node, Node], notes: Notes) -> "Model":
+        """With each of its `nodes` replaced. The claims are left out, since they are about the old ones."""
+        values = {name: new[node] for name, node in self.values.items()}
+        delays = {delay: Feed(new[feed.source], new[feed.boundary]) for delay, feed in self.delays.items()}
+        return replace(self, values=values, delays=delays, claims=(), notes=notes)
 
     @property
     def delays_with_workings(self) -> Delays:

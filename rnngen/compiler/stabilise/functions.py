@@ -9,7 +9,6 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from rnngen.compiler.ir import ops
-from rnngen.compiler.ir.delays import Feed
 from rnngen.compiler.ir.graph import Node, Op
 from rnngen.compiler.ir.ops import ONE, bare, negated, number
 from rnngen.compiler.ir.types import Axes, keeping
@@ -32,9 +31,7 @@ def recognise_functions(model: Model) -> tuple[Model, set[Node]]:
             sigmoids |= {part for part in (found.function, *found.function.args[1:]) if part.op is ops.SIGMOID}
             new[node] = found.function
         notes.inherit(new[node], node)
-    delays = {delay: Feed(new[feed.source], new[feed.boundary]) for delay, feed in model.delays.items()}
-    values = {name: new[node] for name, node in model.values.items()}
-    return replace(model, values=values, delays=delays, claims=(), notes=notes, identities=tuple(identities)), sigmoids
+    return replace(model.rewritten(new, notes), identities=tuple(identities)), sigmoids
 
 
 def argument(node: Node, op: Op) -> Node | None:

@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import cache, partial
 
 from rnngen.compiler.ir import ops
-from rnngen.compiler.ir.delays import Feed, delay_of
+from rnngen.compiler.ir.delays import delay_of
 from rnngen.compiler.ir.graph import Level, Node
 from rnngen.compiler.ir.ops import ONE, bare
 from rnngen.compiler.model.graph import Identity, Model
@@ -70,14 +70,12 @@ class _Rescaling:
         for source, form in self.forms.items():
             for part in (form.factor, form.exponent):
                 self.notes.attribute(part, self.notes.origins.get(source))
-        delays = {own: Feed(self.values[f.source], self.values[f.boundary]) for own, f in self.model.delays.items()}
         added, identities = self.delays.feeds(self.form_of, self.notes)
+        model = self.model.rewritten(self.values, self.notes)
         return replace(
-            self.model,
-            values={name: self.values[node] for name, node in self.model.values.items()},
-            delays=delays | added,
+            model,
+            delays={**model.delays, **added},
             states={**self.model.states, **self.delays.states},
-            notes=self.notes,
             identities=(*self.identities, *identities),
         )
 

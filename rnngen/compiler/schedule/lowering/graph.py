@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rnngen.compiler.ir import ops
-from rnngen.compiler.ir.delays import Delay, Delays, Feed, delay_of, reachable
+from rnngen.compiler.ir.delays import Delay, Delays, Feed, delay_of, ends_of, reachable
 from rnngen.compiler.ir.graph import Node
 from rnngen.compiler.ir.notes import Notes
 from rnngen.compiler.ir.ops import views
@@ -55,9 +55,8 @@ class Graph:
         for node in self.nodes:
             for arg in node.args:
                 users[arg].append(node)
-        for feed in self.delays.values():
-            for end in (feed.source, feed.boundary):
-                users.setdefault(end, []).append(None)
+        for end in ends_of(self.delays):
+            users.setdefault(end, []).append(None)
         return users
 
     def rewrite(self, change: Callable[[Node, list[Node]], Node | None]) -> "Graph":

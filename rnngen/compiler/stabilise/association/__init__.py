@@ -9,9 +9,7 @@ It runs on the model as written. So the stable forms and the gradients are those
 matrix that is never formed has no gradient either.
 """
 
-from dataclasses import replace
-
-from rnngen.compiler.ir.delays import Feed, reachable
+from rnngen.compiler.ir.delays import ends_of, reachable
 from rnngen.compiler.ir.graph import Node
 from rnngen.compiler.model.graph import Model
 from rnngen.compiler.ordering import postorder
@@ -35,7 +33,7 @@ def associate(model: Model) -> Model:
 
 def _better_products(model: Model) -> dict[Node, Node]:
     results = [model.values[name] for name in (*model.source.outputs, "loss") if name in model.values]
-    results += [end for feed in model.delays.values() for end in (feed.source, feed.boundary)]
+    results += ends_of(model.delays)
     nodes = reachable(results, model.delays)
     # The top and the bottom of such a quotient may each overflow, so no other factor may come between them.
     quotients = set(filter(Exponentials(model, Paths(model, False), ()).is_quotient, nodes))
@@ -56,6 +54,4 @@ def _with(model: Model, better: dict[Node, Node]) -> Model:
             new[part] = new.get(part) or part.op(*(new[arg] for arg in part.args))
         new[node] = new[wanted]
         notes.inherit(new[node], node)
-    delays = {delay: Feed(new[feed.source], new[feed.boundary]) for delay, feed in model.delays.items()}
-    values = {name: new[node] for name, node in model.values.items()}
-    return replace(model, values=values, delays=delays, claims=(), notes=notes)
+    return model.rewritten(new, notes)

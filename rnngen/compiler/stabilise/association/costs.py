@@ -16,6 +16,7 @@ from rnngen.compiler.stabilise.association.network import (
     only_renames,
 )
 from rnngen.compiler.stabilise.association.parts import has_parts
+from rnngen.compiler.stabilise.products import as_contraction
 
 IN_A_LOOP = 6  # one element of elementwise work, whose operands are not reused from registers
 # Only a look-up gives a table a gradient of a few rows. So it is wanted even where the classes are few.
@@ -30,7 +31,8 @@ class Workload(NamedTuple):
 
 
 # A model is compiled for calls of any size. None counts as shorter than this, since it has to pack the weights.
-USUAL, SHORT, LONG = WORKLOADS = Workload(256, 32), Workload(16, 4), Workload(4096, 256)
+USUAL = Workload(256, 32)
+WORKLOADS = USUAL, Workload(16, 4), Workload(4096, 256)
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,8 +131,7 @@ class Ledger:
 
     def _own_cost(self, node: Node) -> Cost:
         if isinstance(node.op, ops.MatrixProduct | ops.Contract):
-            product = (node.op.expand(node) or node).op
-            assert isinstance(product, ops.Contract)
+            product, _, _ = as_contraction(node)
             named = {letter: Label(length) for letter, length in product.lengths(*node.args).items() if length > 1}
             a, b, result = (tuple(named[c] for c in own if c in named) for own in (*product.operands, product.result))
             return product_cost(self.operand(node.args[0], a), self.operand(node.args[1], b), result)

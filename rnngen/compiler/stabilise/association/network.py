@@ -11,6 +11,7 @@ from typing import NamedTuple
 from rnngen.compiler.ir import ops
 from rnngen.compiler.ir.graph import Node
 from rnngen.compiler.ir.types import squeeze
+from rnngen.compiler.stabilise.products import as_contraction
 
 _MOST_FACTORS = 6  # the search takes three times as long for each one more
 
@@ -101,8 +102,7 @@ class Network:
 
         match node.op:
             case ops.MatrixProduct() | ops.Contract():
-                product = (node.op.expand(node) or node).op
-                assert isinstance(product, ops.Contract)
+                product, _, _ = as_contraction(node)
                 named = {letter: Label(length) for letter, length in product.lengths(*node.args).items()}
                 named |= zip(product.result, axes, strict=True)
                 pairs = zip(node.args, product.operands, strict=True)
