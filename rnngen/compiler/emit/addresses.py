@@ -6,8 +6,19 @@ from collections.abc import Sequence
 from rnngen.compiler.emit import c
 from rnngen.compiler.emit.symbols import Symbols
 from rnngen.compiler.ir.graph import Level
-from rnngen.compiler.ir.types import Shape, count
-from rnngen.compiler.schedule.memory import Access, Buffer, Distance, Port, Role, Scope, Store
+from rnngen.compiler.ir.types import count
+from rnngen.compiler.schedule.memory import (
+    Access,
+    Buffer,
+    Distance,
+    Port,
+    Role,
+    Scope,
+    Store,
+    as_matrix,
+    matrix_of,
+    scope_of,
+)
 
 _ALWAYS_PASSED = (Role.PARAM, Role.INPUT, Role.PARAM_GRADIENT)
 _PACKED = {"packed": "PACKED", "int8": "PACKED_INT8"}
@@ -27,10 +38,6 @@ def is_shared(store: Store) -> bool:
 def slots(buffer: Buffer) -> int:
     """The steps in a delay's ring, or 0 for any other buffer."""
     return abs(buffer.delay.offset) + (not buffer.in_place) if buffer.delay else 0
-
-
-def as_matrix(shape: Shape) -> tuple[int, int]:
-    return math.prod(shape[:-1]), math.prod(shape[-1:])
 
 
 class Addresses:
@@ -55,7 +62,7 @@ class Addresses:
 
     def _pitch(self, store: Store) -> c.Expr:
         if isinstance(store, Buffer) and store.layout in _PACKED:
-            return c.call(_PACKED[store.layout], *map(self.size, (1, 1, *store.shape)[-2:]))
+            return c.call(_PACKED[store.layout], *map(self.size, matrix_of(store.shape)))
         padded = c.call("PAD", self.size(as_matrix(store.shape)[1]))
         return padded if count(store.shape) * _MOST_PADDING < 2**31 else c.Unary("(int64_t)", padded)
 
@@ -118,7 +125,7 @@ class Addresses:
     def subject(self, access: Access) -> c.Expr:
         """The name of its store, with the step if that is a delay."""
         name = self.symbols.stores[access.store]
-        is_ring = isinstance(access.store, Buffer) and access.store.delay
+        is_ring = scope_of(access.store) is Scope.DELAY
         return c.call(name, c.plus("t", int(access.time))) if is_ring else name
 
 
@@ -144,7 +151,7 @@ class BundledAddresses(Addresses):
 
     def row_start(self, access: Access) -> c.Expr:
         store = access.store
-        if isinstance(store, Buffer) and store.scope in (Scope.STEP, Scope.DELAY):
+        if scope_of(store) in (Scope.STEP, Scope.DELAY):
             earlier = c.product(abs(int(access.time)), self.size(math.prod(store.shape)))
             return c.plus(c.call("LOCAL", self.symbols.stores[store]), earlier)
         return c.call("BUNDLE", self.subject(access)) if _is_bundled(access.store) else super().row_start(access)

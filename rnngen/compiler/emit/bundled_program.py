@@ -13,7 +13,7 @@ from rnngen.compiler.emit.loops import write_loop
 from rnngen.compiler.emit.memory import view_macros
 from rnngen.compiler.emit.passes import Passes
 from rnngen.compiler.emit.symbols import Symbols
-from rnngen.compiler.schedule.memory import Buffer, Scope
+from rnngen.compiler.schedule.memory import Scope, scope_of
 from rnngen.compiler.schedule.plan import Phase, Plan, Ring, Stage
 from rnngen.compiler.schedule.work import Loop, Need, Work
 
@@ -44,7 +44,7 @@ class _Bundled(Passes):
         locals_ = [
             c.DeclareArray("vec", c.call("LOCAL", names[store]), size(math.prod(store.shape)), store in unset)
             for store in stores
-            if isinstance(store, Buffer) and store.scope is Scope.STEP
+            if scope_of(store) is Scope.STEP
         ]
         loop = "FOR_STEPS_FORWARD" if phase.direction > 0 else "FOR_STEPS_BACKWARD"
         body = [

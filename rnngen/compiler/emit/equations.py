@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rnngen.compiler.ir.notes import Origin
 from rnngen.compiler.ordering import postorder
-from rnngen.compiler.schedule.memory import Buffer, Port, Role, Scope
+from rnngen.compiler.schedule.memory import Port, Role, Scope, scope_of
 from rnngen.compiler.schedule.work import Apply, Kind, Loop, Read, Routine, Value, Work
 
 _LONGEST_EQUATION = 200  # characters
@@ -121,7 +121,7 @@ def _continues(run: Run, item: Work, equations: list[Origin]) -> bool:
 
 
 def _sums_a_gradient(item: Work) -> bool:
-    return all(isinstance(access.store, Buffer) and access.store.scope is Scope.GRADIENT for access in item.results)
+    return all(scope_of(access.store) is Scope.GRADIENT for access in item.results)
 
 
 def _transfer(item: Work) -> str:

@@ -8,7 +8,7 @@ from rnngen.compiler.emit import c
 from rnngen.compiler.emit.addresses import Addresses, is_optional, is_shared, slots
 from rnngen.compiler.emit.nest import Nest, neutral
 from rnngen.compiler.ir.graph import Level
-from rnngen.compiler.schedule.memory import NEXT, STILL, Access, Buffer, Port
+from rnngen.compiler.schedule.memory import NEXT, STILL, Access, Buffer, Port, Scope, scope_of
 from rnngen.compiler.schedule.target import Target
 from rnngen.compiler.schedule.work import Holding, Lanes, Loop, Read, Reduction, Value
 
@@ -162,7 +162,7 @@ class _Carried(Nest):
         return self.if_passed(access, c.Assign(self._place(access), c.call("vec_lane", value, 0)))
 
     def _place(self, access: Access) -> c.Index:
-        is_ring = isinstance(access.store, Buffer) and access.store.delay
+        is_ring = scope_of(access.store) is Scope.DELAY
         return c.Index(c.call("HELD", self.addresses.subject(access)), 0) if is_ring else self.element(access)
 
 

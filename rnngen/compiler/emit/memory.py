@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rnngen.compiler.emit import c
-from rnngen.compiler.emit.addresses import Addresses, BundledAddresses, as_matrix, is_optional, is_shared, slots
+from rnngen.compiler.emit.addresses import Addresses, BundledAddresses, is_optional, is_shared, slots
 from rnngen.compiler.ir.graph import Level
-from rnngen.compiler.schedule.memory import Buffer, Port, Role, Scope, Store
+from rnngen.compiler.schedule.memory import Buffer, Port, Role, Scope, Store, as_matrix
 from rnngen.compiler.schedule.plan import Ring
 
 _FIRST_ROW: dict[Scope, c.Expr] = {

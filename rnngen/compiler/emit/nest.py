@@ -18,7 +18,7 @@ from rnngen.compiler.emit.conditions import CONDITIONS
 from rnngen.compiler.emit.equations import equation, equations_of, in_reading_order
 from rnngen.compiler.emit.text import Namer, literal
 from rnngen.compiler.ir.ops import FUNCTIONS, Compare, Function
-from rnngen.compiler.schedule.memory import STILL, Access, Buffer, Store
+from rnngen.compiler.schedule.memory import STILL, Access, Scope, Store, scope_of
 from rnngen.compiler.schedule.target import Target
 from rnngen.compiler.schedule.work import (
     Apply,
@@ -273,7 +273,7 @@ class Nest(ABC):
 
     def _pointer_name(self, access: Access) -> str:
         name = self.stores[access.store]
-        if isinstance(access.store, Buffer) and access.store.delay:
+        if scope_of(access.store) is Scope.DELAY:
             when = "now" if access.time == 0 else "earlier" if access.time < 0 else "later"
             return f"{name.removesuffix('_delay')}_{when}"
         return name

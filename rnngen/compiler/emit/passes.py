@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from rnngen.compiler.emit import c, memory
-from rnngen.compiler.emit.addresses import Addresses, as_matrix
+from rnngen.compiler.emit.addresses import Addresses
 from rnngen.compiler.ir.graph import Level
-from rnngen.compiler.schedule.memory import Buffer, Port
+from rnngen.compiler.schedule.memory import Buffer, Port, as_matrix
 from rnngen.compiler.schedule.plan import Part, Phase, Plan, Ring
 from rnngen.compiler.schedule.sizing import sizing
 from rnngen.compiler.schedule.work import Kind, Routine

@@ -10,7 +10,7 @@ from dataclasses import replace
 from rnngen.compiler.ir.graph import Level
 from rnngen.compiler.ir.types import count, squeeze
 from rnngen.compiler.schedule import costs
-from rnngen.compiler.schedule.memory import NEXT, STILL, Access, Buffer, Port, Scope, Store
+from rnngen.compiler.schedule.memory import NEXT, STILL, Access, Buffer, Port, Scope, Store, scope_of
 from rnngen.compiler.schedule.plan import Layout, Phase, Plan, Stage
 from rnngen.compiler.schedule.sizing import value_work
 from rnngen.compiler.schedule.work import Kind, Lanes, Loop, Need, Read, Routine, Work, Write
@@ -78,7 +78,7 @@ def _always_storing_locals(item: Work) -> Work:
     """That costs less than a test would."""
 
     def always(write: Write) -> Write:
-        is_local = isinstance(write.to.store, Buffer) and write.to.store.scope in (Scope.STEP, Scope.DELAY)
+        is_local = scope_of(write.to.store) in (Scope.STEP, Scope.DELAY)
         return replace(write, need=Need.ALWAYS) if is_local else write
 
     return replace(item, writes=tuple(map(always, item.writes))) if isinstance(item, Loop) else item

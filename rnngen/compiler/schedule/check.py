@@ -2,7 +2,7 @@
 
 from rnngen.compiler.ir.check import InvalidStage
 from rnngen.compiler.ir.types import count
-from rnngen.compiler.schedule.memory import NEXT, STILL, Access, Buffer, Port, Scope
+from rnngen.compiler.schedule.memory import NEXT, STILL, Access, Port, Scope, Store, scope_of
 from rnngen.compiler.schedule.plan import Plan
 from rnngen.compiler.schedule.work import Kind, Lanes, Loop, Routine, Work
 
@@ -15,8 +15,8 @@ _IN_ORDER = {  # the operand whose last axis must have a stride of one element
 def check_plan(plan: Plan) -> None:
     if plan.bundled:
         check_plan(plan.bundled)
-    stores = {*plan.ports, *plan.buffers}
-    written = {store for store in stores if (store.scope is Scope.DELAY if isinstance(store, Buffer) else True)}
+    stores: set[Store] = {*plan.ports, *plan.buffers}
+    written = {store for store in stores if scope_of(store) in (None, Scope.DELAY)}
     for item in plan.work:
         faults = [_loop_fault(item) if isinstance(item, Loop) else _routine_fault(item)]
         faults += (f"reads {a.store.name} before it is written" for a in item.sources if a.store not in written)

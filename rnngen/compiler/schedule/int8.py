@@ -2,19 +2,12 @@
 
 from dataclasses import replace
 
-from rnngen.compiler.ir.types import Shape
-from rnngen.compiler.schedule.memory import Buffer, Store
+from rnngen.compiler.schedule.memory import Buffer, Store, matrix_of
 from rnngen.compiler.schedule.plan import Plan
 from rnngen.compiler.schedule.work import Kind, Routine, Work
 
 # As in templates/c/products.h. With fewer terms the scales undo the saving, and with fewer weights the rounding does.
 _LEAST_TERMS, _LEAST_WEIGHTS = 8, 256
-
-
-def matrix_of(shape: Shape) -> tuple[int, int]:
-    """The terms and the results of each matrix in packed weights."""
-    k, n = (1, 1, *shape)[-2:]
-    return k, n
 
 
 def int8_weights(plan: Plan) -> list[Buffer]:

@@ -87,6 +87,21 @@ class Buffer:
 Store = Buffer | Port
 
 
+def scope_of(store: Store) -> Scope | None:
+    return store.scope if isinstance(store, Buffer) else None
+
+
+def as_matrix(shape: Shape) -> tuple[int, int]:
+    """The rows and the columns, with all leading axes joined."""
+    return math.prod(shape[:-1]), math.prod(shape[-1:])
+
+
+def matrix_of(shape: Shape) -> tuple[int, int]:
+    """The terms and the results of each matrix in packed weights."""
+    k, n = (1, 1, *shape)[-2:]
+    return k, n
+
+
 class Distance(NamedTuple):
     """Within a row. Only the C compiler knows the width of a vector, and so the pitch."""
 
@@ -117,8 +132,7 @@ class Access:
         """As [m][n], for a value whose leading axes follow one another evenly. For a vector m is 1."""
         rows, columns = (STILL, NEXT) if len(self.shape) < 2 else self.strides[-2:]
         columns = self.strides[-1] if self.shape else columns
-        shape = math.prod(self.shape[:-1]), math.prod(self.shape[-1:])
-        return replace(self, shape=shape, strides=(rows, columns))
+        return replace(self, shape=as_matrix(self.shape), strides=(rows, columns))
 
 
 def access(store: Store, shape: Shape, seen: View | None = None, time: int = 0) -> Access:

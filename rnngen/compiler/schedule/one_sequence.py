@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rnngen.compiler.ir.graph import Level
-from rnngen.compiler.schedule.memory import Access, Buffer, Scope, Store
+from rnngen.compiler.schedule.memory import Access, Scope, Store, scope_of
 from rnngen.compiler.schedule.plan import Layout, Plan, Stage
 from rnngen.compiler.schedule.work import Kind, Lanes, Loop, Need, Read, Routine, Write
 
@@ -62,8 +62,8 @@ def _on_no_cycle(loops: list[Loop]) -> Iterator[tuple[Write, Access, Write]]:
 
 
 def _is_ring(access: Access) -> bool:
-    return isinstance(access.store, Buffer) and access.store.scope is Scope.DELAY
+    return scope_of(access.store) is Scope.DELAY
 
 
 def _is_series(access: Access) -> bool:
-    return isinstance(access.store, Buffer) and access.store.scope in _SERIES
+    return scope_of(access.store) in _SERIES
