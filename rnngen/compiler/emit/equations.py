@@ -102,7 +102,7 @@ def runs_of(work: Iterable[Work], backward: bool) -> list[Run]:
 
 
 def accesses(work: Iterable[Work]) -> int:
-    return sum(len([*item.sources, *item.results]) for item in work)
+    return sum(len(item.accesses) for item in work)
 
 
 def ports_in(item: Work) -> list[Port]:

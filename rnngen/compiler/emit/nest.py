@@ -65,7 +65,7 @@ class Nest(ABC):
         self.values, self.stores = in_reading_order(loop), addresses.symbols.stores
         self.rank = len(loop.shape)
         self.name = addresses.symbols.local_namer()
-        names = (self.stores[access.store] for access in (*loop.sources, *loop.results))
+        names = (self.stores[access.store] for access in loop.accesses)
         self.indices = index_names(self.rank, self.name, [*names, *(value.name for value in self.values)])
         self.pointers: dict[tuple[Store, int], str] = {}
         self.travels: dict[c.Expr, str] = {}
@@ -252,7 +252,7 @@ class Nest(ABC):
         """Once for each row, since the C compiler cannot always tell that the stores leave the addresses alone."""
         written = {(access.store, access.time) for access in self.loop.results}
         declared: dict[str, list[tuple[str, c.Expr]]] = {}
-        for access in (*self.loop.sources, *self.loop.results):
+        for access in self.loop.accesses:
             key = access.store, access.time
             if key not in self.pointers and _depth(access):
                 self.pointers[key] = self.name(self._pointer_name(access))

@@ -54,7 +54,7 @@ class Passes(ABC):
     def layout(self, buffers: Sequence[Buffer], functions: Sequence[c.Function]) -> dict[str, Any]:
         """What layout.h.j2 needs, once `computation` has made the functions."""
         plan, addresses = self.plan, self.addresses
-        rings = (ring for phase in plan.forward + plan.backward for ring in phase.rings)
+        rings = (ring for phase in plan.phases for ring in phase.rings)
         sparse = plan.sparse_gradients
         return {
             "sizes": self.symbols.enumerators,

@@ -15,7 +15,7 @@ from rnngen.compiler.schedule.sizing import call_sizing
 def program_context(plan: Plan, kernels: Kernels) -> dict[str, Any]:
     """What program.c.j2 and memory.h.j2 need."""
     prepare, finish = Stage(False, plan.prepare), Stage(False, plan.finish)
-    stages = [(stage, phase in plan.backward) for phase in plan.forward + plan.backward for stage in phase.stages]
+    stages = [(stage, phase in plan.backward) for phase in plan.phases for stage in phase.stages]
     functions = Functions(plan, [(prepare, False), *stages, (finish, True)], kernels=kernels)
     passes = _Plain(plan, functions)
     algorithm = [

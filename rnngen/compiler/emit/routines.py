@@ -7,10 +7,9 @@ from rnngen.compiler.emit.addresses import Addresses, is_optional
 from rnngen.compiler.emit.nest import index_names
 from rnngen.compiler.ir.graph import Level
 from rnngen.compiler.schedule.memory import NEXT, Access, Buffer, Distance, Scope
-from rnngen.compiler.schedule.work import Kind, Need, Routine
+from rnngen.compiler.schedule.work import SUMS_OVER_ROWS, Kind, Need, Routine
 
 ADJOINTS = {0: "ADJOINT_LEFT", 1: "ADJOINT_RIGHT", None: "ADJOINT_NEITHER"}
-_SUMS = (Kind.OUTER_SUM, Kind.SCATTER_SUM, Kind.ROW_SUM, Kind.ACCUMULATE)
 _VECTOR_BY_VECTOR = (Kind.ACCUMULATE, Kind.TOTAL, Kind.FINAL)  # their C knows no matrices, so m is one more repeat
 
 Written = Iterator[c.Statement] | c.Statement
@@ -41,7 +40,7 @@ class Writer:
             body = [self.addresses.each_row(routine.level, self._repeated([written]))]
         body = [c.If(self.addresses.array(self.out.store), body)] if is_optional(self.out.store) else body
         # The formula of a sum says what it adds to.
-        result = "" if routine.kind in _SUMS else f"{c.spell(self.addresses.subject(self.out))} = "
+        result = "" if routine.kind in SUMS_OVER_ROWS else f"{c.spell(self.addresses.subject(self.out))} = "
         return [c.Comment(result + routine.formula), *body] if routine.formula else body
 
     def _repeated(self, body: list[c.Statement]) -> list[c.Statement]:

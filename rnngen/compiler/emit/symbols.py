@@ -80,7 +80,7 @@ def _store_name(store: Store) -> str:
 
 def _sizes(stores: Iterable[Store], work: Iterable[Work]) -> Iterator[int]:
     yield from (length for store in stores for length in store.shape)
-    for access in (access for item in work for access in (*item.sources, *item.results)):
+    for access in (access for item in work for access in item.accesses):
         yield from access.shape
         yield from (part for distance in (access.offset, *access.strides) for part in distance)
 

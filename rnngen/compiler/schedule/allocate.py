@@ -11,7 +11,6 @@ from rnngen.compiler.ir.ops.views import View, whole
 from rnngen.compiler.ir.types import Shape, count
 from rnngen.compiler.schedule.lowering.naming import made_up_names, names_of_parts
 from rnngen.compiler.schedule.lowering.operations import (
-    GRADIENT_SUMS,
     AddRows,
     Array,
     Join,
@@ -26,7 +25,7 @@ from rnngen.compiler.schedule.place import Period, Position
 from rnngen.compiler.schedule.plan import Part
 from rnngen.compiler.schedule.target import Target
 from rnngen.compiler.schedule.tasks import destination_of, is_loop, reads_as_it_lies
-from rnngen.compiler.schedule.work import Kind
+from rnngen.compiler.schedule.work import GRADIENT_SUMS, Kind
 
 _LARGE_STATE = 256  # elements; from here on a second copy of it takes room in the L1 cache that counts
 

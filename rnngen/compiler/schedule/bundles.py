@@ -13,11 +13,11 @@ from rnngen.compiler.schedule import costs
 from rnngen.compiler.schedule.memory import NEXT, STILL, Access, Buffer, Port, Scope, Store, scope_of
 from rnngen.compiler.schedule.plan import Layout, Phase, Plan, Stage
 from rnngen.compiler.schedule.sizing import value_work
-from rnngen.compiler.schedule.work import Kind, Lanes, Loop, Need, Read, Routine, Work, Write
+from rnngen.compiler.schedule.work import SUMS_OVER_ROWS, Kind, Lanes, Loop, Need, Read, Routine, Work, Write
 
 _MOST_UNROLLED = 400  # in the units of `value_work`
 _BEFORE_THE_STEPS = (Kind.LABEL,)
-_AFTER_THE_STEPS = (Kind.OUTER_SUM, Kind.SCATTER_SUM, Kind.ROW_SUM, Kind.ACCUMULATE)
+_AFTER_THE_STEPS = SUMS_OVER_ROWS
 
 
 def in_bundles(plan: Plan) -> Plan | None:
@@ -85,7 +85,7 @@ def _always_storing_locals(item: Work) -> Work:
 
 
 def _stores(work: Iterable[Work]) -> dict[Store, None]:
-    return dict.fromkeys(access.store for item in work for access in (*item.sources, *item.results))
+    return dict.fromkeys(access.store for item in work for access in item.accesses)
 
 
 def _ports(loop: Loop) -> Iterator[tuple[Port, Need]]:

@@ -20,7 +20,7 @@ def check_plan(plan: Plan) -> None:
     for item in plan.work:
         faults = [_loop_fault(item) if isinstance(item, Loop) else _routine_fault(item)]
         faults += (f"reads {a.store.name} before it is written" for a in item.sources if a.store not in written)
-        for access in (*item.sources, *item.results):
+        for access in item.accesses:
             faults.append(None if access.store in stores else f"uses {access.store.name}, which is not in the plan")
             faults.append(None if _is_inside(access) else f"reaches outside {access.store.name}")
         faults += (f"writes {a.store}" for a in item.results if isinstance(a.store, Port) and not a.store.role.written)
@@ -35,7 +35,7 @@ def _described(item: Work) -> str:
 
 
 def _loop_fault(loop: Loop) -> str | None:
-    if any(access.shape != loop.shape for access in (*loop.sources, *loop.results)):
+    if any(access.shape != loop.shape for access in loop.accesses):
         return "has an access of another shape"
     if not loop.shape and loop.lanes is Lanes.INNERMOST:
         return "has no axis for its lanes"

@@ -12,7 +12,6 @@ from rnngen.compiler.ordering import postorder
 from rnngen.compiler.schedule.lowering.arrange import squeezed, unsqueezed
 from rnngen.compiler.schedule.lowering.graph import Graph, rebuilt
 from rnngen.compiler.schedule.lowering.operations import (
-    GRADIENT_SUMS,
     Copy,
     Join,
     Load,
@@ -26,7 +25,7 @@ from rnngen.compiler.schedule.lowering.operations import (
 )
 from rnngen.compiler.schedule.memory import Role
 from rnngen.compiler.schedule.plan import Part
-from rnngen.compiler.schedule.work import Kind
+from rnngen.compiler.schedule.work import SUMS_OVER_ROWS, Kind
 
 _LEAST_WORK = 32  # operations in a step
 _FEW_HANDED = 24  # elements
@@ -76,7 +75,7 @@ def _common(graph: Graph) -> set[Node]:
             )
         if isinstance(node.op, Put | Copy):
             return node.op.summed if isinstance(node.op, Copy) else not isinstance(node.op.to, Slot)
-        is_sum = kind_of(node) in (*GRADIENT_SUMS, Kind.ACCUMULATE)
+        is_sum = kind_of(node) in SUMS_OVER_ROWS
         return is_sum or isinstance(node.op, Load) or kind_of(node) is Kind.LABEL or node.level == Level.SEQUENCE
 
     own = set(_after(graph, [node for node in graph.nodes if node.level > Level.CALL and is_own(node)]))

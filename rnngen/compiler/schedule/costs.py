@@ -25,7 +25,7 @@ _PHILOX = 80  # for four draws
 
 def bundle_cost(plan: Plan, lanes: int) -> float:
     """In rows of the plain layout, or 0 if bundles would not pay. It is above 1, so a lone sequence stays plain."""
-    work = [item for phase in plan.forward + plan.backward for item in phase.work]
+    work = [item for phase in plan.phases for item in phase.work]
     if not _is_small(plan, work):
         return 0
     of_steps = [item for item in work if item.level == Level.STEP] or work
@@ -64,20 +64,19 @@ def _plain(item: Work, lanes: int) -> float:
     calls = _CALL_IN_EACH_ROW * count(item.repeats) if item.kind in (Kind.MATMUL, Kind.TRANSPOSE) else 0
     if item.kind is Kind.SCATTER_SUM:
         vectors = -(-length // lanes)
-    return 2 * vectors * _terms(item) + calls + (_CALL if item.stepwise else _CALL / 4)
+    return 2 * vectors * max(1, item.terms) + calls + (_CALL if item.stepwise else _CALL / 4)
 
 
 def _bundled(item: Work, lanes: int) -> float:
     if isinstance(item, Loop):
-        ports = {access.store for access in (*item.sources, *item.results) if isinstance(access.store, Port)}
+        ports = {access.store for access in item.accesses if isinstance(access.store, Port)}
         return count(item.shape) * _for_an_element(item) + _TRANSPOSING * sum(count(port.shape) for port in ports)
     if item.kind in (Kind.LOOKUP, Kind.SCATTER_SUM, Kind.LABEL, Kind.CUMSUM, Kind.STEP):  # lane by lane
         return 4 * lanes * count(item.result.shape[-1:]) * count(item.repeats)
     if item.kind is Kind.DRAW:
         return _draws(item) * lanes / 2
-    return (
-        2 * count(item.result.shape) * (3 * count(item.operands[0].shape) if item.kind is Kind.GATHER else _terms(item))
-    )
+    terms = 3 * count(item.operands[0].shape) if item.kind is Kind.GATHER else max(1, item.terms)
+    return 2 * count(item.result.shape) * terms
 
 
 def _draws(routine: Routine) -> int:
@@ -85,11 +84,4 @@ def _draws(routine: Routine) -> int:
 
 
 def _for_an_element(loop: Loop) -> int:
-    return sum(map(value_work, loop.values)) + len([*loop.sources, *loop.results])
-
-
-def _terms(routine: Routine) -> int:
-    """For each element of its result."""
-    if routine.kind in (Kind.PRODUCT, Kind.MATMUL, Kind.OUTER_SUM):
-        return int(routine.operands[1].shape[-1 if routine.kind is Kind.PRODUCT else -2])
-    return int(routine.operands[0].shape[-1]) if routine.kind in ELIMINATIONS else 1
+    return sum(map(value_work, loop.values)) + len(loop.accesses)

@@ -64,7 +64,7 @@ def loop_cost(loop: Loop, axis: int, lanes: int) -> float:
     def moving(access: Access) -> int:
         return 1 if access.strides[axis] in (STILL, NEXT) else 2 * min(length, lanes)
 
-    each = sum(map(value_work, loop.values)) + sum(map(moving, (*loop.sources, *loop.results)))
+    each = sum(map(value_work, loop.values)) + sum(map(moving, loop.accesses))
     ends = sum(_ACROSS_LANES for reduction in loop.reductions if axis in reduction.axes)
     return count(loop.shape) / length * (vectors * each + ends)
 

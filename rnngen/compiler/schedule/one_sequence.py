@@ -20,7 +20,7 @@ def one_sequence_at_a_time(plan: Plan) -> Plan:
     if not plan.bundled and any(buffer.shape for buffer in plan.buffers if buffer.scope not in _OF_THE_CALL):
         return plan
     changed = plan.with_stages(lambda stage: _for_a_chunk(stage) if stage.stepwise else stage)
-    if any(stage.stepwise for phase in changed.forward + changed.backward for stage in phase.stages):
+    if any(stage.stepwise for phase in changed.phases for stage in phase.stages):
         return plan
     return replace(changed, layout=Layout.ONE_SEQUENCE)
 

@@ -14,10 +14,10 @@ from typing import NamedTuple
 from rnngen.compiler.ir import ops
 from rnngen.compiler.ir.graph import Level, Node
 from rnngen.compiler.ordering import components, postorder
-from rnngen.compiler.schedule.lowering.operations import ENDS_OF_LOOPS, GRADIENT_SUMS, Join, Load, Put, kind_of
+from rnngen.compiler.schedule.lowering.operations import ENDS_OF_LOOPS, Join, Load, Put, kind_of
 from rnngen.compiler.schedule.plan import Part
 from rnngen.compiler.schedule.tasks import Tasks, is_loop, loop_shape, puts_a_gradient
-from rnngen.compiler.schedule.work import Kind
+from rnngen.compiler.schedule.work import GRADIENT_SUMS, Kind
 
 
 class Turn(IntEnum):

@@ -67,7 +67,7 @@ class Phase:
     @property
     def series(self) -> list[Store]:
         """What it uses that has a row for every step, and so is unlikely to be in cache."""
-        stores = dict.fromkeys(access.store for item in self.work for access in (*item.sources, *item.results))
+        stores = dict.fromkeys(access.store for item in self.work for access in item.accesses)
         whole = (Scope.WHOLE, Scope.SAVED, Scope.RECOMPUTABLE)
         return [s for s in stores if (s.level == Level.STEP if isinstance(s, Port) else s.scope in whole)]
 
@@ -86,8 +86,12 @@ class Plan:
     bundled: "Plan | None" = None  # the same work in bundles, if that is faster for some batches
 
     @property
+    def phases(self) -> tuple[Phase, ...]:
+        return self.forward + self.backward
+
+    @property
     def work(self) -> list[Work]:
-        return [*self.prepare, *(item for phase in self.forward + self.backward for item in phase.work), *self.finish]
+        return [*self.prepare, *(item for phase in self.phases for item in phase.work), *self.finish]
 
     @property
     def sparse_gradients(self) -> set[Store]:
@@ -99,7 +103,7 @@ class Plan:
         """The values that go from the common part to the sequences, and the gradients that come back."""
 
         def stores(part: Part, written: bool) -> set[Store]:
-            work = (item for phase in self.forward + self.backward if phase.part is part for item in phase.work)
+            work = (item for phase in self.phases if phase.part is part for item in phase.work)
             return {access.store for item in work for access in (item.results if written else item.sources)}
 
         gradients = stores(Part.BACKWARD, True) & stores(Part.COMMON_BACKWARD, False)

@@ -97,9 +97,8 @@ def _item_work(item: Work) -> int:
     if isinstance(item, Loop):
         return (sum(map(value_work, item.values)) + _SIMPLE_WORK * len([*item.results])) * max(count(item.shape), 8)
     if item.kind in (Kind.PRODUCT, Kind.MATMUL):
-        return count(item.result.shape) * int(item.operands[1].shape[-1 if item.kind is Kind.PRODUCT else -2])
-    terms = int(item.operands[0].shape[-1]) if item.kind in ELIMINATIONS else 0
-    return count(item.result.shape) * (_FUNCTION_WORK + terms)
+        return count(item.result.shape) * item.terms
+    return count(item.result.shape) * (_FUNCTION_WORK + (item.terms if item.kind in ELIMINATIONS else 0))
 
 
 def value_work(value: Value) -> int:

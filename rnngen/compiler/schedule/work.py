@@ -167,6 +167,10 @@ class Loop:
         yield from (write.to for write in self.writes)
         yield from (reduction.to for reduction in self.reductions)
 
+    @property
+    def accesses(self) -> list[Access]:
+        return [*self.sources, *self.results]
+
 
 class Kind(Enum):
     """What a routine does, with the own axes of its result and operands. Before those, all have `repeats`.
@@ -176,9 +180,8 @@ class Kind(Enum):
 
     # result [k][n], packed; operands [k_i][n_i], each with one axis marked ', to go at its place in `corners`
     PACK = auto()
-    TABLE = (
-        auto()
-    )  # as PACK, but plain and with no repeats: a row for each label, of which only those in use are copied
+    # as PACK, but plain and with no repeats: a row for each label, of which only those in use are copied
+    TABLE = auto()
     PRODUCT = auto()  # result [n'] = operand 1 [k'] @ packed operand 0 [k][n], for all rows at once
     LOOKUP = auto()  # result [n'] = row operand 1 [] of the table, operand 0 [k][n']; zeros for the label -1
     GATHER = auto()  # result [] = element operand 1 [] of operand 0 [n]; zero for the label -1
@@ -206,6 +209,9 @@ class Kind(Enum):
     DEINTERLEAVE = auto()  # the other way
 
 
+PRODUCTS = (Kind.PRODUCT, Kind.MATMUL, Kind.OUTER_SUM)
+GRADIENT_SUMS = (Kind.OUTER_SUM, Kind.SCATTER_SUM, Kind.ROW_SUM)
+SUMS_OVER_ROWS = (*GRADIENT_SUMS, Kind.ACCUMULATE)
 ELIMINATIONS = (Kind.LU, Kind.SOLVE, Kind.CHOLESKY)  # each element of a result takes up to n terms
 
 
@@ -241,6 +247,17 @@ class Routine:
     @property
     def results(self) -> Iterator[Access]:
         return iter([self.result])
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [*self.operands, self.result]
+
+    @property
+    def terms(self) -> int:
+        """Of each element of its result, in one row, if it is a product or an elimination. Else 0."""
+        if self.kind in PRODUCTS:
+            return int(self.operands[1].shape[-1 if self.kind is Kind.PRODUCT else -2])
+        return int(self.operands[0].shape[-1]) if self.kind in ELIMINATIONS else 0
 
 
 Work = Loop | Routine

@@ -8,8 +8,8 @@ from rnngen.compiler.ir.graph import Level, Node
 from rnngen.compiler.ir.ops import views
 from rnngen.compiler.schedule.lowering.arrange import apply, can_take_any_order, moving_axes, squeezed, unsqueezed
 from rnngen.compiler.schedule.lowering.graph import Graph, rebuilt
-from rnngen.compiler.schedule.lowering.operations import GRADIENT_SUMS, IN_LOOPS, Call, Copy, has_address, located
-from rnngen.compiler.schedule.work import Kind
+from rnngen.compiler.schedule.lowering.operations import IN_LOOPS, Call, Copy, has_address, located
+from rnngen.compiler.schedule.work import SUMS_OVER_ROWS, Kind
 
 _LEAST_TRANSPOSED = 4  # elements along both axes; a smaller matrix is as quickly read with strides
 
@@ -26,7 +26,6 @@ _WANTED = {
     **dict.fromkeys((Kind.PRODUCT, Kind.MATMUL, Kind.OUTER_SUM, Kind.SCATTER_SUM), (_Layout.ANY, _Layout.IN_ORDER)),
     **dict.fromkeys((Kind.ROW_SUM, Kind.ACCUMULATE), (_Layout.MATRIX,)),
 }
-_OVER_ALL_ROWS = (*GRADIENT_SUMS, Kind.ACCUMULATE)
 
 
 def make_addressable(graph: Graph) -> Graph:
@@ -38,7 +37,7 @@ def make_addressable(graph: Graph) -> Graph:
         if not isinstance(node.op, Call):
             return None
         wanted = _WANTED.get(node.op.kind, (_Layout.ANY,))
-        rows = node.level if node.op.kind in _OVER_ALL_ROWS else Level.CONSTANT
+        rows = node.level if node.op.kind in SUMS_OVER_ROWS else Level.CONSTANT
         return rebuilt(node, [_laid_out(arg, wanted[min(i, len(wanted) - 1)], rows) for i, arg in enumerate(args)])
 
     graph = graph.rewrite(change)

@@ -18,7 +18,7 @@ from rnngen.compiler.ir.graph import Level, Node, Op
 from rnngen.compiler.ir.ops.views import View, whole
 from rnngen.compiler.ir.types import Shape, Type, common_shape, count
 from rnngen.compiler.schedule.memory import Port
-from rnngen.compiler.schedule.work import ELIMINATIONS, Kind
+from rnngen.compiler.schedule.work import ELIMINATIONS, PRODUCTS, Kind
 
 
 class _Same(Op):
@@ -177,10 +177,8 @@ class AddRows(Op):
 FREE = (ops.Number, ops.Arange, View, Saved, Summed, Array)
 ENDS_OF_LOOPS = (ops.Sum, ops.Largest, Regroup)  # their results are complete only once the loop is
 IN_LOOPS = (ops.Function, Select, Copy, Load, Put, *ENDS_OF_LOOPS)
-GRADIENT_SUMS = (Kind.OUTER_SUM, Kind.SCATTER_SUM, Kind.ROW_SUM)
 _ADDITIVE = (ops.Sum, ops.Concat, ops.Final, Copy, Regroup, Put, Join, *FREE)
 _ADDITIVE_KINDS = (Kind.ROW_SUM, Kind.TRANSPOSE, Kind.CUMSUM)
-_PRODUCT_KINDS = (Kind.PRODUCT, Kind.MATMUL, Kind.OUTER_SUM)
 _SERIES_WORK = 8  # of a function such as exp, in additions
 
 
@@ -210,7 +208,7 @@ def linear_places(node: Node, gradients: Container[Node]) -> Sequence[int]:
     """The places of the arguments that it is linear in, all together. Of two factors, that is one of `gradients`."""
     if isinstance(node.op, _ADDITIVE) or node.op in (ops.ADD, ops.SUB, ops.NEG) or kind_of(node) in _ADDITIVE_KINDS:
         return range(len(node.args))
-    if node.op.multiplies or kind_of(node) in _PRODUCT_KINDS:
+    if node.op.multiplies or kind_of(node) in PRODUCTS:
         return [0 if node.args[0] in gradients else 1]
     if kind_of(node) is Kind.SOLVE:
         return [1]
@@ -219,15 +217,13 @@ def linear_places(node: Node, gradients: Container[Node]) -> Sequence[int]:
 
 def work_of(node: Node) -> int:
     """Roughly, in additions."""
-    if kind_of(node) in _PRODUCT_KINDS:
+    if kind_of(node) in PRODUCTS:
         depth = node.args[1].shape[-1:] if kind_of(node) is Kind.PRODUCT else node.args[1].shape[node.rank - 2 : -1]
         return node.size * count(depth)
     if isinstance(node.op, Call) and node.op.kind in ELIMINATIONS:
         return node.size * int(node.op.matrices[1][-1])
     if isinstance(node.op, ops.Function) and node.op.cost is ops.Cost.SERIES:
         return node.size * _SERIES_WORK
-    return (
-        0
-        if isinstance(node.op, (*FREE, Put, Join, ops.Concat))
-        else (node.args[0] if isinstance(node.op, ops.Reduction) else node).size
-    )
+    if isinstance(node.op, (*FREE, Put, Join, ops.Concat)):
+        return 0
+    return (node.args[0] if isinstance(node.op, ops.Reduction) else node).size
