@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rnngen.compiler.emit import c
 from rnngen.compiler.emit.text import Namer, identifier
 from rnngen.compiler.ir.graph import with_expressions
-from rnngen.compiler.ir.sizes import Factor, Size, constants_in, terms_of
+from rnngen.compiler.ir.sizes import Factor, Size, constants_in, terms_in_order, terms_of
 from rnngen.compiler.schedule.memory import Port, Role, Store
 from rnngen.compiler.schedule.plan import Plan
 from rnngen.compiler.schedule.work import Work
@@ -60,8 +60,7 @@ class Symbols:
         return self._spelled[key]
 
     def _expression(self, size: int) -> c.Expr:
-        terms = sorted(terms_of(size).items(), key=lambda term: (term[1] < 0, -len(term[0]), term[0]))
-        return c.plus(*(c.product(int(n), *map(self._factor, factors)) for factors, n in terms))
+        return c.plus(*(c.product(int(n), *map(self._factor, factors)) for factors, n in terms_in_order(size)))
 
     def _factor(self, factor: Factor) -> c.Expr:
         if factor.quotient:

@@ -91,6 +91,11 @@ def terms_of(size: int) -> Terms:
     return size.terms if isinstance(size, Size) else {(): int(size)} if size else {}
 
 
+def terms_in_order(size: int) -> list[tuple[Product, int]]:
+    """As they are written: those that are added first, and of those the longest."""
+    return sorted(terms_of(size).items(), key=lambda term: (term[1] < 0, -len(term[0]), term[0]))
+
+
 def constants_in(size: int) -> Iterator[Factor]:
     """The file's constants that `spell` would name."""
     for factor in (factor for product in terms_of(size) for factor in product):
@@ -120,7 +125,7 @@ def spell(size: int, word: Callable[[Factor], str] = lambda factor: factor.text,
         return text if alone else f"({text})"
 
     text = ""
-    for product, n in sorted(terms_of(size).items(), key=lambda term: (term[1] < 0, -len(term[0]), term[0])):
+    for product, n in terms_in_order(size):
         words = [factor_text(factor, len(product) == n == 1) for factor in product]
         term = " * ".join([str(abs(n))] * (abs(n) != 1 or not product) + words)
         text += f" {'-' if n < 0 else '+'} {term}" if text else f"{'-' * (n < 0)}{term}"

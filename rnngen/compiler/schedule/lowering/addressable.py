@@ -6,7 +6,14 @@ from enum import IntEnum
 from rnngen.compiler.ir import ops
 from rnngen.compiler.ir.graph import Level, Node
 from rnngen.compiler.ir.ops import views
-from rnngen.compiler.schedule.lowering.arrange import apply, can_take_any_order, moving_axes, squeezed, unsqueezed
+from rnngen.compiler.schedule.lowering.arrange import (
+    apply,
+    can_take_any_order,
+    moving_axes,
+    rearranged,
+    squeezed,
+    unsqueezed,
+)
 from rnngen.compiler.schedule.lowering.graph import Graph, rebuilt
 from rnngen.compiler.schedule.lowering.operations import IN_LOOPS, Call, Copy, has_address, located
 from rnngen.compiler.schedule.work import SUMS_OVER_ROWS, Kind
@@ -83,8 +90,7 @@ def _transposed(node: Node) -> Node | None:
     order = [*(axis for axis in moving_axes(short) if axis not in (axes[-1], last)), axes[-1], last]
     crossed = views.permuted(short, order)
     copy = Call(Kind.TRANSPOSE, crossed.shape)(crossed)
-    places = [order.index(axis) if axis in order else None for axis in range(short.rank)]
-    return unsqueezed(views.arranged(copy, short.shape, places), node.shape)
+    return unsqueezed(rearranged(copy, order, short.shape), node.shape)
 
 
 def _computed_in_order(node: Node) -> Node:

@@ -20,7 +20,7 @@ def squeezed(node: Node) -> Node:
 
 
 def unsqueezed(node: Node, shape: Shape) -> Node:
-    return _rearranged(node, [axis for axis, length in enumerate(shape) if length > 1], shape)
+    return rearranged(node, [axis for axis, length in enumerate(shape) if length > 1], shape)
 
 
 def moving_axes(node: Node) -> list[int]:
@@ -44,7 +44,7 @@ def apply(op: ops.Elementwise, *args: Node) -> Node:
     operands = [views.spread(arg, shape) if arg.shape else arg for arg in args]
     order = _order_for(operands, sorted({axis for operand in operands for axis in moving_axes(operand)}))
     result = op(*(views.permuted(operand, order if moving_axes(operand) else ()) for operand in operands))
-    return _rearranged(result, order, shape)
+    return rearranged(result, order, shape)
 
 
 def where_positive(test: Node, value: Node) -> Node:
@@ -57,7 +57,7 @@ def reduce_along(reduction: type[ops.Reduction], node: Node, axes: Axes) -> Node
     own = tuple(place for place, axis in enumerate(order) if axis in axes)
     result = reduction(own)(views.permuted(node, order)) if own else views.permuted(node, order)
     kept = [axis for axis in range(node.rank) if axis not in axes]
-    return _rearranged(result, [kept.index(axis) for axis in order if axis in kept], without(node.shape, axes))
+    return rearranged(result, [kept.index(axis) for axis in order if axis in kept], without(node.shape, axes))
 
 
 def reshape(node: Node, shape: Shape) -> Node:
@@ -101,6 +101,6 @@ def _order_for(operands: Sequence[Node], axes: list[int]) -> list[int]:
     return axes if not orders or axes in orders else orders[0]
 
 
-def _rearranged(node: Node, order: Sequence[int], shape: Shape) -> Node:
+def rearranged(node: Node, order: Sequence[int], shape: Shape) -> Node:
     """`node`, whose axes are those of `shape` that `order` names, as a value of that shape."""
     return views.arranged(node, shape, [order.index(axis) if axis in order else None for axis in range(len(shape))])

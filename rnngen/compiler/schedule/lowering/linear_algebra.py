@@ -9,7 +9,7 @@ from rnngen.compiler.ir import ops
 from rnngen.compiler.ir.graph import Node
 from rnngen.compiler.ir.ops import views
 from rnngen.compiler.ir.types import resized, squeeze
-from rnngen.compiler.schedule.lowering.arrange import apply, moving_axes, reduce_along, squeezed, unsqueezed
+from rnngen.compiler.schedule.lowering.arrange import apply, moving_axes, rearranged, reduce_along, squeezed, unsqueezed
 from rnngen.compiler.schedule.lowering.operations import Call
 from rnngen.compiler.schedule.work import Kind
 
@@ -41,5 +41,4 @@ def _factors(kind: Kind, matrices: Node, rows: int) -> Node:
     distinct = views.permuted(matrices, axes)
     shape = resized(distinct.shape, distinct.rank - 2, rows)
     factors = Call(kind, squeeze(shape), matrices=(shape[-2:], distinct.shape[-2:]))(squeezed(distinct))
-    places = [axes.index(axis) if axis in axes else None for axis in range(matrices.rank)]
-    return views.arranged(unsqueezed(factors, shape), resized(matrices.shape, down, rows), places)
+    return rearranged(unsqueezed(factors, shape), axes, resized(matrices.shape, down, rows))

@@ -4,7 +4,7 @@ from rnngen.compiler.ir import ops
 from rnngen.compiler.ir.graph import Level, Node
 from rnngen.compiler.ir.ops import views
 from rnngen.compiler.ordering import postorder
-from rnngen.compiler.schedule.lowering.arrange import apply, distinct_size, is_part, moving_axes
+from rnngen.compiler.schedule.lowering.arrange import apply, distinct_size, is_part, moving_axes, rearranged
 from rnngen.compiler.schedule.lowering.graph import Graph, rebuilt
 from rnngen.compiler.schedule.lowering.operations import Array, Copy, Load
 
@@ -29,7 +29,7 @@ def _load_parts(graph: Graph) -> Graph:
             return None
         axes = moving_axes(node)
         part = Copy()(views.permuted(rebuilt(node, [Array(load.port, load.shape)()]), axes))
-        return views.arranged(part, node.shape, [axes.index(a) if a in axes else None for a in range(node.rank)])
+        return rearranged(part, axes, node.shape)
 
     return graph.rewrite(change)
 

@@ -16,7 +16,7 @@ from rnngen.compiler.ir import ops
 from rnngen.compiler.ir.graph import Level, Node
 from rnngen.compiler.ir.ops import views
 from rnngen.compiler.ir.types import Shape, count
-from rnngen.compiler.schedule.lowering.arrange import apply, reduce_along, reshape, squeezed, where_positive
+from rnngen.compiler.schedule.lowering.arrange import apply, rearranged, reduce_along, reshape, squeezed, where_positive
 from rnngen.compiler.schedule.lowering.operations import Array, Call, Load, Summed
 from rnngen.compiler.schedule.target import Target
 from rnngen.compiler.schedule.work import Kind
@@ -110,10 +110,7 @@ def _in_loops(c: Contraction) -> Node:
     labels = larger.labels if set(larger.labels) == set(c.lengths) else c.result + c.inner
     shape = c.dimensions(labels)
     first, second = sorted((c.a, c.b), key=lambda factor: not factor.is_adjoint)
-    a, b = (
-        views.arranged(f.value, shape, [f.labels.index(label) if label in f.labels else None for label in labels])
-        for f in (first, second)
-    )
+    a, b = (rearranged(f.value, [labels.index(label) for label in f.labels], shape) for f in (first, second))
     if first.label or second.label:  # selecting keeps a score of -inf in another class out of the result
         terms = where_positive(*((a, b) if first.label else (b, a)))
     else:
