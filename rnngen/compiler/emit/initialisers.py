@@ -44,7 +44,7 @@ def initial_values(model: Model) -> tuple[list[str], dict[str, str]]:
             values[declared.name] = _in_numpy(_graph(declared.initialiser, declared, source), statements)
         elif any(declared.bounds):
             values[declared.name] = _inside(declared)
-        elif declared.kind in ("param", "fixed"):
+        elif not declared.is_input:
             bound = 1 if declared.name in embeddings else 1 / math.sqrt(_fan_in(declared, model))
             spread = f"rng.uniform({-bound:.4g}, {bound:.4g}, {declared.shape})"
             # A positive scalar below 1 is safe as a rate, a decay or a variance.

@@ -32,8 +32,8 @@ def _described(port: Port) -> str:
 def module_context(model: Model, plans: Mapping[Objective, Plan]) -> dict[str, Any]:
     """What module.py.j2 needs."""
     source = model.source
-    inputs = [declared for declared in source.declarations.values() if declared.kind in ("input", "onehot")]
-    params = [declared for declared in source.declarations.values() if declared.kind in ("param", "fixed")]
+    inputs = [declared for declared in source.declarations.values() if declared.is_input]
+    params = [declared for declared in source.declarations.values() if not declared.is_input]
     handle = "_compiled"
     while handle in source.declarations:
         handle += "_"

@@ -171,7 +171,7 @@ class Reference:
     def _weights(self, params: ByName, differentiate: bool) -> dict[str, Value]:
         weights = {}
         for name, declared in self.source.declarations.items():
-            if declared.kind in ("param", "fixed"):
+            if not declared.is_input:
                 data = np.array(params[name], float, order="C")[None]
                 data = self.rounding.in_place(data) if self.rounding else data
                 weights[name] = Value(data, differentiate and declared.kind == "param")

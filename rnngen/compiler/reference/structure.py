@@ -82,7 +82,7 @@ class Structure:
         """A tangent needs all that its value needs, and their directions."""
         primal = self.source.primal
         roots = [(own, OWN) for name in results for own in (name, primal(name))]
-        declared = [name for name, each in self.source.declarations.items() if each.kind in ("input", "onehot")]
+        declared = [name for name, each in self.source.declarations.items() if each.is_input]
         reached = set(postorder(roots, self.needs))
         inputs = tuple(name for name in declared if (primal(name), OWN) in reached)
         unknown = {(name, OWN) for name in declared if name not in inputs}

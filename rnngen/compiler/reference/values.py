@@ -9,7 +9,7 @@ from rnngen.compiler.reference.structure import OWN, Structure
 def names_determined(structure: Structure, inputs: Collection[str]) -> list[str]:
     """Those that need no other inputs than these."""
     declared = structure.source.declarations
-    needed = (name for name, each in declared.items() if each.kind in ("input", "onehot") and not each.has_gaps)
+    needed = (name for name, each in declared.items() if each.is_input and not each.has_gaps)
     unknown = {(name, OWN) for name in needed if name not in inputs}
     for group in structure.groups:
         if any(read in unknown for item in group for read in structure.needs(item)):

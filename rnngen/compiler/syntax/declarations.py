@@ -8,7 +8,7 @@ from rnngen.compiler.syntax import hints
 from rnngen.compiler.syntax.reader import TOO_MANY_AXES, Reader
 from rnngen.compiler.syntax.scopes import Frame
 from rnngen.compiler.syntax.statements import is_name, kind_of
-from rnngen.compiler.syntax.tree import KINDS, RANDOM, Declaration, Expr, Kind, walk
+from rnngen.compiler.syntax.tree import INPUTS, KINDS, RANDOM, Declaration, Expr, Kind, walk
 from rnngen.errors import ModelError
 
 _USAGE = "declare it as input[D], onehot[K], param[H, D] or fixed[H, D]"
@@ -36,7 +36,7 @@ def form_of(name: str, frame: Frame) -> Form:
     kind: Any = word.id
     if kind not in KINDS:
         raise error(f"unknown kind '{kind}'; {hints.for_spelling(kind, KINDS) or _USAGE}", word)
-    is_input, has_gaps, bounds, sizes = kind in ("input", "onehot"), isinstance(annotation, ast.BinOp), {}, []
+    is_input, has_gaps, bounds, sizes = kind in INPUTS, isinstance(annotation, ast.BinOp), {}, []
     if isinstance(annotation, ast.BinOp):
         if not (is_input and isinstance(annotation.op, ast.BitOr) and getattr(annotation.right, "value", 0) is None):
             raise error(_GAPS, annotation)

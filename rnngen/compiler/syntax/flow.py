@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rnngen import limits
 from rnngen.compiler.ordering import components, cycles, postorder, users_among
+from rnngen.compiler.syntax.hints import through
 from rnngen.compiler.syntax.layer_calls import LayerCall, layer_call
 from rnngen.compiler.syntax.mentions import free_names, from_outside, names_in
 from rnngen.compiler.syntax.statements import (
@@ -163,25 +164,21 @@ class Flow:
                 self._flows.of(body.layers[name])  # which says so, if one calls another
                 raise _recursive(body.layers[name], others)
             if name in body.functions:
-                message = f"{name} calls itself{_through(others)}; a function cannot be recursive"
+                message = f"{name} calls itself{through(others)}; a function cannot be recursive"
                 raise body.document.error(message, body.functions[name])
             assignment = body.definitions[name]
             if name in CALLABLE and any(_is_a_call_of(node, name) for node in ast.walk(assignment.statement)):
                 raise body.document.error(body.hiding(name), assignment.target)
             hint = f"a recurrence is written {name}[t] = ... {name}[t-1] ..."
-            raise body.document.error(f"{name} is defined from itself{_through(others)}; {hint}", assignment.target)
+            raise body.document.error(f"{name} is defined from itself{through(others)}; {hint}", assignment.target)
 
 
 def _recursive(layer: Statements, others: list[str]) -> ModelError:
     """Points at the name that leads back to the layer."""
     names = (node for statement in layer.statements for node in ast.walk(statement) if isinstance(node, ast.Name))
     place = next((node for node in names if node.id in (layer.name, *others)), layer.statements[0])
-    message = f"{layer.name} calls itself{_through(others)}; a layer cannot be recursive, but chain(f, n) repeats one"
+    message = f"{layer.name} calls itself{through(others)}; a layer cannot be recursive, but chain(f, n) repeats one"
     return layer.document.error(message, place)
-
-
-def _through(others: list[str]) -> str:
-    return f", through {', '.join(others[:5])}" if others else ""
 
 
 def _is_a_call_of(node: ast.AST, name: str) -> bool:

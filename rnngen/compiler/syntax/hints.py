@@ -3,7 +3,7 @@
 import difflib
 import keyword
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rnngen import limits
 from rnngen.compiler.syntax import characters, numbers
@@ -145,6 +145,11 @@ def for_syntax(message: str, line: str) -> str:
 
 def reserved(word: str) -> str:
     return f"'{word}' is a word of Python's syntax and cannot be a name; write {word}_"
+
+
+def through(others: Sequence[str]) -> str:
+    """The rest of a circle."""
+    return f", through {', '.join(others[:5])}" if others else ""
 
 
 def for_spelling(name: str, known: Iterable[str]) -> str | None:

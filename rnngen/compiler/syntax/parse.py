@@ -125,7 +125,7 @@ def _check_declarations(source: Source) -> None:
         count += math.prod(declared.shape)
         if count > limits.ELEMENTS:
             raise ModelError(f"the declared values pass the limit of {limits.ELEMENTS} elements", declared.span)
-        if declared.kind in ("input", "onehot") and name in keywords:
+        if declared.is_input and name in keywords:
             message = f"'{name}' is an argument of the generated functions; give the input another name"
             raise ModelError(message, declared.span)
 
@@ -186,7 +186,7 @@ def _in_step_order(equations: Mapping[str, Equation]) -> dict[str, Equation]:
             part = reads[name][read]
             if read.startswith(f"{name}."):  # it is the result of a layer, so the mistake is where it is fed back
                 read, part = name, next(reads[other][name] for other in cycle if name in reads[other])
-            through = f", through {', '.join(others[:5])}" if others else ""
+            through = hints.through(others)
             if all(equations[member].per_step and member not in summing for member in cycle):
                 hint = f"at the same step{through}; read an earlier one, as in {read.rpartition('.')[2]}[t-1]"
             else:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rnngen import limits
 from rnngen.compiler.syntax import hints
 from rnngen.compiler.syntax.document import Document
+from rnngen.compiler.syntax.tree import INPUTS
 from rnngen.compiler.syntax.vocabulary import CALLABLE, RESERVED
 from rnngen.errors import Span
 
@@ -257,7 +258,7 @@ class Statements:
 
 
 def is_input(declaration: ast.AnnAssign) -> bool:
-    return any(is_name(kind_of(declaration.annotation), kind) for kind in ("input", "onehot"))
+    return any(is_name(kind_of(declaration.annotation), kind) for kind in INPUTS)
 
 
 def kind_of(annotation: ast.expr) -> ast.expr:

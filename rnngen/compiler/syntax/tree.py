@@ -17,6 +17,7 @@ DRAWS = ("noise", "sample", "dropout")
 
 Kind = Literal["input", "onehot", "param", "fixed"]
 KINDS = get_args(Kind)
+INPUTS = ("input", "onehot")
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +98,11 @@ class Declaration:
     place: tuple[int, ...] = ()  # orders the statements of the expanded file
     has_gaps: bool = False  # `| None`
     bounds: tuple[Expr | None, Expr | None] = (None, None)
+
+    @property
+    def is_input(self) -> bool:
+        """Any other is a parameter, trained or fixed."""
+        return self.kind in INPUTS
 
 
 @record

@@ -19,7 +19,7 @@ CLOCK_PIECES, CLOCK_BITS, TRAINING_PIECE = 6, 22, 5  # as in clock.h
 def ports_of(adjoint: Adjoint) -> list[Port]:
     """In the order of the call."""
     declared = adjoint.model.source.declarations
-    params = [Port(Role.PARAM, d.name, d.shape, Level.CALL) for d in declared.values() if d.kind in ("param", "fixed")]
+    params = [Port(Role.PARAM, d.name, d.shape, Level.CALL) for d in declared.values() if not d.is_input]
     inputs = []
     for d in map(declared.__getitem__, adjoint.inputs):
         level = Level.STEP if d.per_step else Level.SEQUENCE
