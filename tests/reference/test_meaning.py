@@ -129,7 +129,8 @@ def test_rounding_shows_cancellation_and_range_but_keeps_counts_whole():
 def test_only_the_parser_is_shared_with_the_compiler():
     """The parser reads the signatures of the compiler's operations, but the reference itself may not."""
     texts = [path.read_text("utf-8") for path in Path(rnngen.compiler.reference.__file__).parent.glob("*.py")]
-    imported = {name for text in texts for name in re.findall(r"(?:from|import) rnngen(?:\.| import )(\w+)", text)}
+    an_import = re.compile(r"(?:from|import) rnngen(?:\.compiler)?(?:\.| import )(\w+)")
+    imported = {name for text in texts for name in an_import.findall(text)}
     without_mathematics = {"budget", "errors", "limits", "ordering"}
     assert imported == {"reference", "syntax"} | without_mathematics
 

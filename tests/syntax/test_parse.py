@@ -228,5 +228,5 @@ def test_the_model_cannot_read_a_gradient(lines):
 
 def test_parsing_imports_no_sympy():
     """A cache hit parses the model."""
-    code = f"import sys, rnngen.compiler.syntax\nrnngen.syntax.parse({CLEAN!r})\nassert 'sympy' not in sys.modules"
+    code = f"import sys\nfrom rnngen.compiler.syntax import parse\nparse({CLEAN!r})\nassert 'sympy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
