@@ -17,8 +17,8 @@ from rnngen.compiler.emit.addresses import Addresses, is_optional
 from rnngen.compiler.emit.conditions import CONDITIONS
 from rnngen.compiler.emit.equations import equation, equations_of, in_reading_order
 from rnngen.compiler.emit.text import Namer, literal
-from rnngen.compiler.ir.ops import Compare, Function
-from rnngen.compiler.schedule.memory import STILL, Access, Buffer, Store
+from rnngen.compiler.ir.ops import FUNCTIONS, Compare, Function
+from rnngen.compiler.schedule.memory import STILL, Access, Scope, Store, scope_of
 from rnngen.compiler.schedule.target import Target
 from rnngen.compiler.schedule.work import (
     Apply,
@@ -38,7 +38,7 @@ from rnngen.compiler.schedule.work import (
 _OPERATORS = ("+", "-", "*", "/")  # those that a `vec` takes
 _RESULTS = {
     **dict.fromkeys(("add", "fma", "fma_no_nan"), "sum"),
-    **dict.fromkeys(("mul", "mul_no_nan", "mul_or_zero"), "product"),
+    **{name: "product" for name, function in FUNCTIONS.items() if function.multiplies},
     "sub": "difference",
     "div": "quotient",
     "select": "chosen",
@@ -65,7 +65,7 @@ class Nest(ABC):
         self.values, self.stores = in_reading_order(loop), addresses.symbols.stores
         self.rank = len(loop.shape)
         self.name = addresses.symbols.local_namer()
-        names = (self.stores[access.store] for access in (*loop.sources, *loop.results))
+        names = (self.stores[access.store] for access in loop.accesses)
         self.indices = index_names(self.rank, self.name, [*names, *(value.name for value in self.values)])
         self.pointers: dict[tuple[Store, int], str] = {}
         self.travels: dict[c.Expr, str] = {}
@@ -252,7 +252,7 @@ class Nest(ABC):
         """Once for each row, since the C compiler cannot always tell that the stores leave the addresses alone."""
         written = {(access.store, access.time) for access in self.loop.results}
         declared: dict[str, list[tuple[str, c.Expr]]] = {}
-        for access in (*self.loop.sources, *self.loop.results):
+        for access in self.loop.accesses:
             key = access.store, access.time
             if key not in self.pointers and _depth(access):
                 self.pointers[key] = self.name(self._pointer_name(access))
@@ -273,7 +273,7 @@ class Nest(ABC):
 
     def _pointer_name(self, access: Access) -> str:
         name = self.stores[access.store]
-        if isinstance(access.store, Buffer) and access.store.delay:
+        if scope_of(access.store) is Scope.DELAY:
             when = "now" if access.time == 0 else "earlier" if access.time < 0 else "later"
             return f"{name.removesuffix('_delay')}_{when}"
         return name

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from rnngen.compiler.emit import c, memory
-from rnngen.compiler.emit.addresses import Addresses, as_matrix
+from rnngen.compiler.emit.addresses import Addresses
 from rnngen.compiler.ir.graph import Level
-from rnngen.compiler.schedule.memory import Buffer, Port
+from rnngen.compiler.schedule.memory import Buffer, Port, as_matrix
 from rnngen.compiler.schedule.plan import Part, Phase, Plan, Ring
 from rnngen.compiler.schedule.sizing import sizing
 from rnngen.compiler.schedule.work import Kind, Routine
@@ -54,7 +54,7 @@ class Passes(ABC):
     def layout(self, buffers: Sequence[Buffer], functions: Sequence[c.Function]) -> dict[str, Any]:
         """What layout.h.j2 needs, once `computation` has made the functions."""
         plan, addresses = self.plan, self.addresses
-        rings = (ring for phase in plan.forward + plan.backward for ring in phase.rings)
+        rings = (ring for phase in plan.phases for ring in phase.rings)
         sparse = plan.sparse_gradients
         return {
             "sizes": self.symbols.enumerators,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rnngen.compiler.ir.graph import Level
-from rnngen.compiler.schedule.memory import Access, Buffer, Scope, Store
+from rnngen.compiler.schedule.memory import Access, Scope, Store, scope_of
 from rnngen.compiler.schedule.plan import Layout, Plan, Stage
 from rnngen.compiler.schedule.work import Kind, Lanes, Loop, Need, Read, Routine, Write
 
@@ -20,7 +20,7 @@ def one_sequence_at_a_time(plan: Plan) -> Plan:
     if not plan.bundled and any(buffer.shape for buffer in plan.buffers if buffer.scope not in _OF_THE_CALL):
         return plan
     changed = plan.with_stages(lambda stage: _for_a_chunk(stage) if stage.stepwise else stage)
-    if any(stage.stepwise for phase in changed.forward + changed.backward for stage in phase.stages):
+    if any(stage.stepwise for phase in changed.phases for stage in phase.stages):
         return plan
     return replace(changed, layout=Layout.ONE_SEQUENCE)
 
@@ -62,8 +62,8 @@ def _on_no_cycle(loops: list[Loop]) -> Iterator[tuple[Write, Access, Write]]:
 
 
 def _is_ring(access: Access) -> bool:
-    return isinstance(access.store, Buffer) and access.store.scope is Scope.DELAY
+    return scope_of(access.store) is Scope.DELAY
 
 
 def _is_series(access: Access) -> bool:
-    return isinstance(access.store, Buffer) and access.store.scope in _SERIES
+    return scope_of(access.store) in _SERIES

@@ -21,7 +21,6 @@ from rnngen.compiler.schedule.target import Target
 from rnngen.compiler.schedule.work import Kind
 
 _LENGTH = Call(Kind.LENGTH, (), Level.SEQUENCE)()
-_PRODUCTS = (ops.MUL, ops.MUL_NO_NAN, ops.MUL_OR_ZERO)
 
 
 def lower(graph: Graph, target: Target) -> Graph:
@@ -139,7 +138,7 @@ class _Lowering:
     # ---- One-hot values ----
 
     def function(self, node: Node, function: ops.Function, args: list[Node]) -> Node:
-        for place, hot in enumerate(node.args if function in _PRODUCTS else ()):
+        for place, hot in enumerate(node.args if function.multiplies else ()):
             if isinstance(hot.op, ops.OneHot):  # selecting keeps a logit of -inf in another class out of the loss
                 return self.where_one(hot, args[1 - place])
         return apply(function, *args)
@@ -157,7 +156,7 @@ class _Lowering:
 
     def picked(self, node: Node) -> Node | None:
         """dot(y, v), for a one-hot y, is one element of v."""
-        factors = node.args[0].args if node.args[0].op in _PRODUCTS else ()
+        factors = node.args[0].args if node.args[0].op.multiplies else ()
         for hot, other in (factors, factors[::-1]) if factors else ():
             if (label := self.label_of(hot)) and other.shape == hot.shape:
                 return _gather(self.new[other], label)
@@ -176,7 +175,7 @@ class _Lowering:
         """Also for an outer product that is spelled with broadcasting."""
         if isinstance(node.op, ops.Contract):
             return self.contraction(node, node.op)
-        if node.op not in _PRODUCTS or node.rank < 2 or not all(arg.shape for arg in node.args):
+        if not node.op.multiplies or node.rank < 2 or not all(arg.shape for arg in node.args):
             return None
         labels = string.ascii_letters[: node.rank]
         factors: list[Factor] = []
@@ -190,17 +189,29 @@ class _Lowering:
 
     def summed(self, term: Node, over: Level) -> Node:
         """The sum of a term over all steps or over all sequences. Rearranging it can wait until after the sum."""
+        waiting = []
+        while self.can_wait(term):
+            waiting.append(term)
+            term = term.args[0]
+        total = self.summed_as_it_lies(term, over)
+        for node in reversed(waiting):
+            total = arrange.reshape(total, node.shape) if isinstance(node.op, ops.Reshape) else rebuilt(node, [total])
+        return total
 
+    def can_wait(self, term: Node) -> bool:
+        if ops.constant(term) == 0:
+            return False
+        if isinstance(term.op, ops.View):
+            return term.size >= term.args[0].size or self.as_contraction(term.args[0]) is not None
+        return isinstance(term.op, ops.Reshape)
+
+    def summed_as_it_lies(self, term: Node, over: Level) -> Node:
         def counted(value: Node) -> Node:
             is_masked = over == Level.SEQUENCE and not self.empty_sequences_count
             return arrange.where_positive(_LENGTH, value) if is_masked else value
 
         if ops.constant(term) == 0:
             return self.new[term]
-        if isinstance(term.op, ops.Reshape):
-            return arrange.reshape(self.summed(term.args[0], over), term.shape)
-        if isinstance(term.op, ops.View) and (term.size >= term.args[0].size or self.as_contraction(term.args[0])):
-            return rebuilt(term, [self.summed(term.args[0], over)])
         contraction = self.as_contraction(term)
         if contraction and (result := summed_product(contraction, self.target, over, counted)):
             return result
