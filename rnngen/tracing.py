@@ -40,7 +40,7 @@ def trace(model: Any, params: Mapping[str, Any], /, *, lengths: Any = None, stat
 
 
 def _checked_params(source: Source, params: Any) -> Arrays:
-    shapes = {name: each.shape for name, each in source.declarations.items() if each.kind in ("param", "fixed")}
+    shapes = source.shapes_of("param", "fixed")
     checks.names("params", params, shapes, shapes)
     return {name: checks.reals(f"parameter {name}", params[name], shape, _DTYPE) for name, shape in shapes.items()}
 
@@ -50,7 +50,7 @@ def _checked_inputs(source: Source, inputs: Mapping[str, Any], lengths: Any) -> 
     arrays = {
         name: Array((), each.per_step, each.shape[0]) if each.kind == "onehot" else Array(each.shape, each.per_step)
         for name, each in source.declarations.items()
-        if each.kind in ("input", "onehot")
+        if each.is_input
     }
     if unknown := [name for name in inputs if name not in arrays]:
         raise TypeError(f"trace got the unknown input {unknown[0]!r}; the model has: {', '.join(arrays) or 'none'}")

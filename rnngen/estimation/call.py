@@ -19,7 +19,7 @@ from rnngen.estimation.likelihood import Likelihood, Point
 from rnngen.estimation.restarts import best_search
 from rnngen.estimation.result import Estimate
 from rnngen.estimation.uncertainty import uncertainty_of
-from rnngen.sensitivity.arguments import resolved, shapes_of
+from rnngen.sensitivity.arguments import resolved
 from rnngen.sensitivity.hessians import curvature_of
 from rnngen.training.attempts import Failure
 from rnngen.training.bounds import limits_of
@@ -106,7 +106,7 @@ def _checked_size(model: Resolved) -> int:
         raise DataError(
             f"{model.name} defines no loss: add its negative log-likelihood as 'loss[t] = ...' or 'loss = ...'"
         )
-    size = sum(map(math.prod, shapes_of(model.source, "param").values()))
+    size = sum(map(math.prod, model.source.shapes_of("param").values()))
     if not size:
         raise DataError(f"{model.name} has no 'param' to estimate")
     if size > limits.ESTIMATED_PARAMETERS:

@@ -60,7 +60,7 @@ def import_network(
         raise NetworkError(f"{file}: {error}") from None
     except ModelError as error:
         raise NetworkError(f"{file}: its model file would be refused: {error}") from None
-    shapes = {d.name: d.shape for d in source.declarations.values() if d.kind in ("param", "fixed")}
+    shapes = source.shapes_of("param", "fixed")
     dtype = "float64" if any(value.dtype == "float64" for value in network.params.values()) else "float32"
     params = checked_params(str(file), network.params, shapes, dtype)
     model, weights = directory / f"{file.stem}.rnn", directory / f"{file.stem}.safetensors"

@@ -31,12 +31,8 @@ def precision(model: Resolved, params: Any) -> str:
     return "float32" if is_single else "float64"
 
 
-def shapes_of(source: Source, *kinds: str) -> dict[str, tuple[int, ...]]:
-    return {name: tuple(map(int, each.shape)) for name, each in source.declarations.items() if each.kind in kinds}
-
-
 def check_keywords(call: str, source: Source, given: Mapping[str, Any], needed: Collection[str]) -> None:
-    inputs = [name for name, each in source.declarations.items() if each.kind in ("input", "onehot")]
+    inputs = [name for name, each in source.declarations.items() if each.is_input]
     for name in given.keys() - {*inputs, *_OPTIONS, *_CHANCE * source.draws}:
         raise TypeError(f"{call} got the unknown input {name!r}; the model has: {', '.join(inputs) or 'none'}")
     for name in needed:

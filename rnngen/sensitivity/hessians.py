@@ -15,7 +15,7 @@ from rnngen.compiler.builder.locate import Resolved
 from rnngen.compiler.syntax.directions import with_directions
 from rnngen.compiler.templates.python import _checks as checks
 from rnngen.compiler.templates.python._records import Arrays
-from rnngen.sensitivity.arguments import check_keywords, precision, resolved, shapes_of
+from rnngen.sensitivity.arguments import check_keywords, precision, resolved
 
 
 class Curvature:
@@ -26,7 +26,7 @@ class Curvature:
         if not source.loss:
             raise ValueError(f"{model.name} defines no loss: add 'loss[t] = ...' or 'loss = ...' to the model")
         self.source, self.dtype = source, np.dtype(dtype)
-        self.shapes, self.trained = shapes_of(source, "param", "fixed"), shapes_of(source, "param")
+        self.shapes, self.trained = source.shapes_of("param", "fixed"), source.shapes_of("param")
         self.size = sum(map(math.prod, self.trained.values()))
         moved = with_directions(source, self.trained)
         assert moved.motion
@@ -97,7 +97,7 @@ def hessian(model: Any, params: Mapping[str, Any], /, **arguments: Any) -> np.nd
     The arguments are as for `hvp`, and it takes one such product for each parameter.
     """
     found = resolved(model)
-    if (size := sum(map(math.prod, shapes_of(found.source, "param").values()))) > limits.HESSIAN_PARAMETERS:
+    if (size := sum(map(math.prod, found.source.shapes_of("param").values()))) > limits.HESSIAN_PARAMETERS:
         raise ValueError(
             f"{found.name} has {size:,} parameters, and the limit for a Hessian is {limits.HESSIAN_PARAMETERS:,}; "
             "rnngen.hvp gives its products without the matrix"

@@ -25,7 +25,7 @@ from rnngen.compiler.syntax.tree import Declaration, Equation, Expr, Source, wal
 from rnngen.compiler.templates.python import _checks as checks
 from rnngen.compiler.templates.python import _clock as clock
 from rnngen.compiler.templates.python._reading import read
-from rnngen.sensitivity.arguments import check_keywords, precision, resolved, shapes_of
+from rnngen.sensitivity.arguments import check_keywords, precision, resolved
 
 _CALL_ELEMENTS = 2**22  # columns share a call while its arrays stay about this small
 _CALL_SEQUENCES = 256
@@ -143,7 +143,7 @@ def _entries(model: Model, passed: frozenset[str]) -> Iterator[_Entry]:
         return {node.op.declared for node in reachable(values, model.delays) if isinstance(node.op, ops.Input)}
 
     declared = model.source.declarations
-    needed = inputs_of(*model.outputs.values()) if model.outputs else shapes_of(model.source, "input", "onehot")
+    needed = inputs_of(*model.outputs.values()) if model.outputs else model.source.shapes_of("input", "onehot")
     known, start = {*passed, *needed, *(name for name in declared if declared[name].has_gaps)}, 0
     for name, state in model.states.items():
         if state.has_gradient and inputs_of(ops.delayed(state.delay)) <= known:

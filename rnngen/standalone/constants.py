@@ -13,7 +13,7 @@ from rnngen.compiler.layout import write_files
 from rnngen.compiler.native.library import load_library
 from rnngen.compiler.native.toolchain import Toolchain
 from rnngen.compiler.native.workers import Unit
-from rnngen.compiler.schedule.memory import Buffer
+from rnngen.compiler.schedule.memory import Buffer, matrix_of
 from rnngen.compiler.schedule.plan import Stage
 from rnngen.standalone.functions import ExportFunctions
 from rnngen.standalone.library import library
@@ -38,7 +38,7 @@ def work_out_constants(
     for buffer in live.constants:
         own = np.where(np.abs(made[buffer]) < np.finfo(live.dtype).tiny, 0, made[buffer])  # as the CPU would read them
         if buffer.layout == "packed":  # see templates/standalone/pack.h
-            k, n = (1, 1, *buffer.shape)[-2:]
+            k, n = matrix_of(buffer.shape)
             own = own.reshape(-1, n, k).swapaxes(1, 2)
         constants[buffer] = own.reshape(buffer.shape)
     return constants

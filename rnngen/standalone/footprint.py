@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnngen.compiler.emit.addresses import as_matrix, slots
+from rnngen.compiler.emit.addresses import slots
 from rnngen.compiler.ir.ops import CLOCK
-from rnngen.compiler.schedule.memory import Access, Buffer, Role
+from rnngen.compiler.schedule.memory import Access, Buffer, Role, as_matrix
 from rnngen.compiler.schedule.work import Apply, Kind, Loop, Work
 from rnngen.standalone import int8_weights
 from rnngen.standalone.live import Live

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from rnngen.compiler.reference.int8 import PIECE_TERMS, pieces, weight_levels
-from rnngen.compiler.schedule.int8 import matrix_of
-from rnngen.compiler.schedule.memory import Buffer
+from rnngen.compiler.schedule.memory import Buffer, matrix_of
 from rnngen.standalone.literals import braced
 
 

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from rnngen.compiler.emit import c
-from rnngen.compiler.emit.addresses import as_matrix, slots
+from rnngen.compiler.emit.addresses import slots
 from rnngen.compiler.emit.memory import view_macros
 from rnngen.compiler.emit.text import Namer, comment, listing, literal, templates
 from rnngen.compiler.ir.ops import CLOCK
-from rnngen.compiler.schedule.int8 import matrix_of
-from rnngen.compiler.schedule.memory import Buffer, Port, Role
+from rnngen.compiler.schedule.memory import Buffer, Port, Role, as_matrix, matrix_of
 from rnngen.compiler.schedule.plan import Ring, Stage
 from rnngen.compiler.schedule.sizing import sizing
 from rnngen.compiler.syntax.numbers import spell
@@ -155,7 +154,7 @@ class SourceWriter:
         for phase in self.live.phases:
             if openings := self._openings(phase.rings):
                 yield {"direction": 0, "calls": openings, "delays": [], "arguments": [], "working": []}
-            used = {access.store for item in phase.work for access in (*item.sources, *item.results)}
+            used = {access.store for item in phase.work for access in item.accesses}
             yield {
                 "direction": phase.direction,
                 "calls": self._calls(*phase.stages),

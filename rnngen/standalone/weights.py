@@ -13,6 +13,7 @@ from rnngen.compiler.emit.initialisers import initial_values
 from rnngen.compiler.model.graph import Model
 from rnngen.compiler.reference.initial import bounds_of
 from rnngen.compiler.schedule.memory import Port
+from rnngen.compiler.templates.python import _initial
 from rnngen.standalone.live import Live
 from rnngen.training.checks import checked_params
 from rnngen.training.weights import FilePath, load
@@ -24,7 +25,7 @@ def read_weights(live: Live, weights: Weights | None) -> dict[str, np.ndarray]:
     """With None, those of `init()`. Raises `DataError`."""
     shapes = {port.name: port.shape for port in live.params}
     if weights is None:
-        return checked_params("init()", _initial(live.model), shapes, live.dtype)
+        return checked_params("init()", _initial_params(live.model), shapes, live.dtype)
     if isinstance(weights, str | os.PathLike):
         return checked_params(str(weights), load(weights), shapes, live.dtype)
     return checked_params("weights", weights, shapes, live.dtype)
@@ -41,21 +42,14 @@ def flattened(live: Live, params: Mapping[str, np.ndarray]) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def _initial(model: Model) -> dict[str, np.ndarray]:
+def _initial_params(model: Model) -> dict[str, np.ndarray]:
     """Runs the body of the package's `init`, which spares building the package."""
     declared = model.source.declarations
     statements, values = initial_values(model)
     spec = SimpleNamespace(bounds={name: bounds_of(model.source, declared[name]) for name in values})
-    scope = {"np": np, "rng": np.random.default_rng(0), "_model": SimpleNamespace(orthogonal=_orthogonal), "spec": spec}
+    scope = {"np": np, "rng": np.random.default_rng(0), "_model": _initial, "spec": spec}
     exec("\n".join(statements), scope)
     return {
         name: np.broadcast_to(np.clip(eval(value, scope), *spec.bounds[name]), declared[name].shape)
         for name, value in values.items()
     }
-
-
-def _orthogonal(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """As in a package's runtime, which cannot be imported without its binary."""
-    q, r = np.linalg.qr(rng.standard_normal((*shape[:-2], max(shape[-2:]), min(shape[-2:]))))
-    q *= np.sign(np.diagonal(r, axis1=-2, axis2=-1))[..., None, :]
-    return q if q.shape == shape else q.swapaxes(-2, -1)

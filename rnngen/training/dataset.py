@@ -142,7 +142,9 @@ def _lengths(what: str, stated: Any, sizes: Mapping[str, np.ndarray], counts: di
     for name, size in sizes.items():
         if (wrong := size != lengths if stated is None else size < lengths).any():
             at, verb = wrong.argmax(), "has" if stated is None else "is"
-            raise DataError(f"{name}[{at}] has {size[at]} steps, but {label}[{at}] {verb} {lengths[at]}")
+            raise DataError(
+                f"{name}[{at}] has {size[at]} step{'s' * int(size[at] != 1)}, but {label}[{at}] {verb} {lengths[at]}"
+            )
     return lengths
 
 

@@ -11,7 +11,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,13 +18,15 @@ from pathlib import Path
 from rnngen.compiler.native import zig
 
 ROOT = Path(__file__).parents[2]
-PYTHON = Path(sys.prefix, "windows", "python.exe")
-ZIG = [*(zig.installed() or ["ziglang"]), "-target", "x86_64-windows-gnu"]
-COMPILERS = {"zig": ZIG, "gcc": ["x86_64-w64-mingw32-gcc"]}
+PYTHON = Path(sys.prefix, "wine", "python", "python.exe")
+COMPILERS = {
+    "zig": [*(zig.installed() or ["ziglang"]), "-target", "x86_64-windows-gnu"],
+    "gcc": ["x86_64-w64-mingw32-gcc"],
+}
 
 
 def obstacle(compiler):
-    missing = [tool for tool in ("wine", ZIG[0], COMPILERS[compiler][0]) if not shutil.which(tool)]
+    missing = [tool for tool in ("wine", *COMPILERS["gcc"], COMPILERS[compiler][0]) if not shutil.which(tool)]
     return f"needs {missing[0]}" if missing else None if PYTHON.exists() else "needs .ci/windows-python to be run"
 
 
@@ -43,9 +44,7 @@ def python(compiler, arguments, folder, **options):
         requests.mkdir(exist_ok=True)
         (proxy.parent / "__init__.py").touch()
         source = Path(__file__).with_name("compiler_proxy.c")
-        subprocess.run(
-            [*COMPILERS[compiler], "-O2", "-municode", source, "-o", proxy], check=True, env=zig.environment(folder)
-        )
+        subprocess.run([*COMPILERS["gcc"], "-municode", source, "-o", proxy], check=True)
     settings = {
         "WINEPREFIX": str(prefix),
         "WINEDEBUG": "-all",
@@ -54,10 +53,13 @@ def python(compiler, arguments, folder, **options):
         "COMPILER_REQUESTS": windows_path(requests),
         "LC_ALL": "C.UTF-8",  # for the names of files. Windows' code page is then 1252
     }
-    own = {name: text for name, text in os.environ.items() if not re.match("CC$|RNNGEN_|XDG_|ZIG_|PYTEST_", name)}
+    own = {
+        name: text for name, text in os.environ.items() if not re.match("CC$|RNNGEN_|XDG_|ZIG_|PYTEST_|PYTHON", name)
+    }
     try:
         with _serving(COMPILERS[compiler], requests, prefix, zig.environment(folder)):
-            return subprocess.run(["wine", PYTHON, *arguments], env=own | settings, input=b"", **options)
+            pipes = {"input": b"", "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}  # Python takes no others
+            return subprocess.run(["wine", PYTHON, *arguments], env=own | settings, **pipes, **options)
     finally:
         subprocess.run(["wineserver", "--kill"], env=own | settings)
 
@@ -95,5 +97,8 @@ def _serving(command, requests, prefix, environment):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(obstacle(sys.argv[1]) or python(sys.argv[1], sys.argv[2:], Path(scratch)).returncode)
+    if reason := obstacle(sys.argv[1]):
+        sys.exit(reason)
+    result = python(sys.argv[1], sys.argv[2:], PYTHON.parents[1])
+    sys.stdout.buffer.write(result.stdout)
+    sys.exit(result.returncode)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ._initial import orthogonal
 from ._program import (
     BY_INPUTS,
     BY_PARAMS,
@@ -129,11 +130,3 @@ class Pullback:
 
     def __reduce__(self) -> Any:
         raise TypeError("a pullback cannot be copied or pickled; call vjp again")
-
-
-def orthogonal(rng: "np.random.Generator", shape: tuple[int, ...]) -> np.ndarray:
-    """A matrix along the last two axes, for each position along any others."""
-    *leading, rows, columns = shape
-    q, r = np.linalg.qr(rng.standard_normal((*leading, max(rows, columns), min(rows, columns))))
-    q *= np.sign(np.diagonal(r, axis1=-2, axis2=-1))[..., None, :]  # makes the draw uniform
-    return q if rows >= columns else q.swapaxes(-2, -1)

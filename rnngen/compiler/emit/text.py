@@ -18,7 +18,7 @@ _TAKEN = """
     thread_local throw true try typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile
     while xor xor_eq
     linux unix i386 errno stdin stdout stderr assert complex imaginary math_errhandling noreturn offsetof
-    L_tmpnam L_tmpnam_s L_ctermid L_cuserid P_tmpdir
+    L_tmpnam L_tmpnam_s L_ctermid L_cuserid P_tmpdir PC_24 PC_53 PC_64 X_TLOSS matherr strcasecmp strncasecmp wcswcs
     real vec at row t each load_optional store_optional guarded_product guarded_fma row_of rows_from rows_listed
     rows_within optional_rows shifted delay_slot has_row gather_rows scatter_rows store_sum parts_from join_parts
     work_on_given

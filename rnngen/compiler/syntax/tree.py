@@ -184,6 +184,9 @@ class Source:
         is_a_moving_tangent = self.motion.of_state and series == self.motion.tangent(moved)
         return (series == moved or is_a_moving_tangent) and self.motion.of.has_own_state(moved)
 
+    def shapes_of(self, *kinds: Kind) -> dict[str, tuple[int, ...]]:
+        return {name: tuple(map(int, each.shape)) for name, each in self.declarations.items() if each.kind in kinds}
+
     def is_real(self, name: str) -> bool:
         """Whether it holds neither indices nor labels."""
         return name not in self.indices and (name not in self.declarations or self.declarations[name].kind != "onehot")
