@@ -9,13 +9,14 @@ tests/templates/test_maths.py covers the rest, and shares the samples and refere
 
 import argparse
 import ctypes
-import os
 import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+
+from rnngen.compiler.native.toolchain import find_toolchain
 
 ROOT = Path(__file__).resolve().parent.parent
 HEADERS = ROOT / "rnngen" / "compiler" / "templates" / "c"
@@ -172,7 +173,7 @@ def ulps(got: np.ndarray, exact: np.ndarray, least: np.ndarray | float = 0) -> n
 
 
 def build(source: Path, flags: list[str], library: Path) -> ctypes.CDLL:
-    command = [os.environ.get("CC", "cc"), "-O2", "-ffp-contract=off", "-shared", "-fPIC", f"-I{HEADERS}"]
+    command = [*find_toolchain().command, "-O2", "-ffp-contract=off", "-shared", "-fPIC", f"-I{HEADERS}"]
     subprocess.run([*command, *flags, source, "-o", library, "-lm"], check=True)
     return ctypes.CDLL(str(library))
 

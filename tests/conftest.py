@@ -12,5 +12,7 @@ def build_environment(tmp_path_factory):
         run = run.parent  # which the workers share
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RNNGEN_CACHE", str(run / "cache"))
+        patch.setenv("ZIG_GLOBAL_CACHE_DIR", str(run / "zig"))
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each new process would compile rnngen's Python
         patch.setenv("CFLAGS", f"-Wall -Wextra -Werror {os.environ.get('CFLAGS', '')}")
         yield

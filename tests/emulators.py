@@ -1,7 +1,10 @@
-"""Compilers for other processors, and what runs their programs here."""
+"""Other compilers, those for other processors among them, and what runs their programs here."""
 
 from pathlib import Path
 
+from rnngen.compiler.native import zig
+
+ZIG = [*(zig.installed() or ["ziglang"]), *zig.FLAGS]
 WASM = "clang --target=wasm32-wasi"
 ARM32_GCC = "arm-linux-gnueabihf-gcc"
 ARM32_CLANG = "clang --target=arm-linux-gnueabihf"

@@ -31,10 +31,10 @@ def temporary(tmp_path, monkeypatch):
 def test_each_file_is_compiled_once_and_the_first_before_there_is_a_plan(tmp_path, temporary, monkeypatch):
     compiled, started, run, generate = Counter(), threading.Event(), workers._Children.run, pipeline.generate
 
-    def counting(self, command):
+    def counting(self, command, output):
         compiled.update(Path(word).name for word in command if str(word).endswith(".c"))
         started.set()
-        run(self, command)
+        run(self, command, output)
 
     def waiting(*args):
         assert started.wait(60)
@@ -43,7 +43,7 @@ def test_each_file_is_compiled_once_and_the_first_before_there_is_a_plan(tmp_pat
     monkeypatch.setattr(workers._Children, "run", counting)
     monkeypatch.setattr(pipeline, "generate", waiting)
     build_package(parse(MODEL), "m", "float32", tmp_path / "m")
-    assert compiled == Counter(["wrapper.c", *(path.name for path in (tmp_path / "m").rglob("*.c"))])
+    assert compiled == Counter(["entry.c", *(path.name for path in (tmp_path / "m").rglob("*.c"))])
     assert not list(temporary.iterdir())
 
 

@@ -15,11 +15,11 @@ import pytest
 import rnngen
 from rnngen import BuildError, VerificationError
 from rnngen.compiler import pipeline
-from rnngen.compiler.builder.locate import cache_folder
 from rnngen.compiler.builder.package import build_package
 from rnngen.compiler.layout import write_files
 from rnngen.compiler.native import workers
 from rnngen.compiler.syntax import parse
+from rnngen.system import cache_folder
 
 MODEL = "G = 2\nx[t]: input\nh[t] = h[t-1] + G * x[t]\nreturn h\n"
 USE = "import m; print(m.forward({}, x=[[1, 1]]).outputs['h'][0, 1])"
@@ -137,9 +137,9 @@ def compiled(monkeypatch):
     """The files that the C compiler's compile step is run on."""
     names, run = [], workers._Children.run
 
-    def recorded(self, command):
-        names.extend([command[-3].name] if "-c" in command else [])
-        run(self, command)
+    def recorded(self, command, output):
+        names.extend([command[-1].name] if "-c" in command else [])
+        run(self, command, output)
 
     monkeypatch.setattr(workers._Children, "run", recorded)
     return names
@@ -192,7 +192,7 @@ def test_a_build_that_is_stopped(built, capfd, how, status, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:  # with nothing cached, it is still compiling when the signal comes
         patch.setenv("RNNGEN_CACHE", str(tmp_path_factory.mktemp("cache")))
         process = start_build(built)
-    while process.poll() is None and not list(built.glob(".rnngen-*/wrapper.c")):
+    while process.poll() is None and not list(built.glob(".rnngen-*/entry.c")):
         time.sleep(0.01)
     os.killpg(process.pid, how)
     assert process.wait() == status
@@ -226,6 +226,16 @@ def test_a_binary_that_is_cut_short_says_to_rebuild(built, kept):
     assert "changed after it was built; rebuild" in run(built)
 
 
+def test_a_checkout_that_changes_line_ends_changes_nothing(built):
+    for path in (*built.glob("m/**/*.[ch]"), *built.glob("m/**/*.py")):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert run(built) == "4.0\n"
+
+
+def test_a_free_threaded_python_is_refused(built):
+    assert "needs the usual CPython" in run(built, "import sys; sys.version += ' free-threading build'; import m")
+
+
 def test_hidden_symbols_hide_nothing_that_is_needed(tmp_path, monkeypatch):
     monkeypatch.setenv("CFLAGS", "-fvisibility=hidden")
     build(tmp_path)
@@ -242,7 +252,7 @@ def test_the_c_sources_need_not_be_deployed(built):
 def test_an_older_cpu_is_told_to_rebuild(built):
     if "AVX" not in next(built.glob("m/*.so")).read_bytes().decode("latin-1"):
         pytest.skip("this CPU is no newer than the emulated one")
-    script = "import runpy; runpy.run_path('m/runtime/_native.py')"
+    script = "import sys; sys.modules['m'] = m = type(sys)('m'); m.__path__ = ['m']; import m.runtime._native"
     assert "which this CPU lacks; rebuild" in run(built, script, under=["qemu-x86_64", "-cpu", "Nehalem"])
 
 

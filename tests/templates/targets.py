@@ -35,6 +35,7 @@ from rnngen.compiler.schedule.lowering.connect import ports_of
 from rnngen.compiler.schedule.memory import Role
 from rnngen.compiler.syntax import parse
 from rnngen.compiler.verification.verifier import Verifier
+from tests.emulators import ZIG
 from tests.random_models.generator import random_model
 
 ROOT = Path(__file__).parents[2]
@@ -50,6 +51,7 @@ class Target(NamedTuple):
     compiler: list[str]
     emulator: tuple[str, ...] = ()
     needs: str | None = None  # a macro that the compiler defines for this CPU
+    linker: tuple[str, ...] = ()  # if it is not the compiler
 
 
 TARGETS = {
@@ -57,6 +59,9 @@ TARGETS = {
     "clang-address": Target(["clang", *MEMORY]),
     "gcc-thread": Target(["gcc", *RACES]),
     "clang-thread": Target(["clang", *RACES, NATIVE]),
+    # Zig has the sanitizers' instrumentation, but no library for AddressSanitizer.
+    "zig-address": Target([*ZIG, *MEMORY, NATIVE], linker=("gcc", *MEMORY)),
+    "zig-thread": Target([*ZIG, *RACES], linker=("gcc", *RACES)),
     "sse2": Target(["cc", "-march=x86-64"], needs="__SSE2__"),
     "avx2": Target(["cc", "-mavx2", "-mfma"], needs="__AVX2__"),
     "avx512": Target(["cc", NATIVE], needs="__AVX512F__"),
@@ -84,7 +89,7 @@ class TargetError(Exception):
 
 def obstacle(target):
     """Why this machine cannot run the target, if it cannot."""
-    for tool in (target.compiler[0], *target.emulator):
+    for tool in (target.compiler[0], *target.linker[:1], *target.emulator):
         if not shutil.which(tool):
             return f"{tool} is not installed"
     if target.needs:
@@ -94,7 +99,8 @@ def obstacle(target):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "empty.c").write_text("int main(void) { return 0; }\n")
         try:
-            run([*target.compiler, "empty.c", "-o", "empty"], cwd=folder)
+            run([*target.compiler, "-c", "empty.c"], cwd=folder)
+            run([*(target.linker or target.compiler), "empty.o", "-o", "empty"], cwd=folder)
             run([*target.emulator, "./empty"], cwd=folder)
         except TargetError as error:
             return f"an empty program does not work: {error}"
@@ -112,12 +118,12 @@ def run(command, **options):
 def build(files, target, folder):
     """The command that runs the driver. `folder` is the target's own, and keeps the shared C compiled."""
     write_files(files, folder)
-    shared = [name for name in files if name.endswith(".c") and in_runtime(name)]
-    own = [name for name in files if name.endswith(".c") and name not in shared]
-    objects = {name: f"{Path(name).stem}.o" for name in shared if name != "runtime/binding.c"}
-    if missing := [name for name, compiled in objects.items() if not (folder / compiled).exists()]:
-        run([*target.compiler, *FLAGS, "-c", *missing], cwd=folder)
-    run([*target.compiler, *FLAGS, "-Iruntime", DRIVER, *own, *objects.values(), "-lm", "-o", "driver"], cwd=folder)
+    sources = [*(name for name in files if name.endswith(".c") and name != "runtime/binding.c"), str(DRIVER)]
+    objects = {name: f"{Path(name).stem}.o" for name in sources}
+    for name, compiled in objects.items():
+        if not ((in_runtime(name) or name == str(DRIVER)) and (folder / compiled).exists()):
+            run([*target.compiler, *FLAGS, "-Iruntime", "-c", name, "-o", compiled], cwd=folder)
+    run([*(target.linker or target.compiler), "-pthread", *objects.values(), "-lm", "-o", "driver"], cwd=folder)
     return [*target.emulator, folder / "driver"]
 
 

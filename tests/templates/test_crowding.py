@@ -10,7 +10,7 @@ from tests.templates.test_targets import MODEL, SMALL, target_named
 
 def test_a_team_that_lost_time_works_alone_for_a_while(tmp_path):
     write_files(pipeline.generate(parse(SMALL), "model", "float32"), tmp_path)
-    sources = [DRIVER.with_name("crowd_harness.c"), "runtime/pool.c", "runtime/threads.c"]
+    sources = [DRIVER.with_name("crowd_harness.c"), "runtime/pool.c", "runtime/threads.c", "runtime/system.c"]
     run(["cc", *FLAGS, "-Iruntime", *sources, "-o", "crowd"], cwd=tmp_path)
     assert run([tmp_path / "crowd", "1"]) == b"SAS"
     assert run([tmp_path / "crowd", "0"]) == b"S"

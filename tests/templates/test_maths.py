@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from benchmarks.accuracy import BINARY, DTYPES, HARNESS, HEADERS, REFERENCES, least_size, reference, sample, ulps
-from tests.emulators import ARM32_CLANG, ARM32_GCC, NODE, WASM
+from tests.emulators import ARM32_CLANG, ARM32_GCC, NODE, WASM, ZIG
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion", f"-I{HEADERS}"]
 USUAL = ["-std=c11", "-O2", "-ffp-contract=off"]
@@ -30,6 +30,7 @@ TARGETS = {
     "scalar": (["cc", *SANITIZED, "-DRNNGEN_SCALAR"], []),
     "64-byte": (["cc", "-std=c11", "-O1", "-DVECTOR_BYTES=64", "-Wno-psabi"], []),
     "clang": (["clang", *USUAL, "-march=native"], []),
+    "zig": ([*ZIG, *USUAL, "-march=native"], []),
     "c++-contracted": (["g++", "-xc++", "-O2", "-march=native", "-ffp-contract=fast"], []),
     "x87": (["gcc", "-O2", "-mfpmath=387", "-DRNNGEN_SCALAR"], []),
     "aarch64": (["aarch64-linux-gnu-gcc", *USUAL, "-static"], ["qemu-aarch64"]),

@@ -80,7 +80,7 @@ def test_small_models_are_right_in_both_layouts(model, name, dtype, tmp_path):
 @pytest.mark.parametrize("name", ["avx2", "64-byte"])  # tiles for 16 registers, and for 32
 def test_products_of_every_small_shape(name, tmp_path):
     write_files(pipeline.generate(parse(SMALL), "model", "float32"), tmp_path)
-    sources = [DRIVER.with_name("products_harness.c"), "runtime/products.c", "runtime/threads.c"]
+    sources = [DRIVER.with_name("products_harness.c"), "runtime/products.c", "runtime/threads.c", "runtime/system.c"]
     run([*target_named(name).compiler, *FLAGS, "-O0", "-Iruntime", *sources, "-lm", "-o", "products"], cwd=tmp_path)
     assert int(run([tmp_path / "products"])) == 20 * 18
 
@@ -89,6 +89,7 @@ def test_products_of_every_small_shape(name, tmp_path):
     ("name", "file", "right", "wrong", "report"),
     [
         ("gcc-address", "model_outputs.c", r"vec_load_first\((x_[^,]*),[^)]*\)", r"vec_load(\1)", "overflow"),
+        ("zig-address", "model_outputs.c", r"vec_load_first\((x_[^,]*),[^)]*\)", r"vec_load(\1)", "overflow"),
         ("gcc-thread", "runtime/rows.h", r"(?m)^    team_wait\(&at->team\);", "", "data race"),
     ],
 )

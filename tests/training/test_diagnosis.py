@@ -156,8 +156,9 @@ def test_an_overflow_on_the_way_into_a_stable_form_is_blamed(said):
     assert "It began in sequence 3 of data, at step 50, where `*` in p gives inf" in said(text, {"x": x})
 
 
-def test_a_gradient_that_grows_until_it_overflows(said):
+def test_a_gradient_that_grows_until_it_overflows(said, monkeypatch):
     """It is 8**k at k steps from the end, and float32 holds 8**42."""
+    monkeypatch.setattr(diagnosis, "_LEAST_SECONDS", 30)  # so that a busy machine changes nothing
     message = said(GROWING, {"x": [np.r_[1e-30, np.zeros(59)]]})
     assert "sequence 0 of data, at step 18, where the gradient through `@` in h overflows" in message
 
