@@ -49,6 +49,7 @@ def test_no_c_name_is_a_macro_of_the_headers(tmp_path):
     assert sorted(name for name in macros if Namer()(name) in macros) == []
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("turn", range(3))
 def test_any_name_works_in_any_role(turn, monkeypatch):
     """Building compares every output and gradient with the reference, so two names that met would show."""

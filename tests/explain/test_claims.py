@@ -22,6 +22,7 @@ def check_all_lines(kit, text, settings=None):
     assert kit.false_claims(text, claims, settings, lengths=(1, 3) if settings else (1, 2, 5)) == []
 
 
+@pytest.mark.thorough
 def test_the_lines_of_each_cell_hold_at_other_sizes_too(kit, cell):
     text = kit.cell_with_loss(cell)
     check_all_lines(kit, text, kit.small_sizes(text))

@@ -123,6 +123,7 @@ def task(name, rng):
     raise AssertionError(f"add a task for {name}")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_lowers_its_loss(name):
     model = rnngen.compile(EXAMPLES[name], **SMALLER.get(name, {}))

@@ -8,6 +8,7 @@ from benchmarks import endurance
 from tests.module.support import CAUSAL, compiled, draw
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(endurance.thread_count() is None, reason="this system has no /proc")
 def test_small_calls_leak_neither_memory_nor_threads():
     assert [figure for figure in endurance.calls(20_000) if figure.value > figure.bound] == []

@@ -317,6 +317,7 @@ def test_derived_lines_are_proved_and_their_mutants_refuted(name):
     assert [verdict.status for verdict in report.claims] == ["proved"] * len(lines) + ["refuted"] * len(lines), report
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["layernorm_lstm", "lif", "mlstm", "narx", "on_lstm", "slstm"])
 def test_derived_lines_of_other_cells_are_proved(name):
     model = with_loss(name, D=2, H=3)
@@ -324,6 +325,7 @@ def test_derived_lines_of_other_cells_are_proved(name):
     assert report.claims and report.ok, report
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("path", sorted(AWKWARD.glob("*.rnn")), ids=lambda path: path.stem)
 def test_derived_lines_of_awkward_models_are_proved(path):
     model = path.read_text(encoding="utf-8")
@@ -406,6 +408,7 @@ def test_a_count_of_data_is_refuted_at_the_declared_sizes(claim):
     assert judge(WIDE, claim).claims[0].status == "refuted"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "claim",
     [

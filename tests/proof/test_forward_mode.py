@@ -42,6 +42,7 @@ def derived(text):
     return written, whole_forward_mode(stabilise(written))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("model", MODELS)
 def test_a_wrong_rule_fails(model, fault, monkeypatch):
@@ -84,6 +85,7 @@ def test_the_report_counts_the_identities():
     assert "more compose the forward mode" in str(report)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", shipped())
 def test_the_second_derivatives_of_the_catalogue_are_proved(name):
     _, mode = derived(read_model(name).text)

@@ -47,6 +47,7 @@ def one_term_mutants(text):
             yield text.replace(line, f"{name} = {right[: slip.start()]}{right[slip.end() :]}")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("name", "count"), [("char_rnn", 8), ("gru", 25), ("lstm", 40)])
 def test_each_one_term_mutant_is_refuted(name, count):
     mutants = list(one_term_mutants(re.sub(r"(?m)^([DHKV]) = .*", r"\1 = 3", PASSES[name])))

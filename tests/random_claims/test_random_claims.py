@@ -6,6 +6,7 @@ from tests.random_claims import exact
 from tests.random_claims.run import judged
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("first", [0, 4])
 def test_no_false_claim_is_proved_and_no_true_one_refuted(first):
     results = [result for seed in range(first, first + 4) for result in judged(seed, seconds=5)]

@@ -19,6 +19,7 @@ from tests.random_models.reduce import reduce
 SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 
 
+@pytest.mark.thorough
 @settings(SEEDED, max_examples=100)
 @given(models())
 def test_shapes_are_inferred_and_c_is_generated(model):
@@ -40,6 +41,7 @@ def test_c_agrees_with_the_reference(model):
     assert compared
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore::rnngen.ModelWarning")
 @pytest.mark.parametrize("number", range(4))
 def test_forward_mode_agrees_with_the_reference(number):

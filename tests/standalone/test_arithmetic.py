@@ -84,6 +84,7 @@ def loud(tmp_path_factory, export_text):
     return folder, SAMPLES.astype("f4").tobytes() + ROWS.tobytes() + ROWS.astype("f8").tobytes(), expected
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("command", COMMANDS)
 def test_loud_infinite_and_undefined_values_come_out_right(compiler, loud, command):
     folder, given, expected = loud

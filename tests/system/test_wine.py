@@ -7,6 +7,7 @@ import pytest
 from tests.system import wine
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("compiler", "chosen"), [("zig", "test_"), ("gcc", "test_threads or test_ctrl_c")])
 def test_on_windows(compiler, chosen, tmp_path_factory):
     if reason := wine.obstacle(compiler):

@@ -41,7 +41,7 @@ from tests.random_models.generator import random_model
 ROOT = Path(__file__).parents[2]
 DRIVER = Path(__file__).with_name("driver.c")
 FLAGS = ["-O1", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off", "-fno-math-errno", "-pthread", "-DFAR_BYTES=0"]
-MEMORY = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-g1"]
+MEMORY = ["-fsanitize=undefined,float-cast-overflow", "-fsanitize=address", "-fno-sanitize-recover=all", "-g1"]
 RACES = ["-fsanitize=thread", "-g1"]
 NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
 SANITIZER_OPTIONS = {"TSAN_OPTIONS": "halt_on_error=1 atexit_sleep_ms=0", "ASAN_OPTIONS": "detect_leaks=0"}
@@ -59,9 +59,9 @@ TARGETS = {
     "clang-address": Target(["clang", *MEMORY]),
     "gcc-thread": Target(["gcc", *RACES]),
     "clang-thread": Target(["clang", *RACES, NATIVE]),
-    # Zig has the sanitizers' instrumentation, but no library for AddressSanitizer.
+    # Zig has the sanitizers' instrumentation, but no library for AddressSanitizer. It drops `address` from a list.
     "zig-address": Target([*ZIG, *MEMORY, NATIVE], linker=("gcc", *MEMORY)),
-    "zig-thread": Target([*ZIG, *RACES], linker=("gcc", *RACES)),
+    "zig-thread": Target([*ZIG, *RACES], linker=("gcc", *RACES, str(DRIVER.with_name("tsan_shim.c")))),
     "sse2": Target(["cc", "-march=x86-64"], needs="__SSE2__"),
     "avx2": Target(["cc", "-mavx2", "-mfma"], needs="__AVX2__"),
     "avx512": Target(["cc", NATIVE], needs="__AVX512F__"),

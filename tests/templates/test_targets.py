@@ -43,6 +43,7 @@ g[t] = tanh(conv(x[t], B, padding=1))
 pooled = total(logsumexp(m[t], axis=(0, 2))) + S[T][1, :, 3]
 return m, g, pooled
 """
+USUAL = ("gcc-address", "gcc-thread", "sse2", "aarch64")
 SMALL = "x[t]: input[3]\nW: param[3, 3]\nh[t] = tanh(W @ h[t-1] + x[t])\nreturn h\n"
 
 
@@ -52,16 +53,20 @@ def target_named(name):
     return TARGETS[name]
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize(
+    "name", [name if name in USUAL else pytest.param(name, marks=pytest.mark.thorough) for name in TARGETS]
+)
 def test_every_way_of_sharing_gives_the_reference_result(name, tmp_path):
     assert check(MODEL, "float32", target_named(name), tmp_path) >= {"groups", "steps", "chunks", "recomputing"}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["gcc-address", "gcc-thread", "aarch64"])
 def test_values_of_higher_rank_are_shared_safely(name, tmp_path):
     assert check(HEADS, "float32", target_named(name), tmp_path) == {"groups", "steps", "chunks", "recomputing"}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("model", "name", "dtype"),
     [
@@ -85,12 +90,14 @@ def test_products_of_every_small_shape(name, tmp_path):
     assert int(run([tmp_path / "products"])) == 20 * 18
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("name", "file", "right", "wrong", "report"),
     [
         ("gcc-address", "model_outputs.c", r"vec_load_first\((x_[^,]*),[^)]*\)", r"vec_load(\1)", "overflow"),
         ("zig-address", "model_outputs.c", r"vec_load_first\((x_[^,]*),[^)]*\)", r"vec_load(\1)", "overflow"),
         ("gcc-thread", "runtime/rows.h", r"(?m)^    team_wait\(&at->team\);", "", "data race"),
+        ("zig-thread", "runtime/rows.h", r"(?m)^    team_wait\(&at->team\);", "", "data race"),
     ],
 )
 def test_a_planted_fault_is_found(name, file, right, wrong, report, tmp_path):
