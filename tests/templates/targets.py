@@ -30,6 +30,7 @@ from rnngen.compiler.adjoints import adjoints
 from rnngen.compiler.ir.graph import Level
 from rnngen.compiler.layout import in_runtime, write_files
 from rnngen.compiler.model import analyse
+from rnngen.compiler.native import zig
 from rnngen.compiler.reference.calls import Gradients
 from rnngen.compiler.schedule.lowering.connect import ports_of
 from rnngen.compiler.schedule.memory import Role
@@ -58,10 +59,10 @@ TARGETS = {
     "gcc-address": Target(["gcc", *MEMORY, NATIVE]),
     "clang-address": Target(["clang", *MEMORY]),
     "gcc-thread": Target(["gcc", *RACES]),
-    "clang-thread": Target(["clang", *RACES, NATIVE]),
+    "clang-thread": Target(["clang", *RACES]),  # it watches no vector of more than 16 bytes
     # Zig has the sanitizers' instrumentation, but no library for AddressSanitizer. It drops `address` from a list.
     "zig-address": Target([*ZIG, *MEMORY, NATIVE], linker=("gcc", *MEMORY)),
-    "zig-thread": Target([*ZIG, *RACES], linker=("gcc", *RACES, str(DRIVER.with_name("tsan_shim.c")))),
+    "zig-thread": Target([*ZIG, *RACES, zig.OLDEST_CPU], linker=("gcc", *RACES, str(DRIVER.with_name("tsan_shim.c")))),
     "sse2": Target(["cc", "-march=x86-64"], needs="__SSE2__"),
     "avx2": Target(["cc", "-mavx2", "-mfma"], needs="__AVX2__"),
     "avx512": Target(["cc", NATIVE], needs="__AVX512F__"),

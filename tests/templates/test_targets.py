@@ -97,6 +97,7 @@ def test_products_of_every_small_shape(name, tmp_path):
         ("gcc-address", "model_outputs.c", r"vec_load_first\((x_[^,]*),[^)]*\)", r"vec_load(\1)", "overflow"),
         ("zig-address", "model_outputs.c", r"vec_load_first\((x_[^,]*),[^)]*\)", r"vec_load(\1)", "overflow"),
         ("gcc-thread", "runtime/rows.h", r"(?m)^    team_wait\(&at->team\);", "", "data race"),
+        ("clang-thread", "runtime/rows.h", r"(?m)^    team_wait\(&at->team\);", "", "data race"),
         ("zig-thread", "runtime/rows.h", r"(?m)^    team_wait\(&at->team\);", "", "data race"),
     ],
 )

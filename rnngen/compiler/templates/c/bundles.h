@@ -10,6 +10,18 @@
 #ifndef RNNGEN_BUNDLES_H
 #define RNNGEN_BUNDLES_H
 
+#include "../config.h"
+#include "simd.h"
+
+/* Left to itself, clang keeps loops over a few elements rolled, and their values in memory. See also products.c. */
+#ifdef __clang__
+#if !__has_feature(undefined_behavior_sanitizer)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#undef VEC_UNROLL
+#define VEC_UNROLL _Pragma("clang loop unroll(full)")
+#endif
+#endif
+
 #include "dead_terms.h"
 #include "clock.h"
 #include "cumsum.h"
@@ -35,8 +47,18 @@
 #define BY_LANES(two, four, eight, sixteen) \
     (LANES == 1 ? 0 : LANES == 2 ? two : LANES == 4 ? four : LANES == 8 ? eight : sixteen)
 
-#define FOR_STEPS_FORWARD for (int64_t row = 0, count = at->count; row < count; row++)
-#define FOR_STEPS_BACKWARD for (int64_t row = at->count - 1; row >= 0; row--)
+/* Clang takes it that storing a vec may change anything, and would read each buffer's address again after each store.
+ * So the next statement gets an `at` whose fields and addresses are local copies. */
+#ifdef __clang__
+#define WITH_LOCAL_ADDRESSES \
+    for (const struct memory vec_memory = *at->memory, *vec_once = &vec_memory; vec_once; vec_once = NULL) \
+        for (struct rows vec_rows = *at, *at = (vec_rows.memory = &vec_memory, &vec_rows); at; at = NULL)
+#else
+#define WITH_LOCAL_ADDRESSES
+#endif
+
+#define FOR_STEPS_FORWARD WITH_LOCAL_ADDRESSES for (int64_t row = 0, count = at->count; row < count; row++)
+#define FOR_STEPS_BACKWARD WITH_LOCAL_ADDRESSES for (int64_t row = at->count - 1; row >= 0; row--)
 
 /* ---- Delays. A ring holds `held` steps of n elements, the nearest first. ----
  * During a chunk they follow the current step in a local array. If they are few, they move along after each step, and
