@@ -28,8 +28,8 @@ USE = "import m; print(m.simd, m.forward(m.init(), x=[[2, 1]] * 50).outputs['swe
 VARIANTS = {"avx512": "__AVX512VL__", "avx2": "__AVX2__", "sse2": "__SSE2__"}
 
 
-def run(folder, under=(), **settings):
-    command, environment = [*under, sys.executable, "-c", USE], os.environ | settings
+def run(folder, under=(), script=USE, **settings):
+    command, environment = [*under, sys.executable, "-c", script], os.environ | settings
     result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     return (result.stdout or result.stderr).splitlines()[-1]
 
@@ -62,6 +62,24 @@ def test_one_binary_runs_the_widest_vectors_that_it_may(built):
 @pytest.mark.parametrize(("older", "chosen"), [("Nehalem", "sse2"), ("Haswell", "avx2")])
 def test_an_older_cpu_gets_narrower_vectors(built, older, chosen):
     assert run(built, ["qemu-x86_64", "-cpu", older], OPENBLAS_CORETYPE=older) == f"{chosen} 2.0"
+
+
+INT8 = "x[t]: input[200]\nW: param[72, 200]\nh[t] = W @ x[t]\nreturn h"
+IN_INT8 = """
+import hashlib, numpy as np, m
+x = np.random.default_rng(0).standard_normal((3, 5, 200))
+exact, rounded = (m.freeze(m.init(), precision).forward(x=x).outputs["h"] for precision in ("float32", "int8"))
+assert 1e-4 < np.abs(rounded - exact).max() < 0.1
+print(hashlib.sha256(rounded).hexdigest())
+"""
+
+
+@needs_qemu
+def test_int8_has_the_same_bits_with_and_without_vnni(built, tmp_path):
+    build_package(parse(INT8), "m", "float32", tmp_path / "m", portable=True)
+    without = run(tmp_path, ["qemu-x86_64", "-cpu", "Haswell"], IN_INT8, OPENBLAS_CORETYPE="Haswell")
+    assert len(without) == 64
+    assert {run(tmp_path, script=IN_INT8, RNNGEN_SIMD=widest) for widest in runnable()} == {without}
 
 
 @pytest.fixture

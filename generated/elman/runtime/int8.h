@@ -110,11 +110,11 @@ ALWAYS_INLINE void store_bytes(uint8_t *to, vec_bits v) {
  * its level, counted up from FIRST_LEVEL. With BYTE_PRODUCTS the bytes are multiplied as they are, so a sum
  * starts from `sums_start`, which takes the zero's byte off. Otherwise `quad_at` takes it off. */
 
-#if (defined(VEC_AVX512) && defined(__AVX512VNNI__)) || \
+#if defined(ASSUME_VNNI) || (defined(VEC_AVX512) && defined(__AVX512VNNI__)) || \
     (defined(VEC_AVX) && (defined(__AVXVNNI__) || (defined(__AVX512VNNI__) && defined(__AVX512VL__))))
 #define BYTE_PRODUCTS 1
 #define FIRST_LEVEL 0
-#if defined(VEC_AVX) && defined(__AVXVNNI__)
+#if defined(VEC_AVX) && (defined(__AVXVNNI__) || defined(ASSUME_VNNI))
 #define VEC_ENCODING "%{vex%} "
 #else
 #define VEC_ENCODING ""

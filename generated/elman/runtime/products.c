@@ -61,6 +61,16 @@ ALWAYS_INLINE vec load_once(const real *from) {
     return value;
 }
 
+/* Where a tile needs every register, clang would reorder the terms and so spill a sum. `volatile` keeps the order. */
+ALWAYS_INLINE vec add_in_place(vec a, vec b, vec sum) {
+#if defined(__clang__) && defined(VEC_AVX) && VEC_FUSED
+    __asm__ volatile(VEC_X86("fmadd231") "{%2,%1,%0|%0,%1,%2}" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+#else
+    return vec_fma(a, b, sum);
+#endif
+}
+
 /* Adds one term to each of a tile's sums. The shorter side is held in registers while the longer one streams past. */
 ALWAYS_INLINE void add_term(const int height, const int width, vec sums[6][8], const real *a, int64_t a_down,
                             const real *b, int64_t b_across) {
@@ -69,14 +79,14 @@ ALWAYS_INLINE void add_term(const int height, const int width, vec sums[6][8], c
         UNROLL for (int j = 0; j < width; j++) right[j] = load_once(b + j * b_across);
         UNROLL for (int i = 0; i < height; i++) {
             const vec left = vec_splat(a[i * a_down]);
-            UNROLL for (int j = 0; j < width; j++) sums[i][j] = vec_fma(left, right[j], sums[i][j]);
+            UNROLL for (int j = 0; j < width; j++) sums[i][j] = add_in_place(left, right[j], sums[i][j]);
         }
     } else {
         vec left[6];
         UNROLL for (int i = 0; i < height; i++) left[i] = vec_splat(a[i * a_down]);
         UNROLL for (int j = 0; j < width; j++) {
             const vec right = height > 1 ? load_once(b + j * b_across) : vec_load(b + j * b_across);
-            UNROLL for (int i = 0; i < height; i++) sums[i][j] = vec_fma(left[i], right, sums[i][j]);
+            UNROLL for (int i = 0; i < height; i++) sums[i][j] = add_in_place(left[i], right, sums[i][j]);
         }
     }
 }

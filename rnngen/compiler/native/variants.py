@@ -3,19 +3,20 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from rnngen.compiler.layout import in_runtime
+from rnngen.compiler.layout import RUNTIME
 from rnngen.compiler.native.objects import code_of
 from rnngen.compiler.native.toolchain import Toolchain
 
 Variants = Mapping[str, Toolchain]  # by name, the fastest first
 
 BIND = "bind_program"  # in binding.c
+_PYTHONS = f"{RUNTIME}/python_abi.h"  # whose names are not ours
 
 _AVX2 = ("-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mlzcnt", "-mpopcnt")
 _AVX512 = (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512cd", "-mavx512dq", "-mavx512vl")
 _X86_64 = {"avx512": _AVX512, "avx2": _AVX2, "sse2": ()}
-# At the start of a line of a C file: a function or a constant that other files can see.
-_DEFINITION = re.compile(r"^(?![^(=\n]*\b(?:static|typedef|extern|enum|\w+_INLINE)\b)\w[\w *]*[ *](\w+)(?:\(| =)", re.M)
+# At the start of a line of a C file: a function or a constant that other files can see, or its prototype.
+_EXTERNAL = re.compile(r"^(?![^(=\n]*\b(?:static|typedef|extern|enum|\w+_INLINE)\b)\w[\w *]*[ *](\w+)(?:\(| =)", re.M)
 
 
 def variants_for(toolchain: Toolchain, portable: bool) -> Variants:
@@ -23,13 +24,13 @@ def variants_for(toolchain: Toolchain, portable: bool) -> Variants:
     if not portable:
         return {"native": toolchain}
     features = _X86_64 if "__x86_64__" in toolchain.defined() else {"baseline": ()}
-    return {name: toolchain.for_oldest_cpu_with(flags) for name, flags in features.items()}
+    return {name: toolchain.for_oldest_cpu_with((*flags, "-DRNNGEN_PORTABLE")) for name, flags in features.items()}
 
 
 def external_names(files: Mapping[str, str]) -> set[str]:
     """One that is missed here is defined more than once, and the linker refuses that."""
-    defining = (file for file in files if file.endswith(".c" if in_runtime(file) else (".c", ".h")))
-    return {name for file in defining for name in _DEFINITION.findall(files[file])}
+    ours = (file for file in files if file.endswith((".c", ".h")) and file != _PYTHONS)
+    return {name for file in ours for name in _EXTERNAL.findall(files[file])}
 
 
 def as_variant(file: str, variant: str, names: set[str], included: Iterable[str]) -> str:

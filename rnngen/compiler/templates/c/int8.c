@@ -2,7 +2,7 @@
  *
  * The weights take the place of the packed ones, in strips that are WIDTH vectors wide, or at the end fewer. For each
  * piece of the terms, a strip has a line for each quad, then one of scales, and then one with the levels' totals. */
-#include "products.h"
+#include "int8_vnni.h"
 
 #if REAL_BITS == 32
 #include "counting.h"
@@ -22,12 +22,23 @@
 #define UNROLL VEC_UNROLL
 #endif
 
+#if defined(CHOOSES_VNNI) && !defined(ASSUME_VNNI)
+#define IF_VNNI(call) \
+    if (cpu_has_vnni()) { \
+        call; \
+        return; \
+    }
+#else
+#define IF_VNNI(call)
+#endif
+
 /* Of a strip's first k terms. */
 static int64_t lines_for(int64_t k) { return QUADS(k) + 2 * parts(k, PIECE_TERMS); }
 
 /* Each panel first becomes a strip of one vector, which is never ahead of what is read. That frees half of the room,
  * through which the panels of each strip are then interleaved. */
 void narrow_packed(real *packed, int64_t k, int64_t n) {
+    IF_VNNI(narrow_packed_with_vnni(packed, k, n))
     const int64_t panels = PAD(n) / LANES, lines = lines_for(k);
     int8_t *to = (int8_t *)packed;
     for (int64_t panel = 0; panel < panels; panel++) {
@@ -113,6 +124,7 @@ static NOT_INLINED void multiply_band(const struct piece *p, int64_t rows, int64
 /* Members of a team share the strips. Each quantises all the rows for itself, and so need not wait for that. */
 void multiply_int8(const struct rows *at, real *out, int64_t out_stride, const real *in, int64_t in_stride,
                    const real *packed, int64_t k, int64_t n) {
+    IF_VNNI(multiply_int8_with_vnni(at, out, out_stride, in, in_stride, packed, k, n))
     _Alignas(64) uint8_t bytes[LEVEL_BYTES];
     struct levels levels[MOST_ROWS];
     const int64_t vectors = PAD(n) / LANES, strips = parts(vectors, WIDTH);
