@@ -37,14 +37,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         return status
     except KeyboardInterrupt:
         return _complain("rnngen: interrupted", _INTERRUPTED)
-    except BrokenPipeError:
+    except OSError as error:
+        if not system.is_closed_pipe(error):
+            return _complain(f"rnngen: {error}", BAD_INPUT)
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits
         return _PIPE_CLOSED
     except VerificationError as error:
         return _complain(f"rnngen: {error}", FAILED)
     except ModelError as error:
         return _complain(str(error) if error.span else f"rnngen: {error}", BAD_INPUT)
-    except (RnngenError, OSError) as error:
+    except RnngenError as error:
         return _complain(f"rnngen: {error}", BAD_INPUT)
     except MemoryError:
         return _complain("rnngen: this model needs more memory than there is; choose smaller sizes", BAD_INPUT)

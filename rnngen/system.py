@@ -2,10 +2,12 @@
 
 import contextlib
 import ctypes
+import errno
 import io
 import os
 import shlex
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,11 +20,13 @@ POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
 
 # ---- The C compiler ----
 
+# What is on a Windows PATH is often an old MinGW, whose linker cannot open a path that is not ASCII.
+PREFERS_ZIG = _WINDOWS
 COMPILE_FLAGS = () if _WINDOWS else ("-fPIC", "-pthread")
 EXPORTED = "__declspec(dllexport)" if _WINDOWS else '__attribute__((visibility("default")))'
 LINK_FLAGS = ("-shared", "-undefined", "dynamic_lookup") if _MACOS else ("-shared",)
 LIBRARIES = () if _WINDOWS else ("-lm",)
-# Elsewhere a library finds Python's functions in the process that loads it. Every Windows Python has this file.
+# Elsewhere a library finds Python's functions in the process that loads it.
 PYTHON_LIBRARIES = (os.path.join(sys.base_prefix, "libs", "python3.lib"),) if _WINDOWS else ()
 # MinGW's GCC spills wide vectors as if the stack were aligned for them, which it is not on Windows. And its own
 # libraries are not where Python looks for them.
@@ -115,9 +119,15 @@ else:
 
 def print_any_character() -> None:
     """A model's names may be beyond the terminal. On Windows, redirected output would be in an old code page."""
+    in_code_page = _WINDOWS and not os.environ.get("PYTHONIOENCODING")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8" if _WINDOWS else None, errors="backslashreplace")
+            stream.reconfigure(encoding="utf-8" if in_code_page else None, errors="backslashreplace")
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    """Windows calls a write to one an invalid argument."""
+    return isinstance(error, BrokenPipeError) or (_WINDOWS and error.errno == errno.EINVAL and not error.filename)
 
 
 def symbol_scopes(*libraries: str) -> list[ctypes.CDLL]:
@@ -130,6 +140,20 @@ def return_freed_memory() -> None:
     for scope in symbol_scopes():
         if trim := getattr(scope, "malloc_trim", None):
             trim(0)
+
+
+def with_deep_stack(function: Callable[..., int], *arguments: object) -> int:
+    """Calls C that may need the 8 MB of stack that a main thread has everywhere but on Windows."""
+    if not _WINDOWS:
+        return function(*arguments)
+    results: list[int] = []
+    thread, before = threading.Thread(target=lambda: results.append(function(*arguments))), threading.stack_size(2**23)
+    try:
+        thread.start()
+    finally:
+        threading.stack_size(before)
+    thread.join()
+    return results[0]
 
 
 def after_fork(in_child: Callable[[], object]) -> None:

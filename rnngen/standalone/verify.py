@@ -21,6 +21,7 @@ from rnngen.standalone.interface import Argument, file_names
 from rnngen.standalone.live import Live
 from rnngen.standalone.recording import SEED, Recording
 from rnngen.standalone.sources import SourceWriter
+from rnngen.system import with_deep_stack
 
 _DECLARATIONS = """size_t memory_bytes(size_t); int selftest(void); int load(const void *, size_t); void reset(void *);
 int run(void *, size_t, void **); extern int rounds_to_int8;"""  # of entry.c.j2, and of int8_twin.h
@@ -47,7 +48,7 @@ class Runner:
         for start in range(0, recording.steps, block):
             arrays = ((a, (outputs if a.port.role.written else recording.inputs)[a.port.name]) for a in arguments)
             buffers = [ffi.from_buffer((array[start:] if each.per_step else array).data) for each, array in arrays]
-            _require_ok(library.run(memory, block, buffers), "inputs")
+            _require_ok(with_deep_stack(library.run, memory, block, buffers), "inputs")
         return outputs
 
 
@@ -65,7 +66,7 @@ def running(
     units = [Unit(command, folder / file) for file in (*file_names(name)[1:], "entry-points.c")]
     ffi, library = load_library(toolchain, units, folder, _DECLARATIONS)
     try:
-        _require_ok(library.load(ffi.from_buffer(flat.data), flat.size), "weights")
+        _require_ok(with_deep_stack(library.load, ffi.from_buffer(flat.data), flat.size), "weights")
         yield Runner(name, live, arguments, ffi, library)
     finally:
         ffi.dlclose(library)
@@ -74,7 +75,7 @@ def running(
 def verify(export: Runner, recordings: Mapping[str, Recording]) -> dict[str, float]:
     """The largest relative error on ordinary inputs of each output that can be checked. Raises `VerificationError`."""
     results = {title: [export.run(each, again) for again in (False, True)] for title, each in recordings.items()}
-    faults = ["its self-test fails"] if export.library.selftest() else []
+    faults = ["its self-test fails"] if with_deep_stack(export.library.selftest) else []
     varied = "the block size" if export.live.streams else "what was in the workspace"
     for title, (first, second) in results.items():
         faults += [f"output {output} depends on {varied}" for output in differing_bits(first, second)]

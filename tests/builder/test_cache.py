@@ -109,7 +109,7 @@ def use():
 
 @pytest.mark.parametrize(
     ("files", "damage"),
-    [("*.so", cut_short), ("*.so", garble), ("runtime/_native.py", Path.unlink), ("*/_stream.py", cut_short)],
+    [("_binary_*", cut_short), ("_binary_*", garble), ("runtime/_native.py", Path.unlink), ("*/_stream.py", cut_short)],
 )
 def test_a_damaged_entry_is_rebuilt(entry, files, damage):
     damage(next(entry.glob(files)))

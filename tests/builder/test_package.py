@@ -82,7 +82,7 @@ def test_a_rebuild_replaces_only_what_rnngen_wrote(built, monkeypatch):
     assert run(built) == "6.0\n"
     assert [(built / "m" / name).read_text() for name in mine] == ["mine"] * len(mine)
     assert not list(built.rglob("dropped.h"))
-    assert len(list(built.glob("m/*.so"))) == 1
+    assert len(list(built.glob("m/_binary_*"))) == 1
     assert os.listdir(built) == ["m"]
 
 
@@ -128,7 +128,7 @@ def test_the_users_runtime_folder_in_a_flat_package_is_not_replaced(tmp_path):
 
 
 def test_only_the_models_own_files_are_at_the_top(original):
-    names = {path.name for path in (original / "m").iterdir() if path.suffix != ".so"} - {"__pycache__"}
+    names = {path.name for path in (original / "m").iterdir() if not path.match("_binary_*")} - {"__pycache__"}
     assert {name for name in names if not name.startswith("m_")} == {"__init__.py", "config.h", "runtime"}
 
 
@@ -187,14 +187,15 @@ def test_eight_builds_at_once(tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["m", "m.rnn"]
 
 
-@pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
+@pytest.mark.skipif(not hasattr(os, "killpg"), reason="signals a group of processes")
+@pytest.mark.parametrize(("how", "status"), [("SIGKILL", -9), ("SIGINT", 130)])
 def test_a_build_that_is_stopped(built, capfd, how, status, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:  # with nothing cached, it is still compiling when the signal comes
         patch.setenv("RNNGEN_CACHE", str(tmp_path_factory.mktemp("cache")))
         process = start_build(built)
     while process.poll() is None and not list(built.glob(".rnngen-*/entry.c")):
         time.sleep(0.01)
-    os.killpg(process.pid, how)
+    os.killpg(process.pid, signal.Signals[how])
     assert process.wait() == status
     assert "Traceback" not in capfd.readouterr().err
     assert run(built) == "4.0\n"
@@ -214,14 +215,14 @@ def test_a_missing_or_stale_binary_says_to_rebuild(built):
     with (built / "m" / "runtime" / "api.h").open("a") as header:
         header.write("\n")
     assert "stale, since runtime/api.h changed" in run(built)
-    next(built.glob("m/*.so")).unlink()
+    next(built.glob("m/_binary_*")).unlink()
     assert "no binary for this Python; rebuild" in run(built)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads an ELF header")
 @pytest.mark.parametrize("kept", [0.5, 0.9, 0.999])
 def test_a_binary_that_is_cut_short_says_to_rebuild(built, kept):
-    binary = next(built.glob("m/*.so"))
+    binary = next(built.glob("m/_binary_*"))
     os.truncate(binary, int(binary.stat().st_size * kept))
     assert "changed after it was built; rebuild" in run(built)
 
@@ -250,7 +251,7 @@ def test_the_c_sources_need_not_be_deployed(built):
 
 @pytest.mark.skipif(platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu on x86-64")
 def test_an_older_cpu_is_told_to_rebuild(built):
-    if "AVX" not in next(built.glob("m/*.so")).read_bytes().decode("latin-1"):
+    if "AVX" not in next(built.glob("m/_binary_*")).read_bytes().decode("latin-1"):
         pytest.skip("this CPU is no newer than the emulated one")
     script = "import sys; sys.modules['m'] = m = type(sys)('m'); m.__path__ = ['m']; import m.runtime._native"
     assert "which this CPU lacks; rebuild" in run(built, script, under=["qemu-x86_64", "-cpu", "Nehalem"])

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import multiprocessing
 import os
 import pickle
 import pydoc
@@ -35,7 +36,7 @@ def model():
     return rnngen.compile_text(MODEL, "float64", G="1/2")
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
 def test_a_worker_returns_results_of_a_model_that_only_it_has(model, method, tmp_path):
     (tmp_path / "work.py").write_text(POOL)
     printed = subprocess.check_output([sys.executable, tmp_path / "work.py", method], text=True)
@@ -59,7 +60,9 @@ def test_a_fresh_process_with_an_empty_cache_builds_it_again(model, library, tmp
         print(loss(model.init(), x=[[2, 2]]).loss, loss is model.loss, spec == model.spec, spec.dtype)
     """
     environment = os.environ | {"RNNGEN_CACHE": str(tmp_path / "empty")}
-    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"3.0 True True float64\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "3.0 True True float64\n"
+    )
 
 
 def test_joblib_sends_it_to_workers(model):

@@ -13,9 +13,9 @@ from rnngen.cli import main
 from rnngen.compiler import pipeline
 from rnngen.compiler.builder import checking
 from rnngen.compiler.builder.package import build_package
-from rnngen.compiler.native import cpu
-from rnngen.compiler.native.toolchain import find_toolchain
-from rnngen.compiler.native.variants import external_names
+from rnngen.compiler.native import cpu, zig
+from rnngen.compiler.native.toolchain import Toolchain, find_toolchain
+from rnngen.compiler.native.variants import variants_for
 from rnngen.compiler.syntax import parse
 from tests.emit.test_kernels import stack
 
@@ -119,6 +119,8 @@ def test_qemu_verifies_what_this_cpu_lacks(built, tmp_path, monkeypatch, wrong_w
             raise checking._CpuTooOld("")
         return check(package, verifier, variant)
 
+    (tmp_path / "random.py").write_text("raise ImportError")  # which the emulated process must not take for Python's
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(checking, "_check", as_on_an_old_cpu)
     if faulty:
         wrong_with(32)
@@ -128,7 +130,19 @@ def test_qemu_verifies_what_this_cpu_lacks(built, tmp_path, monkeypatch, wrong_w
         assert "avx2" in build(tmp_path).variants
 
 
-def test_the_kernels_of_a_large_model_are_among_the_names_to_keep_apart():
-    files = pipeline.generate(stack(12), "m", "float32")
-    declared = {line.split()[1][:-1] for line in files["m_kernels.h"].splitlines() if line.startswith("work_on_given ")}
-    assert declared and declared <= external_names(files)
+def test_an_assembler_without_vnni_is_not_asked_for_it(monkeypatch):
+    toolchain = find_toolchain()
+    assert toolchain.assembles("nop") and (toolchain.is_zig or not toolchain.assembles("nonsense"))
+    monkeypatch.setattr(Toolchain, "assembles", lambda self, instruction: "vex" not in instruction)
+    chosen = [name for name, each in variants_for(toolchain, True).items() if "RNNGEN_CHOOSE_VNNI" in each.defined()]
+    assert chosen == ["avx512"]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("compiler", ["gcc", "clang", "zig cc"])
+def test_a_large_model_with_kernels(compiler, tmp_path, monkeypatch):
+    if not (zig.installed() if compiler == "zig cc" else shutil.which(compiler)):
+        pytest.skip(f"needs {compiler}")
+    monkeypatch.setenv("CC", compiler)
+    assert "sse2" in build_package(stack(12), "m", "float32", tmp_path / "m", portable=True).variants
+    assert (tmp_path / "m" / "m_kernels.h").exists()

@@ -1,6 +1,7 @@
 """Choosing the compiler and its flags."""
 
 import shutil
+import sys
 
 import pytest
 
@@ -33,18 +34,20 @@ def test_a_bad_setting_is_named(monkeypatch, variable, value, message):
         find_toolchain()
 
 
-@pytest.mark.parametrize("broken", [False, True])
+@pytest.mark.skipif(sys.platform != "linux", reason="links to a GCC whose assembler is on the path")
+@pytest.mark.parametrize("broken", [None, "false", "gcc"])
 def test_zig_is_taken_when_no_other_compiler_works(tmp_path, monkeypatch, broken):
     pytest.importorskip("ziglang")
     monkeypatch.delenv("CC", raising=False)
     assert not find_toolchain().is_zig or not shutil.which("cc")
-    if broken:  # like that of macOS before its tools are installed
-        (tmp_path / "cc").symlink_to(shutil.which("false"))
+    if broken and shutil.which(broken):  # like that of macOS before its tools are installed, or without an assembler
+        (tmp_path / "cc").symlink_to(shutil.which(broken))
     monkeypatch.setenv("PATH", str(tmp_path))
     found = find_toolchain()
     assert found.is_zig
-    monkeypatch.setenv("CC", "zig cc")
-    assert find_toolchain() == found
+    for spelling in ("zig cc", "python -m ziglang cc"):
+        monkeypatch.setenv("CC", spelling)
+        assert find_toolchain() == found
 
 
 def test_unsafe_flags_reach_no_command(monkeypatch):

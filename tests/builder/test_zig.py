@@ -22,8 +22,8 @@ rnngen.export(model, params, "c")
 
 
 def test_with_an_empty_path_the_first_build_says_what_it_waits_for_and_no_later_one_does(tmp_path):
-    environment = {"PATH": "", "HOME": str(tmp_path / "home"), "CFLAGS": os.environ["CFLAGS"]}
-    environment |= {name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ}
+    environment = {"PATH": "", "RNNGEN_CACHE": str(tmp_path / "cache"), "CFLAGS": os.environ["CFLAGS"]}
+    environment |= {name: os.environ[name] for name in ("PYTHONPATH", "SYSTEMROOT", "TEMP") if name in os.environ}
 
     def complaints(*arguments):
         result = subprocess.run([sys.executable, *arguments], env=environment, cwd=tmp_path, capture_output=True)
@@ -32,7 +32,7 @@ def test_with_an_empty_path_the_first_build_says_what_it_waits_for_and_no_later_
 
     assert b"preparing the runtime" in complaints("-m", "rnngen", "build")
     assert b"preparing" not in complaints("-c", USE)
-    assert [path.name for path in tmp_path.glob("home/.cache/*")] in (["rnngen"], [])
+    assert (tmp_path / "cache" / "zig" / "o").is_dir()
 
 
 @pytest.mark.parametrize("target", ["aarch64-macos", "x86_64-macos", "x86_64-linux-musl"])

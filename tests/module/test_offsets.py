@@ -4,6 +4,8 @@ They lie in sparse files and are nearly all padding, which no call reads, so the
 `python -m benchmarks.endurance offsets` does the same for an output, which has to be written in full.
 """
 
+import os
+
 import numpy as np
 import pytest
 
@@ -19,6 +21,7 @@ return h
 """
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs sparse files")
 @pytest.mark.parametrize(("batch", "steps"), [(1000, 600), (3, 2**19 + 1)], ids=["past 2^31", "past 2^32"])
 def test_the_last_sequence_of_a_huge_input_is_the_one_read(tmp_path, batch, steps):
     module = compiled(MODEL)

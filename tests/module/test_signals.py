@@ -22,7 +22,7 @@ return y
 """
 SERIES = "x[t]: input\nH = 512\nW: param[H, H]\nh[t] = tanh(W @ h[t-1] + x[t])\ny[t] = sum(h[t])\nreturn y"
 SCRIPT = """
-import os, signal, sys, threading
+import signal, sys, threading
 import numpy as np, rnngen
 
 model = rnngen.compile_text(sys.argv[1])
@@ -37,7 +37,7 @@ def results():
 sample = dict(lengths=[60, 40])
 before = results()
 signal.signal(signal.SIGINT, signal.default_int_handler)
-threading.Timer(0.15, os.kill, (os.getpid(), signal.SIGINT)).start()
+threading.Timer(0.15, signal.raise_signal, [signal.SIGINT]).start()
 try:
     {call}
 except KeyboardInterrupt:
@@ -74,6 +74,8 @@ class AlarmError(Exception):
 @contextmanager
 def alarms(handler):
     """Calls `handler` at the third alarm and later ones. Alarms that a call holds back would come as one."""
+    if not hasattr(signal, "setitimer"):
+        pytest.skip("needs SIGALRM")
     count = 0
 
     def on_alarm(*_):

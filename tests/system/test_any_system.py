@@ -111,6 +111,11 @@ def test_builds_at_once_leave_one_package(folder):
     assert os.listdir(folder / "out") == ["m"]
 
 
+def test_a_portable_package(folder):
+    assert "verified" in python("-m", "rnngen", "build", "m.rnn", "--portable", "-o", ".", cwd=folder)
+    assert python("-c", f"{USE}; print(m.simd != 'native')", cwd=folder).split() == ["5.0", "True"]
+
+
 def test_a_lock_is_held_until_its_process_dies(tmp_path):
     script = f"from rnngen.system import *; lock = locked(Path({str(tmp_path)!r})); print(lock.__enter__(), flush=True)"
     with holding(script) as holder:

@@ -5,7 +5,7 @@
 
 #include "products.h"
 
-#if defined(RNNGEN_PORTABLE) && REAL_BITS == 32 && (defined(VEC_AVX512) || defined(VEC_AVX))
+#if defined(RNNGEN_CHOOSE_VNNI) && REAL_BITS == 32 && (defined(VEC_AVX512) || defined(VEC_AVX))
 #define CHOOSES_VNNI
 
 bool cpu_has_vnni(void);

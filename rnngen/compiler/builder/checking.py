@@ -1,8 +1,9 @@
 """Verifies each variant of a compiled package: in this process, or under qemu-user if the CPU is too old for it.
 
-Run as a module, this is the emulated process. It prints a pickle of its report, or of why it has none.
+Run as a module, this is the emulated process. It prints a pickle of its report, or of why it failed.
 """
 
+import os
 import pickle
 import platform
 import shutil
@@ -16,6 +17,8 @@ from rnngen.compiler.garbage import uncollected
 from rnngen.compiler.syntax import parse
 from rnngen.compiler.verification.verifier import Report, Verifier
 from rnngen.errors import BuildError, VerificationError
+
+_LOADED = b"loaded"  # the emulated process says so first
 
 
 class _CpuTooOld(BuildError):
@@ -53,30 +56,29 @@ def _check(package: Path, verifier: Verifier, variant: str) -> Report:
 
 
 def _check_emulated(package: Path, verifier: Verifier, variant: str) -> Report | None:
-    """None if there is no emulator, or it lacks the instructions too."""
+    """None if there is no emulator, or the package does not load there either."""
     if not (emulator := shutil.which(f"qemu-{platform.machine()}")):
         return None
     source = verifier.source
     request = package, variant, source.text, source.file, dict(source.settings), verifier.dtype
-    command = [emulator, "-cpu", "max", sys.executable, "-m", __name__]
-    child = subprocess.run(command, input=pickle.dumps(request), capture_output=True)
+    command = [emulator, "-cpu", "max", sys.executable, "-P", "-m", __name__]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    child = subprocess.run(command, input=pickle.dumps(request), capture_output=True, env=environment)
+    if not child.stdout.startswith(_LOADED):
+        return None
     if child.returncode:
         complaint = child.stderr.decode(errors="replace")[-2000:]
         raise VerificationError(
             f"verifying the {variant} code under {emulator} ended with {child.returncode}\n{complaint}"
         )
-    if isinstance(answer := pickle.loads(child.stdout), str):
+    if isinstance(answer := pickle.loads(child.stdout.removeprefix(_LOADED)), str):
         raise VerificationError(answer)
     return answer
 
 
-def _answer(package: Path, variant: str, text: str, file: str, settings: dict, dtype: str) -> Report | str | None:
-    try:
-        load_package(package, "probed", variant)  # before the reference's slow share of the work
-    except ImportError as error:
-        if hasattr(error, "lacking"):
-            return None
-        raise
+def _answer(package: Path, variant: str, text: str, file: str, settings: dict, dtype: str) -> Report | str:
+    load_package(package, "probed", variant)
+    os.write(sys.stdout.fileno(), _LOADED)
     try:
         return _check(package, Verifier(parse(text, file, settings), dtype, package.parent), variant)
     except VerificationError as error:

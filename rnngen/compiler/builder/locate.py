@@ -53,7 +53,8 @@ def read_model(model: str | os.PathLike[str]) -> ModelText:
     except FileNotFoundError:
         raise ModelError(f"{file}: no such file or shipped model; {_suggestion(file)}") from None
     except OSError as error:
-        raise ModelError(f"{file[:200]}: cannot read this model file: {error.strerror}") from None
+        cause = "Is a directory" if os.path.isdir(file) else error.strerror  # which Windows calls a lack of permission
+        raise ModelError(f"{file[:200]}: cannot read this model file: {cause}") from None
     if Path(file).suffix.lower() != ".rnn" and (len(text) > limits.FILE_BYTES or _DATA.search(text)):
         raise ModelError(f"{file}: this is not a model file; {hints.MODEL_FILE}")
     return ModelText(package_name(Path(file).stem), file, text)

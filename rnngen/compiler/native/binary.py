@@ -21,7 +21,7 @@ from rnngen.compiler.layout import RUNTIME, write_files
 from rnngen.compiler.native import cpu
 from rnngen.compiler.native.objects import Objects
 from rnngen.compiler.native.toolchain import find_toolchain
-from rnngen.compiler.native.variants import BIND, Variants, as_variant, external_names, variants_for
+from rnngen.compiler.native.variants import BIND, Variants, as_variant, external_names, name_in, variants_for
 from rnngen.compiler.native.workers import Unit, Workers, building
 from rnngen.errors import BuildError
 
@@ -94,7 +94,7 @@ def _entry(
     record = f"{_RECORD}{record[:-1]}{' ' * (-len(record) % _RECORD_BLOCK)}}}"
     blank, toolchain = "x" * len(record), next(iter(variants.values()))
     described = [
-        (name, cpu.needs(each.defined()), f"{BIND}_{name}" if len(variants) > 1 else BIND)
+        (name, cpu.needs(each.defined()), name_in(name, BIND) if len(variants) > 1 else BIND)
         for name, each in variants.items()
     ]
     text = templates().get_template("entry.c.j2").render(variants=described, record=blank)

@@ -14,7 +14,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,6 +69,12 @@ class Toolchain:
         """In place of whatever CPU this one is for. Raises `BuildError`."""
         return _probe(self.command, self._flags_for_any_cpu(), ((*self._oldest_cpu(), *features),))
 
+    def assembles(self, instruction: str = "") -> bool:
+        """GCC leaves this to another program, which may be missing, or older than itself."""
+        command = [*self._start(), *self.user_flags, "-w", "-c", "-x", "c", "-", "-o", os.devnull]
+        code = f'__asm__("{instruction}");'.encode()
+        return self.is_zig or subprocess.run(command, input=code, capture_output=True).returncode == 0
+
     def defined(self) -> set[str]:
         return {line.split()[1] for line in self.macros}
 
@@ -96,28 +102,37 @@ def find_toolchain() -> Toolchain:
         given = ["-O3" if flag == "-Ofast" else flag for flag in (*own_flags, *flags)]
         safe = tuple(flag for flag in given if not _UNSAFE.fullmatch(flag) and flag not in _CONDA)
         try:
-            return _probe(command, safe, _ways_to_pick_this_cpu(safe))
+            toolchain = _probe(command, safe, _ways_to_pick_this_cpu(safe))
         except BuildError as error:
             failures.append(error)
+            continue
+        if named or _is_usable(toolchain):
+            return toolchain
     raise next(iter(failures), BuildError(f"no C compiler was found; {_INSTALL}"))
 
 
 def _named(words: Sequence[str]) -> tuple[tuple[str, ...], Sequence[str]]:
-    """The command, and the flags that follow it. `zig cc` may mean the one in the `ziglang` package."""
-    program, rest = words[0], list(itertools.takewhile(lambda word: not word.startswith("-"), words[1:]))
-    found = shutil.which(program)
-    command = (
-        (os.path.abspath(found), *rest) if found else zig.installed() if [program, *rest] == ["zig", "cc"] else None
-    )
-    if not command:
-        raise BuildError(f"CC names {program}, but there is no such C compiler; correct CC, or unset it and {_INSTALL}")
+    """The command, and the flags that follow it."""
+    if named := zig.from_package(words):
+        return named
+    if not (program := shutil.which(words[0])):
+        raise BuildError(
+            f"CC names {words[0]}, but there is no such C compiler; correct CC, or unset it and {_INSTALL}"
+        )
+    command = (os.path.abspath(program), *itertools.takewhile(lambda word: not word.startswith("-"), words[1:]))
     return command, words[len(command) :]
 
 
-def _usual() -> Iterator[tuple[tuple[str, ...], Sequence[str]]]:
-    yield from (_named([name]) for name in _USUAL_NAMES if shutil.which(name))
-    if command := zig.installed():
-        yield command, ()
+def _usual() -> list[tuple[tuple[str, ...], Sequence[str]]]:
+    others = [_named([name]) for name in _USUAL_NAMES if shutil.which(name)]
+    own = [(command, ()) for command in [zig.installed()] if command]
+    return [*own, *others] if system.PREFERS_ZIG else [*others, *own]
+
+
+@functools.cache
+def _is_usable(toolchain: Toolchain) -> bool:
+    """Asking takes time, and is worth it only if Zig can take its place."""
+    return not zig.installed() or toolchain.assembles()
 
 
 def _ways_to_pick_this_cpu(flags: Sequence[str]) -> tuple[tuple[str, ...], ...]:

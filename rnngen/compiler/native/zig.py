@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib.util
 import os
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,6 +24,15 @@ def installed() -> tuple[str, ...] | None:
     if not (package and package.origin):
         return None
     return str(Path(package.origin).with_name(f"zig{system.PROGRAM_SUFFIX}")), "cc"
+
+
+def from_package(words: Sequence[str]) -> tuple[tuple[str, ...], Sequence[str]] | None:
+    """The command and the flags, if these words mean the package: `python -m ziglang cc`, or `zig cc` with no `zig`."""
+    if not (command := installed()):
+        return None
+    if list(words[1:4]) == ["-m", "ziglang", "cc"]:
+        return command, words[4:]
+    return (command, words[2:]) if list(words[:2]) == ["zig", "cc"] and not shutil.which("zig") else None
 
 
 def runs(command: Sequence[str]) -> bool:

@@ -62,7 +62,7 @@ def read(file: Path, state: Mapping[str, str], fix: Mapping[str, Any], shape: Ma
 
 
 def _why_not_time(reasons: Mapping[Size, str]) -> list[str]:
-    return [f"The axis of size {quoted(str(size))} cannot be time:\n{_indented(why)}" for size, why in reasons.items()]
+    return [f"The open size {quoted(str(size))} cannot be time:\n{_indented(why)}" for size, why in reasons.items()]
 
 
 def _open_sizes(interface: Interface) -> list[str]:
