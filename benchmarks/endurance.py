@@ -123,7 +123,7 @@ def models(count: int = 200) -> list[Figure]:
         module = rnngen.compile_text(CELL, H=size)
         _use(module, module.init(), 64, 100, 1)
 
-    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, RNNGEN_CACHE=cache, CFLAGS="-O0"):
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, RNNGEN_CACHE=cache):
         threads = wait_for_threads()
         compile_and_use(32 + count)  # the largest comes first, so that the shared working memory is in place
         before, files = megabytes(), len(os.listdir("/proc/self/fd"))
