@@ -27,6 +27,7 @@ import numpy as np
 import rnngen
 from rnngen.compiler import pipeline
 from rnngen.compiler.adjoints import adjoints
+from rnngen.compiler.emit.module import _as_entry
 from rnngen.compiler.ir.graph import Level
 from rnngen.compiler.layout import in_runtime, write_files
 from rnngen.compiler.model import analyse
@@ -35,6 +36,7 @@ from rnngen.compiler.reference.calls import Gradients
 from rnngen.compiler.schedule.lowering.connect import ports_of
 from rnngen.compiler.schedule.memory import Role
 from rnngen.compiler.syntax import parse
+from rnngen.compiler.templates.python import _clock
 from rnngen.compiler.verification.verifier import Verifier
 from tests.emulators import ZIG
 from tests.random_models.generator import random_model
@@ -135,7 +137,8 @@ class Driven:
 
     def __init__(self, command, source, dtype, layout):
         self.command, self.dtype, self.layout, self.seen = command, np.dtype(dtype), layout, set()
-        self.ports = [ports_of(adjoint) for adjoint in adjoints(analyse(source)).values()]
+        self.source, model = source, analyse(source)
+        self.ports = [[_as_entry(port, model) for port in ports_of(adjoint)] for adjoint in adjoints(model).values()]
 
     def forward(self, params, /, **arguments):
         found = self._call(0, ["evaluate", "resume"], params, arguments)
@@ -162,6 +165,9 @@ class Driven:
 
     def _call(self, program, calls, params, arguments, gradients=(), cotangents=None, ways=None):
         ports, lengths = self.ports[program], np.asarray(arguments["lengths"], np.int64)
+        so_far = _clock.steps_so_far((arguments["state"] or {}).get(_clock.NAME), lengths.shape)
+        keys, training = _clock.keys(arguments.get("seed", 0), len(lengths)), arguments.get("training", False)
+        arguments = arguments | {_clock.NAME: _clock.clocks(so_far, keys, training, self.dtype)}  # as _program.py does
         given = {Role.PARAM: params, Role.INPUT: arguments, Role.STATE: arguments["state"] or {}} | (cotangents or {})
         timed = [arguments[port.name] for port in ports if port.role == Role.INPUT and port.level == Level.STEP]
         extent = len(lengths), int(lengths.max())  # no spare steps, so that a series can reach its array's end
@@ -189,6 +195,8 @@ class Driven:
         for port in (port for port in written if port.level == Level.STEP):
             spare = [(0, 0), (0, steps - extent[1]), *[(0, 0)] * len(port.shape)]
             first[port.role][port.name] = np.pad(first[port.role][port.name], spare)
+        if self.source.counts_steps:
+            first[Role.FINAL_STATE][_clock.NAME] = so_far + lengths
         return first
 
     def _read(self, data, ports, extent):

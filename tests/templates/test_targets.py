@@ -43,6 +43,14 @@ g[t] = tanh(conv(x[t], B, padding=1))
 pooled = total(logsumexp(m[t], axis=(0, 2))) + S[T][1, :, 3]
 return m, g, pooled
 """
+CHANCE = """
+import gru
+x[t]: input[3]
+y[t]: input | None
+h = gru(x, H=5)
+level[t] = 0.5 * level[t-1] + sum(dropout(h[t], 0.25)) / t + where(observed(y[t]), y[t], 0)
+return level
+"""
 USUAL = ("gcc-address", "gcc-thread", "sse2", "aarch64")
 SMALL = "x[t]: input[3]\nW: param[3, 3]\nh[t] = tanh(W @ h[t-1] + x[t])\nreturn h\n"
 
@@ -80,6 +88,11 @@ def test_values_of_higher_rank_are_shared_safely(name, tmp_path):
 )
 def test_small_models_are_right_in_both_layouts(model, name, dtype, tmp_path):
     assert check(MODELS[model], dtype, target_named(name), tmp_path) >= {"groups", "bundles", "recomputing"}
+
+
+@pytest.mark.thorough
+def test_layers_gaps_draws_and_the_step(tmp_path):
+    assert "groups" in check(CHANCE, "float32", target_named("gcc-address"), tmp_path)
 
 
 @pytest.mark.parametrize("name", ["avx2", "64-byte"])  # tiles for 16 registers, and for 32
