@@ -125,7 +125,8 @@ def build(files, target, folder):
     objects = {name: f"{Path(name).stem}.o" for name in sources}
     for name, compiled in objects.items():
         if not ((in_runtime(name) or name == str(DRIVER)) and (folder / compiled).exists()):
-            run([*target.compiler, *FLAGS, "-Iruntime", "-c", name, "-o", compiled], cwd=folder)
+            # With a relative path, Zig's cache would serve the driver that it compiled for another folder.
+            run([*target.compiler, *FLAGS, f"-I{folder / 'runtime'}", "-c", name, "-o", compiled], cwd=folder)
     run([*(target.linker or target.compiler), "-pthread", *objects.values(), "-lm", "-o", "driver"], cwd=folder)
     return [*target.emulator, folder / "driver"]
 
@@ -195,6 +196,8 @@ class Driven:
         for port in (port for port in written if port.level == Level.STEP):
             spare = [(0, 0), (0, steps - extent[1]), *[(0, 0)] * len(port.shape)]
             first[port.role][port.name] = np.pad(first[port.role][port.name], spare)
+        for port in (port for port in written if port.extends):  # a module hides these in its state
+            del first[port.role][port.name]
         if self.source.counts_steps:
             first[Role.FINAL_STATE][_clock.NAME] = so_far + lengths
         return first
