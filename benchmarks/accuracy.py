@@ -173,7 +173,16 @@ def ulps(got: np.ndarray, exact: np.ndarray, least: np.ndarray | float = 0) -> n
 
 
 def build(source: Path, flags: list[str], library: Path) -> ctypes.CDLL:
-    command = [*find_toolchain().command, "-O2", "-ffp-contract=off", "-shared", "-fPIC", f"-I{HEADERS}"]
+    baseline = find_toolchain().for_oldest_cpu_with(())  # Zig's own default is this CPU
+    command = [
+        *baseline.command,
+        *(() if "-march=native" in flags else baseline.cpu_flags),
+        "-O2",
+        "-ffp-contract=off",
+        "-shared",
+        "-fPIC",
+        f"-I{HEADERS}",
+    ]
     subprocess.run([*command, *flags, source, "-o", library, "-lm"], check=True)
     return ctypes.CDLL(str(library))
 
