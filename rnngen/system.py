@@ -60,6 +60,11 @@ def cache_folder() -> Path:
     return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual), "rnngen").absolute()
 
 
+def can_write(path: Path) -> bool:
+    """To it, or to the nearest folder above it that exists."""
+    return os.access(next(filter(os.path.exists, (path, *path.parents))), os.W_OK)
+
+
 def replace(source: Path, target: Path) -> None:
     """`os.replace`. Windows refuses that while either file is open, as it briefly is in a virus scanner or a reader."""
     deadline = time.monotonic() + (_PATIENCE if _WINDOWS else 0)

@@ -18,7 +18,7 @@ from rnngen.compiler.schedule.plan import Stage
 from rnngen.standalone.functions import ExportFunctions
 from rnngen.standalone.library import library
 from rnngen.standalone.live import Live
-from rnngen.standalone.weights import flattened
+from rnngen.standalone.weights import flattened, offsets
 
 
 def work_out_constants(
@@ -28,9 +28,8 @@ def work_out_constants(
     write_files({"prepare.c": _program(live)}, folder)
     unit = Unit(toolchain.compile_standalone(["-O0"]), folder / "prepare.c")
     ffi, compiled = load_library(toolchain, [unit], folder, "void vec_prepare_all(void **, void **);")
-    given = np.split(
-        flattened(live, params), np.cumsum([math.prod(port.shape) for port in live.params], dtype=np.int64)
-    )
+    flat = flattened(live, params)
+    given = [flat[start:] for start in offsets(live)[0].values()]
     made = {buffer: np.zeros(math.prod(buffer.shape), live.dtype) for buffer in live.prepared}
     compiled.vec_prepare_all(*([ffi.from_buffer(array.data) for array in each] for each in (given, made.values())))
     ffi.dlclose(compiled)

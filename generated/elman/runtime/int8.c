@@ -7,20 +7,13 @@
 #if REAL_BITS == 32
 #include "counting.h"
 #include "int8.h"
+#include "unroll.h"
 
 #define HEIGHT 4                        /* rows of a tile, where there are so many */
 #define WIDTH (REGISTERS == 32 ? 4 : 2) /* and its vectors */
 #define WIDEST 8                        /* vectors of a tile of one row */
 #define MOST_ROWS 128                   /* quantised at a time */
 #define LEVEL_BYTES (8 * PIECE_TERMS)   /* and the room for them */
-
-/* Left to itself, clang keeps a tile in memory. */
-#ifdef __clang__
-#pragma clang diagnostic ignored "-Wpass-failed" /* it may not manage at -O1 */
-#define UNROLL _Pragma("clang loop unroll(full)")
-#else
-#define UNROLL VEC_UNROLL
-#endif
 
 #if defined(CHOOSES_VNNI) && !defined(ASSUME_VNNI)
 #define IF_VNNI(call) \

@@ -10,7 +10,7 @@ from pathlib import Path
 from rnngen.compiler import derivation
 from rnngen.compiler.derivation import formulas
 from rnngen.compiler.native.objects import fetch, keep
-from rnngen.system import cache_folder
+from rnngen.system import cache_folder, can_write
 
 
 def recall_derivatives() -> None:
@@ -24,5 +24,5 @@ def recall_derivatives() -> None:
     kept = cache_folder() / "derivatives" / hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
     if content := fetch(kept):
         formulas.KNOWN.update(ast.literal_eval(content.decode()))
-    elif os.access(next(filter(Path.exists, kept.parents)), os.W_OK):
+    elif can_write(kept.parent):
         keep(repr({question: formulas.answer(question) for question in formulas.questions()}).encode(), kept)

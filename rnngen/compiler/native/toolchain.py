@@ -71,9 +71,7 @@ class Toolchain:
 
     def assembles(self, instruction: str = "") -> bool:
         """GCC leaves this to another program, which may be missing, or older than itself."""
-        command = [*self._start(), *self.user_flags, "-w", "-c", "-x", "c", "-", "-o", os.devnull]
-        code = f'__asm__("{instruction}");'.encode()
-        return self.is_zig or subprocess.run(command, input=code, capture_output=True).returncode == 0
+        return self.is_zig or _assembles((*self._start(), *self.user_flags), instruction)
 
     def defined(self) -> set[str]:
         return {line.split()[1] for line in self.macros}
@@ -106,7 +104,8 @@ def find_toolchain() -> Toolchain:
         except BuildError as error:
             failures.append(error)
             continue
-        if named or _is_usable(toolchain):
+        # Asking takes time, and is worth it only if Zig can take its place.
+        if named or not zig.installed() or toolchain.assembles():
             return toolchain
     raise next(iter(failures), BuildError(f"no C compiler was found; {_INSTALL}"))
 
@@ -130,9 +129,9 @@ def _usual() -> list[tuple[tuple[str, ...], Sequence[str]]]:
 
 
 @functools.cache
-def _is_usable(toolchain: Toolchain) -> bool:
-    """Asking takes time, and is worth it only if Zig can take its place."""
-    return not zig.installed() or toolchain.assembles()
+def _assembles(command: tuple[str, ...], instruction: str) -> bool:
+    arguments, code = [*command, "-w", "-c", "-x", "c", "-", "-o", os.devnull], f'__asm__("{instruction}");'
+    return subprocess.run(arguments, input=code.encode(), capture_output=True).returncode == 0
 
 
 def _ways_to_pick_this_cpu(flags: Sequence[str]) -> tuple[tuple[str, ...], ...]:

@@ -42,7 +42,7 @@ def runs(command: Sequence[str]) -> bool:
 def environment(scratch: Path) -> dict[str, str]:
     """Zig keeps the C libraries that it builds in our cache, and its copy of each object file only in `scratch`."""
     libraries = _libraries()
-    if not os.access(next(filter(os.path.exists, (libraries, *libraries.parents))), os.W_OK):
+    if not system.can_write(libraries):
         libraries = scratch / "zig-libraries"
     return {**os.environ, "ZIG_GLOBAL_CACHE_DIR": str(libraries), "ZIG_LOCAL_CACHE_DIR": str(scratch / "zig")}
 

@@ -12,14 +12,12 @@
 
 #include "../config.h"
 #include "simd.h"
+#include "unroll.h"
 
-/* Left to itself, clang keeps loops over a few elements rolled, and their values in memory. See also products.c. */
-#ifdef __clang__
-#if !__has_feature(undefined_behavior_sanitizer)
-#pragma clang diagnostic ignored "-Wpass-failed"
+/* Here every loop that is to be unrolled is over a few elements, in the headers below too. */
+#ifdef UNROLLS_FULLY
 #undef VEC_UNROLL
-#define VEC_UNROLL _Pragma("clang loop unroll(full)")
-#endif
+#define VEC_UNROLL UNROLL
 #endif
 
 #include "dead_terms.h"

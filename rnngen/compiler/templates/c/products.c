@@ -6,6 +6,7 @@
  * On a core that is shared with another thread, the number of instructions sets the pace. So the loop over
  * terms is unrolled, its steps are constants where they can be, and only what is far away is prefetched. */
 #include "products.h"
+#include "unroll.h"
 
 #define TALLEST (REGISTERS == 32 ? 6 : 4) /* rows of a tile, where there are several */
 #define NEAR_BYTES (256 << 10) /* weights up to this size stay in the L2 cache */
@@ -32,17 +33,6 @@ struct block {
     bool add;
     bool fetch; /* whether each strip fetches the next one's part of b */
 };
-
-/* Left to itself, clang keeps the larger tiles in memory. Under UBSan, this pragma takes it very long. */
-#ifdef __clang__
-#if !__has_feature(undefined_behavior_sanitizer)
-#pragma clang diagnostic ignored "-Wpass-failed" /* it may not manage at -O1 */
-#define UNROLL _Pragma("clang loop unroll(full)")
-#endif
-#endif
-#ifndef UNROLL
-#define UNROLL VEC_UNROLL
-#endif
 
 /* Only GCC on x86 unrolls a tile that needs every register without spilling, and only when a pragma asks it to.
  * The larger tiles of 32 registers have less to gain, and would add a second to a build. */
